@@ -8,9 +8,16 @@ import pytest
 from _pytest.pytester import SysModulesSnapshot
 
 from pytest_taubench import cli
+from tests.support.data import ENGINES_DATA, with_judged_tasks
+from tests.support.needs import (  # noqa: F401
+    needs_of,
+    pytest_addoption,
+    pytest_collection_modifyitems,
+    pytest_configure,
+)
 from tests.support.runner import Outcome, Runner
 from tests.support.server import Server
-from tests.support.shared import DATA
+from tests.support.shared import IS_REFERENCE, TAU3_DATA
 
 # pytest loads this file for any run in the checkout, also where the dev extra is not installed.
 with contextlib.suppress(ImportError):
@@ -32,16 +39,6 @@ with contextlib.suppress(ImportError):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="add the long acceptance runs")
-
-
-def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if item.get_closest_marker("full") and not config.getoption("full"):
-            item.add_marker(pytest.mark.skip(reason="a long acceptance run: give --full"))
-
-
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test may meet the developer's keys, endpoints or cache."""
@@ -53,12 +50,24 @@ def _own_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("COLUMNS", "120")
 
 
+@pytest.fixture(scope="session")
+def engines_data(tmp_path_factory):
+    if IS_REFERENCE:
+        return ENGINES_DATA
+    return with_judged_tasks(ENGINES_DATA, tmp_path_factory.mktemp("data"))
+
+
 @pytest.fixture
-def servers():
+def data(request, engines_data):
+    return TAU3_DATA if "tau3-data" in needs_of(request.node) else engines_data
+
+
+@pytest.fixture
+def servers(data):
     started = []
 
     def start(**options):
-        started.append(Server(**options))
+        started.append(Server(data, **options))
         return started[-1]
 
     yield start
@@ -76,9 +85,6 @@ def server(servers, monkeypatch):
 
 @pytest.fixture
 def run(pytester, server, monkeypatch):
-    if not DATA.is_dir():
-        pytest.skip(f"needs the τ³ data in {DATA}")
-
     def forget_only_the_tests_modules(_):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
         for name, module in list(sys.modules.items()):

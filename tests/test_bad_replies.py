@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.protocols import Say
 from tests.support.server import RESET, Http, error
-from tests.support.shared import PROTOCOLS, definitions, read
+from tests.support.shared import PROTOCOLS, read
 
 
 @pytest.fixture(params=PROTOCOLS)
@@ -278,8 +278,8 @@ def test_wrapped_verdicts_are_read(play, server):
 
 
 @pytest.mark.parametrize("verdicts", [0, 1])
-def test_too_few_verdicts_are_an_error_with_the_conversation_saved(play, server, verdicts):
-    first = definitions("retail")["19"]["evaluation_criteria"]["nl_assertions"][0]
+def test_too_few_verdicts_are_an_error_with_the_conversation_saved(run, play, server, verdicts):
+    first = run.definitions("retail")["19"]["evaluation_criteria"]["nl_assertions"][0]
     one = {"results": [{"expectedOutcome": first, "reasoning": "", "metExpectation": True}]}
     server.when("judge", Say(json.dumps(one if verdicts else {})))
     outcome = play("19")
@@ -304,7 +304,7 @@ def test_an_oversized_reply_is_refused(run, server):
 
 def test_a_broken_vpn_stays_in_its_own_simulation(run, server):
     server.domain = "telecom"
-    tasks = definitions("telecom")
+    tasks = run.definitions("telecom")
     broken = next(name for name in tasks if "bad_vpn" in name)
     healthy = next(name for name in reversed(tasks) if "vpn" not in name)
     script = [

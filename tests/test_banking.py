@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.settings.retrieval import VARIANTS
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import Http, error
-from tests.support.shared import PROTOCOLS, needs_reference, needs_sandbox
+from tests.support.shared import PROTOCOLS
 
-pytestmark = needs_reference
+pytestmark = needs("reference")
 QUERY = {"query": "credit card annual fee"}
 ARGUMENTS = {
     "KB_search": QUERY,
@@ -58,7 +59,7 @@ def embedded(server):
 @pytest.mark.parametrize(
     "variant",
     [
-        pytest.param(v, marks=needs_sandbox) if v.startswith(("terminal", "alltools")) else v
+        pytest.param(v, marks=needs("sandbox")) if v.startswith(("terminal", "alltools")) else v
         for v in VARIANTS
     ],
 )
@@ -162,7 +163,7 @@ def test_skipping_a_required_read_fails(run, server):
     assert run(task="task_051", retrieval_variant="no_knowledge").record["status"] == "failed"
 
 
-@needs_sandbox
+@needs("sandbox")
 def test_the_shell_sees_no_key(bank, monkeypatch):
     monkeypatch.setenv("SOME_TOKEN", "hunter2")
     monkeypatch.setenv("MODEL_API_KEY", "sk-0123456789abcdef")
@@ -172,7 +173,7 @@ def test_the_shell_sees_no_key(bank, monkeypatch):
     assert "MODEL_API_KEY" not in shown
 
 
-@needs_sandbox
+@needs("sandbox")
 def test_a_failing_command_is_the_agents_and_a_failing_sandbox_is_not(
     bank, server, pytester, monkeypatch
 ):
@@ -192,7 +193,7 @@ def test_a_failing_command_is_the_agents_and_a_failing_sandbox_is_not(
     bank("terminal_use").refused("no user namespaces", "sandbox-runtime@0.0.23")
 
 
-@needs_sandbox
+@needs("sandbox")
 @pytest.mark.parametrize("flag", ["-n0", "-n2", "--taubench-concurrency=2"])
 def test_an_interrupt_leaves_no_shell_folder(bank, pytester, flag):
     started = bank(

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support.shared import DATA, IS_REFERENCE, needs_reference
+from tests.support.needs import needs
 
 
 def collected(run, *flags, **config):
@@ -94,12 +94,12 @@ def test_an_unknown_node_id_is_refused(run):
     run("taubench::test_task[retail-1140]").refused("Did you mean")
 
 
-@pytest.mark.skipif(IS_REFERENCE, reason="needs an engine without banking")
+@needs("pypi-engine")
 def test_all_is_refused_without_banking(run):
     run(category="all").refused("--taubench-category=airline,retail,telecom")
 
 
-@needs_reference
+@needs("reference")
 def test_all_with_another_split_names_banking(run):
     run(category="all", task_split="test").refused("banking_knowledge has only the split 'base'")
 
@@ -182,7 +182,7 @@ def test_a_missing_or_unrelated_engine_says_what_to_install(pytester, prelude, p
 def test_the_ini_key_supplies_the_config(run, pytester):
     pytester.makeini("[pytest]\ntaubench_config = bench.toml")
     pytester.makefile(
-        ".toml", bench=f'category = "airline"\nmodel = "oracle"\nlimit = 2\ndata = "{DATA}"'
+        ".toml", bench=f'category = "airline"\nmodel = "oracle"\nlimit = 2\ndata = "{run.data}"'
     )
     pytester.runpytest("--taubench").assert_outcomes(passed=2)
 

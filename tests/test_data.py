@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from pytest_taubench.tasks.download import UPSTREAM
+from tests.support.needs import needs
 from tests.support.runner import until
-from tests.support.shared import DATA, IS_REFERENCE
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def cache(monkeypatch, tmp_path):
 def repository(run, tmp_path, monkeypatch):
     """A local repository that git takes for upstream's, too."""
     folder = tmp_path / "repository"
-    shutil.copytree(DATA / "tau2", folder / "data/tau2", copy_function=shutil.copyfile)
+    shutil.copytree(run.data / "tau2", folder / "data/tau2", copy_function=shutil.copyfile)
     for inner in folder.glob("**/"):
         inner.chmod(0o755)
     (folder / "data/tau2/domains/retail/link.json").symlink_to("db.json")
@@ -40,13 +40,20 @@ def repository(run, tmp_path, monkeypatch):
 
 
 def test_concurrent_runs_download_once_and_only_data(run, repository, cache):
-    config = {"model": "oracle", "data": "v1.0.1", "limit": 2}
+    config = {"model": "oracle", "data": f"{UPSTREAM}@v1.0.1", "limit": 2}
     outcomes = [started.wait() for started in [run.start("-n2", **config), run.start(**config)]]
-    assert [outcome.ours["dataset"]["name"] for outcome in outcomes] == ["v1.0.1"] * 2
+    assert [outcome.ours["dataset"]["parts"] for outcome in outcomes] == [
+        run(model="oracle", limit=1).ours["dataset"]["parts"]
+    ] * 2
     assert sum(outcome.text.count("downloading the data") for outcome in outcomes) == 1
     assert not [*cache.rglob("*.py"), *cache.rglob("link.json")]
     shutil.rmtree(repository)
     assert run(**config).status == 0
+
+
+@needs("tau3-data")
+def test_the_release_is_downloaded_by_its_name(run, repository, cache):
+    assert run(model="oracle", data="v1.0.1", task="0").ours["dataset"]["name"] == "v1.0.1"
 
 
 def test_the_release_is_checked_and_another_revision_is_not(run, repository, cache):
@@ -62,7 +69,7 @@ def test_the_release_is_checked_and_another_revision_is_not(run, repository, cac
 
 
 def test_a_killed_download_leaves_nothing_whole(run, repository, cache):
-    config = {"model": "oracle", "data": "v1.0.1", "task": "0"}
+    config = {"model": "oracle", "data": f"{UPSTREAM}@v1.0.1", "task": "0"}
     started = run.start(**config)
     until(lambda: list(cache.glob("*.partial")))
     os.killpg(started.process.pid, signal.SIGKILL)
@@ -109,11 +116,13 @@ def test_unreadable_data_is_an_error(run, server, name, damage, phrase):
 
 
 def test_the_environment_names_the_default_data(run, monkeypatch):
-    monkeypatch.setenv("TAU2_DATA_DIR", str(DATA))
-    assert run(model="oracle", task="0", data=None).ours["dataset"]["name"] == "v1.0.1"
+    monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
+    assert run(model="oracle", task="0", data=None).ours["dataset"]["path"] == str(
+        run.data.resolve()
+    )
 
 
-@pytest.mark.skipif(IS_REFERENCE, reason="only the PyPI engine bundles data")
+@needs("pypi-engine")
 def test_the_bundled_data_is_named_as_older(run):
     outcome = run(model="oracle", task="0", data=None)
     assert (outcome.status, outcome.ours["dataset"]["name"]) == (

@@ -6,9 +6,10 @@ import tomllib
 import pytest
 
 from pytest_taubench.settings.resolve import resolve_settings
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error
-from tests.support.shared import DATA, ROOT, definitions
+from tests.support.shared import ROOT
 
 EXAMPLES = ROOT / "conftest_examples"
 
@@ -61,7 +62,7 @@ def test_an_own_agents_faults(run, pytester, body, status, kind):
 
 def test_an_own_agent_in_solo_mode(run, server, pytester):
     server.domain = "telecom"
-    task = next(iter(definitions("telecom").values()))
+    task = next(iter(run.definitions("telecom").values()))
     pytester.makeconftest(f"""
         def pytest_taubench_agent(context):
             def agent(ticket):
@@ -164,7 +165,7 @@ def test_the_release_gate_example(run, taubench, pytester, example):
             f"--taubench-out=shard-{shard}",
             "--taubench-limit=2",
         ]
-        offline = ["--taubench-model=oracle", f"--taubench-data={DATA}"]
+        offline = ["--taubench-model=oracle", f"--taubench-data={run.data}"]
         assert pytester.runpytest("--taubench-config=taubench.toml", *flags, *offline).ret == 1
     assert (
         taubench("merge", "shard-1", "shard-2", "--out=whole", "--html=whole/report.html").status
@@ -172,14 +173,15 @@ def test_the_release_gate_example(run, taubench, pytester, example):
     )
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+@needs("actionlint")
 def test_the_workflow_passes_actionlint():
     subprocess.run(["actionlint", EXAMPLES / "release_gate/workflow.yml"], check=True)
 
 
 def test_the_dashboard_example(run):
     reports = [
-        run(model=name, category="airline", limit=4).report_path for name in ("idle", "oracle")
+        run(model=name, category="airline", task="0,1,3,4").report_path
+        for name in ("idle", "oracle")
     ]
     reports.append(run("taubench::test_task[none]", task="0").report_path)  # refused
     page = subprocess.check_output(

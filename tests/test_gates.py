@@ -7,7 +7,8 @@ from tests.support.protocols import Say
 from tests.support.server import error
 from tests.support.shared import read
 
-IDLE = {"model": "idle", "category": "airline"}  # passes 23 of 50
+IDLE = {"model": "idle", "category": "airline"}
+HALF = {**IDLE, "task": "0,1,3,7"}  # of which idle passes two
 
 
 def unmet(outcome):
@@ -17,21 +18,17 @@ def unmet(outcome):
 @pytest.mark.parametrize(
     ("threshold", "failing"),
     [
-        ("0.46", []),
-        ("46%", []),
-        (0.461, ["pass_rate"]),
-        ({"airline": 0.5, "pass^1": 0.4}, ["airline:pass_rate"]),
-        (["Airline:pass^1=47%"], ["airline:pass^1"]),
+        ("0.5", []),
+        ("50%", []),
+        (0.501, ["pass_rate"]),
+        ({"airline": 0.6, "pass^1": 0.4}, ["airline:pass_rate"]),
+        (["Airline:pass^1=51%"], ["airline:pass^1"]),
     ],
 )
 def test_the_gate_decides_the_exit_status(run, threshold, failing):
-    outcome = run("--tb=no", fail_under=threshold, **IDLE)
-    assert (unmet(outcome), outcome.status, outcome.summary["failed"]) == (
-        failing,
-        int(bool(failing)),
-        27,
-    )
-    assert "27 failed, 23 passed" in outcome.text
+    outcome = run("--tb=no", fail_under=threshold, **HALF)
+    assert (unmet(outcome), outcome.status) == (failing, int(bool(failing)))
+    assert "2 failed, 2 passed" in outcome.text
 
 
 @pytest.mark.parametrize(

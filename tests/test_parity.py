@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needs import needs
 from tests.support.playback import RECORDINGS, play_back, playable
 from tests.support.protocols import Say
-from tests.support.shared import DATA, RECORDED, needs_recordings, needs_reference, read
+from tests.support.shared import RECORDED, read
 
 TAU2 = Path(sys.executable).with_name("tau2")
 VAGUE = ("the reward is not 1", "the database differs", None)
 
 
-@needs_recordings
+@needs("recordings", "tau3-data")
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 def test_recorded_conversations_end_as_recorded_with_a_specific_cause(run, path):
     info, simulations = playable(path)
@@ -32,7 +33,7 @@ def upstream(pytester, server, *arguments, program=(TAU2,)):
     scratch = pytester.path / "upstream"
     if not scratch.exists():
         scratch.mkdir()
-        (scratch / "tau2").symlink_to(DATA / "tau2")
+        (scratch / "tau2").symlink_to(server.data / "tau2")
     environment = {
         "TAU2_DATA_DIR": str(scratch),
         "OPENAI_API_BASE": server.url,
@@ -62,7 +63,7 @@ def essence(seen):
     }
 
 
-@needs_reference
+@needs("reference")
 @pytest.mark.parametrize(
     "domain", ["airline", "retail", "telecom", "telecom-workflow", "banking_knowledge"]
 )
@@ -94,7 +95,7 @@ def test_we_send_what_tau2_run_sends(run, server, pytester, domain):
     assert run(limit=3, retrieval_variant="bm25", baseline=str(results)).ours["gate"]["met"]
 
 
-@needs_reference
+@needs("reference")
 def test_we_send_what_tau2_run_sends_in_solo_mode(run, server, pytester):
     """1.0.1's own command cannot build its dummy user, so that one call is repaired."""
     server.domain = "telecom"
@@ -126,7 +127,7 @@ def test_we_send_what_tau2_run_sends_in_solo_mode(run, server, pytester):
     assert [essence(seen) for seen in server.asked("agent")] == theirs != []
 
 
-@needs_reference
+@needs("reference")
 def test_tau2_reads_our_results_and_agrees_on_pass_hat_k(run, server, pytester):
     server.when(
         "agent",
@@ -153,7 +154,7 @@ def test_tau2_reads_our_results_and_agrees_on_pass_hat_k(run, server, pytester):
     )
 
 
-@needs_recordings
+@needs("recordings", "tau3-data")
 @pytest.mark.parametrize(
     "path", sorted(RECORDED.glob("as-published/*.json")), ids=lambda path: path.stem
 )

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_taubench.settings.options import OPTIONS
 from pytest_taubench.settings.resolve import resolve_settings
-from tests.support.shared import DATA, ROOT, read
+from tests.support.shared import ROOT, read
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PACKAGE = ROOT / "pytest_taubench"
@@ -61,13 +61,13 @@ def test_flags_and_links_exist(page):
     "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
 )
 def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
-    monkeypatch.setenv("TAU2_DATA_DIR", str(DATA))
+    monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     local = {
         "my-model": "agent",
         "http://localhost:8000/v1": server.url,
         "https://api.openai.com/v1": server.url,
         '"gpt-4.1-2025-04-14"': '"user"',
-        "v1.0.1": str(DATA),
+        "v1.0.1": str(run.data),
     }
     for program, *arguments in commands(page):
         for real, stand_in in local.items():

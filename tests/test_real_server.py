@@ -13,14 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import until
-from tests.support.shared import PROTOCOLS, needs_reference
+from tests.support.shared import PROTOCOLS
 
 LLAMA, GGUF = os.environ.get("TAUBENCH_TEST_LLAMA"), os.environ.get("TAUBENCH_TEST_GGUF")
-pytestmark = pytest.mark.skipif(
-    not (LLAMA and GGUF), reason="needs llama.cpp and a model: see this file"
-)
+pytestmark = needs("llama")
 KEY = "sk-local-0123456789"
 
 
@@ -131,7 +130,7 @@ def test_a_wrong_key_is_named(run, cramped):
     )
 
 
-@needs_reference
+@needs("reference")
 def test_its_embeddings_serve_a_dense_variant(run, server):
     """On a dozen of the documents: all 698 would take most of an hour on two cores."""
     server.domain = "banking_knowledge"

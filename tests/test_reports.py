@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
+from tests.support.needs import needs
 from tests.support.playback import RECORDINGS
 from tests.support.protocols import Say
 from tests.support.server import error
-from tests.support.shared import DATA, needs_recordings
 
 HOSTILE = "=cmd() </script><img src=x onerror=alert(1)> **bold** [a](http://b.example) | \x1b[2J \x00 \ud800\n::error::x"
 
@@ -137,10 +137,9 @@ def test_a_cell_cannot_start_a_formula(run, pytester):
 
 @pytest.fixture
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
     from playwright.sync_api import sync_playwright
 
+    chromium = shutil.which("chromium")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
@@ -158,6 +157,7 @@ def browser():
         assert not problems
 
 
+@needs("chromium")
 def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
     browser.goto((pytester.path / "page.html").as_uri())
     assert "gate NOT met" in browser.inner_text("h1")
@@ -187,7 +187,7 @@ def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
 
 
 def test_stored_runs_need_no_engine(run, pytester):
-    stored = run(model="idle", category="airline", limit=4).folder
+    stored = run(model="idle", category="airline", task="0,1,3,4").folder
     blocked = "import sys; sys.modules.update(tau2=None, openai=None, anthropic=None, pytest=None)"
     program = f"{blocked}; from pytest_taubench.cli import main; sys.exit(main())"
     result = pytester.run(
@@ -208,7 +208,7 @@ def test_doctor(run, server, taubench):
     healthy = doctor()
     assert healthy.status == 0
     for phrase in (
-        "v1.0.1",
+        str(run.data.resolve()),
         "leaderboard",
         f"agent at {server.url} (openai-chat) answers, and calls tools",
     ):
@@ -217,7 +217,7 @@ def test_doctor(run, server, taubench):
 
 
 def test_tasks_lists_and_shows(run, taubench):
-    data = f"--data={DATA}"
+    data = f"--data={run.data}"
     assert len(taubench("tasks", "--category=airline", data).text.splitlines()) == 50
     shown = taubench("tasks", "taubench::test_task[telecom-bf9cd8d0-trial2]", data).text
     assert "sample taubench_telecom_bf9cd8d0" in shown
@@ -225,7 +225,7 @@ def test_tasks_lists_and_shows(run, taubench):
     taubench("tasks", "retail-1140", data).refused("Did you mean 'retail-110'?")
 
 
-@needs_recordings
+@needs("recordings", "tau3-data")
 @pytest.mark.parametrize(
     ("file", "task", "cause"),
     [
@@ -241,6 +241,6 @@ def test_the_first_wrong_call_is_blamed_even_among_parallel_ones(run, file, task
 
 def test_doctor_checks_the_gates_too(run, taubench):
     shown = taubench(
-        "doctor", "--category=retail", "--model=oracle", f"--data={DATA}", "--baseline=no"
+        "doctor", "--category=retail", "--model=oracle", f"--data={run.data}", "--baseline=no"
     )
     assert (shown.status, "PROBLEM options" in shown.text) == (1, True)

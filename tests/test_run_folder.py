@@ -12,6 +12,7 @@ from collections import Counter
 import pytest
 
 from pytest_taubench.results import folder
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import Started, until
 from tests.support.server import error
@@ -209,7 +210,7 @@ def test_a_damaged_or_newer_folder_is_named(run, taubench):
     taubench("report", stored).refused("Upgrade pytest-taubench")
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=needs("full"))])
 def test_kill_9_costs_only_the_conversations_in_flight(run, server, pytester, kills):
     chance, saved_ids, size = random.Random(kills), {}, min(114, kills * 8)
     server.intercept = lambda seen: time.sleep(0.02)

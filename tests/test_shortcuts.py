@@ -7,11 +7,12 @@ import sys
 import pytest
 
 from pytest_taubench.engine.shortcuts import databases, known
+from tests.support.needs import needs
 from tests.support.playback import RECORDINGS, play_back, playable
 from tests.support.protocols import Say
-from tests.support.shared import DATA, IS_REFERENCE, needs_recordings, needs_reference, read
+from tests.support.shared import IS_REFERENCE, read
 
-FULL = pytest.mark.full
+FULL = needs("full")
 
 
 def essence(outcome):
@@ -48,9 +49,9 @@ def searching_and_erring(server):
         ("airline", "7,8"),
         ("retail", "2,20,64"),
         ("telecom", "bf9cd8d0"),
-        pytest.param("banking_knowledge", "task_001,task_026,task_051", marks=needs_reference),
+        pytest.param("banking_knowledge", "task_001,task_026,task_051", marks=needs("reference")),
         *(pytest.param(domain, None, marks=FULL) for domain in ("airline", "retail", "telecom")),
-        pytest.param("banking_knowledge", None, marks=[FULL, needs_reference]),
+        pytest.param("banking_knowledge", None, marks=[FULL, needs("reference")]),
     ],
 )
 def test_base_tasks(run, server, domain, tasks):
@@ -64,7 +65,7 @@ def test_base_tasks(run, server, domain, tasks):
         assert essence(run(no_shortcuts=True, concurrency=64, **config)) == plain
 
 
-@needs_recordings
+@needs("recordings", "tau3-data")
 @pytest.mark.parametrize(
     ("path", "size"),
     [
@@ -122,7 +123,7 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
             from tau2.data_model.message import UserMessage
             from tau2.utils import DATA_DIR, show_dict_diff
             from tau2.utils.llm_utils import generate
-            assert str(DATA_DIR) == {str(DATA.resolve())!r}
+            assert str(DATA_DIR) == {str(run.data.resolve())!r}
             assert "values_changed" in show_dict_diff({{"a": 1}}, {{"a": 2}})
             assert generate("openai/any", [UserMessage(role="user", content="Hi")]).content == "OK"
             assert sys.modules["litellm"].drop_params

@@ -3,21 +3,21 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+from tests.support.data import IDLE_PASSES, IDLE_PASSES_IN_TAU3
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error
-from tests.support.shared import PROTOCOLS, definitions, needs_reference, read
-
-IDLE_AIRLINE = [0, 1, 2, 4, 5, 6, 9, 10, 13, 26, 27, 28, 31, 34, 36, 38, 41, 43, 45, 46, 47, 48, 49]
+from tests.support.shared import PROTOCOLS, read
 
 
 def test_retail_on_sixteen_workers(run, server):
     outcome = run("-n16")
     assert (outcome.status, outcome.counts()) == (0, (114, 0, 0))
-    assert len(server.asked("judge")) == 40
+    criteria = [task["evaluation_criteria"] for task in run.definitions("retail").values()]
+    assert len(server.asked("judge")) == sum(bool(each["nl_assertions"]) for each in criteria) > 30
     assert len(server.seen) - sum(seen.in_simulation for seen in server.seen) == 3
     assert all(record["reward_info"]["reward"] == 1 for record in outcome.records.values())
-    assert outcome.summary["floor"] == 6 / 114
-    for line in ("taubench engine:", "taubench data: v1.0.1", "taubench judge: judge at http"):
+    for line in ("taubench engine:", "taubench data:", "taubench judge: judge at http"):
         assert line in outcome.text
     assert "DEBUG" not in outcome.text
 
@@ -44,7 +44,7 @@ def test_an_idle_model_fails_with_the_cause_and_no_traceback(run):
 
 
 def test_one_rejected_assertion_fails_without_a_fault(run, server):
-    first, second = definitions("retail")["19"]["evaluation_criteria"]["nl_assertions"]
+    first, second = run.definitions("retail")["19"]["evaluation_criteria"]["nl_assertions"]
     results = [
         {"expectedOutcome": second, "reasoning": "it never came up", "metExpectation": False},
         {"expectedOutcome": first, "reasoning": "fine", "metExpectation": True},
@@ -71,17 +71,27 @@ def test_oracle_passes_everything_with_no_endpoint(run, server):
     [
         ({"category": "telecom-workflow"}, 114),
         ({"category": "all", "solo_mode": True}, 228),
-        pytest.param({"category": "banking_knowledge"}, 97, marks=needs_reference),
+        pytest.param({"category": "banking_knowledge"}, 97, marks=needs("reference")),
     ],
 )
 def test_oracle_passes_the_other_modes(run, config, size):
     assert run(model="oracle", **config).counts() == (size, 0, 0)
 
 
-def test_idle_passes_the_floor(run):
+@pytest.mark.parametrize(
+    "passes", [IDLE_PASSES, pytest.param(IDLE_PASSES_IN_TAU3, marks=needs("tau3-data"))]
+)
+def test_idle_passes_the_floor(run, passes):
     outcome = run(model="idle", category="airline")
-    assert [int(r["task_id"]) for r in outcome.records.values() if r["correct"]] == IDLE_AIRLINE
-    assert outcome.summary["floor"] == outcome.summary["pass_rate"] == 0.46
+    assert {int(r["task_id"]) for r in outcome.records.values() if r["correct"]} == passes
+    assert outcome.summary["floor"] == outcome.summary["pass_rate"] == len(passes) / 50
+
+
+@needs("tau3-data")
+def test_the_tau3_retail_tasks_are_passed_with_their_judge_and_floor(run, server):
+    outcome = run(concurrency=8)
+    assert (outcome.counts(), len(server.asked("judge"))) == ((114, 0, 0), 40)
+    assert (outcome.summary["floor"], outcome.ours["dataset"]["name"]) == (6 / 114, "v1.0.1")
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.shared import DATA, ROOT, read
+from tests.support.shared import ROOT, read
 
 SCHEMA = read(ROOT / "pytest_taubench/reports/schema.json")
 
@@ -78,7 +78,7 @@ class Runner:
     """`run("-x", task="0")`: keywords are config keys, on top of retail against the server."""
 
     def __init__(self, pytester, server):
-        self.pytester, self.server = pytester, server
+        self.pytester, self.server, self.data = pytester, server, server.data
         self._numbers = itertools.count()
 
     def model(self, name, protocol="openai-chat", **fields):
@@ -90,7 +90,7 @@ class Runner:
         return {key: self.model(name, protocol, **fields) for key, name in roles.items()}
 
     def arguments(self, *flags, task=None, **config):
-        base = {"category": self.server.domain, "data": str(DATA), "retry_seconds": 0.2}
+        base = {"category": self.server.domain, "data": str(self.data), "retry_seconds": 0.2}
         config = base | self.models("openai-chat") | {"sample_ids": task} | config
         report = self.pytester.path / f"report-{next(self._numbers)}.json"
         reporting = ["--json-report", f"--json-report-file={report}"]
@@ -107,11 +107,15 @@ class Runner:
     def start(self, *flags, **config):
         return Started(*self.arguments(*flags, **config), self.pytester.path)
 
+    def definitions(self, domain):
+        tasks = read(self.data / "tau2/domains" / domain / "tasks.json")
+        return {task["id"]: task for task in tasks}
+
     def copy_of_data(self, *domains):
         root = self.pytester.path / "copied-data"
         for part in ("user_simulator", *(f"domains/{domain}" for domain in domains)):
             shutil.copytree(
-                DATA / "tau2" / part, root / "tau2" / part, copy_function=shutil.copyfile
+                self.data / "tau2" / part, root / "tau2" / part, copy_function=shutil.copyfile
             )
         for folder in root.glob("**/"):
             folder.chmod(0o755)

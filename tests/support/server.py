@@ -11,7 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks import gold_server
 from tests.support.protocols import BY_PATH, Malformed, Say, check_history
-from tests.support.shared import DATA
 
 RESET = "reset the connection"
 
@@ -48,8 +47,8 @@ class Seen:
 
 
 @functools.cache
-def _cast(domain):
-    tasks = gold_server.load_tasks(DATA, domain, "base")
+def _cast(data, domain):
+    tasks = gold_server.load_tasks(data, domain, "base")
     return gold_server.Cast(tasks, diagnose=domain.startswith("telecom"))
 
 
@@ -58,8 +57,9 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, domain="retail", port=0):
+    def __init__(self, data, domain="retail", port=0):
         super().__init__(("127.0.0.1", port), _Handler)
+        self.data = data
         self.domain, self.seen, self.connections = domain, [], set()
         self.intercept = lambda seen: None
         self.root = f"http://127.0.0.1:{self.server_port}"
@@ -98,7 +98,8 @@ class Server(ThreadingHTTPServer):
         if "Rate the relevance" in seen.messages[0]["content"]:
             return Say('{"relevance_score": 8}')
         request = {"model": seen.model, "messages": seen.messages}
-        message = gold_server.complete(_cast(self.domain), request, 0)["choices"][0]["message"]
+        cast = _cast(self.data, self.domain)
+        message = gold_server.complete(cast, request, 0)["choices"][0]["message"]
         calls = [call["function"] for call in message.get("tool_calls", [])]
         return Say(message["content"], [(c["name"], json.loads(c["arguments"])) for c in calls])
 
