@@ -5,10 +5,16 @@ nearly always passed or nearly always failed. A drop scales every chance down al
 """
 
 import random
+from collections import Counter
 
 from pytest_taubench.results import paired
 
 ALPHA = 0.05
+RUNS = 2000
+PLANS = [
+    *((tasks, trials) for tasks in (3, 6, 10, 20) for trials in (1, 4)),
+    *((tasks, trials) for tasks in (50, 114) for trials in (1, 2, 4, 8)),
+]
 
 
 def simulated_pairs(
@@ -21,27 +27,31 @@ def simulated_pairs(
     return [(tally(rate, trials[0]), tally(rate * (1 - drop / 0.6), trials[1])) for rate in rates]
 
 
+def verdict(pairs: list[paired.Pair]) -> str:
+    drop = paired.drop(pairs)
+    if drop > 0 and paired.is_shown(drop, paired.p_value(pairs), ALPHA, tolerance=0):
+        return "unmet"
+    return "inconclusive" if paired.doubt(pairs, ALPHA, tolerance=0) else "met"
+
+
+def verdicts(tasks: int, trials: tuple[int, int], drop: float, runs: int) -> Counter[str]:
+    chance = random.Random(f"{tasks} {trials} {drop}")
+    return Counter(verdict(simulated_pairs(chance, tasks, trials, drop)) for _ in range(runs))
+
+
 def red_share(tasks: int, trials: tuple[int, int], drop: float, runs: int) -> float:
-    chance, red = random.Random(f"{tasks} {trials} {drop}"), 0
-    for _ in range(runs):
-        pairs = simulated_pairs(chance, tasks, trials, drop)
-        red += paired.drop(pairs) > 0 and paired.p_value(pairs) <= ALPHA
-    return red / runs
+    return 1 - verdicts(tasks, trials, drop, runs)["met"] / runs
 
 
 def main() -> None:
-    print("| Tasks | Trials | No drop | 5 points | 10 points | 20 points |")
-    print("|---|---|---|---|---|---|")
-    for tasks in (50, 114):
-        for trials in (1, 2, 4, 8):
-            shares = [
-                red_share(tasks, (trials, trials), drop, 2000) for drop in (0, 0.05, 0.1, 0.2)
-            ]
-            print(
-                f"| {tasks} | {trials} | {shares[0]:.1%} | "
-                + " | ".join(f"{s:.0%}" for s in shares[1:])
-                + " |"
-            )
+    print("| Tasks | Trials | No drop | of which unmet | 5 points | 10 points | 20 points |")
+    print("|---|---|---|---|---|---|---|")
+    for tasks, trials in PLANS:
+        unchanged = verdicts(tasks, (trials, trials), 0, RUNS)
+        cells = [f"{1 - unchanged['met'] / RUNS:.1%}", f"{unchanged['unmet'] / RUNS:.1%}"]
+        for drop in (0.05, 0.1, 0.2):
+            cells.append(f"{red_share(tasks, (trials, trials), drop, RUNS):.0%}")
+        print(f"| {tasks} | {trials} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

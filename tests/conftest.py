@@ -1,6 +1,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from _pytest.pytester import SysModulesSnapshot
 
 from pytest_taubench import cli
+from pytest_taubench.basics import secrets
 from tests.support.data import ENGINES_DATA, with_judged_tasks
 from tests.support.needs import (  # noqa: F401
     needs_of,
@@ -17,7 +19,7 @@ from tests.support.needs import (  # noqa: F401
 )
 from tests.support.runner import Outcome, Runner
 from tests.support.server import Server
-from tests.support.shared import IS_REFERENCE, TAU3_DATA
+from tests.support.shared import IS_REFERENCE, ROOT, TAU3_DATA
 
 # pytest loads this file for any run in the checkout, also where the dev extra is not installed.
 with contextlib.suppress(ImportError):
@@ -48,6 +50,8 @@ def _own_environment(monkeypatch, tmp_path_factory):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("COLUMNS", "120")
+    for remembered in ("_keys", "_placeholders"):  # by earlier runs in this process
+        monkeypatch.setattr(secrets, remembered, {})
 
 
 @pytest.fixture(scope="session")
@@ -93,6 +97,22 @@ def run(pytester, server, monkeypatch):
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_only_the_tests_modules)
     return Runner(pytester, server)
+
+
+@pytest.fixture
+def own_domain(run, pytester):
+    """The example domain, which several runs in this process may register. Returns its folder."""
+    shutil.copytree(ROOT / "conftest_examples/own_domain", pytester.path, dirs_exist_ok=True)
+    pytester.makeconftest("""
+        def pytest_taubench_register(registry):
+            import smart_lock
+            registry._domains["smart_lock"] = smart_lock.get_environment
+            registry._tasks["smart_lock"] = smart_lock.get_tasks
+    """)
+    yield pytester.path
+    if module := sys.modules.get("tau2.registry"):
+        for table in (module.registry._domains, module.registry._tasks):
+            table.pop("smart_lock", None)
 
 
 @pytest.fixture

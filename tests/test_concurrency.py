@@ -289,3 +289,29 @@ def test_no_order_of_a_tasks_tests_makes_workers_wait_for_each_other(run, pytest
     )
     flags = ("test_own.py", "-n2", "--timeout=60")
     assert run(*flags, model="oracle", limit=10, concurrency=concurrency).status == 0
+
+
+@pytest.mark.parametrize(
+    ("package", "is_known"),
+    [("pytest_randomly", True), ("allure_pytest", True), ("pytest_other", False)],
+)
+def test_a_plugin_with_a_hook_is_known_to_be_safe_or_named(run, pytester, package, is_known):
+    pytester.makepyfile(
+        **{
+            f"{package}/__init__": "",
+            f"{package}/listener": "class Listener:\n    def pytest_runtest_setup(self): ...",
+            f"{package}/plugin": """
+                from .listener import Listener
+                def pytest_configure(config): config.pluginmanager.register(Listener())
+            """,
+        }
+    )
+    pytester.syspathinsert()
+    config = {"model": "oracle", "limit": 2, "concurrency": 2}
+    text = run(f"-p{package}.plugin", **config).text
+    assert ("one at a time" in text) != is_known
+    if not is_known:
+        assert f"the plugin {package} (its hook pytest_runtest_setup)" in text
+        assert f"--taubench-concurrency-safe={package}" in text
+        safe = run(f"-p{package}.plugin", concurrency_safe="pytest-other", **config)
+        assert "one at a time" not in safe.text

@@ -156,7 +156,7 @@ def test_the_release_gate_example(run, taubench, pytester, example):
     example("release_gate")
     settings = resolve_settings({"config": "taubench.toml"}, {"MODEL_NAME": "m"}, pytester.path)
     assert (settings.endpoints["user"].id, len(settings.gates.thresholds)) == (
-        "gpt-4.1-2025-04-14",
+        "gpt-5.2",
         2,
     )
     for shard in (1, 2):
@@ -305,3 +305,24 @@ def test_xfail_neither_keeps_a_check_pending_nor_hides_its_crash(
     outcome = run(model="oracle", task="0")
     assert (outcome.status, outcome.summary["missing"]) == (status, missing)
     assert ("KeyError" in outcome.text) == bool(missing)
+
+
+@pytest.mark.parametrize("budget", ["1usd", "1M-tokens"])
+def test_an_own_agent_that_asks_its_model_itself_has_an_unknown_cost(run, pytester, budget):
+    pytester.makeconftest("def pytest_taubench_agent(context): return lambda text: 'No.'")
+    config = run.models("openai-chat", prices={"input": 1, "output": 1}) | {"model": None}
+    config |= {"task": "0,1", "budget": budget, "out": "run", "resume": True}
+    assert run("-x", **config).summary["missing"] == 1
+    outcome = run(**config)
+    assert (outcome.counts(), outcome.summary["cost"]) == ((0, 2, 0), None)
+    assert outcome.summary["usage"]["user"]["cost"] > 0
+    assert "the budget cannot see the requests that your own agent makes" in outcome.text
+    assert run(**config | {"budget": "300-tokens", "out": "other"}).summary["missing"] == 1
+
+
+def test_an_own_agent_that_asks_through_us_has_a_known_cost(run, example):
+    example("own_agent")
+    assert (
+        run(task="0", **run.models("openai-chat", prices={"input": 1, "output": 1})).summary["cost"]
+        > 0
+    )

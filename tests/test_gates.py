@@ -181,7 +181,7 @@ def test_a_replay_of_part_of_a_run_meets_no_gate(run):
         json.dumps(read(results) | {"simulations": read(results)["simulations"][1:]})
     )
     for source in (shard, results):
-        assert unmet(run(replay=str(source), judge_model=None, fail_under=1)) == ["complete"]
+        assert unmet(run(replay=str(source), judge_model=None, fail_under=0.5)) == ["complete"]
 
 
 def test_a_resume_that_leaves_out_a_failed_own_test_stays_red(run, pytester):

@@ -6,11 +6,13 @@ import re
 import shlex
 import shutil
 import tomllib
+from dataclasses import replace
 
 import pytest
 
 from pytest_taubench.settings.options import OPTIONS
 from pytest_taubench.settings.resolve import resolve_settings
+from tests.support.server import error
 from tests.support.shared import ROOT, read
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,6 +29,18 @@ def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     split = filter(None, (shlex.split(line, comments=True) for line in lines))
     return [words for words in split if words[0].endswith(("pytest", "taubench"))]
+
+
+def as_gpt_5_2(server, seen):
+    """It refuses `max_tokens`, and a temperature unless it does not reason, which is its default."""
+    if seen.model != "gpt-5.2":
+        return None
+    if "max_tokens" in seen.body:
+        return error(400, "Unsupported parameter: 'max_tokens'.", param="max_tokens")
+    if seen.body.get("reasoning_effort", "none") != "none" and "temperature" in seen.body:
+        return error(400, "Unsupported value: 'temperature'.", param="temperature")
+    is_judging = "expectedOutcomes" in str(seen.messages[-1]["content"])
+    return server.gold(replace(seen, body={"model": "judge" if is_judging else "user"}))
 
 
 def test_the_options_table_is_the_parsers(pytester):
@@ -66,16 +80,33 @@ def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
         "my-model": "agent",
         "http://localhost:8000/v1": server.url,
         "https://api.openai.com/v1": server.url,
-        '"gpt-4.1-2025-04-14"': '"user"',
         "v1.0.1": str(run.data),
     }
+    server.intercept = lambda seen: as_gpt_5_2(server, seen)
     for program, *arguments in commands(page):
         for real, stand_in in local.items():
             arguments = [argument.replace(real, stand_in) for argument in arguments]
         if program == "taubench":
             assert taubench(*arguments).status == 0
         else:
-            assert pytester.runpytest(*arguments).ret == 0
+            fewer = ["--taubench-limit=4", "-n2"] if "--taubench-trials=4" in arguments else []
+            assert pytester.runpytest(*arguments, *fewer).ret == 0
+
+
+def test_the_hosted_models_of_the_docs_and_examples_are_current():
+    files = [*PAGES, *ROOT.glob("conftest_examples/*/*.*")]
+    # That page says what other harnesses use.
+    texts = [path.read_text("utf-8") for path in files if path.name != "migrating.md"]
+    assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {"gpt-5.2"}
+
+
+@pytest.mark.parametrize("params", [{}, {"reasoning_effort": "low"}])
+def test_the_examples_simulator_takes_our_requests_with_tools(run, server, params):
+    server.domain = "telecom"
+    server.intercept = lambda seen: as_gpt_5_2(server, seen)
+    outcome = run(task="bf9cd8d0", user_model=run.model("gpt-5.2", params=params))
+    assert (outcome.status, bool(outcome.record["notes"])) == (0, bool(params))
+    assert server.asked("gpt-5.2")[0].body["tools"]
 
 
 @pytest.mark.parametrize("page", ["options.md", "migrating.md"])
@@ -119,7 +150,25 @@ def test_a_run_of_each_released_format_opens_whole(run, taubench, pytester, stor
     before = read(stored / "summary.json")
     outcome = taubench("report", stored, "--html=page.html", report=pytester.path / "report.json")
     assert outcome.summary.items() >= before["summary"].items()
-    assert outcome.ours["gate"] == before["gate"]
+    assert outcome.ours["gate"].items() >= before["gate"].items()
     shutil.copytree(ROOT / "conftest_examples/own_domain", pytester.path, dirs_exist_ok=True)
     replayed = run(replay=str(stored), category=None, judge_model=None, apart=True)
     assert replayed.counts() == outcome.counts()
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ("pass", None),
+        ("pytest.skip('not today')", "unexpected skip"),
+        ("pytest.xfail('not today')", "unexpected skip"),
+        ("pytest.skip(NEEDS['llama'].reason)", "over 15% of the tests skipped"),
+    ],
+)
+def test_a_skip_that_ci_does_not_expect_fails_it(pytester, source, problem):
+    pytester.makepyfile(
+        f"import pytest\nfrom tests.support.needs import NEEDS\ndef test_it(): {source}"
+    )
+    result = pytester.runpytest("-ptests.support.needs", "--may-lack=llama")
+    assert result.ret == bool(problem)
+    assert not problem or problem in str(result.stdout)

@@ -160,7 +160,9 @@ def browser():
 @needs("chromium")
 def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
     browser.goto((pytester.path / "page.html").as_uri())
-    assert "gate NOT met" in browser.inner_text("h1")
+    assert "gate inconclusive" in browser.inner_text("h1")
+    assert "to settle the gate: mend the cause of the errors" in browser.inner_text("header")
+    assert "not measured" in browser.inner_text("#baseline")
     assert browser.locator("#scores .floor, #scores .whisker, #reliability circle").count() == 4
     assert "retail-0" in browser.inner_text("#baseline")
     browser.select_option("[name=status]", "failed")
@@ -184,6 +186,25 @@ def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
         browser.emulate_media(color_scheme=scheme)
         colours.add(browser.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(colours) == 2
+
+
+@needs("chromium")
+@pytest.mark.parametrize(
+    ("domain", "task", "marked"), [("retail", "0", 1), ("telecom", "bf9cd8d0", 0)]
+)
+def test_the_page_marks_only_the_turns_that_decided(
+    run, server, pytester, browser, domain, task, marked
+):
+    server.domain = domain
+    tamper(server, wrong_item)
+    if domain == "telecom":
+        script = [Say(calls=[("toggle_wifi_calling", {})]), Say("Help."), Say("###STOP###")]
+        server.when("user", lambda seen: script[seen.own_turns])
+    assert run(task=task, html="page.html").record["explanation"]["differences"]
+    browser.goto((pytester.path / "page.html").as_uri())
+    browser.click("#grid button")
+    browser.wait_for_selector("dialog[open]")
+    assert browser.locator(".blamed").count() == marked
 
 
 def test_stored_runs_need_no_engine(run, pytester):

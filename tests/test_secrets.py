@@ -162,3 +162,59 @@ def test_no_key_in_uncaptured_output_or_a_logged_traceback(run, pytester, monkey
     for text in (outcome.text, (pytester.path / "log.txt").read_text()):
         assert "refused ***" in text
         assert KEYS["ambient"] not in text
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"headers": {"X-Feature": "get_order_details"}},
+        {"headers": {"X-Api-Key": "exchange_delivered_order_items"}},
+        {"api_key": "credit_card_9513926"},
+        {"headers": {"X-Route": "the-judge-2026"}},
+        {"headers": {"X-Routing-Key": "the-judge-2026"}},
+        {"headers": {"X-Log": "termination_reason"}},
+    ],
+    ids=str,
+)
+def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run, fields):
+    models = {"model": run.model("agent", **fields), "judge_model": run.model("the-judge-2026")}
+    outcome = run(task="0", out="run", **models)
+    assert outcome.status == 0
+    assert "***" not in "".join(everything_written(outcome.folder))
+    assert run(task="0", out="run", resume=True, baseline="run", **models).status == 0
+    assert run(replay="run", judge_model=None).status == 0
+
+
+@pytest.mark.parametrize("key", [KEYS["header"], "a passphrase of plain words"])
+def test_a_key_reaches_tools_and_models_as_it_was_said_and_no_file(run, server, pytester, key):
+    calls = [("cancel_pending_order", {"order_id": "#W0", "reason": "no", key: 1})]
+    server.when(
+        "agent", lambda seen: Say(calls=calls) if seen.own_turns == 1 else Say(f"It is {key}.")
+    )
+    model = run.model("agent", headers={"X-Gate": key}, params={"user": key})
+    outcome = run(task="0", model=model, out="run", html="page.html")
+    assert f"argument '{key}'" in server.asked("agent")[-1].messages[-1]["content"]
+    assert server.asked("user")[-1].messages[-1]["content"] == f"It is {key}."
+    assert key not in "\n".join([outcome.text, *everything_written(pytester.path)])
+    assert run(task="0", model=model, out="run", resume=True).counts() == (0, 1, 0)
+    assert run(replay="run", judge_model=None).counts() == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("role", "reply"),
+    [
+        ("agent", Say(calls=[("calculate", "x" * 1985 + KEYS["inline"])])),
+        ("judge", Say("x" * 382 + KEYS["inline"])),
+    ],
+)
+def test_a_message_that_is_cut_short_keeps_no_part_of_a_key(run, server, pytester, role, reply):
+    server.when(role, reply)
+    outcome = run(task="19", model=run.model("agent", api_key=KEYS["inline"]))
+    assert outcome.record["fault"]["role"] == role
+    assert KEYS["inline"][:12] not in "\n".join([outcome.text, *everything_written(pytester.path)])
+
+
+def test_a_key_given_as_a_models_id_stays_secret(run, pytester):
+    model = run.model(KEYS["inline"], api_key=KEYS["inline"])
+    outcome = run(task="0", model=model)
+    assert KEYS["inline"] not in "\n".join([outcome.text, *everything_written(pytester.path)])

@@ -42,6 +42,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, name, te
         ("a.toml", "limit = 1\nlimit = 2\n", "appears twice.*line 2"),
         ("a.json", '{"model":' * 5000 + "1" + "}" * 5000, "deeper than the limit"),
         ("a.toml", "model = " + "[" * 5000 + "]" * 5000, "deeper than the limit"),
+        ("a.toml", "limit = 0x" + "f" * 5000, "too many digits"),
         ("a.toml", "\n", "is empty"),
         ("a.toml", 'fail_under = ""', "fail_under is empty"),
         ("a.toml", 'model = {id = "m", api_key = "k", base_url = ""}', "empty base_url"),
@@ -54,6 +55,36 @@ def test_a_bad_file_names_the_place(tmp_path, name, text, phrase):
     (tmp_path / name).write_text(text)
     with pytest.raises(Refusal, match=phrase):
         resolve(name, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("a." * 200_000 + "a=1", "deeper than the limit"),
+        ("[" + "a." * 200_000 + "a]", "deeper than the limit"),
+        ("x = {" + '"a" . ' * 100_000 + "a = 1}", "deeper than the limit"),
+        ("".join(f"k{n}.{'a.' * 90}a = 1\n" for n in range(4000)), "20,000 keys"),
+    ],
+    ids=["key", "table", "quoted", "many"],
+)
+def test_keys_that_would_be_slow_to_parse_are_refused_unparsed(tmp_path, monkeypatch, text, phrase):
+    monkeypatch.setattr("tomllib.loads", lambda _: pytest.fail("it was parsed"))
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(Refusal, match=phrase):
+        resolve("a.toml", cwd=tmp_path)
+
+
+@given(
+    text=st.text("a. #=", max_size=5),
+    form=st.sampled_from(
+        ['"%s"', "'%s'", '"""\n"%s""""', "'''\n'%s''''", '"\\"%s"', "1 # it's %s"]
+    ),
+)
+def test_dots_in_text_are_no_keys(tmp_path_factory, text, form):
+    path = tmp_path_factory.getbasetemp() / "dotted.toml"
+    value = form % (text + "a." * 200)
+    path.write_text(f"model.id = 'm'\nmodel.params.stop = {value}\nmodel.params.end = {value}")
+    assert resolve(str(path)).endpoints["agent"].params.keys() == {"stop", "end"}
 
 
 def test_flags_beat_the_environment_which_beats_the_config():

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 MEGABYTE = 1024 * 1024
 MAX_RESULTS_BYTES = 2048 * MEGABYTE
 MAX_DEPTH = 100
+_MAX_INTEGER_BITS = 14_280  # Python prints no more than 4,300 digits
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -93,6 +94,8 @@ def sound(value: Any, room: int = MAX_DEPTH) -> Any:
         return {sound(key): sound(item, room - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [sound(item, room - 1) for item in value]
+    if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
+        raise ValueError("a number has too many digits")
     if value is None or isinstance(value, int) or (type(value) is float and math.isfinite(value)):
         return value
     raise ValueError(f"{value!r:.40} is not a JSON value")

@@ -1,10 +1,13 @@
 """Usage errors, and the exceptions of users' code, in words."""
 
 import difflib
+import functools
 import os
 import sysconfig
 import traceback
 from collections.abc import Iterable
+
+from pytest_taubench.basics.secrets import scrub
 
 # Other harnesses' names, and our flags' names, that spelling alone would not lead from.
 _OUR_WORD_FOR = {
@@ -41,7 +44,14 @@ def describe_exception(error: BaseException) -> str:
     """The error, the last frames of the user's own code, and the frame that raised it."""
     ours = f"{os.sep}pytest_taubench{os.sep}"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if ours not in f.filename]
-    libraries = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-    own = [frame for frame in frames[:-1] if not frame.filename.startswith(libraries)]
+    own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
     places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
-    return "\n".join([f"{type(error).__name__}: {str(error)[:2000]}", *places])
+    return "\n".join([f"{type(error).__name__}: {scrub(str(error))[:2000]}", *places])
+
+
+@functools.cache
+def is_library_file(filename: str) -> bool:
+    """Whether it came with Python or an installed package, and so is not the user's own."""
+    return filename.startswith(sysconfig.get_path("stdlib")) or any(
+        f"{os.sep}{name}{os.sep}" in filename for name in ("site-packages", "dist-packages")
+    )

@@ -1,13 +1,14 @@
 """Atomic writes and the user's cache."""
 
 import contextlib
+import glob
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pytest_taubench.basics.secrets import scrub
+from pytest_taubench.basics.secrets import scrub, scrub_json
 
 
 @contextlib.contextmanager
@@ -25,13 +26,23 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partials(path: Path) -> None:
+    """Remove what a killed process left of its writes to this file."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        partial.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as file:
         file.write(scrub(text).encode("utf-8", "backslashreplace"))
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
-    write_text(path, json.dumps(value, indent=indent))
+    text = json.dumps(value, indent=indent)
+    if scrub(text) != text:  # rare, and walking every document would be slow
+        text = json.dumps(scrub_json(value), indent=indent)
+    with atomic(path) as file:
+        file.write(text.encode())
 
 
 def cache_folder(name: str) -> Path:

@@ -1,7 +1,12 @@
-"""Keys: remembered as they are read, and removed from text on its way out."""
+"""Keys: remembered as they are read, and removed from text on its way to a file or the screen.
+
+Nothing is removed from what a model, a tool or the evaluator gets.
+"""
 
 import json
 import re
+from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote
 
 MASK = "***"
@@ -10,33 +15,37 @@ KEY_LIKE_NAME = re.compile(
     r"|credentials?|sig|signature|code|auth)$"
 )
 
-_given: set[str] = set()
-# Each spelling of each key, with the pattern that finds it.
-_keys: dict[str, re.Pattern[str]] = {}
-_placeholders: dict[str, re.Pattern[str]] = {}
+# Each value with its spellings, the longest first.
+_keys: dict[str, list[str]] = {}
+_placeholders: dict[str, list[str]] = {}
 
 
 def remember(value: str) -> None:
     """Have `scrub` remove this value from now on."""
-    global _keys, _placeholders
     value = value.strip().removeprefix("Bearer ").removeprefix("Basic ")
-    if not value or value in _given:
+    if not value:
         return
-    _given.add(value)
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
-    # A short key matches only as a whole word, so that "12345678" leaves order numbers alone.
-    shape = "{}" if len(value) >= 12 else "(?<![0-9A-Za-z]){}(?![0-9A-Za-z])"
-    found = {text: re.compile(shape.format(re.escape(text))) for text in spellings}
-    if len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit())):
-        _placeholders = _placeholders | found
-    else:
-        _keys = dict(sorted((_keys | found).items(), key=lambda entry: -len(entry[0])))
+    is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
+    (_placeholders if is_word else _keys)[value] = sorted(spellings, key=len, reverse=True)
+
+
+def forget_those_in(public_texts: Iterable[str]) -> None:
+    """A tool's name or a model's id is no secret, whichever header holds it.
+
+    Masking it would change the stored conversations, and so their rewards in a replay.
+    """
+    doubtful = [value for value in _keys if not _looks_issued(value)]
+    for text in public_texts if doubtful else ():
+        for value in doubtful:
+            if any(spelling in text for spelling in _keys.get(value, ())):
+                del _keys[value]
 
 
 def known() -> list[str]:
     """What another process must `remember`, to scrub as this one does."""
-    return list(_given)
+    return [*_keys, *_placeholders]
 
 
 def scrub(text: str) -> str:
@@ -49,12 +58,48 @@ def scrub_error(text: str) -> str:
     return _remove(_placeholders, scrub(text))
 
 
-def _remove(patterns: dict[str, re.Pattern[str]], text: str) -> str:
-    for spelling, pattern in patterns.items():
-        if spelling in text:
-            text = pattern.sub(MASK, text)
-    return text
+def scrub_json(value: Any) -> Any:
+    """Remove keys from each string, so that the document keeps its shape and its numbers."""
+    if isinstance(value, dict):
+        return {scrub_json(key): scrub_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [scrub_json(item) for item in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def may_be_masked_form(stored: str, now: str) -> bool:
+    """Whether `stored` is `now`, or would be with some parts of `now` masked."""
+    first, *rest = stored.split(MASK)
+    if not rest or not now.startswith(first):
+        return stored == now
+    position = len(first)
+    for part in rest[:-1]:
+        if (found := now.find(part, position)) < 0:
+            return False
+        position = found + len(part)
+    return now[position:].endswith(rest[-1])
 
 
 def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
+
+
+def _looks_issued(value: str) -> bool:
+    """Such a value stays secret even where a slip has put it in a task or a model's id."""
+    runs = re.findall(r"[0-9A-Za-z]{16,}", value)
+    return value.startswith("sk-") or not all(run.isalpha() or run.isdigit() for run in runs)
+
+
+def _remove(values: dict[str, list[str]], text: str) -> str:
+    present = [
+        (each, value)
+        for value, spellings in list(values.items())
+        for each in spellings
+        if each in text
+    ]
+    # The longest first, since one key may begin with another.
+    for spelling, value in sorted(present, key=lambda pair: -len(pair[0])):
+        # A short key matches only as a whole word, so that "12345678" leaves order numbers alone.
+        shape = "{}" if len(value) >= 12 else "(?<![0-9A-Za-z]){}(?![0-9A-Za-z])"
+        text = re.sub(shape.format(re.escape(spelling)), MASK, text)
+    return text

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from pytest_taubench.basics.secrets import scrub
+
 SURROGATES = re.compile("[\ud800-\udfff]")
 # Escape codes, and the marks that reorder a line, would let a model rewrite what is on screen.
 _UNPRINTABLE = re.compile(
@@ -19,7 +21,8 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(text[: limit * 8].split())
+    # Scrubbed first: a key that is cut in two would not be recognised later.
+    line = " ".join(scrub(text)[: limit * 8].split())
     return printable(line if len(line) <= limit else line[: limit - 3] + "...")
 
 

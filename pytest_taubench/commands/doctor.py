@@ -3,25 +3,27 @@
 import argparse
 import contextlib
 import functools
-import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.secrets import scrub
+from pytest_taubench.basics.secrets import forget_those_in, scrub
 from pytest_taubench.basics.text import count, one_line
-from pytest_taubench.commands.conftests import planner_for
 from pytest_taubench.models import preflight
 from pytest_taubench.models.client import Client
 from pytest_taubench.models.exchange import Request
 from pytest_taubench.models.faults import Fault
 from pytest_taubench.models.meter import Meter
-from pytest_taubench.results.conditions import leaderboard_obstacles
+from pytest_taubench.results import leaderboard
 from pytest_taubench.session.planner import Planner
 from pytest_taubench.settings.options import given_flags
-from pytest_taubench.settings.resolve import Settings, resolve_settings
+from pytest_taubench.settings.resolve import Settings
 from pytest_taubench.tasks.task import BANKING, TELECOM_DOMAINS
+
+if TYPE_CHECKING:
+    from pytest_taubench.session.inspecting import Setup
 
 _TOOL_REQUEST = Request(
     [{"role": "user", "content": "Look up order 42 with the tool."}],
@@ -44,15 +46,20 @@ _TOOL_REQUEST = Request(
 
 
 def run(options: argparse.Namespace) -> int:
-    settings = resolve_settings(given_flags(options), os.environ, Path.cwd())
+    from pytest_taubench.session.inspecting import with_setup
+
+    return with_setup(given_flags(options), _check)
+
+
+def _check(setup: "Setup") -> int:
+    settings = setup.settings()
     planner: Planner | None = None
 
     def engine() -> str:
         nonlocal planner
-        planner = planner_for(settings)
-        return (
-            f"{planner.installed.name} {planner.installed.version} in {planner.installed.package}"
-        )
+        planner = setup.planner(settings)
+        found = planner.installed
+        return f"{found.name} {found.version} [{found.fingerprint}] in {found.package}"
 
     healthy = _show("engine", engine)
     if planner and (healthy := _show("data", lambda: _data(planner))):
@@ -86,6 +93,7 @@ def _show(subject: str, check: Callable[[], str], fine: str = "ok") -> bool:
 def _data(planner: Planner) -> str:
     selection, dataset = planner.selection, planner.dataset
     planner.check_data()
+    forget_those_in(planner.public_texts())
     tasks = f"{count(len(selection.unsharded), 'task')} of {', '.join(selection.domains)}"
     return f"{dataset['name']} [{dataset['fingerprint']}] in {dataset['path']}: {tasks}"
 
@@ -100,9 +108,12 @@ def _leaderboard(planner: Planner) -> str:
         "split_sizes": Counter(task.domain for task in selection.available),
     }
     chosen = Counter(task.domain for task in selection.tasks if task.trial == 0)
-    if obstacles := leaderboard_obstacles(manifest, chosen):
-        return f"scores will NOT compare with the τ³ leaderboard: {'; '.join(obstacles)}"
-    return "scores will compare with the τ³ leaderboard"
+    text = "scores will compare with the τ³ leaderboard"
+    if obstacles := leaderboard.obstacles(manifest, chosen):
+        text = f"scores will NOT compare with the τ³ leaderboard: {'; '.join(obstacles)}"
+    if departures := leaderboard.departures(planner.settings.public()):
+        text += f". Unlike upstream's advice: {'; '.join(departures)}"
+    return text
 
 
 def _role(settings: Settings, role: str, calls_tools: bool) -> str:

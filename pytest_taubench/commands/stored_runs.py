@@ -18,9 +18,11 @@ from pytest_taubench.results.folder import (
     cannot_write,
     holds_a_run,
     lock_folder,
+    reading,
+    require_no_overwrite,
     well_formed,
 )
-from pytest_taubench.results.gates import require_checkable
+from pytest_taubench.results.gates import require_checkable, require_fair_selection
 from pytest_taubench.results.merge import copy_shards, merged_manifest
 from pytest_taubench.results.verdict import build_report, exit_status
 from pytest_taubench.settings.gates import GATE_KEYS, Gates, parse_gates
@@ -29,6 +31,7 @@ from pytest_taubench.settings.options import OPTIONS, given_flags
 
 def report(options: argparse.Namespace) -> int:
     run = Run.open(options.folder)
+    _require_sources_safe(options, options.folder)
     with well_formed(run.folder, "a run folder"):
         return _conclude(run, *_gates(run, options), options, into_folder=False)
 
@@ -40,6 +43,7 @@ def compare(options: argparse.Namespace) -> int:
 
 def merge(options: argparse.Namespace) -> int:
     folder, shards = options.out, [Run.open(path) for path in options.shards]
+    _require_sources_safe(options, folder, *options.shards)
     with well_formed(shards[0].folder, "one of a run's shards"):
         manifest = merged_manifest(shards)
         gates, baseline = _shared_gates(shards, manifest, options)
@@ -55,6 +59,14 @@ def merge(options: argparse.Namespace) -> int:
         except OSError as error:
             raise cannot_write(folder, error) from None
         return _conclude(run, gates, baseline, options, into_folder=True)
+
+
+def _require_sources_safe(options: argparse.Namespace, *folders: Path) -> None:
+    html, baseline = (
+        Path(given) if given else None
+        for given in (options.taubench_html, options.taubench_baseline)
+    )
+    require_no_overwrite([html, options.json], [baseline, *folders])
 
 
 def _shared_gates(
@@ -89,8 +101,7 @@ def _gates(
     if "baseline" in given:
         del own["accept_baseline"]  # that was said of another baseline
     gates = parse_gates(own | given)
-    if gates and "--lf" in run.manifest["subset"]:
-        raise Refusal(f"a gate cannot judge {run.folder}: --lf picked its tasks by their results.")
+    require_fair_selection(gates, run.manifest["subset"], str(run.folder))
     require_checkable(
         gates,
         list(dict.fromkeys([*(task.domain for task in run.plan), *run.config["category"]])),
@@ -101,7 +112,8 @@ def _gates(
     if "baseline" in given:
         baseline = read(Path(gates.baseline))
     else:
-        baseline = Baseline(**read_json(run.folder / BASELINE_COPY))
+        with reading(run.folder / BASELINE_COPY, "a baseline"):
+            baseline = Baseline(**read_json(run.folder / BASELINE_COPY))
     require_fit(baseline, run.manifest, gates)
     return gates, baseline
 

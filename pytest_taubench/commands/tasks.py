@@ -1,35 +1,35 @@
 """`taubench tasks`: list the tasks, or look one up."""
 
 import argparse
-import os
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.text import compact, one_line, printable
-from pytest_taubench.commands.conftests import planner_for
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.settings.options import given_flags
-from pytest_taubench.settings.resolve import resolve_settings
 from pytest_taubench.tasks.task import Task, criteria, gold_actions, reward_basis
+
+if TYPE_CHECKING:
+    from pytest_taubench.session.inspecting import Setup
 
 
 def run(options: argparse.Namespace) -> int:
-    flags = given_flags(options)
-    if not flags.keys() & {"category", "config"}:
-        flags["category"] = find_engine().standard_domains
-        if not options.ids:
-            flags["category"] = [
-                name for name in find_engine().standard_domains if "workflow" not in name
-            ]
-    if options.ids:
-        flags["task"] = options.ids
-    selection = planner_for(resolve_settings(flags, os.environ, Path.cwd())).selection
+    from pytest_taubench.session.inspecting import with_setup
+
+    return with_setup(given_flags(options), lambda setup: _list(setup, options.ids))
+
+
+def _list(setup: "Setup", ids: list[str]) -> int:
+    flags: dict[str, object] = {"task": ids} if ids else {}
+    if not setup.chooses_tasks:
+        domains = find_engine().standard_domains
+        flags["category"] = [name for name in domains if ids or "workflow" not in name]
+    selection = setup.planner(setup.settings(flags)).selection
     for task in selection.unsharded:
         definition = selection.definition(task)
-        if options.ids:
+        if ids:
             print(printable("\n".join(_details(task, definition))), end="\n\n")
         else:
             print(

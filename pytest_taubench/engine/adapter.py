@@ -22,19 +22,29 @@ from pytest_taubench.engine.shortcuts.databases import fresh_databases
 from pytest_taubench.engine.speakers import fixed_judge
 from pytest_taubench.engine.stage import Stage
 from pytest_taubench.engine.state_diff import compare_states
+from pytest_taubench.engine.stored_outputs import OutputDiffers
+from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.models.client import Client
 from pytest_taubench.models.faults import Fault
 from pytest_taubench.models.meter import Meter
 from pytest_taubench.results import causes
-from pytest_taubench.results.record import UNGRADABLE, is_correct, new_record, our_info, tool_calls
+from pytest_taubench.results.early_endings import early_ending
+from pytest_taubench.results.record import (
+    PATCHED,
+    UNGRADABLE,
+    is_correct,
+    new_record,
+    our_info,
+    tool_calls,
+)
 from pytest_taubench.settings.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS, Settings
 from pytest_taubench.settings.retrieval import Retrieval
 from pytest_taubench.tasks.catalogue import checked, match_split
+from pytest_taubench.tasks.digests import task_digests
 from pytest_taubench.tasks.task import (
     BANKING,
     STANDARD_DOMAINS,
     Task,
-    content_digest,
     judged_assertions,
 )
 
@@ -62,7 +72,7 @@ class Engine:
             knowledge.install()
             if self.settings.retrieval.searches and not self.settings.replay:
                 knowledge.install_search()
-        for domain in domains if self.settings.shortcuts else ():
+        for domain in domains if self.settings.shortcuts and not user_patches() else ():
             try:
                 fresh_databases(domain)
             except ValueError as error:
@@ -96,6 +106,9 @@ class Engine:
         if domain not in STANDARD_DOMAINS:
             own_domain.check_domain(domain, self.registry.get_env_constructor(domain), definitions)
 
+    def own_domain_texts(self, domain: str) -> list[str]:
+        return own_domain.defining_texts(domain, self.registry.get_env_constructor(domain))
+
     def parse_task(self, domain: str, definition: Json) -> Any:
         from tau2.data_model.tasks import Task as Tau2Task
 
@@ -116,10 +129,12 @@ class Engine:
         )
         with self._stage(task, definition, settings, {}, Meter()).entered() as stage:
             cast(stage, own_agent=False)
-            simulation, fault = play(stage, None)
             try:
+                simulation, fault = play(stage, None)
                 return None if fault else is_correct(grade(stage, simulation)["reward"])
-            except Exception:
+            except KeyboardInterrupt:
+                raise
+            except BaseException:  # a user's tool may raise anything; the task's test will say so
                 return None
 
     def run(
@@ -155,6 +170,9 @@ class Engine:
         self, task: Task, definition: Json, settings: Settings, clients: Json, meter: Meter
     ) -> Stage:
         parsed = self.parse_task(task.domain, definition)
+        if patches := user_patches():
+            settings = dataclasses.replace(settings, shortcuts=False)
+            meter.note(f"{PATCHED} {', '.join(patches)}, so no shortcut was used")
         return Stage(task, definition, parsed, settings, self.data, clients, meter)
 
     def _stored(self, stage: Stage, simulation: Json | None) -> tuple[Json, Json | None]:
@@ -163,15 +181,17 @@ class Engine:
             return simulation or {}, Fault("harness", "nothing_stored", message).as_json()
         for note in our_info(simulation).get("notes", []):
             stage.meter.note(note)
-        if self.settings.replay and "judge" not in stage.clients:
-            verdicts = stored_verdicts(stage.definition, simulation)
+        verdicts = stored_verdicts(stage.definition, simulation)
+        # A resume that has lost a record keeps the verdicts that were paid for.
+        reuses = "judge" not in stage.clients if self.settings.replay else verdicts is not None
+        if reuses:
             stage.speakers["judge"] = fixed_judge(verdicts) if verdicts is not None else _no_judge
         return simulation | {"reward_info": None}, our_info(simulation).get("fault")
 
     def _verdict(self, stage: Stage, simulation: Json, fault: Json | None) -> Json:
         ending = simulation.get("termination_reason")
         record = new_record(stage.task, "error", termination_reason=ending, fault=fault)
-        record["digest"] = content_digest(stage.definition)
+        record |= task_digests(stage.definition)
         if ending is None or ending in UNGRADABLE:
             return record
         speakers = [message["role"] for message in simulation["messages"]]
@@ -187,6 +207,8 @@ class Engine:
             return record | {"fault": raised.as_json()}
         if causes.writes_calls_as_text(simulation):
             stage.meter.note(causes.CALL_AS_TEXT)
+        if ending_note := early_ending(stage.definition, simulation):
+            stage.meter.note(ending_note)
         correct = is_correct(info["reward"])
         return record | {
             "status": "passed" if correct else "failed",
@@ -216,8 +238,8 @@ def _explain(stage: Stage, simulation: Json, fault: Json | None) -> Json:
     """The reward stands even if it cannot be explained."""
     try:
         checks, state = checks_as_it_stood(stage, simulation), compare_states(stage, simulation)
-    except Exception as error:
+        return causes.explain(stage.definition, simulation, checks, state, fault)
+    except (OutputDiffers, Exception) as error:
         stage.meter.note(f"the end state could not be compared ({type(error).__name__})")
-        checks = simulation["reward_info"]
-        state = {"differences": [], "failed_gold_writes": [], "write_tools": []}
-    return causes.explain(stage.definition, simulation, checks, state, fault)
+    checks = simulation["reward_info"]
+    return causes.explain(stage.definition, simulation, checks, causes.EndState(), fault)

@@ -73,3 +73,10 @@ def tool_type(environment: Any, name: str) -> str | None:
         if toolkit and toolkit.has_tool(name):
             return str(toolkit.tool_type(name).value)
     return None
+
+
+def changes_state(environment: Any, name: str) -> bool:
+    kind = tool_type(environment, name)
+    if kind and hasattr(environment, "_is_mutating_tool"):
+        return bool(environment._is_mutating_tool(name))
+    return kind not in (None, "read", "think")

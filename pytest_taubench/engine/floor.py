@@ -4,8 +4,9 @@ import contextlib
 
 from pytest_taubench.basics.documents import Json, digest, read_json
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.files import cache_folder, write_json
+from pytest_taubench.basics.files import cache_folder, locked, remove_partials, write_json
 from pytest_taubench.engine.adapter import Engine
+from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.tasks.selection import Definitions
 from pytest_taubench.tasks.task import STANDARD_DOMAINS, Task
 
@@ -13,7 +14,9 @@ from pytest_taubench.tasks.task import STANDARD_DOMAINS, Task
 def idle_passes(
     engine: Engine, definitions: Definitions, engine_and_data: object
 ) -> dict[tuple[str, str], bool | None]:
-    """Cached for the standard domains. A user's own may change without its data changing."""
+    """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
+    if user_patches():
+        return {key: engine.idle_passes(Task(*key), task) for key, task in definitions.items()}
     path = cache_folder("floors") / f"{digest([engine_and_data, engine.settings.solo])[:32]}.json"
     known: Json = {}
     with contextlib.suppress(Refusal, TypeError, ValueError):
@@ -28,6 +31,7 @@ def idle_passes(
             known[key] = passes
         found[domain, task_id] = passes
     if len(known) > size:
-        with contextlib.suppress(OSError):  # only time is lost
+        with contextlib.suppress(OSError), locked(path):  # only time is lost
+            remove_partials(path)
             write_json(path, known)
     return found

@@ -1,5 +1,6 @@
 """Which engine is installed, found without importing it."""
 
+import functools
 import importlib.metadata
 import importlib.util
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.engine.fingerprint import fingerprint
 from pytest_taubench.tasks.task import STANDARD_DOMAINS
 
 INSTALL = (
@@ -35,8 +37,12 @@ class Installed:
         places = (self.package / "data", self.package.parent.parent / "data")
         return next((place for place in places if (place / "tau2" / "domains").is_dir()), None)
 
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.package)
+
     def public(self) -> Json:
-        return {"name": self.name, "version": self.version}
+        return {"name": self.name, "version": self.version, "fingerprint": self.fingerprint}
 
 
 def find_engine() -> Installed:

@@ -59,6 +59,7 @@ class AgentContext:
         defaults: Json = {"temperature": 0.0, "seed": self.seed, "cache": True}
         if tools:
             defaults["tool_choice"] = "auto"
+        self._stage.lent_model = True
         reply = self._stage.speakers["agent"](Request(messages, tools or [], defaults))
         return seams.chat_message(seams.tau2_message(self._stage, reply))
 
@@ -101,6 +102,7 @@ class OwnAgent:
         return bool(self._optional("is_stop", message))
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
+        self._stage.asked_own_agent = True
         if self._speaks_tau2:
             reply, state = self._result_of(
                 lambda: self._agent.generate_next_message(message, state)

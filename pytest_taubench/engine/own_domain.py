@@ -1,6 +1,8 @@
-"""Mistakes in a user's own domain that tau2 would let pass: it ignores a failing gold call."""
+"""A user's own domain: what defines it, and the mistakes in it that tau2 would let pass."""
 
+import contextlib
 import inspect
+import json
 from typing import Any
 
 from pytest_taubench.basics.documents import Json
@@ -21,12 +23,40 @@ def check_keys(domain: str, definition: Json) -> None:
             raise Refusal(f"{domain} task {definition['id']!r}: {problem}")
 
 
-def check_domain(domain: str, constructor: Any, definitions: list[Json]) -> None:
+def defining_texts(domain: str, constructor: Any) -> list[str]:
+    """What a domain is, apart from its tasks: its policy, its classes' source and its data."""
+    environment, again = _build(domain, constructor), _build(domain, constructor)
+    texts = [environment.get_policy()]
+    for part in filter(None, (environment, environment.tools, environment.user_tools)):
+        for kind in type(part).__mro__:
+            with contextlib.suppress(OSError, TypeError):  # it has no source file
+                if not kind.__module__.startswith(("tau2.", "typing", "abc")):
+                    texts.append(inspect.getsource(kind))
+    data = _data(environment)
+    return [*texts, data] if data == _data(again) else texts  # it may hold the time, or random ids
+
+
+def _data(environment: Any) -> str:
+    databases = [getattr(each, "db", None) for each in (environment.tools, environment.user_tools)]
+    dumps = [each.model_dump() for each in databases if hasattr(each, "model_dump")]  # type: ignore[union-attr]
+    return json.dumps(
+        dumps,
+        default=lambda value: sorted(map(str, value)) if isinstance(value, set) else str(value),
+    )
+
+
+def _build(domain: str, constructor: Any) -> Any:
     try:
         environment = constructor()
-        toolkits = {"assistant": environment.tools, "user": environment.user_tools}
+        _ = environment.tools, environment.user_tools
     except Exception as error:
         raise Refusal(f"building {domain} failed: {describe_exception(error)}") from None
+    return environment
+
+
+def check_domain(domain: str, constructor: Any, definitions: list[Json]) -> None:
+    environment = _build(domain, constructor)
+    toolkits = {"assistant": environment.tools, "user": environment.user_tools}
     if getattr(constructor, "func", constructor).__module__.startswith("tau2."):
         return  # a fork's tasks are not the user's to mend, and must score as they do there
     for definition in definitions:

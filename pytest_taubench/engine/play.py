@@ -21,6 +21,8 @@ from pytest_taubench.engine.seams import MODEL_PREFIX
 from pytest_taubench.engine.stage import Stage
 from pytest_taubench.models.faults import AGENT_FAILURES, Fault
 
+UNSEEN_AGENT = "your own agent did not use context.chat, so its tokens and its cost are unknown"
+
 
 def trial_seed(seed: int, trial: int) -> int:
     """As `tau2 run` draws them."""
@@ -63,6 +65,9 @@ def play(stage: Stage, own_agent: AgentFactory | None) -> tuple[Json, Fault | No
             "reward_info": None,
             "messages": _transcript(orchestrator, fault),
         }
+    if stage.asked_own_agent and not stage.lent_model:
+        stage.meter.count_unseen("agent")
+        stage.meter.note(UNSEEN_AGENT)
     for message in simulation["messages"]:
         if "taubench_reply" in (message.get("raw_data") or ()):
             message["raw_data"] = stage.replies[message["raw_data"]["taubench_reply"]]

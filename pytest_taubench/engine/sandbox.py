@@ -4,16 +4,14 @@ import contextlib
 import importlib
 import json
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.secrets import scrub
+from pytest_taubench.basics.scratch import ScratchFolder
 from pytest_taubench.basics.text import one_line
 from pytest_taubench.engine.stage import Stage, replace
 from pytest_taubench.models.faults import Fault
@@ -28,7 +26,7 @@ _PASSED_ON = ("PATH", "HOME", "LANG", "LC_ALL", "TERM", "USER", "LOGNAME", "SHEL
 _COMMAND_SECONDS = 30  # tau2's
 _ATTEMPTS = 3
 _LONGEST_SOCKET_FOLDER = 60
-_live_folders: set[str] = set()
+_live_folders: set[ScratchFolder] = set()
 _live_commands: set[int] = set()  # each leads a process group
 
 
@@ -38,11 +36,13 @@ def install() -> None:
 
 def check() -> None:
     """Refuse unless a command really runs in the sandbox."""
-    with tempfile.TemporaryDirectory(prefix="taubench-shell-") as folder:
-        try:
-            problem = _health(_module().SandboxManager(base_temp_dir=folder), Meter())
-        except _module().SandboxRuntimeError as error:
-            problem = str(error).partition("\n")[0]
+    folder = ScratchFolder("shell")
+    try:
+        problem = _health(_module().SandboxManager(base_temp_dir=str(folder.path)), Meter())
+    except _module().SandboxRuntimeError as error:
+        problem = str(error).partition("\n")[0]
+    finally:
+        folder.remove()
     if problem:
         raise Refusal(f"the shell sandbox cannot start: {problem.rstrip('.')}. {INSTALL}")
 
@@ -65,13 +65,8 @@ def _module() -> Any:
     return importlib.import_module("tau2.knowledge.sandbox_manager")
 
 
-def _remove(folder: str) -> None:
-    for parent, folders, _ in os.walk(folder):  # the agent may have made some unreadable
-        for path in (Path(parent, name) for name in folders):
-            if not path.is_symlink():
-                with contextlib.suppress(OSError):
-                    path.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+def _remove(folder: ScratchFolder) -> None:
+    folder.remove()
     _live_folders.discard(folder)
 
 
@@ -97,15 +92,17 @@ class _Shell:
             # Whether the sandbox or the command failed, only a harmless command can tell.
             problem = _health(manager, self._stage.meter) if code and (err or code < 0) else None
             if not problem:
-                clean = (scrub(manager._sanitize_output(text, command)) for text in (out, err))
+                clean = (manager._sanitize_output(text, command) for text in (out, err))
                 return code, next(clean), next(clean)
         raise Fault("sandbox", "unavailable", f"the sandbox stopped working: {problem}")
 
     def _create(self) -> Any:
-        folder = tempfile.mkdtemp(prefix="taubench-shell-")
+        folder = ScratchFolder("shell")
         _live_folders.add(folder)
         self._stage.cleanup.callback(_remove, folder)
-        manager = self._manager_class(allow_writes=self._allow_writes, base_temp_dir=folder)
+        manager = self._manager_class(
+            allow_writes=self._allow_writes, base_temp_dir=str(folder.path)
+        )
         manager.export_documents(*self._documents)
         rules = json.loads(manager.settings_path.read_text())
         may_hold_keys = (self._stage.settings.config_path, Path(".env").absolute())

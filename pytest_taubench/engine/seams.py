@@ -7,14 +7,16 @@ import weakref
 from typing import Any
 
 from pytest_taubench.basics.documents import Json
-from pytest_taubench.engine import calculator, environments
+from pytest_taubench.engine import calculator, environments, stored_outputs
 from pytest_taubench.engine.stage import Stage, current_stage, replace
 from pytest_taubench.models.exchange import Reply, Request
 from pytest_taubench.models.faults import Fault
 
 MODEL_PREFIX = "taubench/"
 _SAMPLING = ("temperature", "seed")
-_schemas: "weakref.WeakKeyDictionary[type, Json]" = weakref.WeakKeyDictionary()
+_schemas: "weakref.WeakKeyDictionary[type, dict[tuple[Any, ...], Json]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 @functools.cache
@@ -24,6 +26,8 @@ def install() -> None:
     replace(sys.modules["tau2.evaluator.evaluator_nl_assertions"], "generate", _judge)
     evaluator = vars(sys.modules["tau2.evaluator.evaluator"])
     evaluator["registry"] = _GradingRegistry(evaluator["registry"])
+    environment = sys.modules["tau2.environment.environment"].Environment
+    replace(environment, "set_state", stored_outputs.set_state)
     calculator.install()
 
 
@@ -55,6 +59,7 @@ def generate(
     if role == "agent" and (unsent := keywords.keys() - {*_SAMPLING, "call_name", "num_retries"}):
         fix = f"Move {', '.join(sorted(unsent))} to the params of --taubench-model."
         raise Fault(role, "bad_parameter", f"llm_args do not reach context.tau2_llm. {fix}")
+    stage.lent_model |= role == "agent"
     defaults: Json = {name: keywords[name] for name in _SAMPLING if name in keywords}
     if tools:
         defaults["tool_choice"] = tool_choice or "auto"
@@ -88,9 +93,11 @@ def chat_message(message: Any) -> Json:
 
 def tool_schema(tool: Any) -> Json:
     """Building a schema takes a millisecond, and tau2 builds each one for every request."""
-    if tool.params not in _schemas:
-        _schemas[tool.params] = tool.openai_schema
-    return _schemas[tool.params]
+    by_wording = _schemas.setdefault(tool.params, {})
+    wording = (type(tool), tool.name, tool.short_desc, tool.long_desc)  # an agent may reword it
+    if wording not in by_wording:
+        by_wording[wording] = tool.openai_schema
+    return by_wording[wording]
 
 
 def tau2_message(stage: Stage, reply: Reply) -> Any:

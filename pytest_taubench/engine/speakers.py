@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pytest_taubench.basics.documents import Json
+from pytest_taubench.basics.secrets import scrub
 from pytest_taubench.basics.text import one_line
 from pytest_taubench.engine.stage import Speaker, Stage
 from pytest_taubench.models.exchange import Reply, Request
@@ -89,7 +90,7 @@ def check_agent_reply(reply: Reply, *, solo: bool) -> Reply:
         except ValueError as error:
             message = f"the arguments of {call.name} are not a JSON object ({error})"
             raise FaultyReply(
-                "malformed_arguments", f"{message}: {call.raw_arguments[:2000]}", reply
+                "malformed_arguments", f"{message}: {scrub(call.raw_arguments)[:2000]}", reply
             ) from None
     if solo and not reply.calls:
         raise FaultyReply("text_in_solo_mode", "solo mode allows tool calls only", reply)

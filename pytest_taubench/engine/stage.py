@@ -30,6 +30,8 @@ class Stage:
     speakers: dict[str, Speaker] = field(default_factory=dict)
     replies: list[Json | None] = field(default_factory=list)  # raw, for the saved record
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    asked_own_agent: bool = False
+    lent_model: bool = False  # to that agent, which then asked it
     tool_tables: dict[Any, Json] = field(default_factory=dict)
 
     @contextlib.contextmanager

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pytest_taubench.basics.documents import Json, sound
-from pytest_taubench.basics.secrets import scrub
 from pytest_taubench.models import anthropic_messages, openai_chat, openai_responses
 from pytest_taubench.models.exchange import Dialect, NotAReply, Reply, Request
 from pytest_taubench.models.failures import Failure
@@ -152,8 +151,7 @@ class Client:
 
     def _parse(self, text: str) -> Reply:
         if re.match(r"\s*(data:|event:|id:|retry:|:)", text):
-            # Scrubbed again, since a key can be split across events.
-            text = scrub(json.dumps(self._dialect.assemble(_events(text))))
+            text = json.dumps(self._dialect.assemble(_events(text)))
         payload = load_payload(text)
         reply = self._dialect.parse(payload)
         if not isinstance(reply.text, str | None):
@@ -183,11 +181,11 @@ def _events(text: str) -> list[Json]:
 
 def _checked(parse: Callable[[str], Reply], text: str) -> Reply:
     try:
-        return parse(scrub(text))
+        return parse(text)
     except NotAReply as error:
-        raise Failure(str(error), 200, quoting=text[:2000]) from None
+        raise Failure(str(error), 200, quoting=text) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Failure("the body is no reply of this protocol", 200, quoting=text[:2000]) from None
+        raise Failure("the body is no reply of this protocol", 200, quoting=text) from None
 
 
 def connect(

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from pytest_taubench.basics.documents import digest
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.files import atomic, cache_folder, locked
+from pytest_taubench.basics.files import atomic, cache_folder, locked, remove_partials
 from pytest_taubench.models.client import Client, RequestFault
 from pytest_taubench.models.exchange import NotAReply, Reply, parse_tokens
 from pytest_taubench.models.failures import Failure
@@ -73,6 +73,7 @@ def embed_documents(client: Client, texts: list[str], meter: Meter) -> list[Vect
     path, distinct = cache_path(client, texts), sorted(set(texts))
     try:
         with locked(path):
+            remove_partials(path)
             vectors = _read_cache(path, len(distinct))
             # Another width means that the server now has another model under the same id.
             if vectors is None or client.width not in (None, len(vectors[0])):

@@ -31,6 +31,10 @@ def add_usage(total: Json, more: Json) -> None:
             known[key] = None if None in (value, known.get(key, 0)) else known.get(key, 0) + value
 
 
+def is_unseen(amounts: Json) -> bool:
+    return not amounts["requests"] and amounts["cost"] is None
+
+
 def total_cost(usage: Json) -> float | None:
     costs = [each["cost"] for each in usage.values()]
     return None if None in costs else sum(costs)
@@ -70,6 +74,11 @@ class Meter:
             seconds=seconds,
             cost=cost,
         )
+
+    def count_unseen(self, role: str) -> None:
+        """This role answered without a request of ours, so its cost is unknown, not zero."""
+        with self._lock:
+            add_usage(self.usage, {role: {"cost": None}})
 
     def note(self, text: str) -> None:
         with self._lock:

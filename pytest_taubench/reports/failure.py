@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.text import compact, one_line, printable
+from pytest_taubench.results.actions import party
 
 _TURNS = 6
+_MESSAGE_LINES = 20
 _DIFFERENCES = 8
 _SPEAKERS = {"assistant": "agent", "user": "user", "tool": "tool"}
 
@@ -21,7 +23,8 @@ def describe(record: Json, simulation: Json) -> str:
         f"task {one_line(record['task_id'], 300)} of {record['domain']}, trial {record['trial']}"
     )
     if fault:
-        lines += [f"  | {line}" for line in fault["message"].splitlines()[:20]]
+        shown = None if fault["kind"] == "output_differs" else _MESSAGE_LINES
+        lines += [f"  | {line}" for line in fault["message"].splitlines()[:shown]]
     lines += [f"own check failed: {message}" for message in record["failed_checks"]]
     if explanation:
         lines += _explanation(explanation, record["reward_info"])
@@ -37,11 +40,17 @@ def describe(record: Json, simulation: Json) -> str:
 def _explanation(found: Json, reward_info: Json) -> Iterator[str]:
     yield from (one_line(flag, 600) for flag in found["flags"])
     yield ""
+    kinds = dict.fromkeys(check["kind"] for check in found["checks"])
     if breakdown := reward_info.get("reward_breakdown"):
-        yield "checks: " + ", ".join(f"{kind} {reward:g}" for kind, reward in breakdown.items())
+        # tau2 gives 1 to a kind of check of which the task has none.
+        shown_kinds = [
+            f"{kind} {reward:g}"
+            for kind, reward in breakdown.items()
+            if kind in kinds or reward != 1
+        ]
+        yield f"checks: {', '.join(shown_kinds)}"
     else:
         yield "tau2 scores this ending 0 ungraded. The checks, as things stood:"
-    kinds = dict.fromkeys(check["kind"] for check in found["checks"])
     for kind in kinds:
         checks = [check for check in found["checks"] if check["kind"] == kind]
         failed = [check for check in checks if not check["met"]]
@@ -77,9 +86,10 @@ def _actions(actions: list[Json]) -> Iterator[str]:
     for action in sorted(unmet, key=lambda each: not each["writes"])[:_DIFFERENCES]:
         name = one_line(action["name"])
         if action["actual"] is None:
-            yield f"  {name} {compact(action['expected'], 140)}: never called"
+            expected = compact(action["expected"], 140)
+            yield f"  {name} {expected}: never called by the {party(action)}"
             continue
-        yield f"  {name}, nearest call at turn {action['turn']}"
+        yield f"  {name}, nearest call at turn {action['turn']}, by the {party(action)}"
         for key in action["differing"]:
             expected, actual = (
                 compact(action[side].get(key), 120) for side in ("expected", "actual")

@@ -13,15 +13,12 @@ def markdown(report: Json) -> str:
     engine = "{name} {version}".format(**report["engine"])
     blocks = [
         f"## {'✅' if green else '❌'} τ-bench: {_escaped(text)}",
+        *map(_escaped, tables.how_to_settle(report)),
         _escaped(f"Model {model}; engine {engine}; data {report['dataset']['name']}."),
         *(f"> {_escaped(notice)}" for notice in report["notices"]),
     ]
-    checks = [
-        [check["name"], "met" if check["met"] else "NOT MET", check["reason"]]
-        for check in (report["gate"] or {}).get("checks", ())
-    ]
     for table in (
-        [["gate", "result", "why"], *checks] if checks else [],
+        tables.gate_checks(report),
         tables.scores(report),
         tables.reliability(report),
         tables.causes(report)[:200],

@@ -10,7 +10,7 @@ from pytest_taubench.reports.markdown import markdown
 from pytest_taubench.reports.page import write_page
 from pytest_taubench.reports.spreadsheet import spreadsheet
 from pytest_taubench.reports.tau2_results import write_tau2_results
-from pytest_taubench.results.folder import Run, cannot_write
+from pytest_taubench.results.folder import SUMMARY, Run, cannot_write
 
 
 def publish(run: Run, report: Json, *, html: Path | None, into_folder: bool) -> None:
@@ -18,7 +18,7 @@ def publish(run: Run, report: Json, *, html: Path | None, into_folder: bool) -> 
     try:
         if into_folder:
             run.save_manifest()
-            write_json(run.folder / "summary.json", report, indent=2)
+            write_json(run.folder / SUMMARY, report, indent=2)
             write_text(run.folder / "summary.md", markdown(report))
             write_text(run.folder / "results.csv", spreadsheet(run))
             write_tau2_results(run)

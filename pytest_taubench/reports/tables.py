@@ -2,8 +2,11 @@
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.text import count, money, percent
+from pytest_taubench.models.meter import is_unseen
+from pytest_taubench.results.gates import is_cut_short, verdict_of
 from pytest_taubench.results.verdict import exit_status
 
+_GATE_WORDS = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
 Table = list[list[str]]  # the first row is the heading
 
 
@@ -66,7 +69,7 @@ def usage(report: Json) -> Table:
             f"{used['requests']:,}",
             f"{used['retries']:,}",
             f"{summary['turns'][role]:,}" if role in summary["turns"] else "",
-            f"{used['tokens']:,}",
+            "unknown" if is_unseen(used) else f"{used['tokens']:,}",
             money(used["cost"]),
             f"{used['seconds']:,.0f} s",
         ]
@@ -97,6 +100,8 @@ def facts(report: Json) -> list[str]:
             lines.append(
                 f"{key} since the baseline ({len(changed)}): {names(changed, 20) or 'none'}"
             )
+        if unmeasured := [change["name"] for change in comparison["not_measured"]]:
+            lines.append(f"not measured in this run ({len(unmeasured)}): {names(unmeasured, 20)}")
         if comparison["not_compared"]:
             lines.append(f"{count(comparison['not_compared'], 'task')} had no baseline result")
         lines += [f"accepted difference: {text}" for text in comparison["accepted_differences"]]
@@ -110,7 +115,22 @@ def facts(report: Json) -> list[str]:
         lines.append(f"comparable with the τ³ leaderboard, given {', '.join(roles)}, {trials}")
     else:
         lines.append(f"not comparable with the τ³ leaderboard: {'; '.join(board['reasons'])}")
+    if board["departures"]:
+        lines.append(f"unlike upstream's advice: {'; '.join(board['departures'])}")
     return lines
+
+
+def gate_checks(report: Json) -> Table:
+    rows = [
+        [check["name"], verdict_of(check).replace("unmet", "NOT MET"), check["reason"]]
+        for check in (report["gate"] or {}).get("checks", ())
+    ]
+    return [["gate", "result", "why"], *rows] if rows else []
+
+
+def how_to_settle(report: Json) -> list[str]:
+    steps = (report["gate"] or {}).get("settle")
+    return [f"to settle the gate: {'; '.join(steps)}"] if steps else []
 
 
 def verdict(report: Json) -> tuple[str, bool]:
@@ -122,15 +142,18 @@ def verdict(report: Json) -> tuple[str, bool]:
     if (comparison := report["comparison"]) and comparison["broke"]:
         text += f", and {count(len(comparison['broke']), 'task')} broke since the baseline"
     if run["shard"] not in (None, "1/1"):
-        text = f"shard {run['shard']}{', to be gated by `taubench merge`' if gate else ''}: {text}"
+        waits = ", gate inconclusive until `taubench merge`" if gate else ""
+        text = f"shard {run['shard']}{waits}: {text}"
     elif gate:
-        text = f"gate {'met' if gate['met'] else 'NOT met'}: {text}"
+        text = f"gate {_GATE_WORDS[gate['verdict']]}: {text}"
     if run["subset"]:
         text += f" (subset: {'; '.join(run['subset'])})"
     if own := run["other_failures"] + run["failed_checks"]:
         which = f" ({names(run['failed_tests'], 3)})" if run["failed_tests"] else ""
         text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
-    if run["stopped"] or summary["missing"]:
+    if run["source_gap"]:
+        text += f"; the replayed run {run['source_gap']}"
+    if is_cut_short(report):
         text += f"; stopped early: {run['stopped'] or 'results are missing'}"
     return text, exit_status(report) == 0
 

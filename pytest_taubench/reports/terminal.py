@@ -23,12 +23,9 @@ def summary_lines(report: Json) -> Iterator[tuple[str, dict[str, bool]]]:
         yield from ((one_line(line, 2000), {}) for line in tables.facts(report))
         yield f"run folder: {one_line(report['run']['folder'], 2000)}", {}
     yield from ((f"note: {one_line(text, 2000)}", {"yellow": True}) for text in report["notices"])
-    for check in report["gate"]["checks"] if report["gate"] else ():
-        mark = "met" if check["met"] else "NOT MET"
-        yield (
-            one_line(f"gate {check['name']} {mark}: {check['reason']}", 2000),
-            {"red": not check["met"]},
-        )
+    for name, result, reason in tables.gate_checks(report)[1:]:
+        yield one_line(f"gate {name} {result}: {reason}", 2000), {"red": result != "met"}
+    yield from ((one_line(text, 2000), {"yellow": True}) for text in tables.how_to_settle(report))
     text, green = tables.verdict(report)
     yield one_line(text, 2000), {"bold": True, "green": green, "red": not green}
 

@@ -1,4 +1,4 @@
-"""The baseline: reading it, refusing an unfit one, and comparing with it task by task."""
+"""The baseline: reading it, and refusing an unfit one."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,14 +7,23 @@ from pathlib import Path
 from pytest_taubench.basics.documents import Json, read_json
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.files import write_json
-from pytest_taubench.results import paired
-from pytest_taubench.results.conditions import conditions, differences
-from pytest_taubench.results.folder import MANIFEST, Run, well_formed
+from pytest_taubench.results.conditions import (
+    changed_tasks,
+    conditions,
+    describe_agent,
+    differences,
+    engine_conditions,
+    participants,
+    sees_the_solution,
+)
+from pytest_taubench.results.folder import MANIFEST, SUMMARY, Run, is_run_folder, well_formed
+from pytest_taubench.results.gates import picked_by_outcome
 from pytest_taubench.results.record import MEASURED, UNGRADABLE, is_correct
-from pytest_taubench.results.scores import tally
+from pytest_taubench.results.scores import Tally, tally
 from pytest_taubench.results.stored import Stored, parse_tau2_results, read_stored
 from pytest_taubench.settings.gates import Gates
-from pytest_taubench.tasks.task import Task, content_digest
+from pytest_taubench.tasks.digests import digests_in, task_digests
+from pytest_taubench.tasks.task import Task
 
 _MAX_UNMEASURED = 0.1
 
@@ -24,8 +33,14 @@ class Baseline:
     source: str
     model: str | None
     conditions: Json
-    # Each trial's identity, "correct" (None if unmeasured) and its task's "digest".
+    # Each trial's identity, "correct" (None if unmeasured) and its task's digests.
     trials: list[Json]
+    agent: str | None = None  # tau2's name for it
+    picked_by: str | None = None  # the flag that chose its tasks by their earlier results
+
+    def tallies(self) -> dict[tuple[str, str], Tally]:
+        """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
+        return tally({Task.of(t): t["correct"] for t in self.trials if t["correct"] is not None})
 
     def save(self, path: Path) -> None:
         """A run keeps a copy, so that it can be gated again where the original is not."""
@@ -33,14 +48,14 @@ class Baseline:
 
 
 def read_baseline(path: Path) -> Baseline:
-    path = path.parent if path.name in (MANIFEST, "summary.json") else path
-    if (path / MANIFEST).is_file():
+    path = path.parent if path.name in (MANIFEST, SUMMARY) else path
+    if is_run_folder(path):
         run = Run.open(path)
         with well_formed(path, "a run folder"):
             records = [
-                entry | run.records.get(Task.of(entry), {}) for entry in run.manifest["plan"]
+                run.records.get(Task.of(entry), {}) | entry for entry in run.manifest["plan"]
             ]
-            return _from_records(path, run.manifest, records)
+            return _from_records(path, run.manifest, records, run.manifest["subset"])
     if path.is_dir():
         return _from_tau2(path, read_stored(path))
     document = read_json(path)
@@ -48,7 +63,11 @@ def read_baseline(path: Path) -> Baseline:
         if "schema_version" in document:
             raise Refusal(f"{path} is only a summary. Give its run folder, or the JSON report.")
         if "exitcode" in document:
-            return _from_records(path, document["taubench"], _reported(document, path))
+            ours = document["taubench"]
+            records = _with_stored_digests(_reported(document, path), ours)
+            return _from_records(
+                path, ours, records + _unreported(records, ours), ours["run"]["subset"]
+            )
         return _from_tau2(path, parse_tau2_results(document, path))
 
 
@@ -67,32 +86,62 @@ def _reported(report: Json, path: Path) -> list[Json]:
     return list(records.values())
 
 
-def _from_records(path: Path, manifest: Json, records: list[Json]) -> Baseline:
+def _unreported(records: list[Json], report: Json) -> list[Json]:
+    """A run that was cut short has no test, and so no record, for the trials that it left."""
+    reported = set(map(Task.of, records))
+    trials = range(report["config"]["trials"] if report["summary"]["missing"] else 0)
+    meant = {Task(task.domain, task.task_id, trial) for task in reported for trial in trials}
+    return [task.identity() for task in sorted(meant - reported)]
+
+
+def _with_stored_digests(records: list[Json], report: Json) -> list[Json]:
+    """A report of release 0.1 has no `setup_digest`. Its run folder may still be there."""
+    if all(record.get("setup_digest") for record in records):
+        return records
+    try:
+        run = Run.open(Path(report["run"]["folder"]))
+    except Refusal:
+        return records
+    if run.manifest["created"] != report["run"]["created"]:
+        return records
+    plan = {Task.of(entry): entry for entry in run.manifest["plan"]}
+    return [record | plan.get(Task.of(record), {}) for record in records]
+
+
+def _from_records(path: Path, manifest: Json, records: list[Json], subset: list[str]) -> Baseline:
     trials = [
         {
             **Task.of(record).identity(),
             "correct": bool(record["correct"]) if record.get("status") in MEASURED else None,
-            "digest": record.get("digest"),
+            **digests_in(record),
         }
         for record in records
     ]
     model = (manifest["config"]["model"] or {}).get("id")
-    return Baseline(str(path), model, conditions(manifest), trials)
+    agent = participants(manifest)["agent"]
+    return Baseline(
+        str(path), model, conditions(manifest), trials, agent, picked_by_outcome(subset)
+    )
 
 
 def _from_tau2(path: Path, stored: Stored) -> Baseline:
+    known = {k: v for k, v in stored.config.items() if k not in ("model", "user_model", "seed")}
+    known["user_model.id"] = (stored.config["user_model"] or {}).get("id")
+    if not stored.config["solo_mode"]:
+        known["the simulator's class"] = stored.participants["user"]
+    with well_formed(path, "tau2's results"):
+        known |= engine_conditions(stored.engine) if stored.engine else {}
+        digests = {key: task_digests(task) for key, task in stored.definitions.items()}
+        picked_by = picked_by_outcome(stored.subset)
     trials = []
     for task in stored.tasks:
         simulation = stored.simulation(task) or {}
         reward = (simulation.get("reward_info") or {}).get("reward")
         measured = reward is not None and simulation["termination_reason"] not in UNGRADABLE
-        with well_formed(path, "tau2's results"):
-            digest = content_digest(stored.definitions[task.domain, task.task_id])
         correct = is_correct(reward or 0) if measured else None
-        trials.append({**task.identity(), "correct": correct, "digest": digest})
-    known = {k: v for k, v in stored.config.items() if k not in ("model", "user_model", "seed")}
-    known["user_model.id"] = (stored.config["user_model"] or {}).get("id")
-    return Baseline(str(path), stored.config["model"]["id"], known, trials)
+        trials.append({**task.identity(), "correct": correct, **digests[task.domain, task.task_id]})
+    model, agent = stored.config["model"]["id"], stored.participants["agent"]
+    return Baseline(str(path), model, known, trials, agent, picked_by)
 
 
 def mismatches(baseline: Baseline, manifest: Json) -> list[str]:
@@ -100,61 +149,46 @@ def mismatches(baseline: Baseline, manifest: Json) -> list[str]:
     simulators = [str(each.get("user_model.id")) for each in (before, now)]
     if simulators[0].partition("/")[2] == simulators[1]:
         del before["user_model.id"]  # tau2's results carry litellm's provider prefix
-    found = differences(before, now)
-    planned = {(entry["domain"], entry["task_id"]): entry["digest"] for entry in manifest["plan"]}
+    found = changed_tasks(baseline.trials, manifest["plan"]) + differences(before, now)
+    if sees_the_solution(baseline.agent or "") != sees_the_solution(
+        participants(manifest)["agent"]
+    ):
+        found += other_agent(baseline, manifest)
+    planned = dict.fromkeys((entry["domain"], entry["task_id"]) for entry in manifest["plan"])
     trials = [each for each in baseline.trials if (each["domain"], each["task_id"]) in planned]
-    digests = {(each["domain"], each["task_id"]): each["digest"] for each in trials}
-    if changed := [key for key, digest in digests.items() if digest not in (None, planned[key])]:
-        found.append(f"the data of {len(changed)} tasks differs, first {Task(*changed[0]).name}")
-    if absent := [key for key in planned if key not in digests]:
+    held = {(each["domain"], each["task_id"]) for each in trials}
+    if absent := [key for key in planned if key not in held]:
         found.append(f"it lacks {len(absent)} of this run's tasks, first {Task(*absent[0]).name}")
     unmeasured = sum(each["correct"] is None for each in trials)
     if unmeasured > _MAX_UNMEASURED * len(trials):
-        found.append(f"{unmeasured} of its {len(trials)} trials errored, were skipped or never ran")
+        found.append(
+            f"{unmeasured} of its {len(trials)} trials errored, were skipped or never ran, "
+            f"so it measured only {len(trials) - unmeasured} of {len(trials)}"
+        )
     return found
 
 
+def other_agent(baseline: Baseline, manifest: Json) -> list[str]:
+    """A sentence, if the two runs' agents are of different classes."""
+    before, now = baseline.agent, participants(manifest)["agent"]
+    if before is None or before == now:
+        return []
+    return [
+        f"the baseline's agent is {describe_agent(before)}, and this run's is {describe_agent(now)}"
+    ]
+
+
 def require_fit(baseline: Baseline, manifest: Json, gates: Gates) -> None:
+    if baseline.picked_by:
+        raise Refusal(
+            f"{baseline.source} cannot be a baseline: {baseline.picked_by} picked its tasks by "
+            "their earlier results. Give a run that was made without it."
+        )
     planned = {(entry["domain"], entry["task_id"]) for entry in manifest["plan"]}
-    if planned and planned.isdisjoint(_tallies(baseline)):
+    if planned and planned.isdisjoint(baseline.tallies()):
         raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
     if not gates.accept_baseline and (found := mismatches(baseline, manifest)):
         raise Refusal(
             f"the baseline {baseline.source} is not like this run: {'; '.join(found)}. "
             "Match its settings, or give --taubench-accept-baseline to compare anyway."
         )
-
-
-def compare(baseline: Baseline, run: Run, gates: Gates) -> Json:
-    before = _tallies(baseline)
-    now = tally({task: run.records.get(task, {}).get("correct", False) for task in run.plan})
-    shared = {key: (before[key], tallied) for key, tallied in now.items() if key in before}
-    pairs = list(shared.values())
-    changes = [
-        {"name": Task(*key).name, "before": list(pair[0]), "now": list(pair[1])}
-        for key, pair in shared.items()
-    ]
-    drops = [paired.drop([pair]) for pair in pairs]
-    return {
-        "source": baseline.source,
-        "model": baseline.model,
-        "tasks": len(pairs),
-        "not_compared": len(now) - len(pairs),
-        "before": sum(old[0] / old[1] for old, _ in pairs) / (len(pairs) or 1),
-        "now": sum(new[0] / new[1] for _, new in pairs) / (len(pairs) or 1),
-        "drop": paired.drop(pairs) + 0.0 if pairs else 0.0,
-        "p_value": paired.p_value(pairs) if pairs else 1.0,
-        "alpha": gates.alpha,
-        "tolerance": gates.tolerance,
-        "detectable_drop": (
-            paired.detectable_drop(pairs, gates.alpha, gates.tolerance) if pairs else None
-        ),
-        "broke": [change for change, drop in zip(changes, drops, strict=True) if drop > 0],
-        "fixed": [change for change, drop in zip(changes, drops, strict=True) if drop < 0],
-        "accepted_differences": mismatches(baseline, run.manifest),
-    }
-
-
-def _tallies(baseline: Baseline) -> dict[tuple[str, str], tuple[int, int]]:
-    """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
-    return tally({Task.of(t): t["correct"] for t in baseline.trials if t["correct"] is not None})

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.models.faults import STOPS_THE_RUN
-from pytest_taubench.models.meter import add_usage
+from pytest_taubench.models.meter import add_usage, is_unseen
 from pytest_taubench.results.folder import Run, cannot_write
 from pytest_taubench.results.record import MEASURED, UNGRADABLE, cause_of, new_record, our_info
 from pytest_taubench.settings.gates import Budget
@@ -46,7 +46,7 @@ class Ledger:
         self._errored_before = {t: r["cause"] for t, r in run.records.items() if r["fault"]}
         self._unsaved_spend: dict[Task, Json] = {}
         for usage in (run.manifest["other_usage"], *(r["usage"] for r in run.records.values())):
-            self.spend(usage)
+            self.spend(_seen(usage))
 
     def begin(self, task: Task, owner: str) -> Json:
         """Say what to do about a task: reuse, wait, stop, grade or play."""
@@ -61,7 +61,7 @@ class Ledger:
             self._claims[task] = owner
             self.book_abandoned_spend(task)  # as by a worker that died
             if saved and task not in self.run.records:
-                self.spend(our_info(saved).get("usage", {}))
+                self.spend(_seen(our_info(saved).get("usage", {})))
         # Earlier attempts were paid for too. Either file may be the later one.
         earlier = [
             each.get("usage", {})
@@ -207,3 +207,8 @@ class Ledger:
             yield
         except OSError as error:
             self.stop(str(cannot_write(self.run.folder, error)), broken=True, cancel=True)
+
+
+def _seen(usage: Json) -> Json:
+    """A budget counts the other roles where it cannot see an own agent's requests."""
+    return {role: amounts for role, amounts in usage.items() if not is_unseen(amounts)}

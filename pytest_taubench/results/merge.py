@@ -14,12 +14,14 @@ from pytest_taubench.tasks.task import Task
 def merged_manifest(shards: list[Run]) -> Json:
     """The manifest of the whole run. Refuses missing, overlapping or mismatched shards."""
     first = shards[0]
+    traits: Json = {}  # of all so far, since a shard of release 0.1 lacks some
     for shard in shards:
         if not shard.config["shard"]:
             raise Refusal(f"{shard.folder} is not a shard: it ran without --taubench-shard.")
-        if found := differences(_traits(first), _traits(shard)):
+        if found := differences(traits, _traits(shard)):
             raise Refusal(f"{shard.folder} is not of {first.folder}'s run: {'; '.join(found)}.")
-    total = _traits(first)["shards"]
+        traits |= _traits(shard)
+    total = traits["shards"]
     given = Counter(shard.config["shard"] for shard in shards)
     if twice := [name for name, times in given.items() if times > 1]:
         raise Refusal(f"shards overlap: {twice[0]} is given twice. Give each once.")
@@ -35,6 +37,7 @@ def merged_manifest(shards: list[Run]) -> Json:
     return first.manifest | {
         "config": first.config | {"shard": None},
         "plan": sorted(plan, key=lambda entry: (entry["position"], entry["trial"])),
+        "engine": {key: value for each in manifests for key, value in each["engine"].items()},
         "other_usage": other,
         "stopped": next(filter(None, (each["stopped"] for each in manifests)), None),
         "other_failures": sum(each["other_failures"] for each in manifests),
@@ -47,13 +50,17 @@ def merged_manifest(shards: list[Run]) -> Json:
 
 def copy_shards(shards: list[Run], folder: Path, manifest: Json) -> Run:
     merged = Run(folder.absolute(), manifest)
+    definitions = {key: task for shard in shards for key, task in shard.definitions().items()}
+    for shard in shards:  # a damaged file must be found before the folder is begun
+        for task in shard.plan:
+            shard.simulation(task)
     for shard in shards:
         for task in shard.plan:
             if simulation := shard.simulation(task):
                 merged.save_simulation(task, simulation)
             if record := shard.record(task):
                 merged.save_record(record)
-    merged.create({key: task for shard in shards for key, task in shard.definitions().items()})
+    merged.create(definitions)
     return merged
 
 

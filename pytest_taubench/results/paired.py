@@ -8,6 +8,9 @@ from statistics import NormalDist, fmean
 from pytest_taubench.results.scores import Tally
 
 Pair = tuple[Tally, Tally]  # one task, in the baseline and in this run
+ROUNDING = 1e-9
+_LARGE_DROP = 0.15
+_SEVERAL_TRIALS = 3
 _POWER = 0.8
 _NEGLIGIBLE = 1e-15
 
@@ -29,9 +32,42 @@ def p_value(pairs: list[Pair]) -> float:
     return min(1.0, max(flipped, dealt))
 
 
+def is_shown(dropped: float, p: float, alpha: float, tolerance: float) -> bool:
+    return dropped > tolerance + ROUNDING and p <= alpha
+
+
+def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
+    """Why a drop that the test does not show is still not acceptable, if it is not."""
+    beyond = drop(pairs) - tolerance - ROUNDING
+    if lost_every_pass(pairs):
+        return "nothing passed, where the baseline did"
+    if beyond > _LARGE_DROP and lost_several_trials(pairs):
+        return "the drop is too large to accept"
+    if beyond > 0 and len(pairs) < fewest_tasks(alpha):
+        return "with so few tasks no drop could be significant"
+    return None
+
+
+def lost_every_pass(pairs: list[Pair]) -> bool:
+    return any(before[0] for before, _ in pairs) and not any(now[0] for _, now in pairs)
+
+
+def lost_several_trials(pairs: list[Pair]) -> bool:
+    """Counted in this run's trials, against the baseline's rate for each task."""
+    return sum(-_change(pair) * pair[1][1] for pair in pairs) >= _SEVERAL_TRIALS - ROUNDING
+
+
+def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | None:
+    """About how many tasks like these would show their drop, four times in five."""
+    if (dropped := drop(pairs)) <= tolerance + ROUNDING:
+        return None
+    spread = fmean(_change(pair) ** 2 for pair in pairs)
+    return max(math.ceil(_z(alpha) ** 2 * spread / dropped**2), len(pairs) + 1)
+
+
 def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float | None:
     """About the smallest drop that is caught four times in five. None if no drop would be."""
-    z = NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(_POWER)
+    z = _z(alpha)
     # A real change moves one of these up as the other goes down, so their product shows the noise.
     up, down = (fmean(side(_change(pair), 0) ** 2 for pair in pairs) for side in (max, min))
     noise = 2 * math.sqrt(up * down)
@@ -49,6 +85,10 @@ def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float 
 def fewest_tasks(alpha: float) -> int:
     """With fewer than this, the test could not fail even if every task broke."""
     return math.ceil(-math.log2(alpha))
+
+
+def _z(alpha: float) -> float:
+    return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(_POWER)
 
 
 def _change(pair: Pair) -> float:

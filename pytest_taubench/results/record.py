@@ -9,6 +9,7 @@ MEASURED = ("passed", "failed")
 # tau2's endings for a conversation that says nothing about the agent.
 UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
 GRADED_ENDINGS = ("user_stop", "agent_stop")
+PATCHED = "your code has patched tau2's"  # starts a note
 
 
 def is_correct(reward: float) -> bool:
@@ -34,6 +35,7 @@ def new_record(task: Task, status: str, **fields: Any) -> Json:
         "checks_pending": False,
         "known_bad": None,
         "digest": None,
+        "setup_digest": None,
         **fields,
     }
 

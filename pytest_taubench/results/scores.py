@@ -7,6 +7,7 @@ from statistics import NormalDist, fmean, variance
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.models.meter import add_usage, total_cost
+from pytest_taubench.results.early_endings import ENDED_EARLY
 from pytest_taubench.tasks.task import Task
 
 Tally = tuple[int, int]  # one task's passes and trials
@@ -73,6 +74,7 @@ def summarise(plan: list[Json], records: dict[Task, Json]) -> Json:
         "skipped": statuses["skipped"],
         "missing": planned - len(found),
         "xfailed": sum(r["status"] == "failed" and r["known_bad"] is not None for r in found),
+        "ended_early": sum(any(n.startswith(ENDED_EARLY) for n in r["notes"]) for r in found),
         "pass_rate": statuses["passed"] / (planned or 1),
         "mean_reward": math.fsum(record["reward"] or 0 for record in found) / (planned or 1),
         "pass_hat_k": {str(k): pass_hat_k(correct, k) for k in powers},

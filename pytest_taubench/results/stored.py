@@ -1,37 +1,59 @@
 """Conversations that were stored earlier: our run folders, and tau2's results in any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pytest_taubench.basics.documents import Json, read_json
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.results.folder import MANIFEST, Run, well_formed
+from pytest_taubench.results.conditions import participants
+from pytest_taubench.results.folder import (
+    MANIFEST,
+    Run,
+    is_run_folder,
+    valid_simulation,
+    well_formed,
+)
 from pytest_taubench.settings.resolve import MAX_TRIALS
 from pytest_taubench.tasks.catalogue import checked
 from pytest_taubench.tasks.selection import Definitions
 from pytest_taubench.tasks.task import Task
 
+_OUR_AGENTS = {"own_agent": "own", "oracle_agent": "oracle", "idle_agent": "idle"}
+
 
 @dataclass(frozen=True)
 class Stored:
     tasks: list[Task]
+    never_stored: frozenset[Task]  # those of `tasks` that tau2's results should hold, and lack
     definitions: Definitions
     simulation: Callable[[Task], Json | None]
     config: Json  # under our config keys, as far as the source says
     agent: str
+    participants: dict[str, str]  # tau2's names for the agent and the simulator
+    engine: Json | None
     subset: list[str]
     gap: str | None  # why this is less than the run that was meant, if it is
 
 
 def read_stored(path: Path) -> Stored:
     folder = path.parent if path.name == MANIFEST else path
-    if (folder / MANIFEST).is_file():
+    if is_run_folder(folder):
         run = Run.open(folder)
-        agent, subset, shard = run.manifest["agent"], run.manifest["subset"], run.config["shard"]
-        gap = f"is only shard {shard}" if shard not in (None, "1/1") else run.manifest["source_gap"]
-        return Stored(run.plan, run.definitions(), run.simulation, run.config, agent, subset, gap)
+        manifest, shard = run.manifest, run.config["shard"]
+        return Stored(
+            tasks=run.plan,
+            never_stored=frozenset(run.never_stored),
+            definitions=run.definitions(),
+            simulation=run.simulation,
+            config=run.config,
+            agent=manifest["agent"],
+            participants=participants(manifest),
+            engine=manifest["engine"],
+            subset=manifest["subset"],
+            gap=f"is only shard {shard}" if shard not in (None, "1/1") else manifest["source_gap"],
+        )
     if path.is_dir() and not (path / "results.json").is_file():
         raise Refusal(
             f"{path} holds neither our {MANIFEST} nor tau2's results.json. "
@@ -54,12 +76,40 @@ def parse_tau2_results(results: Any, path: Path) -> Stored:
                 raise Refusal(f"{path} holds trial {task.trial} of {task.task_name} twice.")
         if not simulations or not isinstance(domain, str):
             raise ValueError("it holds no simulations")
-        order = {key: position for position, key in enumerate(definitions)}
-        tasks = sorted(simulations, key=lambda task: (order[domain, task.task_id], task.trial))
-        meant = len(definitions) * int(info.get("num_trials") or 1)
-        gap = f"holds only {len(tasks)} of {meant} simulations" if len(tasks) < meant else None
-        subset = [f"the {len(definitions)} tasks of {path.name}"]
-        return Stored(tasks, definitions, simulations.get, _config(info), "model", subset, gap)
+        tasks = _meant_trials(definitions, simulations, int(info.get("num_trials") or 1))
+        held = f"holds only {len(simulations)} of {len(tasks)} simulations"
+        labels = {
+            side: str(info[f"{side}_info"].get("implementation") or "user_simulator")
+            for side in ("agent", "user")
+        }
+        ours = results.get("taubench") or {}  # in a file that we exported
+        return Stored(
+            tasks=tasks,
+            never_stored=frozenset(tasks) - simulations.keys(),
+            definitions=definitions,
+            simulation=simulations.get,
+            config=_config(info),
+            agent=_OUR_AGENTS.get(labels["agent"].removesuffix("_solo"), "model"),
+            participants=labels,
+            engine=ours.get("engine"),
+            subset=[f"the {len(definitions)} tasks of {path.name}", *ours.get("picked_by", ())],
+            gap=held if len(simulations) < len(tasks) else None,
+        )
+
+
+def _meant_trials(definitions: Definitions, held: Iterable[Task], trials: int) -> list[Task]:
+    """tau2 leaves out the simulations that it lost. Here they stay in the denominator."""
+    if trials > MAX_TRIALS:
+        raise ValueError(f"its num_trials is over the limit of {MAX_TRIALS}")
+    numbers: dict[tuple[str, str], set[int]] = {key: set() for key in definitions}
+    for task in held:
+        numbers[task.domain, task.task_id].add(task.trial)
+    meant = []
+    for key, present in numbers.items():
+        absent = [number for number in range(trials) if number not in present]
+        absent = absent[: max(0, trials - len(present))]
+        meant += [Task(*key, number) for number in sorted([*present, *absent])]
+    return meant
 
 
 def _from_directory(results: Json, path: Path) -> list[Any]:
@@ -78,10 +128,9 @@ def _check(task: Task, simulation: Json, definitions: Definitions, path: Path) -
     if simulation.get("ticks"):
         raise Refusal(f"{path} holds voice simulations. Only text mode is supported.")
     reward = (simulation.get("reward_info") or {}).get("reward", 0)
-    if not isinstance(simulation["termination_reason"], str) or type(reward) not in (int, float):
-        raise ValueError("a termination reason or a reward has the wrong type")
-    if not all(isinstance(message["role"], str) for message in simulation.get("messages") or []):
-        raise ValueError("a message has no role")
+    if type(reward) not in (int, float):
+        raise ValueError("a reward is not a number")
+    valid_simulation(simulation)
 
 
 def _config(info: Json) -> Json:

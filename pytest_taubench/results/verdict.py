@@ -1,14 +1,18 @@
 """The top-level report and the exit status, as a pure function of a run."""
 
 from collections import Counter
+from dataclasses import replace
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.text import count
 from pytest_taubench.results import gates as gate_checks
-from pytest_taubench.results.baseline import Baseline, compare
+from pytest_taubench.results import leaderboard
+from pytest_taubench.results.baseline import Baseline, other_agent
 from pytest_taubench.results.causes import CALL_AS_TEXT
-from pytest_taubench.results.conditions import leaderboard_obstacles
+from pytest_taubench.results.comparison import compare
+from pytest_taubench.results.conditions import describe_agent, participants
 from pytest_taubench.results.folder import Run
+from pytest_taubench.results.record import PATCHED, new_record
 from pytest_taubench.results.scores import mean_over_domains, summarise
 from pytest_taubench.settings.gates import Gates
 
@@ -17,28 +21,23 @@ SCHEMA_VERSION = 1
 
 def build_report(run: Run, gates: Gates, baseline: Baseline | None) -> Json:
     manifest = run.manifest
-    by_domain: dict[str, list[Json]] = {}
-    for entry in manifest["plan"]:
-        by_domain.setdefault(entry["domain"], []).append(entry)
-    domains = {name: summarise(plan, run.records) for name, plan in by_domain.items()}
-    summary = summarise(manifest["plan"], run.records)
-    summary["mean_over_domains"] = mean_over_domains(list(domains.values()))
-    obstacles = leaderboard_obstacles(manifest, {name: s["tasks"] for name, s in domains.items()})
-    if summary["passed"] + summary["failed"] < max(summary["planned"], 1):
-        obstacles.append("some tasks were not measured")
+    scores = _scores(run, gates, baseline)
+    summary = scores["summary"]
     records = [run.records[task] for task in run.plan if task in run.records]
     report = {
         "schema_version": SCHEMA_VERSION,
-        "engine": manifest["engine"],
+        "engine": {"fingerprint": None, "patches": None} | manifest["engine"],
         "dataset": manifest["dataset"],
         "config": manifest["config"] | gates.public(),
         "agent": manifest["agent"],
+        "participants": participants(manifest),
         "run": {
             "folder": str(run.folder) if manifest["plan"] else None,
             "created": manifest["created"],
             "shard": manifest["config"]["shard"],
             "subset": manifest["subset"],
             "source_gap": manifest["source_gap"],
+            "never_stored": len(run.never_stored),
             "failed_tests": manifest["failed_tests"],
             "stopped": manifest["stopped"],
             "other_failures": manifest["other_failures"],
@@ -47,29 +46,73 @@ def build_report(run: Run, gates: Gates, baseline: Baseline | None) -> Json:
             ),
             "other_usage": manifest["other_usage"],
         },
-        "summary": summary,
-        "domains": domains,
-        "leaderboard": {"comparable": not obstacles, "reasons": obstacles},
+        **scores,
+        "leaderboard": _leaderboard(manifest, scores, records),
         "causes": _causes(run),
-        "notices": [*manifest["notices"], *_idle_options(gates), *_notices(records, summary)],
-        "comparison": compare(baseline, run, gates) if baseline else None,
+        "notices": [
+            *manifest["notices"],
+            *_idle_options(gates),
+            *(f"{text}." for text in (other_agent(baseline, manifest) if baseline else ())),
+            *_notices(records, summary),
+        ],
     }
-    return report | {"gate": gate_checks.evaluate(gates, report)}
+    hoped_for = _passing_what_is_open(run, gates, summary)
+    at_best = _scores(hoped_for, gates, baseline) if hoped_for else scores
+    return report | {"gate": gate_checks.evaluate(gates, report, at_best)}
+
+
+def _scores(run: Run, gates: Gates, baseline: Baseline | None) -> Json:
+    by_domain: dict[str, list[Json]] = {}
+    for entry in run.manifest["plan"]:
+        by_domain.setdefault(entry["domain"], []).append(entry)
+    domains = {name: summarise(plan, run.records) for name, plan in by_domain.items()}
+    summary = summarise(run.manifest["plan"], run.records)
+    summary["mean_over_domains"] = mean_over_domains(list(domains.values()))
+    comparison = compare(baseline, run, gates) if baseline else None
+    return {"summary": summary, "domains": domains, "comparison": comparison}
+
+
+def _passing_what_is_open(run: Run, gates: Gates, summary: Json) -> Run | None:
+    """The best that a resume could make of the run. None if it has nothing left to decide."""
+    too_many_errors = summary["errors"] > gates.allowed_errors(summary["planned"])
+    passes = {
+        task: new_record(task, "passed", correct=True, reward=1.0)
+        for task in run.plan
+        if task not in run.records or (too_many_errors and run.records[task]["status"] == "error")
+    }
+    return replace(run, records=run.records | passes) if passes and gates else None
+
+
+def _leaderboard(manifest: Json, scores: Json, records: list[Json]) -> Json:
+    summary = scores["summary"]
+    sizes = {name: each["tasks"] for name, each in scores["domains"].items()}
+    obstacles = leaderboard.obstacles(manifest, sizes)
+    if any(note.startswith(PATCHED) for record in records for note in record["notes"]):
+        obstacles.append("your code has patched tau2")
+    if summary["passed"] + summary["failed"] < max(summary["planned"], 1):
+        obstacles.append("some tasks were not measured")
+    departures = leaderboard.departures(manifest["config"])
+    return {"comparable": not obstacles, "reasons": obstacles, "departures": departures}
 
 
 def exit_status(report: Json) -> int:
     summary, run = report["summary"], report["run"]
-    if run["stopped"] or summary["missing"]:
+    if gate_checks.is_cut_short(report):
         return 2
     if run["other_failures"] or run["failed_checks"]:
         return 1
     if report["gate"]:
         return 0 if report["gate"]["met"] else 1
-    unexpected = summary["failed"] - summary["xfailed"] + summary["errors"]
+    unexpected = summary["failed"] - summary["xfailed"] + summary["errors"] + summary["missing"]
     return 0 if summary["passed"] + summary["failed"] and not unexpected else 1
 
 
-def agent_notice(agent: str) -> list[str]:
+def agent_notice(agent: str, stored_as: str | None) -> list[str]:
+    """`stored_as` is tau2's name for the agent of a replayed run."""
+    if agent == "model" and stored_as not in (None, "llm_agent", "llm_agent_solo"):
+        return [
+            f"the stored agent is not tau2's llm_agent: it is {describe_agent(stored_as or '')}."
+        ]
     if agent not in ("oracle", "idle"):
         return []
     return [
@@ -102,6 +145,11 @@ def _causes(run: Run) -> list[Json]:
 def _notices(records: list[Json], summary: Json) -> list[str]:
     notes = Counter(note for record in records for note in record["notes"])
     notices = [f"{note} ({count(n, 'simulation')})" for note, n in sorted(notes.items())]
+    if early := summary["ended_early"]:
+        notices.append(
+            f"in all, the simulator ended {count(early, 'conversation')} early. "
+            "Their rewards are tau2's, but say little about the agent."
+        )
     if notes[CALL_AS_TEXT] and not summary["turns"].get("tool_calls"):
         notices.append("the agent never made a real tool call. Check the server's tool parser.")
     if faulty := sum(r["status"] == "failed" and r["fault"] is not None for r in records):

@@ -1,10 +1,12 @@
 """Wiring the plugin together once it is asked for, in the controller or in an xdist worker."""
 
 import contextlib
+import functools
 import os
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import pytest
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.secrets import scrub
 from pytest_taubench.basics.text import printable
+from pytest_taubench.results.gates import PICKING_BY_OUTCOME
 from pytest_taubench.session.redaction import Redaction
 from pytest_taubench.settings.config_file import is_inline
 from pytest_taubench.settings.options import given_flags
@@ -34,7 +37,7 @@ def activate(config: pytest.Config) -> None:
         from pytest_taubench.session.start import Start
 
         with as_usage_error():
-            start = Start(config, _settings(config), node_ids)
+            start = Start(config, read_settings(config), node_ids)
         config.pluginmanager.register(start, "taubench-start")
 
 
@@ -46,12 +49,18 @@ def as_usage_error() -> Iterator[None]:
         raise pytest.UsageError(printable(scrub(f"taubench: {refusal}"))) from None
 
 
-def _settings(config: pytest.Config) -> Settings:
+def read_settings(
+    config: pytest.Config, more_flags: Mapping[str, object] | None = None
+) -> Settings:
     default = config.getini("taubench_config") or None
     if default and not is_inline(default):
         default = str((config.inipath.parent if config.inipath else Path.cwd()) / default)
-    flags = given_flags(config.option)
+    flags = {**given_flags(config.option), **(more_flags or {})}
     return resolve_settings(flags, os.environ, config.invocation_params.dir, default)
+
+
+def flags_picking_by_outcome(config: pytest.Config) -> list[str]:
+    return [flag for flag, name in PICKING_BY_OUTCOME.items() if config.getoption(name, False)]
 
 
 def _take_node_ids(config: pytest.Config) -> list[str]:
@@ -71,9 +80,7 @@ class _Guards:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         if threading.current_thread() is threading.main_thread():
-            # CI ends a job with SIGTERM. Treated as Ctrl-C, it still gets its reports.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            config.add_cleanup(lambda: _restore(before))
+            _treat_as_ctrl_c(config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -92,5 +99,20 @@ class _Guards:
         return {each.plugin_name for hook in hooks for each in hook.get_hookimpls()}
 
 
-def _restore(handler: Any) -> None:
-    signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
+def _treat_as_ctrl_c(config: pytest.Config) -> None:
+    """CI ends a job with SIGTERM, and a closed terminal sends SIGHUP. Both still get reports."""
+    hangups = [signal.SIGHUP] if sys.platform != "win32" else []
+    hangups = [each for each in hangups if signal.getsignal(each) != signal.SIG_IGN]  # nohup
+
+    def interrupt(_number: int, _frame: object) -> None:
+        for number in hangups:  # one often follows, and would cut the reports short
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, *hangups):
+        before = signal.signal(number, interrupt) or signal.SIG_DFL
+        config.add_cleanup(functools.partial(_restore, number, before))
+
+
+def _restore(number: int, handler: Any) -> None:
+    signal.signal(number, handler)

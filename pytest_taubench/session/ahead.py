@@ -11,50 +11,12 @@ import pytest
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from pytest_taubench.session.collection import is_ours, task_of
+from pytest_taubench.session.interference import is_per_test
 from pytest_taubench.session.player import Player
 from pytest_taubench.tasks.task import Task
 
-# Whatever these do around a test, it does not reach a simulation.
-_HARMLESS = (
-    "_pytest",
-    "__channelexec__",
-    "_hypothesis_pytestplugin",
-    "anyio",
-    "pytest_asyncio",
-    "pytest_cov",
-    "pytest_html",
-    "pytest_jsonreport",
-    "pytest_metadata",
-    "pytest_rerunfailures",
-    "pytest_taubench",
-    "pytest_timeout",
-    "xdist",
-)
-_HOOKS_BEFORE_A_SIMULATION = (
-    "pytest_runtest_protocol",
-    "pytest_runtest_setup",
-    "pytest_fixture_setup",
-)
 # Conversations that start together stay in step, and queue for the interpreter at every turn.
 _STAGGER = 0.008
-
-
-def obstacle(item: pytest.Item, declared_safe: tuple[str, ...]) -> str | None:
-    """What could change this item's simulation, were it run before the item's own set-up."""
-
-    def foreign(function: Any, *names: str) -> bool:
-        package = (getattr(function, "__module__", None) or "").partition(".")[0]
-        return package not in _HARMLESS and not {package, *names} & set(declared_safe)
-
-    for name, definitions in item._fixtureinfo.name2fixturedefs.items():  # type: ignore[attr-defined]
-        fixture = definitions[-1]
-        if _is_per_test(fixture, item) and foreign(fixture.func, name):
-            return str(name)
-    for hook in _HOOKS_BEFORE_A_SIMULATION:
-        for each in getattr(item.ihook, hook).get_hookimpls():
-            if foreign(each.function, hook):
-                return hook
-    return None
 
 
 def will_play(item: pytest.Item) -> bool:
@@ -71,15 +33,8 @@ def _setting(item: pytest.Item) -> tuple[Any, ...]:
     """Items that agree in this see the same wider-scoped fixtures, once one of them is set up."""
     indices = item.callspec.indices  # type: ignore[attr-defined]
     fixtures = item._fixtureinfo.name2fixturedefs.items()  # type: ignore[attr-defined]
-    wide = [name for name, found in fixtures if not _is_per_test(found[-1], item)]
+    wide = [name for name, found in fixtures if not is_per_test(found[-1], item)]
     return (item.parent, *((name, indices.get(name)) for name in wide))
-
-
-def _is_per_test(fixture: Any, item: pytest.Item) -> bool:
-    return bool(
-        fixture.scope == "function"
-        or (fixture.scope == "class" and not item.getparent(pytest.Class))
-    )
 
 
 class Ahead:

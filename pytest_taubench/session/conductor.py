@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import html
 import shlex
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -11,14 +12,15 @@ import pytest
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.secrets import MASK, scrub_error
-from pytest_taubench.basics.text import printable
+from pytest_taubench.basics.text import one_line, printable
 from pytest_taubench.engine.adapter import Engine
 from pytest_taubench.models.transport import load_sdks
+from pytest_taubench.reports import tables
 from pytest_taubench.reports.publish import publish
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.results.ledger import Ledger
 from pytest_taubench.results.verdict import build_report, exit_status
-from pytest_taubench.session.activation import as_usage_error
+from pytest_taubench.session.activation import as_usage_error, flags_picking_by_outcome
 from pytest_taubench.session.ahead import longest_first_at_the_end
 from pytest_taubench.session.desk import Desk
 from pytest_taubench.session.opening import Opening
@@ -91,10 +93,11 @@ class Conductor:
         planner, settings = self.planner, self.planner.settings
         self.tasks = {node_id: Task(*key) for node_id, key in collected["tasks"].items()}
         self.run_ahead = set(collected["ahead"])
-        if obstacles := ",".join(collected["obstacles"]):
+        if obstacles := collected["obstacles"]:
+            names = ",".join(dict.fromkeys(name for name, _ in obstacles))
             planner.warnings.append(
-                f"tasks run one at a time where {obstacles} could change a simulation. "
-                f"If it cannot, give --taubench-concurrency-safe={obstacles}"
+                f"tasks run one at a time where {' or '.join(text for _, text in obstacles)} could "
+                f"change a simulation. If it cannot, give --taubench-concurrency-safe={names}"
             )
             self._say(f"taubench warning: {planner.warnings[-1]}")
         with as_usage_error(), _gc_paused():
@@ -152,6 +155,12 @@ class Conductor:
         if self._report:
             json_report["taubench"] = self._report
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_summary(self, prefix: list[str]) -> None:
+        if self._report:
+            lines = [tables.verdict(self._report)[0], *tables.how_to_settle(self._report)]
+            prefix += [f"<p>taubench: {html.escape(one_line(line, 2000))}</p>" for line in lines]
+
     def _conclude(self, session: pytest.Session) -> None:
         ledger, settings = self.ledger, self.planner.settings
         interrupted = session.exitstatus not in _RAN_TO_THE_END
@@ -164,7 +173,7 @@ class Conductor:
         manifest = run.manifest
         if interrupted or session.shouldfail or ledger.broken or ledger.cut_short:
             manifest["stopped"] = reason or "interrupted"
-        elif any(task not in run.records for task in run.plan):
+        elif set(run.plan) - run.never_stored - run.records.keys():
             unchecked = len(ledger.run.records) > len(run.records)
             lack = "your checks have not run on every task" if unchecked else "results are missing"
             manifest["stopped"] = reason or lack
@@ -176,6 +185,7 @@ class Conductor:
         except Refusal as refusal:
             manifest["stopped"] = manifest["stopped"] or str(refusal)
             self._report = build_report(run, settings.gates, self._opening.baseline)
+        self._reporting.add_gate_to_junit(self._report["gate"])
         session.exitstatus = self._exit_status(session, exit_status(self._report))
 
     def _exit_status(self, session: pytest.Session, ours: int) -> int:
@@ -203,7 +213,7 @@ class Conductor:
             f"-k {option('keyword')!r}": option("keyword"),
             f"-m {option('markexpr')!r}": option("markexpr"),
             "--deselect": option("deselect"),
-            "--lf": option("lf", False),
+            **dict.fromkeys(flags_picking_by_outcome(self._config)[:1], True),
             "the node ids given": self._node_ids,
         }
         return [reason for reason, given in reasons.items() if given]

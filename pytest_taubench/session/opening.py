@@ -6,12 +6,16 @@ import importlib.metadata
 import os
 from collections import Counter
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 
 from pytest_taubench.basics.documents import Json, digest
 from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.basics.files import remove_partials
+from pytest_taubench.basics.scratch import remove_abandoned
 from pytest_taubench.engine import floor, knowledge, sandbox
 from pytest_taubench.engine.adapter import stored_verdicts
+from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.models import preflight
 from pytest_taubench.models.client import Client, Patience
 from pytest_taubench.models.embeddings import cache_path, embed_documents
@@ -19,23 +23,23 @@ from pytest_taubench.models.faults import Fault
 from pytest_taubench.models.meter import Meter, add_usage
 from pytest_taubench.models.transport import load_sdks
 from pytest_taubench.results.baseline import Baseline, read_baseline, require_fit
-from pytest_taubench.results.conditions import differences, identity
 from pytest_taubench.results.folder import (
     BASELINE_COPY,
     FORMAT_VERSION,
-    MANIFEST,
     Run,
     cannot_write,
     holds_a_run,
     lock_folder,
 )
-from pytest_taubench.results.gates import require_checkable
+from pytest_taubench.results.gates import require_checkable, require_fair_selection
 from pytest_taubench.results.record import GRADED_ENDINGS, UNGRADABLE
 from pytest_taubench.results.verdict import agent_notice
 from pytest_taubench.session.planner import Planner
+from pytest_taubench.session.resuming import resume
 from pytest_taubench.settings.endpoints import ROLE_KEYS
 from pytest_taubench.tasks.dataset import CUSTOM
-from pytest_taubench.tasks.task import BANKING, Task, content_digest, judged_assertions
+from pytest_taubench.tasks.digests import task_digests
+from pytest_taubench.tasks.task import BANKING, STANDARD_DOMAINS, Task, judged_assertions
 
 
 class Opening:
@@ -58,6 +62,13 @@ class Opening:
         self.baseline: Baseline | None = None
         if settings.gates.baseline:
             self.baseline = read_baseline(Path(settings.gates.baseline))
+        if planner.stored:
+            require_fair_selection(settings.gates, planner.stored.subset, str(settings.replay))
+        if settings.budget and planner.agent == "own" and not planner.stored:
+            planner.warnings.append(
+                "the budget cannot see the requests that your own agent makes by itself. It counts "
+                "the other roles, and what the agent asks through context.chat or context.tau2_llm."
+            )
         if settings.gates and "user" in planner.roles and not settings.simulator_named:
             planner.warnings.append(
                 "this gated run names no user simulator, so the model under test plays the "
@@ -70,7 +81,6 @@ class Opening:
         run = Run(self._folder, self._manifest(tasks, narrowed_by))
         if not tasks:
             return run
-        definitions = {(t.domain, t.task_id): planner.selection.definition(t) for t in tasks}
         # A known release is sound, so its engine can load while the preflight is in flight.
         if (
             planner.dataset["name"] == CUSTOM
@@ -81,40 +91,64 @@ class Opening:
         self.held.callback(self._remove_if_empty)
         self.held.enter_context(lock_folder(self._folder))
         self._require_unused_folder()  # again, now that no other run can be writing
-        if resumes := (self._folder / MANIFEST).exists():
-            run = self._resume(run)
+        remove_abandoned()
+        if settings.html:
+            remove_partials(settings.html)
+        resumes = holds_a_run(self._folder)
+        if resumes or self.baseline:
+            self._describe_code(run.manifest)
+        if resumes:
+            run = resume(run, planner)
+            require_fair_selection(settings.gates, run.manifest["subset"], str(self._folder))
         if self.baseline:
             require_fit(self.baseline, run.manifest, settings.gates)
+        planned = {(t.domain, t.task_id): planner.selection.definition(t) for t in run.plan}
 
         def meanwhile() -> None:
-            planner.engine.prepare(planner.selection.domains)
-            if not resumes:
-                key = [run.manifest["engine"], planner.dataset["fingerprint"]]
-                floors = floor.idle_passes(planner.engine, definitions, key)
-                for entry in run.manifest["plan"]:
-                    entry["idle_passes"] = floors[entry["domain"], entry["task_id"]]
+            if not (resumes or self.baseline):
+                self._describe_code(run.manifest)
+            unknown = [entry for entry in run.manifest["plan"] if entry["idle_passes"] is None]
+            wanted = {key: planned[key] for key in map(itemgetter("domain", "task_id"), unknown)}
+            key = [planner.installed.public(), planner.dataset["fingerprint"]]
+            floors = floor.idle_passes(planner.engine, wanted, key)
+            for entry in unknown:
+                entry["idle_passes"] = floors[entry["domain"], entry["task_id"]]
 
         self._make_ready(run, [task for task in tasks if not run.is_measured(task)], meanwhile)
         try:
             if self.baseline:
                 self.baseline.save(self._folder / BASELINE_COPY)
-            run.save_manifest() if resumes else run.create(definitions)
+            run.save_manifest() if resumes else run.create(planned)
         except OSError as error:
             raise cannot_write(self._folder, error) from None
         return run
 
+    def _describe_code(self, manifest: Json) -> None:
+        """Add what only the loaded engine can tell: the user's patches and own domains."""
+        engine, domains = self._planner.engine, self._planner.selection.domains
+        engine.prepare(domains)
+        own = [domain for domain in domains if domain not in STANDARD_DOMAINS]
+        manifest["engine"] = manifest["engine"] | {"patches": user_patches()}
+        manifest["dataset"] = manifest["dataset"] | {
+            "own_domains": {domain: digest(engine.own_domain_texts(domain))[:16] for domain in own}
+        }
+
     def _manifest(self, tasks: list[Task], narrowed_by: list[str]) -> Json:
         planner, settings, selection = self._planner, self._settings, self._planner.selection
         position = {(t.domain, t.task_id): n for n, t in enumerate(selection.unsharded)}
-        digests = {key: content_digest(task) for key, task in selection.definitions.items()}
+        digests = {key: task_digests(task) for key, task in selection.definitions.items()}
         chosen = set(tasks)
+        stored_agent = planner.stored.participants["agent"] if planner.stored else None
         subset = [f"the first {settings.limit} of each domain"] if settings.limit else []
         if settings.split.lower() not in ("base", "full") and not planner.stored:
             subset.insert(0, f"split {settings.split}")
         if names := settings.task_names:
             subset.append(f"tasks {', '.join(names[:10])}{' and more' * (len(names) > 10)}")
-        if len(chosen) < len(selection.tasks):
+        absent = set(selection.tasks) - set(planner.tested) if tasks else set()
+        if len(chosen) < len(planner.tested):
             subset += narrowed_by or ["those that a conftest or plugin kept"]
+            names_chosen = {task.task_name for task in chosen}
+            absent = {task for task in absent if task.task_name in names_chosen}
         return {
             "format_version": FORMAT_VERSION,
             "plugin_version": importlib.metadata.version("pytest-taubench"),
@@ -123,22 +157,24 @@ class Opening:
             "dataset": planner.dataset,
             "config": self._config(),
             "agent": planner.agent,
+            "participants": planner.stored and planner.stored.participants,
             "plan": [
                 task.identity()
                 | {
                     "position": position[task.domain, task.task_id],
-                    "digest": digests[task.domain, task.task_id],
+                    **digests[task.domain, task.task_id],
                     "idle_passes": None,
+                    **({"never_stored": True} if task in absent else {}),
                 }
                 for task in selection.tasks
-                if task in chosen
+                if task in chosen or task in absent
             ],
             "whole_digest": digest([task.sample_id for task in selection.unsharded])[:16],
             "subset": [*(planner.stored.subset if planner.stored else ()), *subset],
             "pytest_filters": narrowed_by,
             "source_gap": planner.stored and planner.stored.gap,
             "split_sizes": dict(Counter(task.domain for task in selection.available)),
-            "notices": [*agent_notice(planner.agent), *planner.warnings],
+            "notices": [*agent_notice(planner.agent, stored_agent), *planner.warnings],
             "other_usage": {},
             "stopped": None,
             "failed_tests": [],
@@ -153,31 +189,6 @@ class Opening:
                 config[key] = earlier.get(key)
         kept = ("task_split", "seed", "retrieval_variant", "retrieval_kwargs")
         return config | {key: earlier[key] for key in kept if key in earlier}
-
-    def _resume(self, fresh: Run) -> Run:
-        run = Run.open(self._folder)
-        before, now = (
-            identity(each.manifest) | {"shard": each.config["shard"]} for each in (run, fresh)
-        )
-        changes = differences(before, now)
-        digests = {Task.of(entry): entry["digest"] for entry in run.manifest["plan"]}
-        for entry in fresh.manifest["plan"] if not changes else ():
-            if digests.get(task := Task.of(entry)) != entry["digest"]:
-                changes.append(
-                    f"{task.name} {'has changed' if task in digests else 'was not planned'}"
-                )
-                break
-        if changes:
-            raise Refusal(
-                f"cannot resume {self._folder}: {'; '.join(changes)}. "
-                "Restore those settings, or start a new run in another folder."
-            )
-        for key in ROLE_KEYS.values():
-            old, new = ((each.config[key] or {}).get("base_url") for each in (run, fresh))
-            if old != new:
-                run.manifest["notices"].append(f"on resuming, {key} moved from {old} to {new}.")
-        run.manifest |= {"config": fresh.config, "stopped": None}
-        return run
 
     def _make_ready(self, run: Run, pending: list[Task], meanwhile: Callable[[], None]) -> None:
         """Check each role that the pending tasks will use, and embed the documents."""
@@ -229,9 +240,7 @@ class Opening:
                 )
 
     def _require_unused_folder(self) -> None:
-        if self._settings.resume and (self._folder / MANIFEST).exists():
-            return
-        if holds_a_run(self._folder):
+        if holds_a_run(self._folder) and not self._settings.resume:
             raise Refusal(
                 f"{self._folder} already holds a run, which is never overwritten. "
                 "Add --taubench-resume to finish it, or choose another --taubench-out."

@@ -2,19 +2,22 @@
 
 import dataclasses
 import functools
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.settings.resolve import Settings, names_download
 from pytest_taubench.tasks.catalogue import read_definitions
 from pytest_taubench.tasks.dataset import describe_data, find_data
+from pytest_taubench.tasks.fingerprint import files_read
 from pytest_taubench.tasks.selection import Definitions, Selection, choose_domains, select
-from pytest_taubench.tasks.task import BANKING, Task
+from pytest_taubench.tasks.task import BANKING, STANDARD_DOMAINS, Task
 
 if TYPE_CHECKING:
     from pytest_taubench.engine.adapter import Engine
@@ -31,6 +34,15 @@ class Planner:
         self.agent = settings.built_in or ("own" if own_agent else "model")
         self.stored = self._read_replay(settings.replay) if settings.replay else None
         self._register = register
+
+    @classmethod
+    def with_hooks(cls, settings: Settings, hook: Any) -> "Planner":
+        """`hook` is pytest's `config.hook`."""
+        return cls(
+            settings,
+            lambda registry: hook.pytest_taubench_register(registry=registry),
+            own_agent=bool(hook.pytest_taubench_agent.get_hookimpls()),
+        )
 
     @functools.cached_property
     def data(self) -> Path:
@@ -64,6 +76,12 @@ class Planner:
         return select(
             self.settings, definitions, [Task(*k, n) for k in definitions for n in trials]
         )
+
+    @property
+    def tested(self) -> list[Task]:
+        """The trials that become tests."""
+        absent = self.stored.never_stored if self.stored else ()
+        return [task for task in self.selection.tasks if task not in absent]
 
     @functools.cached_property
     def dataset(self) -> Json:
@@ -100,6 +118,20 @@ class Planner:
         definitions = self.selection.definitions.items()
         for domain in self.selection.domains:
             self.engine.check(domain, [task for (name, _), task in definitions if name == domain])
+
+    def public_texts(self) -> Iterator[str]:
+        """What the run is made of and named by. None of it can be a key."""
+        settings, selection = self.settings, self.selection
+        yield from (endpoint.id for endpoint in settings.endpoints.values())
+        yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay))
+        yield json.dumps(list(selection.definitions.values()))
+        files = [path for part in self.dataset["parts"] for path in files_read(self.data, part)]
+        files += deciding_files(self.installed.package)
+        files += Path(__file__).parents[1].rglob("*.py")  # our own keys and words
+        yield from (path.read_text("utf-8", "replace") for path in files)
+        for domain in selection.domains:
+            if domain not in STANDARD_DOMAINS:
+                yield from self.engine.own_domain_texts(domain)
 
     def _definitions(self, domain: str) -> list[Json]:
         if domain in self.installed.standard_domains:

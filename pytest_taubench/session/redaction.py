@@ -58,7 +58,7 @@ class Redaction:
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
-        for key in json_report.keys() & {"warnings", "environment"}:
+        for key in json_report.keys() & {"warnings", "environment", "taubench"}:
             json_report[key] = _plain(json_report[key])
 
 

@@ -75,6 +75,14 @@ class Reporting:
             if test["outcome"] == "rerun" and test.get("call", {}).get("outcome") == "passed":
                 test["outcome"] = "passed"
 
+    def add_gate_to_junit(self, gate: Json | None) -> None:
+        # The fixture record_testsuite_property has no effect under xdist.
+        for plugin in self._config.pluginmanager.get_plugins():
+            if gate and (add := getattr(plugin, "add_global_property", None)):
+                add("taubench_gate", gate["verdict"])
+                if gate["settle"]:
+                    add("taubench_gate_settle", "; ".join(gate["settle"]))
+
     def close_unfinished(self) -> None:
         """json-report and JUnit would show a test that was interrupted as passed."""
         for began in list(self._set_up.values()):

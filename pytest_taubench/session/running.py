@@ -10,8 +10,9 @@ from pytest_taubench.basics.documents import Json
 from pytest_taubench.engine.adapter import SERIALIZER_WARNING
 from pytest_taubench.engine.own_agent import AgentFactory
 from pytest_taubench.models.faults import Cancelled
-from pytest_taubench.session.ahead import Ahead, obstacle, will_play
+from pytest_taubench.session.ahead import Ahead, will_play
 from pytest_taubench.session.collection import is_ours, task_of
+from pytest_taubench.session.interference import obstacles
 from pytest_taubench.session.player import Player
 from pytest_taubench.session.task_result import VERDICT, TaskResult
 from pytest_taubench.tasks.task import Task
@@ -48,10 +49,12 @@ class Running:
         first = {task_of(item): item for item in reversed(playing)}
         shared = {first[task_of(item)] for item in playing if first[task_of(item)] is not item}
         checks = session.config.hook.pytest_taubench_check.get_hookimpls()
-        obstacles = {}
+        in_the_way = {}
         if settings.concurrency > 1:
-            obstacles = {item: obstacle(item, settings.concurrency_safe) for item in first.values()}
-            self.ahead.admit(item for item, found in obstacles.items() if not found)
+            in_the_way = {
+                item: obstacles(item, settings.concurrency_safe) for item in first.values()
+            }
+            self.ahead.admit(item for item, found in in_the_way.items() if not found)
         self._on_collected(
             {
                 "tasks": {
@@ -62,8 +65,11 @@ class Running:
                 },
                 "first_of_several": [item.nodeid for item in shared],
                 "checked": [item.nodeid for item in playing if checks and is_ours(item.nodeid)],
-                "ahead": [item.nodeid for item, found in obstacles.items() if not found],
-                "obstacles": sorted(set(filter(None, obstacles.values()))),
+                "ahead": [item.nodeid for item, found in in_the_way.items() if not found],
+                "obstacles": [
+                    [each.name, each.description]
+                    for each in sorted(set().union(*in_the_way.values()))
+                ],
             }
         )
 

@@ -5,48 +5,49 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.basics.secrets import forget_those_in
 from pytest_taubench.basics.text import printable
-from pytest_taubench.session.activation import as_usage_error
+from pytest_taubench.results.folder import require_no_overwrite
+from pytest_taubench.results.gates import require_fair_selection
+from pytest_taubench.session.activation import as_usage_error, flags_picking_by_outcome
 from pytest_taubench.session.collection import Collection
 from pytest_taubench.session.planner import Planner
 from pytest_taubench.settings.resolve import Settings
+
+_LISTING = {"collectonly", "showfixtures", "show_fixtures_per_test"}
+_SETTING_UP = {"setupplan": "--setup-plan", "setuponly": "--setup-only"}
 
 
 class Start:
     def __init__(self, config: pytest.Config, settings: Settings, node_ids: list[str]) -> None:
         self._config, self._settings, self._node_ids = config, settings, node_ids
-        options = (
-            "collectonly",
-            "setuponly",
-            "setupplan",
-            "showfixtures",
-            "show_fixtures_per_test",
+        self._only_looking = any(
+            config.getoption(name, False) for name in _LISTING | _SETTING_UP.keys()
         )
-        self._only_looking = any(config.getoption(name, False) for name in options)
         _require_sources_safe(config, settings)
+        for name, flag in _SETTING_UP.items():
+            if settings.gates and config.getoption(name, False):
+                raise Refusal(f"{flag} plays no task, so a gate cannot judge it. Drop one of them.")
         dist = config.getoption("dist", "no")
         if self._only_looking:
             config.option.dist, config.option.tx = "no", []
         elif dist == "each" or (settings.concurrency > 1 and dist not in ("no", "load")):
             raise Refusal(f"--dist={dist} cannot schedule this run. Use the default, --dist=load.")
-        elif settings.gates and config.getoption("lf", False):
-            raise Refusal(
-                "a gate cannot judge --lf, which picks tasks by their last result. Drop one."
-            )
+        else:
+            require_fair_selection(settings.gates, flags_picking_by_outcome(config), "this run")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        config, hook = self._config, self._config.hook
+        config = self._config
         with as_usage_error():
-            self._planner = planner = Planner(
-                self._settings,
-                lambda registry: hook.pytest_taubench_register(registry=registry),
-                own_agent=bool(hook.pytest_taubench_agent.get_hookimpls()),
-            )
+            self._planner = planner = Planner.with_hooks(self._settings, config.hook)
             selection = planner.selection
             _ = planner.dataset
+            forget_those_in(planner.public_texts())
+            if self._only_looking and self._settings.gates:
+                planner.warnings.append("this only lists, so the gate is not judged.")
             collection = Collection(
-                config, selection.tasks, selection.available, self._node_ids, planner.registered
+                config, planner.tested, selection.available, self._node_ids, planner.registered
             )
             config.pluginmanager.register(collection, "taubench-collection")
             if self._only_looking:
@@ -77,13 +78,15 @@ class Start:
 
 
 def _require_sources_safe(config: pytest.Config, settings: Settings) -> None:
-    """json-report writes its file even for a run that is refused."""
-    if config.getoption("json_report", False) and (path := config.getoption("json_report_file")):
-        for source in (settings.gates.baseline, settings.replay):
-            if source and Path(source).resolve() == Path(path).resolve():
-                raise Refusal(
-                    f"the JSON report would overwrite {source}. Give another --json-report-file."
-                )
+    """Now, since json-report and JUnit write their files even for a run that is refused."""
+    outputs = [config.getoption(name, None) for name in ("xmlpath", "htmlpath")]
+    if config.getoption("json_report", False):
+        outputs.append(config.getoption("json_report_file"))
+    baseline = Path(settings.gates.baseline) if settings.gates.baseline else None
+    require_no_overwrite(
+        [settings.html, *map(Path, filter(None, outputs))],
+        [baseline, settings.replay, settings.out],
+    )
 
 
 class _Looking:

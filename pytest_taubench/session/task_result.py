@@ -47,7 +47,9 @@ class TaskResult:
 
     @functools.cached_property
     def simulation(self) -> Json:
-        return self._fetch("simulation")
+        if not (simulation := self._fetch("simulation")):
+            pytest.fail(f"the run folder has lost {self.task.name}'s conversation.", pytrace=False)
+        return simulation
 
     @functools.cached_property
     def definition(self) -> Json:
@@ -83,6 +85,8 @@ class TaskResult:
             self._fail(failed_checks)
 
     def _run_checks(self) -> None:
+        if not (self._record["simulation"] or self._record["checks_pending"]):
+            return  # they ran before the conversation was lost
         answers = self._check(self)
         try:
             for answer in answers:

@@ -106,6 +106,7 @@ def resolve_endpoint(
         return None
     for name, value in own.get("headers", {}).items():
         # A routing header may hold a plain word or the model's id, which must stay readable.
+        # `secrets.forget_those_in` later frees whatever else the run is made of.
         if KEY_LIKE_NAME.search(name) or (len(value) >= 12 and value not in fields["id"]):
             remember(value)
     if "id" not in own:

@@ -74,21 +74,3 @@ def judged_assertions(definition: Json) -> list[str]:
     if "NL_ASSERTION" not in reward_basis(definition):
         return []
     return criteria(definition).get("nl_assertions") or []
-
-
-def content_digest(definition: Json) -> str:
-    """Equal for two copies of a task that pose and grade the same, whichever engine wrote them."""
-    scenario = definition.get("user_scenario") or {}
-    instructions = scenario.get("instructions")
-    if isinstance(instructions, dict):
-        instructions = {key: text for key, text in instructions.items() if text}
-    return digest(
-        [
-            scenario.get("persona"),
-            instructions,
-            [[action["name"], action["arguments"]] for action in gold_actions(definition)],
-            criteria(definition).get("communicate_info") or [],
-            judged_assertions(definition),
-            sorted(reward_basis(definition)),
-        ]
-    )[:16]

@@ -61,8 +61,10 @@ def _tool(_: Stage, original: Any, method: Any, **predefined: Any) -> Any:
         parsed._func = None
         return parsed
 
-    tool = copy.copy(_once(method.__func__, unbound))
+    tool = copy.copy(_once((method.__func__, method.__doc__), unbound))
     vars(tool)["_func"] = method
+    for name in ("raises", "examples", "info"):  # a user's own agent may change its tools
+        vars(tool)[name] = copy.copy(vars(tool)[name])
     return tool
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench.basics.documents import Json
+from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
 from pytest_taubench.engine.shortcuts.known import is_known
 from pytest_taubench.tasks.fingerprint import part_of
 from pytest_taubench.tasks.task import BANKING
@@ -23,45 +24,21 @@ _SOURCES = {
     ],
     BANKING: [("db", "TransactionalDB", "KNOWLEDGE_DB_PATH")],
 }
+_HASHING = (
+    "environment/db.py",
+    "environment/environment.py",
+    "evaluator/evaluator_env.py",
+    "utils/utils.py",
+)
 _LARGE = ("airline", "retail")
 _loading = threading.Lock()
-
-
-class CopyOnRead(dict[str, Any]):
-    """A table whose records are shared until one is fetched by its key.
-
-    Loops see the shared records. In the tools that `is_known` vouches for, loops only read.
-    """
-
-    def __init__(self, shared: Json) -> None:
-        super().__init__(shared)
-        self.shared = shared
-        self.touched: set[str] = set()
-
-    def __getitem__(self, key: str) -> Any:
-        record = super().__getitem__(key)
-        if key not in self.touched:
-            self[key] = record = pickle.loads(pickle.dumps(record))
-        return record
-
-    def __setitem__(self, key: str, record: Any) -> None:
-        self.touched.add(key)
-        super().__setitem__(key, record)
-
-    def changes(self) -> dict[str, str]:
-        now = {key: _as_hashed(self[key]) for key in self.touched}
-        return {key: text for key, text in now.items() if text != _as_hashed(self.shared.get(key))}
-
-
-def _as_hashed(record: Any) -> str:
-    return json.dumps(record and record.model_dump(), sort_keys=True, default=str)
 
 
 def fresh_databases(domain: str) -> Json:
     """Arguments for the domain's constructor. Empty if the engine is not as we expect."""
     part = part_of(domain)
     files = [f"domains/{part}/{name}.py" for name in ("environment", "tools", "data_model")]
-    if part not in _SOURCES or not is_known(*files, "environment/toolkit.py"):
+    if part not in _SOURCES or not is_known(*files, "environment/toolkit.py", *_HASHING):
         return {}
     module = sys.modules[f"tau2.domains.{part}.environment"]
     fresh = {}

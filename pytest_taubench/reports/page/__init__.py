@@ -45,9 +45,10 @@ def _overview(run: Run, report: Json) -> Json:
     text, green = tables.verdict(report)
     return {
         "report": report,
-        "verdict": {"text": text, "green": green},
+        "verdict": {"text": text, "green": green, "settle": tables.how_to_settle(report)},
         "scored": tables.scored(report),
         "tables": {
+            "gate": tables.gate_checks(report),
             "scores": tables.scores(report),
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),

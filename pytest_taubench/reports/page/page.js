@@ -3,6 +3,8 @@ const $ = (id) => document.getElementById(id);
 const { report, verdict, scored, tables, facts, trials } = JSON.parse($("overview").textContent);
 const MARKS = { passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?" };
 const SVG_TAGS = ["svg", "line", "rect", "path", "text", "circle", "title"];
+// Each kind of change since the baseline: its label, its key in the comparison, and its colour.
+const CHANGES = { broke: ["broke", "bad"], "not measured": ["not_measured", "warn"], fixed: ["fixed", "good"] };
 const filters = $("filters").elements;
 // Ties go to the even digit, as in the tables, which Python writes.
 const percent = (share) => `${(share * 100 - ((share * 100) % 1 === 0.25 ? 0.01 : 0)).toFixed(1)}%`;
@@ -37,13 +39,14 @@ function showVerdict() {
   const { config, engine, dataset } = report;
   const roles = { model: "model", user_model: "simulator", judge_model: "judge" };
   const models = Object.entries(roles).filter(([key]) => config[key]).map(([key, role]) => `${role} ${config[key].id}`);
-  const checks = (report.gate?.checks ?? []).map((check) => [check.name, outcome(check.met), check.reason]);
+  const result = (word) => word === "inconclusive" ? el("strong", { class: "warn" }, "?\u00a0inconclusive") : outcome(word === "met");
+  const checks = tables.gate.slice(1).map(([name, word, reason]) => [name, result(word), reason]);
   document.title = `τ-bench: ${verdict.text}`;
   $("verdict").className = verdict.green ? "good" : "bad";
   $("verdict").append(
     el("h1", {}, `${verdict.green ? "✓" : "✗"} ${verdict.text}`),
     el("p", {}, [...models, `${engine.name} ${engine.version}`, `data ${dataset.name}`, report.run.created].join(" · ")),
-    ...report.notices.map((notice) => el("p", { class: "notice" }, notice)),
+    ...[...verdict.settle, ...report.notices].map((notice) => el("p", { class: "notice" }, notice)),
     table([["gate", "result", "why"], ...checks]),
   );
   $("run").append(table(tables.usage.length ? tables.usage : [[]]), ...facts.map((fact) => el("p", { class: "quiet" }, fact)));
@@ -99,15 +102,16 @@ function showReliability() {
 function showBaseline() {
   const comparison = report.comparison;
   if (!comparison) return $("baseline").remove();
-  const rows = ["broke", "fixed"].flatMap((kind) =>
-    comparison[kind].map(({ name, before, now }) => {
+  const rows = Object.entries(CHANGES).flatMap(([label, [key, colour]]) =>
+    comparison[key].map(({ name, before, now }) => {
       const own = trials.filter((trial) => trial.task_name === name);
-      const trial = own.find((each) => each.status !== "passed" && kind === "broke") ?? own[0];
+      const showsIt = { broke: ["failed"], not_measured: ["error", "skipped", "missing"], fixed: ["passed"] }[key];
+      const trial = own.find((each) => showsIt.includes(each.status)) ?? own[0];
       return [
-        el("strong", { class: kind === "broke" ? "bad" : "good" }, kind),
+        el("strong", { class: colour }, label),
         link(name, () => open(trials.indexOf(trial))),
         `${before.join("/")}\u00a0→\u00a0${now.join("/")}`,
-        kind === "broke" ? trial.cause : "",
+        trial.cause,
       ];
     }),
   );
@@ -144,7 +148,7 @@ function showGrid() {
   $("grid").append(...rows.values());
   for (const key of ["domain", "status", "cause"]) {
     const values = [...new Set(trials.map((trial) => trial[key]))].filter(Boolean);
-    if (key === "status" && report.comparison) values.push("broke", "fixed");
+    if (key === "status" && report.comparison) values.push(...Object.keys(CHANGES));
     filters[key].append(el("option", { value: "" }, "all"), ...values.map((value) => el("option", { value }, value)));
   }
   $("filters").oninput = applyFilters;
@@ -155,7 +159,7 @@ function showGrid() {
 
 function applyFilters() {
   const search = filters.search.value.trim().toLowerCase(), status = filters.status.value;
-  const changed = ["broke", "fixed"].includes(status) && new Set(report.comparison[status].map((each) => each.name));
+  const changed = status in CHANGES && new Set(report.comparison[CHANGES[status][0]].map((each) => each.name));
   for (const trial of trials) {
     trial.button.tabIndex = -1;
     trial.button.hidden = !(
@@ -219,7 +223,7 @@ function why(trial, record, scenario) {
     ...(found?.flags ?? []), ...(record?.notes ?? []),
   ];
   const actual = (action) => action.actual === null
-    ? el("strong", { class: "bad" }, "never called")
+    ? el("strong", { class: "bad" }, `never called by the ${action.requestor === "user" ? "customer" : "agent"}`)
     : [turnLink(action.differing.length ? "differs" : "matches", action.turn),
        action.differing.map((key) => el("div", { class: "bad" }, `${key}: `, code(action.actual[key]))),
        action.error && el("div", { class: "bad" }, action.error)];
@@ -243,8 +247,14 @@ function why(trial, record, scenario) {
   ];
 }
 
+function decidingTurns(found) {
+  // Release 0.1 stored no turns.
+  const databaseDecided = found?.checks.some((each) => each.kind === "DB" && each.counts && !each.met);
+  return found?.turns ?? (databaseDecided ? found.differences.map((each) => each.actual_by?.turn) : []);
+}
+
 function chat(messages, record) {
-  const blamed = new Set((record?.explanation?.differences ?? []).map((each) => each.actual_by?.turn));
+  const blamed = new Set(decidingTurns(record?.explanation));
   const turns = messages.map(({ role, content, tool_calls: calls, error }, turn) => {
     const attributes = { id: `turn-${turn}`, tabindex: -1, class: `turn ${role === "assistant" ? "agent" : role === "user" ? "user" : "tool"}` };
     if (blamed.has(turn)) attributes.class += " blamed";

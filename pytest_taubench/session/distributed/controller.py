@@ -145,7 +145,7 @@ class Controller:
             settings=planner.settings,
             # Another machine is told only of the keys that the settings carry there anyway.
             keys=[key for key in secrets.known() if not remote or key.encode() in packed],
-            tasks=planner.selection.tasks,
+            tasks=planner.tested,
             available=planner.selection.available,
             domains=planner.selection.domains,
             roles=planner.roles,

@@ -16,7 +16,7 @@ def main() -> None:
         socket.send_fds(server, [b"!"], [0, 1, 2])
         server.sendall(json.dumps(given).encode() + b"\n")
         if server.recv(1):
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_IGN)  # the worker gets them too, and cleans up
             with contextlib.suppress(OSError):
                 server.recv(1)

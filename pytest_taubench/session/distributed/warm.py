@@ -16,12 +16,12 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from pathlib import Path
 
 import pytest
 
+from pytest_taubench.basics.scratch import ScratchFolder
 from pytest_taubench.engine.adapter import Engine
 from pytest_taubench.models.transport import load_sdks
 from pytest_taubench.session.distributed.worker import Orders
@@ -42,9 +42,9 @@ def start(config: pytest.Config, orders: Orders) -> str | None:
     """Returns the command that stands in for the interpreter, or None where forking is unsafe."""
     if sys.platform != "linux":
         return None
-    folder = tempfile.TemporaryDirectory(prefix="taubench-")
-    config.add_cleanup(folder.cleanup)
-    address = f"{folder.name}/warm"
+    folder = ScratchFolder("warm")
+    config.add_cleanup(folder.remove)
+    address = str(folder.path / "socket")
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(address)

@@ -1,0 +1,99 @@
+"""tau2 grades by making a conversation's calls again, and stops if an output has changed.
+
+An upgrade of Python or pydantic rewords errors, which says nothing about the conversation.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_taubench.basics.secrets import may_be_masked_form, scrub
+from pytest_taubench.engine.environments import tool_type
+from pytest_taubench.engine.stage import Stage
+from pytest_taubench.models.faults import Fault
+
+# Each pattern, with what stands for it in the comparison.
+_INCIDENTAL = (
+    # pydantic's link, and its words for an error whose field and type stay
+    (r"\n\s*For further information visit \S+", ""),
+    (r"errors\.pydantic\.dev/[^/\s]+", "errors.pydantic.dev"),
+    (r"(?m)^  .* \[type=(\w+), input_value=.*\]$", r"  \1"),
+    # Python's hints, qualified names, addresses, and words for dividing by zero
+    (r"\. Did you mean:? '\w+'\?", ""),
+    (r"^Error: [\w.<>]+\.(\w+\(\))", r"Error: \1"),
+    (r" at 0x[0-9a-fA-F]+>", ">"),
+    (r"(float|integer) (floor )?division( or modulo)? by zero", "division by zero"),
+    # tau2 1.0.1 echoes 25 as 25.0
+    (r"(?<=\d)\.0\b", ""),
+)
+
+
+class OutputDiffers(Fault):
+    def __init__(self, call: Any, stored: str, now: str) -> None:
+        super().__init__("harness", "output_differs", "")
+        # Whole, since the difference may be anywhere in it.
+        self.message = scrub(
+            f"{call.name}({json.dumps(call.arguments)}) no longer gives the stored output, so the "
+            "conversation cannot be graded. Use the engine and the data that it was played with.\n"
+            f"stored: {stored}\nnow:    {now}"
+        )
+
+
+def set_state(
+    _: Stage,
+    original: Any,
+    environment: Any,
+    initialization_data: Any,
+    initialization_actions: Any,
+    message_history: list[Any],
+    *rest: Any,
+    **keywords: Any,
+) -> Any:
+    stored_outputs = _outputs(message_history)
+    get_response = environment.get_response
+
+    def as_stored(call: Any) -> Any:
+        wanted = (call.id, call.name)
+        stored = next((text for key, text in stored_outputs if key == wanted), None)
+        response = get_response(call)
+        if stored is None or stored == response.content:
+            return response
+        # tau2 0.2 also replays the calls that do not write. 1.0.1 does not look at those.
+        matters = (
+            hasattr(environment, "_is_mutating_tool")
+            or tool_type(environment, call.name) == "write"
+        )
+        if matters and not is_same_output(stored, response.content):
+            raise OutputDiffers(call, stored, response.content)
+        return response.model_copy(update={"content": stored})
+
+    environment.get_response = as_stored
+    try:
+        initial = (initialization_data, initialization_actions)
+        return original(environment, *initial, message_history, *rest, **keywords)
+    finally:
+        del environment.get_response
+
+
+def is_same_output(stored: str, now: str) -> bool:
+    return may_be_masked_form(_essence(stored), _essence(now))
+
+
+def _essence(output: str) -> str:
+    try:
+        output = json.dumps(json.loads(output), sort_keys=True)
+    except (ValueError, RecursionError):
+        output = output.strip()
+    for pattern, replacement in _INCIDENTAL:
+        output = re.sub(pattern, replacement, output)
+    return output
+
+
+def _outputs(messages: list[Any]) -> Iterator[tuple[tuple[str, str], str | None]]:
+    """In order, since ids may repeat."""
+    for position, message in enumerate(messages):
+        calls = getattr(message, "tool_calls", None) or []
+        results = messages[position + 1 : position + 1 + len(calls)]
+        for call, result in zip(calls, results, strict=False):
+            yield (call.id, call.name), result.content

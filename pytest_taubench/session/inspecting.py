@@ -1,0 +1,53 @@
+"""The plan that pytest would make in this directory, for the commands that only look at it."""
+
+from collections.abc import Callable, Mapping
+
+import pytest
+
+from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.session.activation import read_settings
+from pytest_taubench.session.planner import Planner
+from pytest_taubench.settings.options import given_flags
+from pytest_taubench.settings.resolve import Settings
+
+
+class Setup:
+    """What pytest has read: its ini file, `addopts`, its plugins and the conftests."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    @property
+    def chooses_tasks(self) -> bool:
+        flags = given_flags(self._config.option)
+        return bool(flags.keys() & {"category", "config"} or self._config.getini("taubench_config"))
+
+    def settings(self, more_flags: Mapping[str, object] | None = None) -> Settings:
+        return read_settings(self._config, more_flags)
+
+    def planner(self, settings: Settings) -> Planner:
+        return Planner.with_hooks(settings, self._config.hook)
+
+
+def with_setup(flags: Mapping[str, object], command: Callable[[Setup], int]) -> int:
+    """Run `command` where pytest, given these flags, would begin its session."""
+    statuses = []
+
+    class InPlaceOfTheSession:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_cmdline_main(self, config: pytest.Config) -> int:
+            statuses.append(command(Setup(config)))
+            return 0
+
+    pytest.main(["--taubench", *_as_arguments(flags)], plugins=[InPlaceOfTheSession()])
+    if not statuses:
+        raise Refusal("pytest cannot start in this directory. Mend what it says above.")
+    return statuses[0]
+
+
+def _as_arguments(flags: Mapping[str, object]) -> list[str]:
+    arguments = []
+    for flag, given in flags.items():
+        for value in given if isinstance(given, list) else [given]:
+            arguments.append(f"--taubench-{flag}" + ("" if value is True else f"={value}"))
+    return arguments

@@ -1,0 +1,213 @@
+"""A resume mends what the folder can derive, and nothing stored is replaced with less."""
+
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from pytest_taubench.basics.scratch import ScratchFolder, remove_abandoned
+from tests.support.protocols import Say
+from tests.support.runner import until
+from tests.support.server import error
+from tests.support.shared import read, write
+
+RUN = {"task": "0,1,19", "out": "run", "resume": True}
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:200])
+
+
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def empty_object(path):
+    path.write_text("{}")
+
+
+def conversations(folder):
+    exported = read(folder / "tau2-results/retail.json")["simulations"]
+    return [(each["id"], each["messages"]) for each in exported]
+
+
+@pytest.fixture
+def first(run, server):
+    """Retail 0 fails, and 1 and 19 pass, the last with a judge. Played again, all would pass."""
+    server.when(
+        "agent", lambda seen: Say("Hmm.") if "<<0>>" in seen.messages[2]["content"] else None
+    )
+    outcome = run(**RUN)
+    assert outcome.counts() == (2, 1, 0)
+    server.intercept, server.seen = lambda seen: None, []
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("damage", "names"),
+    [
+        (truncate, ["records/retail/0.json", "records/retail/19.json"]),
+        (truncate, ["simulations/retail/0.json"]),
+        (truncate, ["records/retail/0.json", "simulations/retail/0.json"]),
+        (truncate, ["run.json", "tasks.json", "tau2-results/retail.json"]),
+        (
+            empty_object,
+            ["run.json", "tasks.json", "records/retail/1.json", "simulations/retail/0.json"],
+        ),
+        (remove, ["tasks.json"]),
+        (remove, ["run.json"]),
+        (remove, ["simulations"]),
+        (remove, ["records"]),
+        (remove, ["simulations", "records", "tasks.json"]),
+    ],
+    ids=lambda value: getattr(value, "__name__", None) or " ".join(value),
+)
+def test_a_resume_mends_the_folder_and_pays_for_nothing_twice(
+    run, server, taubench, first, damage, names
+):
+    before = conversations(first.folder)
+    for name in names:
+        damage(first.folder / name)
+    resumed = run(html="page.html", **RUN)
+    assert (resumed.status, resumed.outcomes) == (1, first.outcomes), resumed.text
+    assert not [seen for seen in server.seen if seen.in_simulation]
+    assert resumed.summary["usage"] == first.summary["usage"]
+    assert conversations(first.folder) == before
+    assert all(read(record["simulation"]) for record in resumed.records.values())
+    assert taubench("report", "run", "--fail-under=0.6", "--html=page.html").status == 0
+
+
+def test_a_result_stands_when_its_conversation_is_lost_for_good(run, server, pytester, first):
+    pytester.makeconftest("def pytest_taubench_check(result): assert result.messages")
+    for name in ("simulations/retail/1.json", "tau2-results/retail.json"):
+        truncate(first.folder / name)
+    resumed = run(html="page.html", **RUN)
+    assert (resumed.outcomes, server.started()) == (first.outcomes, [])
+    assert "1 conversation could not be found (first retail-1)" in resumed.text
+    assert [len(path.read_bytes()) for path in first.folder.glob("set-aside/**/*.json.1")] == [
+        200
+    ] * 2
+
+
+def test_a_conversation_whose_grading_failed_comes_back_whole(run, server):
+    server.when("judge", error(400, "no"))
+    shutil.rmtree(run(**RUN).folder / "simulations")
+    server.intercept, server.seen = lambda seen: None, []
+    assert (run(**RUN).counts(), server.started()) == ((3, 0, 0), [])
+
+
+def test_an_export_that_holds_more_than_the_folder_is_kept(run, first):
+    before = (first.folder / "tau2-results/retail.json").read_bytes()
+    for kind in ("records", "simulations"):
+        remove(first.folder / kind / "retail/1.json")
+    assert run("-k", "retail-0", **RUN).summary["missing"] == 1
+    assert (first.folder / "set-aside/tau2-results/retail.json.1").read_bytes() == before
+
+
+def test_a_refused_resume_mends_nothing(run, first):
+    truncate(first.folder / "run.json")
+    before = {path: path.read_bytes() for path in first.folder.rglob("*.json")}
+    run(max_steps=9, **RUN).refused("max_steps was 200")
+    run("-k", "retail-0", **RUN).refused("select the same 3 simulations")
+    assert {path: path.read_bytes() for path in first.folder.rglob("*.json")} == before
+
+
+def test_with_nothing_to_say_what_was_run_the_step_that_helps_is_named(run, first):
+    for name in ("run.json", "summary.json"):
+        remove(first.folder / name)
+    outcome = run(**RUN)
+    outcome.refused("run.json is missing", "another --taubench-out")
+    assert "--taubench-resume" not in outcome.text
+
+
+def test_other_commands_point_at_the_resume(run, taubench, pytester):
+    shards = [run(model="oracle", limit=2, shard=f"{n}/2").folder for n in (1, 2)]
+    truncate(shards[1] / "simulations/retail/1.json")
+    taubench("merge", *shards, "--out=whole").refused("1.json", "--taubench-resume")
+    assert not (pytester.path / "whole/records").exists()
+    path = shards[0] / "records/retail/0.json"
+    write(path, read(path) | {"usage": None})
+    taubench("report", shards[0]).refused("0.json", "--taubench-resume")
+
+
+def test_no_report_takes_the_place_of_a_stored_result(run, taubench, first):
+    before = {path: path.read_bytes() for path in first.folder.parent.rglob("*.json")}
+    exported = "run/tau2-results/retail.json"
+    run("--json-report-file=run/run.json", **RUN).refused("overwrite")
+    run("--junitxml=run/records/retail/0.json", baseline="run").refused("overwrite")
+    run(replay=exported, html=exported).refused("overwrite")
+    taubench("report", "run", report="run/summary.json").refused("overwrite")
+    taubench("compare", first.report_path, "run", report=first.report_path).refused("overwrite")
+    assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.fixture
+def held(server):
+    """The second conversation waits until the test ends."""
+    released = threading.Event()
+    server.when(
+        "user", lambda seen: (len(server.started()) > 1 and released.wait(120) and None) or None
+    )
+    yield released
+    released.set()
+
+
+def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held):
+    arguments, report = run.arguments("--junitxml=junit.xml", **RUN)
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pytest", *arguments], stdin=theirs, stdout=theirs, stderr=theirs
+    )
+    os.close(theirs)
+    until(lambda: len(server.started()) == 2)
+    os.close(ours)
+    process.send_signal(signal.SIGHUP)
+    process.wait(120)
+    assert (read(report)["exitcode"], read("run/summary.json")["summary"]["passed"]) == (2, 1)
+    assert (pytester.path / "junit.xml").exists()
+
+
+def test_under_nohup_a_hangup_changes_nothing(run, server, held):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        started = run.start(**RUN)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    until(lambda: len(server.started()) == 2)
+    started.process.send_signal(signal.SIGHUP)
+    held.set()
+    assert started.wait().status == 0
+
+
+def test_the_next_run_removes_what_a_killed_one_left(
+    run, server, pytester, monkeypatch, held, tmp_path_factory
+):
+    temporary = tmp_path_factory.mktemp("t")  # short enough for a socket's path
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    started = run.start("-n2", **RUN)
+    until(lambda: len(server.started()) >= 2)
+    os.killpg(started.process.pid, signal.SIGKILL)
+    started.wait()
+    held.set()
+    (pytester.path / "run/records/retail").mkdir(parents=True, exist_ok=True)
+    for name in ("run/.run.json", "run/records/retail/.1.json", ".page.html"):
+        (pytester.path / f"{name}.0a1b2c3d.partial").touch()
+    assert list(temporary.iterdir())
+    assert run(html="page.html", **RUN).status == 0
+    assert not [*temporary.iterdir(), *pytester.path.rglob("*.partial")]
+
+
+def test_a_folder_in_use_is_not_taken_for_abandoned(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    folder = ScratchFolder("shell")
+    (tmp_path / "taubench-runs").mkdir()
+    remove_abandoned()
+    assert set(tmp_path.iterdir()) == {folder.path, tmp_path / "taubench-runs"}
+    folder.remove()
+    assert not folder.path.exists()

@@ -1,0 +1,236 @@
+"""No result is reused or compared where the task, the engine or the agent differs."""
+
+import shutil
+
+import pytest
+
+from pytest_taubench.engine.fingerprint import fingerprint
+from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.results import leaderboard
+from pytest_taubench.tasks.digests import task_digests
+from tests.support.needs import needs
+from tests.support.shared import ROOT, read, write
+
+LOCK = {"category": "smart_lock", "model": "oracle"}
+[DEAD_BATTERY, *_] = read(ROOT / "conftest_examples/own_domain/tasks.json")
+EDITS = {
+    "env_assertions": lambda task: task["evaluation_criteria"]["env_assertions"][0].update(
+        assert_value=False
+    ),
+    "initial_state": lambda task: task.pop("initial_state"),
+    "ticket": lambda task: task.update(ticket="Mend the lock."),
+    "user_tools": lambda task: task.update(user_tools=[]),
+    "required_documents": lambda task: task.update(required_documents=["a"]),
+    "compare_args": lambda task: task["evaluation_criteria"]["actions"][0].update(compare_args=[]),
+    "requestor": lambda task: task["evaluation_criteria"]["actions"][0].pop("requestor"),
+    "history": lambda task: task["initial_state"].update(
+        message_history=[{"role": "user", "content": "Hi"}]
+    ),
+    "data": lambda task: task["initial_state"].update(
+        initialization_data={"agent_data": {"code": "1111"}}
+    ),
+}
+
+
+def edit_first_task(path, name):
+    tasks = read(path)
+    EDITS[name](tasks[0])
+    write(path, tasks)
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_whatever_poses_or_grades_a_task_is_in_its_digests(tmp_path, name):
+    write(tmp_path / "tasks.json", [DEAD_BATTERY])
+    edit_first_task(tmp_path / "tasks.json", name)
+    assert task_digests(read(tmp_path / "tasks.json")[0]) != task_digests(DEAD_BATTERY)
+
+
+@pytest.mark.parametrize("domain", ["airline", "retail", "telecom", "mock"])
+def test_a_task_keeps_its_digests_when_tau2_stores_it(run, domain):
+    run(model="oracle", task="0")
+    from tau2.data_model.tasks import Task
+
+    for task in list(run.definitions(domain).values())[:60]:
+        stored = Task.model_validate(task).model_dump(mode="json")
+        assert task_digests(stored | {"description": None}) == task_digests(task)
+
+
+@pytest.mark.parametrize("name", ["env_assertions", "initial_state", "ticket"])
+def test_an_edited_task_is_named_and_refused(run, own_domain, name):
+    first = run(out="run", **LOCK)
+    edit_first_task(own_domain / "tasks.json", name)
+    for flags in ([], ["-k", "new_code"]):
+        run(*flags, out="run", resume=True, **LOCK).refused("smart_lock-dead_battery has changed")
+    for baseline in (first.folder, first.report_path, "run/tau2-results/smart_lock.json"):
+        run(baseline=str(baseline), **LOCK).refused("smart_lock-dead_battery has changed")
+
+
+def test_an_edited_standard_task_is_named_too(run):
+    config = {"model": "oracle", "task": "0", "data": str(run.copy_of_data("retail"))}
+    run(out="run", **config)
+    edit_first_task(f"{config['data']}/tau2/domains/retail/tasks.json", "ticket")
+    run(out="run", resume=True, **config).refused("retail-0 has changed")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("Look the lock up", "Never look"), ("len(code) == 4", "True"), ('"1234"', '"54321"')],
+    ids=["policy", "tool", "database"],
+)
+def test_an_edited_own_domain_is_refused(run, own_domain, old, new):
+    run(out="run", **LOCK)
+    source = own_domain / "smart_lock.py"
+    source.write_text("# A comment changes nothing.\n" + source.read_text())
+    assert run(out="run", resume=True, **LOCK).status == 0
+    source.write_text(source.read_text().replace(old, new))
+    run(out="run", resume=True, **LOCK).refused("the policy, tools or database of smart_lock")
+    run(baseline="run", **LOCK).refused("the policy, tools or database of smart_lock")
+
+
+def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
+    """It stored no fingerprint and no `setup_digest`."""
+    first = run(out="run", **LOCK)
+    engine, manifest, report = first.ours["engine"], read("run/run.json"), read(first.report_path)
+    records = [test["metadata"]["taubench"] for test in report["tests"]]
+    for entry in (*manifest["plan"], *records):
+        del entry["setup_digest"]
+    for holder in (manifest, report["taubench"]):
+        holder["engine"] = {key: holder["engine"][key] for key in ("name", "version")}
+        del holder["participants"], holder["dataset"]["own_domains"]
+    for record in records:
+        write(f"run/records/smart_lock/{record['task_id']}.json", record)
+    write("run/run.json", manifest)
+    write(first.report_path, report)
+    shutil.copytree("run", "copy")
+    resumed = run(out="copy", resume=True, baseline=str(first.report_path), **LOCK)
+    assert (resumed.status, resumed.ours["engine"]) == (0, engine)
+    edit_first_task(own_domain / "tasks.json", "env_assertions")
+    for baseline in ("run", first.report_path):
+        run(baseline=str(baseline), **LOCK).refused("dead_battery has changed")
+    run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
+    (first.folder / "tasks.json").unlink()
+    run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
+
+
+@pytest.fixture
+def fork(pytester):
+    folder = pytester.path / "fork/tau2"
+    package = find_engine().package
+    shutil.copytree(package, folder, ignore=shutil.ignore_patterns("data", "voice"))
+    for name in ("data", "voice"):
+        if (package / name).exists():
+            (folder / name).symlink_to(package / name)
+    return folder
+
+
+def append(path, text="\nEDITED = True\n"):
+    path.write_bytes(path.read_bytes() + text.encode())
+
+
+def test_the_fingerprint_follows_what_decides_prompts_and_rewards(fork):
+    seen = {fingerprint(find_engine().package)}
+    for name in ("cli.py", "utils/display.py", "metrics/agent_metrics.py"):
+        append(fork / name)
+    tools = fork / "domains/retail/tools.py"
+    tools.write_bytes(tools.read_bytes().replace(b"\n", b"\r\n"))
+    assert fingerprint(fork) in seen
+    for name in (
+        "evaluator/evaluator_env.py",
+        "evaluator/evaluator_nl_assertions.py",
+        "orchestrator/orchestrator.py",
+        "agent/llm_agent.py",
+        "user/user_simulator.py",
+        "domains/telecom/user_tools.py",
+        "environment/toolkit.py",
+        "data_model/tasks.py",
+        "utils/utils.py",
+    ):
+        append(fork / name)
+        assert fingerprint(fork) not in seen, name
+        seen.add(fingerprint(fork))
+
+
+def test_a_fork_that_keeps_the_version_is_told_apart(run, fork, monkeypatch):
+    config = {"model": "oracle", "task": "0"}
+    original = run(out="run", **config)
+    append(fork / "evaluator/evaluator_env.py")
+    monkeypatch.setenv("PYTHONPATH", str(fork.parent))
+    forked = run(apart=True, **config)
+    assert forked.ours["engine"]["version"] == original.ours["engine"]["version"]
+    assert forked.ours["engine"]["fingerprint"] != original.ours["engine"]["fingerprint"]
+    assert any("the engine" in reason for reason in forked.ours["leaderboard"]["reasons"])
+    run(out="run", resume=True, apart=True, **config).refused("engine.fingerprint")
+    for baseline in (forked.folder, forked.folder / "tau2-results/retail.json"):
+        run(baseline=str(baseline), **config).refused("engine.fingerprint")
+
+
+@needs("reference")
+def test_the_tag_and_upstreams_main_branch_compare_with_the_leaderboard(run, server):
+    server.domain = "airline"
+    outcome = run(concurrency=8)
+    assert outcome.ours["leaderboard"]["comparable"]
+    assert "\ncomparable with the τ³ leaderboard" in outcome.text
+
+
+def test_departures_from_upstreams_advice_are_named(run, taubench):
+    outcome = run(task="0")
+    expected = ["the simulator is user, not gpt-5.2", "1 trial of each task, not 4"]
+    assert outcome.ours["leaderboard"]["departures"] == expected
+    doctor = taubench("doctor", run.arguments(task="0")[0][0])
+    for text in (outcome.text, doctor.text, (outcome.folder / "summary.md").read_text()):
+        assert "; ".join(expected) in text
+
+
+@pytest.mark.parametrize(
+    ("simulator", "departs"),
+    [
+        ("gpt-5.2", False),
+        ("openai/gpt-5.2-2025-12-11", False),
+        ("gpt-5.2-mini", True),
+        ("gpt-5.25", True),
+    ],
+)
+def test_the_advised_simulator_in_any_spelling(simulator, departs):
+    assert bool(leaderboard.departures({"user_model": {"id": simulator}, "trials": 4})) == departs
+
+
+def relabelled(run, side, implementation):
+    path = run(task="0").folder / "tau2-results/retail.json"
+    results = read(path)
+    results["info"][f"{side}_info"]["implementation"] = implementation
+    write(path, results)
+    return str(path)
+
+
+def test_an_agent_that_was_shown_the_solution_is_named_and_keeps_its_label(run):
+    path, named = relabelled(run, "agent", "llm_agent_gt"), "llm_agent_gt, which is shown the solu"
+    replayed = run(replay=path, judge_model=None)
+    assert named in replayed.text
+    for folder in (replayed.folder, run(replay=str(replayed.folder), judge_model=None).folder):
+        info = read(folder / "tau2-results/retail.json")["info"]
+        assert info["agent_info"]["implementation"] == "llm_agent_gt"
+    run(task="0", baseline=path).refused(named)
+    for baseline in (replayed.folder, replayed.report_path):
+        run(task="0", baseline=str(baseline)).refused(named)
+    assert named in run(task="0", baseline=path, accept_baseline=True).text
+
+
+def test_another_agent_is_named_and_another_simulator_is_refused(run):
+    outcome = run(task="0", baseline=relabelled(run, "agent", "my_agent"))
+    assert (outcome.status, "the baseline's agent is my_agent" in outcome.text) == (0, True)
+    run(task="0", baseline=relabelled(run, "user", "my_user")).refused("my_user")
+
+
+def test_the_export_of_a_built_in_agent_is_replayed_as_one(run):
+    path = run(model="oracle", task="0").folder / "tau2-results/retail.json"
+    replayed = run(replay=str(path), judge_model=None)
+    assert (replayed.ours["agent"], "scores no model" in replayed.text) == ("oracle", True)
+
+
+def test_a_replay_is_not_resumed_on_other_conversations(run):
+    config = {"replay": "source", "judge_model": None, "out": "run", "resume": True}
+    run(task="0", out="source")
+    assert [run(**config).status, run(**config).status] == [0, 0]
+    shutil.rmtree("source")
+    run(task="0", out="source")
+    run(**config).refused("another conversation of retail-0")

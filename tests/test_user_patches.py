@@ -1,0 +1,151 @@
+"""Whatever a user's code does to tau2, the shortcuts change no reward and share no state."""
+
+import copy
+import functools
+import pickle
+import types
+from unittest import mock
+
+import pytest
+
+from pytest_taubench.basics.documents import digest
+from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
+from pytest_taubench.engine.user_patches import user_patches
+from tests.support.shared import read, write
+
+IDLE = {"model": "idle", "task": "0,1,5"}
+PATCH = """
+    from tau2.domains.retail.tools import RetailTools
+    RetailTools._get_order = lambda self, id: self.db.orders.get(id)
+"""
+
+
+def after_a_pop(table):
+    return table.popitem()[1]
+
+
+def in_a_loop_named_like_a_search(table):
+    def find_user_id_by_email():
+        return next(iter(table.items()))[1]
+
+    return find_user_id_by_email()
+
+
+ROUTES = {
+    "[]": lambda table: table["a"],
+    "get": lambda table: table.get("a"),
+    "setdefault": lambda table: table.setdefault("a", None),
+    "pop": lambda table: table.pop("a"),
+    "popitem": after_a_pop,
+    "values": lambda table: next(iter(table.values())),
+    "items": lambda table: next(reversed(table.items()))[1],
+    "a search's name": in_a_loop_named_like_a_search,
+    "dict": lambda table: dict(table)["a"],
+    "**": lambda table: {**table}["a"],
+    "copy": lambda table: table.copy()["a"],
+    "|": lambda table: (table | {})["a"],
+    "reflected |": lambda table: ({} | table)["a"],
+    "copy.copy": lambda table: copy.copy(table)["a"],
+    "deepcopy": lambda table: copy.deepcopy(table)["a"],
+    "pickle": lambda table: pickle.loads(pickle.dumps(table))["a"],
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_no_route_reaches_a_shared_record(route):
+    shared = {"a": types.SimpleNamespace(items=[])}
+    ROUTES[route](CopyOnRead(shared)).items.append(1)
+    assert shared["a"].items == []
+
+
+def test_every_kind_of_change_to_a_table_shows():
+    class Record(types.SimpleNamespace):
+        def model_dump(self):
+            return vars(self)
+
+    for change in (
+        lambda table: table.update(b=Record(n=2)),
+        lambda table: table.__ior__({"a": Record(n=2)}),
+        lambda table: table.__delitem__("a"),
+        CopyOnRead.clear,
+    ):
+        table = CopyOnRead({"a": Record(n=1)})
+        assert not table.changes()
+        change(table)
+        assert table.changes()
+
+
+def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, monkeypatch):
+    monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(pytester.path / "cache"))
+    pytester.makeconftest(PATCH)
+    outcome = run(out="run", apart=True, **IDLE)
+    assert (outcome.counts(), outcome.summary["floor"]) == ((0, 3, 0), 0)
+    assert outcome.ours["engine"]["patches"] == ["RetailTools._get_order"]
+    assert "your code has patched tau2" in outcome.ours["leaderboard"]["reasons"]
+    assert not list(pytester.path.glob("cache/floors/*.json"))
+    pytester.makeconftest("")
+    run(out="run", resume=True, **IDLE).refused("RetailTools._get_order")
+
+
+def test_a_floor_of_release_0_1_is_not_trusted(run, pytester, monkeypatch):
+    monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(pytester.path / "cache"))
+    first = run(out="run", **IDLE)
+    [path] = pytester.path.glob("cache/floors/*.json")
+    engine = {key: first.ours["engine"][key] for key in ("name", "version")}
+    old_name = digest([[engine, first.ours["dataset"]["fingerprint"]], False])[:32]
+    spoilt = dict.fromkeys(read(path), True)
+    path.unlink()
+    write(path.with_stem(old_name), spoilt)
+    manifest = read("run/run.json")
+    plan = [entry | {"idle_passes": True} for entry in manifest["plan"]]
+    write("run/run.json", manifest | {"plan": plan, "engine": engine})
+    assert run(out="run", resume=True, **IDLE).summary["floor"] == 0
+
+
+def test_a_patched_hash_decides_as_it_does_without_shortcuts(run, pytester):
+    pytester.makeconftest("""
+        import pytest
+        @pytest.fixture(autouse=True)
+        def lenient(monkeypatch, taubench_task):
+            if taubench_task.task_id == "1":
+                monkeypatch.setattr("tau2.environment.toolkit.get_dict_hash", lambda _: "same")
+    """)
+    outcome = run(**IDLE)
+    assert list(outcome.outcomes.values()) == ["failed", "passed", "failed"]
+    assert [bool(record["notes"]) for record in outcome.records.values()] == [False, True, False]
+
+
+def test_each_way_to_patch_is_seen(run, monkeypatch):
+    run(model="oracle", task="0")
+    from tau2.domains.retail.tools import RetailTools
+
+    original = RetailTools._get_order
+    for replacement in (
+        functools.wraps(original)(lambda *arguments: original(*arguments)),
+        functools.partialmethod(lambda *_: None),
+        staticmethod(lambda _: None),
+        property(lambda _: None),
+        mock.Mock(),
+    ):
+        assert user_patches() == []
+        with monkeypatch.context() as patch:
+            patch.setattr(RetailTools, "_get_order", replacement)
+            assert user_patches() == ["RetailTools._get_order"]
+
+
+def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(run, server, pytester):
+    pytester.makeconftest("""
+        def pytest_taubench_agent(context):
+            from tau2.agent.llm_agent import LLMAgent
+            if context.task.task_id == "0":
+                context.tau2_tools[0].short_desc = "Reworded."
+                for order in context.tau2_tools[0]._func.__self__.db.orders.values():
+                    order.user_id += ""
+                    order.address.country = order.address.country.lower()
+            return LLMAgent(context.tau2_tools, context.policy, llm=context.tau2_llm)
+    """)
+    outcome = run(task="0,1")
+    firsts = [seen for seen in server.asked("agent") if seen.own_turns == 1]
+    assert ["Reworded." in str(seen.body["tools"]) for seen in firsts] == [True, False]
+    assert outcome.records["retail-1"]["status"] == "passed"
+    assert '"usa"' not in str(server.asked("agent")[-1].messages)
