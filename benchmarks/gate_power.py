@@ -48,7 +48,8 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for tasks, trials in PLANS:
         unchanged = verdicts(tasks, (trials, trials), 0, RUNS)
-        cells = [f"{1 - unchanged['met'] / RUNS:.1%}", f"{unchanged['unmet'] / RUNS:.1%}"]
+        red, unmet = RUNS - unchanged["met"], unchanged["unmet"]
+        cells = [f"{red / RUNS:.1%}", f"{unmet / RUNS:.1%}"]
         for drop in (0.05, 0.1, 0.2):
             cells.append(f"{red_share(tasks, (trials, trials), drop, RUNS):.0%}")
         print(f"| {tasks} | {trials} | {' | '.join(cells)} |")

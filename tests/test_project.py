@@ -66,7 +66,7 @@ def test_flags_and_links_exist(page):
         assert (path := page.parent / target if target else page).exists()
         if anchor:
             assert anchor in [
-                h.lower().replace(" ", "-")
+                h.lower().replace(" ", "-").replace("'", "")
                 for h in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             ]
 
