@@ -55,6 +55,9 @@ def test_an_ending_before_the_agent_was_asked_is_the_simulators(run, server, rep
         ("Your id?", "<think>Not ###STOP### yet.</think>It is 7.", early_endings.WHILE_THINKING),
         ("Your id?", "Not ###TRANSFER### yet.</think>It is 7.", early_endings.WHILE_THINKING),
         ("Your id?", "<THINKING>I might say ###STOP### or", early_endings.WHILE_THINKING),
+        ("I can confirm it. Is that all?", "Yes, thanks! ###STOP###", None),
+        ("Your id?", "###TRANSFER###", early_endings.NOT_TRANSFERRED),
+        ("Do you confirm?", "Sure, do it. ###STOP###", early_endings.WHILE_AGREEING),
         ("Your id?", "###OUT-OF-SCOPE###", early_endings.OUT_OF_SCOPE),
         ("Please confirm.", "Yes. ###STOP###", early_endings.WHILE_AGREEING),
     ],
@@ -94,6 +97,24 @@ def test_a_mistake_that_was_overwritten_is_not_blamed(run, server):
     found = run(task="22").record["explanation"]
     assert found["cause"] == "write never made: modify_pending_order_address"
     assert found["turns"] == []
+
+
+def test_a_right_call_that_a_wrong_one_spoilt_is_not_blamed(run, server):
+    name, arguments = gold(run, "retail", "0")[-1]
+    half = (name, arguments | {key: arguments[key][:1] for key in ("item_ids", "new_item_ids")})
+    calling(server, "agent", half, (name, arguments))
+    outcome = run(task="0")
+    assert marked_calls(outcome) == [half]
+    assert {each["actual_by"]["turn"] for each in outcome.record["explanation"]["differences"]} == {
+        2
+    }
+
+
+def test_of_right_calls_in_the_wrong_order_the_late_one_is_blamed(run, server):
+    calls = gold(run, "retail", "22")
+    calls[1], calls[-1] = calls[-1], calls[1]
+    calling(server, "agent", *calls)
+    assert marked_calls(run(task="22")) == calls[-1:]
 
 
 def telecom_task(run, ending):
@@ -150,6 +171,8 @@ def test_the_same_items_in_another_order_are_a_known_defect(run, server):
     assert outcome.record["reward"] == 0
     assert "known defect of the benchmark" in outcome.record["explanation"]["flags"][0]
     assert "wrong arguments" not in outcome.text
+    calling(server, "agent", (name, arguments | backwards))
+    assert run(task="100").record["explanation"]["cause"].startswith("write never made")
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,9 @@ def test_the_hooks_of_a_conftest_above_are_used(run, own_domain, taubench, pytes
     assert (listed.status, len(listed.text.splitlines())) == (0, 5)
 
 
-def test_a_conftest_that_pytest_cannot_load_is_a_usage_error(taubench, pytester):
+def test_a_conftest_that_pytest_cannot_load_stops_only_the_doctor(run, taubench, pytester):
     pytester.makeconftest("import nothing_of_the_kind")
     taubench("doctor", "--model=oracle").refused("nothing_of_the_kind", "pytest cannot start")
+    pytester.makeini("[pytest]\naddopts = --no-such-flag")
+    listed = taubench("tasks", "--category=airline", f"--data={run.data}")
+    assert (listed.status, "airline-49" in listed.text) == (0, True)

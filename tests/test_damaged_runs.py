@@ -31,6 +31,18 @@ def empty_object(path):
     path.write_text("{}")
 
 
+def without_messages(path):
+    write(path, {key: value for key, value in read(path).items() if key != "messages"})
+
+
+def of_another_task(path):
+    shutil.copy(path.with_name("1.json"), path)
+
+
+def without_settings(path):
+    write(path, read(path) | {"config": {}, "usage": {"agent": 1}})
+
+
 def conversations(folder):
     exported = read(folder / "tau2-results/retail.json")["simulations"]
     return [(each["id"], each["messages"]) for each in exported]
@@ -59,6 +71,9 @@ def first(run, server):
             empty_object,
             ["run.json", "tasks.json", "records/retail/1.json", "simulations/retail/0.json"],
         ),
+        (without_messages, ["simulations/retail/0.json"]),
+        (of_another_task, ["simulations/retail/0.json", "records/retail/0.json"]),
+        (without_settings, ["run.json", "records/retail/0.json"]),
         (remove, ["tasks.json"]),
         (remove, ["run.json"]),
         (remove, ["simulations"]),
@@ -117,6 +132,12 @@ def test_a_refused_resume_mends_nothing(run, first):
     assert {path: path.read_bytes() for path in first.folder.rglob("*.json")} == before
 
 
+def test_a_manifest_is_not_rebuilt_around_other_tasks(run):
+    config = {"model": "idle", "category": "airline", "task": "0,3", "out": "run", "resume": True}
+    remove(run("-k", "airline-3", **config).folder / "run.json")
+    run("-k", "airline-0", fail_under=1, **config).refused("-k 'airline-3'")
+
+
 def test_with_nothing_to_say_what_was_run_the_step_that_helps_is_named(run, first):
     for name in ("run.json", "summary.json"):
         remove(first.folder / name)
@@ -130,6 +151,9 @@ def test_other_commands_point_at_the_resume(run, taubench, pytester):
     truncate(shards[1] / "simulations/retail/1.json")
     taubench("merge", *shards, "--out=whole").refused("1.json", "--taubench-resume")
     assert not (pytester.path / "whole/records").exists()
+    remove(shards[1] / "simulations")
+    taubench("merge", *shards, "--out=whole").refused("simulations is missing")
+    run(replay=str(shards[1])).refused("simulations is missing")
     path = shards[0] / "records/retail/0.json"
     write(path, read(path) | {"usage": None})
     taubench("report", shards[0]).refused("0.json", "--taubench-resume")
@@ -144,6 +168,7 @@ def test_no_report_takes_the_place_of_a_stored_result(run, taubench, first):
     taubench("report", "run", report="run/summary.json").refused("overwrite")
     taubench("compare", first.report_path, "run", report=first.report_path).refused("overwrite")
     assert {path: path.read_bytes() for path in before} == before
+    assert taubench("report", "run", report="run/results.json").status == 1
 
 
 @pytest.fixture

@@ -213,3 +213,9 @@ def test_results_that_lost_most_simulations_are_no_whole_run(run, kept):
 def test_the_report_of_a_run_cut_short_is_no_whole_baseline(run):
     config = {"model": "idle", "task": "0", "trials": 4}
     run(baseline=str(run("-x", **config).report_path), **config).refused("1 of 4")
+
+
+def test_the_replay_of_a_run_cut_short_meets_no_gate(run):
+    folder = str(run("-x", **HALF).folder)
+    replayed = run(replay=folder, category=None, judge_model=None, fail_under=0.5, allow_errors=2)
+    assert (result(replayed), "holds only 3 of 4" in replayed.text) == (("inconclusive", 1), True)

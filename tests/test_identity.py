@@ -74,17 +74,53 @@ def test_an_edited_standard_task_is_named_too(run):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("Look the lock up", "Never look"), ("len(code) == 4", "True"), ('"1234"', '"54321"')],
-    ids=["policy", "tool", "database"],
+    [
+        ("Look the lock up", "Never look"),
+        ("len(code) == 4", "True"),
+        ('"1234"', '"54321"'),
+        ("return True", "return False"),
+        ("DIGITS = 4", "DIGITS = 44"),
+    ],
+    ids=["policy", "tool", "database", "helper", "constant"],
 )
 def test_an_edited_own_domain_is_refused(run, own_domain, old, new):
-    run(out="run", **LOCK)
     source = own_domain / "smart_lock.py"
-    source.write_text("# A comment changes nothing.\n" + source.read_text())
+    helper = "DIGITS = 4\ndef is_code(code):\n    return True and len(code) == DIGITS\n"
+    source.write_text(source.read_text().replace("code.isdigit()", "is_code(code)") + helper)
+    run(out="run", **LOCK)
+    source.write_text(source.read_text().replace('"Done."', '"Done."  # changes nothing\n'))
     assert run(out="run", resume=True, **LOCK).status == 0
     source.write_text(source.read_text().replace(old, new))
     run(out="run", resume=True, **LOCK).refused("the policy, tools or database of smart_lock")
     run(baseline="run", **LOCK).refused("the policy, tools or database of smart_lock")
+
+
+def test_a_policy_that_tells_the_time_can_be_resumed(run, own_domain):
+    source = own_domain / "smart_lock.py"
+    source.write_text(
+        source.read_text().replace(", POLICY,", ", POLICY + str(__import__('time').time_ns()),")
+    )
+    assert [run(out="run", resume=True, **LOCK).status for _ in range(2)] == [0, 0]
+
+
+def test_shards_of_different_tasks_are_not_merged(run, own_domain, taubench):
+    first = run(shard="1/2", **LOCK).folder
+    edit_first_task(own_domain / "tasks.json", "env_assertions")
+    taubench("merge", first, run(shard="2/2", **LOCK).folder, "--out=whole").refused(
+        "the tasks' content"
+    )
+
+
+def test_a_changed_own_agent_is_named_on_a_resume_and_not_merged(run, pytester, taubench):
+    source = "def reply(text): return {!r}\ndef pytest_taubench_agent(context): return reply"
+    config = {"limit": 2, "shard": "1/2", "out": "run", "resume": True}
+    pytester.makeconftest(source.format("No."))
+    other = run(limit=2, shard="2/2").folder
+    run(**config)
+    assert "had changed" not in run(**config).text
+    pytester.makeconftest(source.format("Never."))
+    assert "your own agent's source had changed. 1 result came" in run(**config).text
+    taubench("merge", "run", other, "--out=whole").refused("your own agent's source")
 
 
 def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
@@ -110,6 +146,7 @@ def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
     run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
     (first.folder / "tasks.json").unlink()
     run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
+    assert "a change in those cannot be seen" in run(baseline=str(first.report_path), **LOCK).text
 
 
 @pytest.fixture
@@ -134,6 +171,11 @@ def test_the_fingerprint_follows_what_decides_prompts_and_rewards(fork):
     tools = fork / "domains/retail/tools.py"
     tools.write_bytes(tools.read_bytes().replace(b"\n", b"\r\n"))
     assert fingerprint(fork) in seen
+    append(fork / "config.py")
+    assert fingerprint(fork) in seen
+    append(fork / "config.py", "DEFAULT_LLM_NL_ASSERTIONS_TEMPERATURE = 1.5\n")
+    assert fingerprint(fork) not in seen
+    seen.add(fingerprint(fork))
     for name in (
         "evaluator/evaluator_env.py",
         "evaluator/evaluator_nl_assertions.py",
@@ -218,7 +260,9 @@ def test_an_agent_that_was_shown_the_solution_is_named_and_keeps_its_label(run):
 def test_another_agent_is_named_and_another_simulator_is_refused(run):
     outcome = run(task="0", baseline=relabelled(run, "agent", "my_agent"))
     assert (outcome.status, "the baseline's agent is my_agent" in outcome.text) == (0, True)
-    run(task="0", baseline=relabelled(run, "user", "my_user")).refused("my_user")
+    path = relabelled(run, "user", "my_user")
+    run(task="0", baseline=path).refused("my_user")
+    assert "it is my_user" in run(replay=path, judge_model=None).text
 
 
 def test_the_export_of_a_built_in_agent_is_replayed_as_one(run):

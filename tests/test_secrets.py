@@ -218,3 +218,21 @@ def test_a_key_given_as_a_models_id_stays_secret(run, pytester):
     model = run.model(KEYS["inline"], api_key=KEYS["inline"])
     outcome = run(task="0", model=model)
     assert KEYS["inline"] not in "\n".join([outcome.text, *everything_written(pytester.path)])
+
+
+def test_a_header_that_holds_a_random_model_id_hides_no_change_of_model(run):
+    judge = "judge-ft-9aB3xK7mQ2pL5vN8"
+    config = {
+        "task": "0",
+        "out": "run",
+        "resume": True,
+        "model": run.model("agent", headers={"X-Route": judge}),
+    }
+    assert run(judge_model=run.model(judge), **config).ours["config"]["judge_model"]["id"] == judge
+    run(judge_model=run.model("other"), **config).refused("judge_model.id")
+
+
+def test_an_applications_title_is_no_key(run, server):
+    server.when("agent", Say("Welcome to Acme Support Desk."))
+    outcome = run(task="0", model=run.model("agent", headers={"X-Title": "Acme Support Desk"}))
+    assert outcome.messages[2]["content"] == "Welcome to Acme Support Desk."

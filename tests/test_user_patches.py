@@ -14,6 +14,7 @@ from pytest_taubench.engine.user_patches import user_patches
 from tests.support.shared import read, write
 
 IDLE = {"model": "idle", "task": "0,1,5"}
+GET_ORDER = "tau2.domains.retail.tools.RetailTools._get_order"
 PATCH = """
     from tau2.domains.retail.tools import RetailTools
     RetailTools._get_order = lambda self, id: self.db.orders.get(id)
@@ -80,7 +81,7 @@ def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, 
     pytester.makeconftest(PATCH)
     outcome = run(out="run", apart=True, **IDLE)
     assert (outcome.counts(), outcome.summary["floor"]) == ((0, 3, 0), 0)
-    assert outcome.ours["engine"]["patches"] == ["RetailTools._get_order"]
+    assert list(outcome.ours["engine"]["patches"]) == [GET_ORDER]
     assert "your code has patched tau2" in outcome.ours["leaderboard"]["reasons"]
     assert not list(pytester.path.glob("cache/floors/*.json"))
     pytester.makeconftest("")
@@ -127,10 +128,10 @@ def test_each_way_to_patch_is_seen(run, monkeypatch):
         property(lambda _: None),
         mock.Mock(),
     ):
-        assert user_patches() == []
+        assert user_patches() == {}
         with monkeypatch.context() as patch:
             patch.setattr(RetailTools, "_get_order", replacement)
-            assert user_patches() == ["RetailTools._get_order"]
+            assert list(user_patches()) == [GET_ORDER]
 
 
 def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(run, server, pytester):
@@ -149,3 +150,61 @@ def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(run, server
     assert ["Reworded." in str(seen.body["tools"]) for seen in firsts] == [True, False]
     assert outcome.records["retail-1"]["status"] == "passed"
     assert '"usa"' not in str(server.asked("agent")[-1].messages)
+
+
+@pytest.mark.parametrize("what", ["path", "constructor"])
+def test_other_data_or_another_constructor_spoils_no_floor(run, pytester, monkeypatch, what):
+    run(model="oracle", task="0")
+    from tau2.domains.retail import environment
+    from tau2.registry import registry
+
+    monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(pytester.path / "cache"))
+    no_orders = read(run.data / "tau2/domains/retail/db.json") | {"orders": {}}
+    write("db.json", no_orders)
+    with monkeypatch.context() as patch:
+        if what == "path":
+            patch.setattr(environment, "RETAIL_DB_PATH", pytester.path / "db.json")
+        else:
+            load = environment.RetailDB.model_validate
+            patch.setitem(
+                registry._domains, "retail", lambda: environment.get_environment(load(no_orders))
+            )
+        assert run(**IDLE).summary["floor"] == 1
+    assert run(**IDLE).summary["floor"] == 0
+
+
+def patching_fixture(target, value):
+    return f"""
+        import pytest
+        @pytest.fixture(autouse=True)
+        def patch(monkeypatch): monkeypatch.setattr("{target}", {value})
+    """
+
+
+@pytest.mark.parametrize(
+    "then",
+    ["", patching_fixture(GET_ORDER, "lambda s, id: s.db.orders[id]")],
+    ids=["removed", "edited"],
+)
+def test_a_pass_under_a_fixtures_patch_does_not_outlive_it(run, pytester, then):
+    config = {"model": "idle", "task": "0", "out": "run", "resume": True, "fail_under": 1}
+    pytester.makeconftest(patching_fixture(GET_ORDER, "lambda *_: None"))
+    assert [run(**config).status, run(**config).status] == [0, 0]
+    pytester.makeconftest(then)
+    resumed = run(**config)
+    assert (resumed.status, "the stored result cannot stand" in resumed.text) == (1, True)
+    config = {"model": "oracle", "task": "0", "baseline": "run"}
+    assert run(**config).ours["gate"]["verdict"] == "inconclusive"
+    assert run(accept_baseline=True, **config).status == 0
+
+
+def test_a_patched_prompt_is_under_test_and_a_patched_simulator_is_not(run, monkeypatch):
+    config = {"task": "0", "out": "run", "resume": True}
+    run(**config)
+    monkeypatch.setattr("tau2.agent.llm_agent.AGENT_INSTRUCTION", "Be brief.")
+    run(**config).refused("AGENT_INSTRUCTION")
+    candidate = run(task="0", baseline="run")
+    assert (candidate.status, "no shortcut" in candidate.text) == (0, False)
+    assert "your code has patched tau2" in candidate.ours["leaderboard"]["reasons"]
+    monkeypatch.setattr("tau2.user.user_simulator.UserSimulator.is_stop", lambda *_: True)
+    run(task="0", baseline="run").refused("UserSimulator.is_stop")

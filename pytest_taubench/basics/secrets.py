@@ -67,19 +67,6 @@ def scrub_json(value: Any) -> Any:
     return scrub(value) if isinstance(value, str) else value
 
 
-def may_be_masked_form(stored: str, now: str) -> bool:
-    """Whether `stored` is `now`, or would be with some parts of `now` masked."""
-    first, *rest = stored.split(MASK)
-    if not rest or not now.startswith(first):
-        return stored == now
-    position = len(first)
-    for part in rest[:-1]:
-        if (found := now.find(part, position)) < 0:
-            return False
-        position = found + len(part)
-    return now[position:].endswith(rest[-1])
-
-
 def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def run(options: argparse.Namespace) -> int:
     from pytest_taubench.session.inspecting import with_setup
 
-    return with_setup(given_flags(options), lambda setup: _list(setup, options.ids))
+    return with_setup(given_flags(options), lambda setup: _list(setup, options.ids), or_bare=True)
 
 
 def _list(setup: "Setup", ids: list[str]) -> int:

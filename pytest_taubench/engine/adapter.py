@@ -23,14 +23,13 @@ from pytest_taubench.engine.speakers import fixed_judge
 from pytest_taubench.engine.stage import Stage
 from pytest_taubench.engine.state_diff import compare_states
 from pytest_taubench.engine.stored_outputs import OutputDiffers
-from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
 from pytest_taubench.models.client import Client
 from pytest_taubench.models.faults import Fault
 from pytest_taubench.models.meter import Meter
 from pytest_taubench.results import causes
 from pytest_taubench.results.early_endings import early_ending
 from pytest_taubench.results.record import (
-    PATCHED,
     UNGRADABLE,
     is_correct,
     new_record,
@@ -72,7 +71,7 @@ class Engine:
             knowledge.install()
             if self.settings.retrieval.searches and not self.settings.replay:
                 knowledge.install_search()
-        for domain in domains if self.settings.shortcuts and not user_patches() else ():
+        for domain in domains if self.settings.shortcuts and is_as_shipped() else ():
             try:
                 fresh_databases(domain)
             except ValueError as error:
@@ -162,6 +161,7 @@ class Engine:
         record |= {
             "usage": meter.usage,
             "notes": meter.notes,
+            "patches": user_patches(),
             "seconds": time.monotonic() - started,
         }
         return record, _annotated(simulation, meter, fault) if simulation else None
@@ -171,11 +171,15 @@ class Engine:
     ) -> Stage:
         parsed = self.parse_task(task.domain, definition)
         if patches := user_patches():
+            meter.note(f"your code has patched {', '.join(patches)}")
+        if settings.shortcuts and not is_as_shipped():
             settings = dataclasses.replace(settings, shortcuts=False)
-            meter.note(f"{PATCHED} {', '.join(patches)}, so no shortcut was used")
+            meter.note("no shortcut was used, since tau2's tools or grading are patched")
         return Stage(task, definition, parsed, settings, self.data, clients, meter)
 
     def _stored(self, stage: Stage, simulation: Json | None) -> tuple[Json, Json | None]:
+        if simulation and simulation.get("messages") is None:
+            simulation = None
         if not simulation or simulation["termination_reason"] in UNGRADABLE:
             message = "the stored run holds no finished conversation of this task"
             return simulation or {}, Fault("harness", "nothing_stored", message).as_json()

@@ -22,6 +22,7 @@ _DECIDES_NOTHING = re.compile(
     r"(?!domains/).*(voice|audio|streaming|duplex|review|display|usage|server|llm_utils)"
     r"|domains/telecom/tasks/"
 )
+_JUDGE_SETTINGS = re.compile(r"(?m)^DEFAULT_LLM_NL_ASSERTIONS_(?:TEMPERATURE|ARGS)\b.*")
 # Files of upstream's main branch, each with the 1.0.1 file that it plays and grades like.
 _SAME_AS = {
     "27e460241450": "518a4eda9af7",  # data_model/simulation.py: options of its batch runner
@@ -46,4 +47,7 @@ def fingerprint(package: Path) -> str:
         content = path.read_bytes().replace(b"\r\n", b"\n")  # as git may check it out
         hashed = hashlib.sha256(content).hexdigest()[:12]
         hashes[path.relative_to(package).as_posix()] = _SAME_AS.get(hashed, hashed)
-    return digest(hashes)[:16]
+    # Of tau2's defaults only this one reaches our requests, and the rest change often.
+    config = package / "config.py"
+    judge = _JUDGE_SETTINGS.findall(config.read_text("utf-8")) if config.is_file() else []
+    return digest([hashes, judge])[:16]

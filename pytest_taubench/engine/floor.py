@@ -6,7 +6,7 @@ from pytest_taubench.basics.documents import Json, digest, read_json
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.files import cache_folder, locked, remove_partials, write_json
 from pytest_taubench.engine.adapter import Engine
-from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.engine.user_patches import is_as_shipped
 from pytest_taubench.tasks.selection import Definitions
 from pytest_taubench.tasks.task import STANDARD_DOMAINS, Task
 
@@ -15,7 +15,7 @@ def idle_passes(
     engine: Engine, definitions: Definitions, engine_and_data: object
 ) -> dict[tuple[str, str], bool | None]:
     """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
-    if user_patches():
+    if not is_as_shipped():
         return {key: engine.idle_passes(Task(*key), task) for key, task in definitions.items()}
     path = cache_folder("floors") / f"{digest([engine_and_data, engine.settings.solo])[:32]}.json"
     known: Json = {}

@@ -1,12 +1,13 @@
 """A user's own domain: what defines it, and the mistakes in it that tau2 would let pass."""
 
-import contextlib
 import inspect
 import json
+from operator import methodcaller
 from typing import Any
 
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import Refusal, describe_exception, unknown
+from pytest_taubench.engine.user_source import sources
 from pytest_taubench.tasks.task import criteria, gold_actions
 
 
@@ -24,16 +25,17 @@ def check_keys(domain: str, definition: Json) -> None:
 
 
 def defining_texts(domain: str, constructor: Any) -> list[str]:
-    """What a domain is, apart from its tasks: its policy, its classes' source and its data."""
+    """What a domain is, apart from its tasks: its code, its policy and its data."""
     environment, again = _build(domain, constructor), _build(domain, constructor)
-    texts = [environment.get_policy()]
-    for part in filter(None, (environment, environment.tools, environment.user_tools)):
-        for kind in type(part).__mro__:
-            with contextlib.suppress(OSError, TypeError):  # it has no source file
-                if not kind.__module__.startswith(("tau2.", "typing", "abc")):
-                    texts.append(inspect.getsource(kind))
-    data = _data(environment)
-    return [*texts, data] if data == _data(again) else texts  # it may hold the time, or random ids
+    parts = filter(None, (environment, environment.tools, environment.user_tools))
+    classes = [kind for part in parts for kind in type(part).__mro__]
+    texts = sources(
+        *(k for k in classes if not k.__module__.startswith(("tau2.", "typing", "abc")))
+    )
+    for read in (methodcaller("get_policy"), _data):
+        if (text := read(environment)) == read(again):  # else it holds the time, or random ids
+            texts.append(text)
+    return texts
 
 
 def _data(environment: Any) -> str:

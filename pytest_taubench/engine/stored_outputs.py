@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_taubench.basics.secrets import may_be_masked_form, scrub
+from pytest_taubench.basics.secrets import MASK, scrub
 from pytest_taubench.engine.environments import tool_type
 from pytest_taubench.engine.stage import Stage
 from pytest_taubench.models.faults import Fault
@@ -77,7 +77,20 @@ def set_state(
 
 
 def is_same_output(stored: str, now: str) -> bool:
-    return may_be_masked_form(_essence(stored), _essence(now))
+    return _may_be_masked_form(_essence(stored), _essence(now))
+
+
+def _may_be_masked_form(stored: str, now: str) -> bool:
+    """Whether `stored` is `now`, or would be with some parts of `now` masked."""
+    first, *rest = stored.split(MASK)
+    if not rest or not now.startswith(first):
+        return stored == now
+    position = len(first)
+    for part in rest[:-1]:
+        if (found := now.find(part, position)) < 0:
+            return False
+        position = found + len(part)
+    return now[position:].endswith(rest[-1])
 
 
 def _essence(output: str) -> str:

@@ -1,18 +1,29 @@
-"""Finding what a conftest, fixture or plugin has replaced in tau2's tools and grading.
+"""Finding what a conftest, fixture or plugin has replaced in tau2.
 
-Our shortcuts and cached floors hold for the code that tau2 ships, and for no other.
+Our shortcuts, our cached floors and the leaderboard hold for the code that tau2 ships.
 """
 
 import functools
+import inspect
 import operator
+import re
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from pytest_taubench.basics.documents import digest
 from pytest_taubench.basics.errors import is_library_file
+from pytest_taubench.engine.user_source import source_digest
+from pytest_taubench.tasks.task import STANDARD_DOMAINS
 
+# These decide what is said. Nothing that a shortcut touches, or that `idle` passes, rests on them.
+_PROMPTS = ("tau2.agent.llm_agent", "tau2.user.user_simulator")
 _WATCHED = (
+    *_PROMPTS,
+    "tau2.data_model.message",
+    "tau2.data_model.tasks",
     "tau2.domains.",
     "tau2.environment.",
     "tau2.evaluator.evaluator",
@@ -22,6 +33,7 @@ _WATCHED = (
     "tau2.utils.pydantic_utils",
     "tau2.utils.utils",
 )
+_STANDARD_MODULES = tuple(f"tau2.domains.{domain}." for domain in STANDARD_DOMAINS)
 # Whose code tau2's classes hold as they ship. unittest's would be a mock.
 _EXPECTED = (sys.stdlib_module_names - {"unittest"}) | {"pydantic", "pytest_taubench", "tau2"}
 
@@ -30,14 +42,15 @@ class _Scan:
     def __init__(self) -> None:
         self._module_count = len(sys.modules)
         self._seen: list[tuple[Mapping[str, Any], list[Any]]] = []
-        patches = set()
-        for owner in _owners():
-            namespace = dict(vars(owner))
-            self._seen.append((vars(owner), list(namespace.values())))
-            for name, value in namespace.items():
-                if _is_foreign(value, may_be_imported=isinstance(owner, ModuleType)):
-                    patches.add(f"{owner.__name__}.{name}")
-        self.patches = sorted(patches)
+        self.patches: dict[str, str] = {}
+        for owner, namespace, module in _namespaces():
+            held = dict(namespace)
+            self._seen.append((namespace, list(held.values())))
+            for name, value in held.items():
+                if code := _foreign_code(value, may_be_imported=module is not None):
+                    self.patches[f"{owner}.{name}"] = source_digest(*code)
+                elif module and _is_changed_constant(module, name, value):
+                    self.patches[f"{owner}.{name}"] = digest(str(value))[:16]
 
     def is_current(self) -> bool:
         return self._module_count == len(sys.modules) and all(
@@ -49,44 +62,86 @@ class _Scan:
 _last_scan: _Scan | None = None
 
 
-def user_patches() -> list[str]:
-    """Such as "RetailTools._get_order". Each simulation asks, since a fixture may patch."""
+def user_patches() -> dict[str, str]:
+    """Each one's full name, with a digest of it. Each simulation asks, as a fixture may patch."""
     global _last_scan
     if _last_scan is None or not _last_scan.is_current():
         _last_scan = _Scan()
-    return _last_scan.patches
+    return dict(sorted(_last_scan.patches.items()))
 
 
-def _owners() -> Iterator[ModuleType | type]:
+def is_as_shipped() -> bool:
+    """Whether the tools and the grading are, whatever has been done to the prompts."""
+    return all(name.startswith(_PROMPTS) for name in user_patches())
+
+
+def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:
+    """Each with its name and, if it is a module's, that module."""
     for name, module in list(sys.modules.items()):
         if name.startswith(_WATCHED) and isinstance(module, ModuleType):
-            yield module
+            yield name, vars(module), module
             for value in list(vars(module).values()):
                 if isinstance(value, type) and value.__module__ == name:
-                    yield value
+                    yield f"{name}.{value.__name__}", vars(value), None
+    registry = getattr(sys.modules.get("tau2.registry"), "registry", None)
+    yield "tau2.registry", _StandardDomains(getattr(registry, "_domains", {})), None
 
 
-def _is_foreign(value: Any, *, may_be_imported: bool) -> bool:
-    for home in _homes(value):
+class _StandardDomains(Mapping[str, Any]):
+    """A live view of their constructors. A user's own domains are no patch."""
+
+    def __init__(self, constructors: dict[str, Any]) -> None:
+        self._constructors = constructors
+
+    def __getitem__(self, domain: str) -> Any:
+        return self._constructors.get(domain)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(STANDARD_DOMAINS)
+
+    def __len__(self) -> int:
+        return len(STANDARD_DOMAINS)
+
+
+def _is_changed_constant(module: ModuleType, name: str, value: Any) -> bool:
+    if module.__name__.startswith(_STANDARD_MODULES) and name.endswith("_PATH"):
+        data = sys.modules["tau2.utils.utils"].DATA_DIR
+        return not Path(str(value)).is_relative_to(data)
+    if module.__name__ in _PROMPTS and name.isupper() and isinstance(value, str):
+        written = re.search(rf'^{name} = """(.*?)"""', _source(module), re.DOTALL | re.MULTILINE)
+        return (
+            written is not None and "\\" not in written[1] and written[1].strip() != value.strip()
+        )
+    return False
+
+
+@functools.cache
+def _source(module: ModuleType) -> str:
+    return inspect.getsource(module)
+
+
+def _foreign_code(value: Any, *, may_be_imported: bool) -> list[Any]:
+    found = []
+    for home, code in _called(value):
         package = home.partition(".")[0]
         file = getattr(sys.modules.get(home), "__file__", None) or ""
         is_import = may_be_imported and package != "unittest" and is_library_file(file)
         if package not in _EXPECTED and not is_import:
-            return True
-    return False
+            found.append(code)
+    return found
 
 
-def _homes(value: Any) -> Iterator[str]:
-    """The modules whose code runs when this is called."""
+def _called(value: Any) -> Iterator[tuple[str, Any]]:
+    """The code that runs when this is called, each piece with the name of its module."""
     if isinstance(value, FunctionType):
-        # By its globals, since functools.wraps copies the original's __module__.
-        yield value.__globals__.get("__name__") or "builtins"
-        yield from _homes(vars(value).get("__wrapped__"))
+        # Not by __module__, which functools.wraps copies from the original.
+        yield value.__globals__.get("__name__") or "builtins", value.__code__
+        yield from _called(vars(value).get("__wrapped__"))
     elif isinstance(value, staticmethod | classmethod):
-        yield from _homes(value.__func__)
+        yield from _called(value.__func__)
     elif isinstance(value, property):
-        yield from _homes(value.fget)
+        yield from _called(value.fget)
     elif isinstance(value, functools.partial | functools.partialmethod):
-        yield from _homes(value.func)
+        yield from _called(value.func)
     elif callable(value):
-        yield getattr(value, "__module__", None) or "builtins"
+        yield getattr(value, "__module__", None) or "builtins", value

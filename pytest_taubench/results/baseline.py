@@ -14,6 +14,7 @@ from pytest_taubench.results.conditions import (
     differences,
     engine_conditions,
     participants,
+    patches_in_play,
     sees_the_solution,
 )
 from pytest_taubench.results.folder import MANIFEST, SUMMARY, Run, is_run_folder, well_formed
@@ -23,7 +24,7 @@ from pytest_taubench.results.scores import Tally, tally
 from pytest_taubench.results.stored import Stored, parse_tau2_results, read_stored
 from pytest_taubench.settings.gates import Gates
 from pytest_taubench.tasks.digests import digests_in, task_digests
-from pytest_taubench.tasks.task import Task
+from pytest_taubench.tasks.task import STANDARD_DOMAINS, Task
 
 _MAX_UNMEASURED = 0.1
 
@@ -37,6 +38,7 @@ class Baseline:
     trials: list[Json]
     agent: str | None = None  # tau2's name for it
     picked_by: str | None = None  # the flag that chose its tasks by their earlier results
+    patches: Json | None = None  # to tau2, as its conversations met them
 
     def tallies(self) -> dict[tuple[str, str], Tally]:
         """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
@@ -120,7 +122,13 @@ def _from_records(path: Path, manifest: Json, records: list[Json], subset: list[
     model = (manifest["config"]["model"] or {}).get("id")
     agent = participants(manifest)["agent"]
     return Baseline(
-        str(path), model, conditions(manifest), trials, agent, picked_by_outcome(subset)
+        str(path),
+        model,
+        conditions(manifest),
+        trials,
+        agent,
+        picked_by_outcome(subset),
+        patches_in_play(records),
     )
 
 
@@ -153,7 +161,7 @@ def mismatches(baseline: Baseline, manifest: Json) -> list[str]:
     if sees_the_solution(baseline.agent or "") != sees_the_solution(
         participants(manifest)["agent"]
     ):
-        found += other_agent(baseline, manifest)
+        found += _other_agent(baseline, manifest)
     planned = dict.fromkeys((entry["domain"], entry["task_id"]) for entry in manifest["plan"])
     trials = [each for each in baseline.trials if (each["domain"], each["task_id"]) in planned]
     held = {(each["domain"], each["task_id"]) for each in trials}
@@ -168,7 +176,19 @@ def mismatches(baseline: Baseline, manifest: Json) -> list[str]:
     return found
 
 
-def other_agent(baseline: Baseline, manifest: Json) -> list[str]:
+def baseline_notices(baseline: Baseline, manifest: Json) -> list[str]:
+    notices = [f"{text}." for text in _other_agent(baseline, manifest)]
+    # A standard domain's files have a fingerprint of their own.
+    own = [each for each in baseline.trials if each["domain"] not in STANDARD_DOMAINS]
+    if any(each["correct"] is not None and not each.get("setup_digest") for each in own):
+        notices.append(
+            "the baseline does not say what its tasks' initial states, tickets and assertions "
+            "were, so a change in those cannot be seen. Give its run folder instead."
+        )
+    return notices
+
+
+def _other_agent(baseline: Baseline, manifest: Json) -> list[str]:
     """A sentence, if the two runs' agents are of different classes."""
     before, now = baseline.agent, participants(manifest)["agent"]
     if before is None or before == now:

@@ -3,6 +3,7 @@
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.results import paired
 from pytest_taubench.results.baseline import Baseline, mismatches
+from pytest_taubench.results.conditions import differences, patches_in_play
 from pytest_taubench.results.folder import Run
 from pytest_taubench.results.scores import tally
 from pytest_taubench.settings.gates import Gates
@@ -16,6 +17,8 @@ def compare(baseline: Baseline, run: Run, gates: Gates) -> Json:
     now = tally({task: run.records.get(task, {}).get("correct", False) for task in run.plan})
     shared = {key: (before[key], tallied) for key, tallied in now.items() if key in before}
     pairs = list(shared.values())
+    # A fixture's patches show only once the tasks are played, too late to refuse the baseline.
+    patched = [] if gates.accept_baseline else _other_patches(baseline, run)
     return {
         "source": baseline.source,
         "model": baseline.model,
@@ -28,7 +31,16 @@ def compare(baseline: Baseline, run: Run, gates: Gates) -> Json:
         **_test(shared, gates),
         **_changes(shared, run),
         "accepted_differences": mismatches(baseline, run.manifest),
+        "unlike": patched[0] if patched else None,
     }
+
+
+def _other_patches(baseline: Baseline, run: Run) -> list[str]:
+    before, now = baseline.patches, patches_in_play(run.records.values())
+    if before is None or now is None:
+        return []
+    name = "what your code patches in tau2"
+    return differences({name: before}, {name: now})
 
 
 def _test(shared: Pairs, gates: Gates) -> Json:

@@ -1,13 +1,14 @@
 """The settings that affect scores, for telling whether two runs belong together."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.secrets import may_be_masked_form
+from pytest_taubench.basics.secrets import scrub_json
 from pytest_taubench.basics.text import compact
 from pytest_taubench.tasks.digests import task_differs
 from pytest_taubench.tasks.task import BANKING, Task
 
+OUR_AGENTS = {"own_agent": "own", "oracle_agent": "oracle", "idle_agent": "idle"}  # by their labels
 _MODEL_FIELDS = ("id", "params", "api_protocol")
 _SELECTION = ("limit", "trials", "seed")
 
@@ -30,9 +31,24 @@ def conditions(manifest: Json) -> Json:
 
 def engine_conditions(engine: Json) -> Json:
     """Release 0.1 stored only the name and the version."""
-    known = {f"engine.{key}": engine.get(key) for key in ("fingerprint", "patches")}
-    known = {key: value for key, value in known.items() if value is not None}
-    return {"engine": f"{engine['name']} {engine['version']}"} | known
+    found: Json = {"engine": f"{engine['name']} {engine['version']}"}
+    if engine.get("fingerprint"):
+        found["engine.fingerprint"] = engine["fingerprint"]
+    if engine.get("patches") is not None:
+        found["engine.patches"] = beside_the_agent(engine["patches"])
+    return found
+
+
+def patches_in_play(records: Iterable[Json]) -> Json | None:
+    """Those of fixtures too, which no manifest can know. None if the records do not say."""
+    known = [record["patches"] for record in records if record.get("patches") is not None]
+    merged = {name: code for patches in known for name, code in patches.items()}
+    return beside_the_agent(merged) if known else None
+
+
+def beside_the_agent(patches: Json) -> Json:
+    """A patch to the agent is part of what is under test, so it may differ from a baseline's."""
+    return {name: code for name, code in patches.items() if not name.startswith("tau2.agent.")}
 
 
 def participants(manifest: Json) -> dict[str, str]:
@@ -55,7 +71,7 @@ def describe_agent(agent: str) -> str:
 
 def identity(manifest: Json) -> Json:
     """All that must be equal for two sets of results to be parts of one run."""
-    config = manifest["config"]
+    config, patches = manifest["config"], manifest["engine"].get("patches")
     return {
         "category": sorted(config["category"]),
         "task_split": config["task_split"].lower(),
@@ -65,17 +81,21 @@ def identity(manifest: Json) -> Json:
         "the agent's class": participants(manifest)["agent"],
         **_model("model", config),
         **conditions(manifest),
+        **({} if patches is None else {"engine.patches": patches}),
         "replay": config["replay"],
         "tasks": manifest["whole_digest"],
     }
 
 
 def differences(before: Json, now: Json) -> list[str]:
-    """A key that only one side has is unknown on the other, not different."""
+    """A key that only one side has is unknown on the other, not different.
+
+    `before` may come from a file, where keys are masked.
+    """
     return [
         f"{key} was {compact(before[key])} and is now {compact(now[key])}"
         for key in before
-        if key in now and not _may_be_same(before[key], now[key])
+        if key in now and before[key] not in (now[key], scrub_json(now[key]))
     ]
 
 
@@ -91,17 +111,6 @@ def changed_tasks(before: list[Json], now: list[Json]) -> list[str]:
         return []
     first, *others = changed
     return [f"{first} has changed" + (f", as have {len(others)} more tasks" if others else "")]
-
-
-def _may_be_same(stored: Any, now: Any) -> bool:
-    """What was masked on its way to a file is unknown too."""
-    if isinstance(stored, dict) and isinstance(now, dict):
-        return stored.keys() == now.keys() and all(_may_be_same(stored[k], now[k]) for k in stored)
-    if isinstance(stored, list) and isinstance(now, list):
-        return len(stored) == len(now) and all(map(_may_be_same, stored, now))
-    if isinstance(stored, str) and isinstance(now, str):
-        return may_be_masked_form(stored, now)
-    return bool(stored == now)
 
 
 def _model(key: str, config: Json) -> Json:

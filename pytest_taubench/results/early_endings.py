@@ -1,5 +1,6 @@
 """Conversations that the user simulator ended before the agent could finish. tau2 grades them."""
 
+import json
 import re
 
 from pytest_taubench.basics.documents import Json
@@ -8,14 +9,19 @@ ENDED_EARLY = "the simulator ended the conversation early"
 NEVER_ASKED = f"{ENDED_EARLY}, before the agent was asked anything"
 WHILE_THINKING = f"{ENDED_EARLY}, with a stop token inside its reasoning"
 OUT_OF_SCOPE = f"{ENDED_EARLY}, calling it out of scope"
+NOT_TRANSFERRED = f"{ENDED_EARLY}, as if transferred, although the agent spoke of no transfer"
 WHILE_AGREEING = f"{ENDED_EARLY}, as it agreed and before the agent could act"
 
 _STOP_TOKEN = re.compile("###(STOP|TRANSFER|OUT-OF-SCOPE)###")
 _TAGS = "(?:think|thinking|thought|reasoning)"
 _REASONING_STARTS = re.compile(rf"(?i)<{_TAGS}>|\[THINK\]")
 _REASONING_ENDS = re.compile(rf"(?i)</{_TAGS}>|\[/THINK\]")
-_ASKS_TO_CONFIRM = re.compile(r"(?i)\b(confirm|proceed|go ahead|shall i|should i|yes/no)\b")
-_AGREES = re.compile(r"(?i)\b(go ahead|proceed|i confirm|please do)\b|^\W*(yes|confirmed)\b")
+_ASKS_TO_CONFIRM = re.compile(
+    r"(?i)\b((please|you|to) confirm|proceed|go ahead|shall i|should i|yes ?/ ?no)\b"
+)
+_AGREES = re.compile(
+    r"(?i)\b(go ahead|proceed|i confirm|please do|do it)\b|^\W*(yes|sure|ok|okay|confirmed)\b"
+)
 _DECLINES = re.compile(
     r"(?i)^\W*no\b|(\bnot|n['\u2019]t|\bnever)\b[^.!?]{0,30}\b(proceed|go ahead)"
 )
@@ -36,6 +42,11 @@ def early_ending(definition: Json, simulation: Json) -> str | None:
         return WHILE_THINKING
     if "###OUT-OF-SCOPE###" in said:
         return OUT_OF_SCOPE
+    agents_part = json.dumps(
+        [[m.get("content"), m.get("tool_calls")] for m in played if m["role"] == "assistant"]
+    )
+    if "###TRANSFER###" in said and not re.search(r"(?i)transfer|human", agents_part):
+        return NOT_TRANSFERRED
     if _ASKS_TO_CONFIRM.search(replies[-1]) and agrees_and_stops(said):
         return WHILE_AGREEING
     return None

@@ -10,7 +10,9 @@ from pytest_taubench.basics.documents import Json, digest, read_json
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.files import write_json
 from pytest_taubench.basics.secrets import scrub_json
-from pytest_taubench.results.record import MEASURED, new_record, slim
+from pytest_taubench.models.meter import add_usage
+from pytest_taubench.results.conditions import identity
+from pytest_taubench.results.record import MEASURED, UNGRADABLE, new_record, slim
 from pytest_taubench.tasks.digests import task_differs, task_digests
 from pytest_taubench.tasks.selection import Definitions
 from pytest_taubench.tasks.task import Task
@@ -127,7 +129,18 @@ class Run:
         if not (path := self.path("simulations", task)).exists():
             return None
         with reading(path, "a simulation"):
-            return valid_simulation(read_json(path))
+            simulation = valid_simulation(read_json(path))
+            if str(simulation["task_id"]) != task.task_id:
+                raise ValueError("it belongs to another task")
+            if simulation["termination_reason"] not in UNGRADABLE and "messages" not in simulation:
+                raise KeyError("messages")
+            return simulation
+
+    def require_conversations(self) -> None:
+        """Without the folder of them, a replay or a merge would quietly hold less."""
+        folder = self.folder / "simulations"
+        if not folder.exists() and any(r["termination_reason"] for r in self.records.values()):
+            raise Damaged(folder, f"{folder} is missing.")
 
     def save_simulation(self, task: Task, simulation: Json) -> None:
         write_json(self.path("simulations", task), simulation)
@@ -146,6 +159,7 @@ def read_manifest(folder: Path) -> Json:
         if (version := manifest["format_version"]) == FORMAT_VERSION:
             if absent := [key for key in _MANIFEST_KEYS if key not in manifest]:
                 raise KeyError(absent[0])
+            identity(manifest)  # which reads the settings, the engine and the data
             if len(set(map(Task.of, manifest["plan"]))) < len(manifest["plan"]):
                 raise ValueError("it holds a trial twice in its plan")
             return manifest
@@ -201,7 +215,9 @@ def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path 
     protected = []
     for source in filter(None, sources):
         folder = source.parent if source.name in (MANIFEST, SUMMARY) else source
-        inside = (*_OURS, TASKS, BASELINE_COPY, "results.json")
+        inside = [*_OURS, TASKS, BASELINE_COPY]
+        if (folder / "simulations").is_dir() and not is_run_folder(folder):
+            inside.append("results.json")  # tau2's directory format
         protected += [source] if source.is_file() else []
         protected += [folder / name for name in inside]
     for output in filter(None, outputs):
@@ -255,6 +271,7 @@ def _valid(task: Task, record: Any) -> Json:
     for key, empty in blank.items():
         if isinstance(empty, dict | list) and type(record.get(key, empty)) is not type(empty):
             raise ValueError(f"its {key} has the wrong type")
+    add_usage({}, record.get("usage", {}))  # which raises unless it is amounts by role
     if record["status"] in MEASURED and not isinstance(record["reward"], int | float):
         raise ValueError("it has no reward")
     return blank | dict(record)

@@ -22,6 +22,7 @@ PICKING_BY_OUTCOME = {
     "--testmon-forceselect": "testmon_forceselect",
 }
 _RESUME = "finish the run with --taubench-resume"
+_ALIKE = "give both runs the same patches, or add --taubench-accept-baseline"
 _RETRY = "mend the cause of the errors, then add --taubench-resume"
 
 
@@ -64,7 +65,9 @@ def evaluate(gates: Gates, report: Json, at_best: Json) -> Json | None:
             check["settle"] = to_finish
         checks.append(check)
     for check in _baseline(report["comparison"]):
-        if not check["met"] and not (decides and at_best["comparison"]["shown"]):
+        if unlike := report["comparison"]["unlike"]:
+            check |= {"met": False, "reason": f"{check['reason']}; {unlike}", "settle": _ALIKE}
+        elif not check["met"] and not (decides and at_best["comparison"]["shown"]):
             check["settle"] = to_finish or _more_evidence(report["comparison"])
         checks.append(check)
     verdicts = set(map(verdict_of, checks))

@@ -8,7 +8,7 @@ from pytest_taubench.settings.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STE
 from pytest_taubench.tasks.fingerprint import TAU3
 from pytest_taubench.tasks.task import STANDARD_DOMAINS
 
-REFERENCE_FINGERPRINT = "98a2ffdf5422ad9d"  # of tau2 1.0.1, and of upstream's main branch
+REFERENCE_FINGERPRINT = "f897707a61560fa8"  # of tau2 1.0.1, and of upstream's main branch
 # From upstream's docs/leaderboard-submission.md.
 _ADVISED_SIMULATOR = "gpt-5.2"
 _ADVISED_TRIALS = 4

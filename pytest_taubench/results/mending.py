@@ -100,6 +100,7 @@ class Mending:
             else:
                 standing.append(task.name)
         if standing:
+            (run.folder / "simulations").mkdir(exist_ok=True)  # or it would still count as damaged
             self._mended.append(
                 f"{count(len(standing), 'conversation')} could not be found "
                 f"(first {standing[0]}), and their results stand"
@@ -162,11 +163,17 @@ def _manifest_from_summary(fresh: Run, damage: Damaged) -> Json:
             f"files in {fresh.folder} came from. Put back a copy of {MANIFEST}, or start a new run "
             "with another --taubench-out."
         ) from None
-    if planned != len(fresh.plan):
+    stored = set(fresh.folder.glob("records/*/*.json"))
+    is_same_plan = (
+        planned == len(fresh.plan)
+        and kept["subset"] == fresh.manifest["subset"]
+        and stored <= {fresh.path("records", task) for task in fresh.plan}
+    )
+    if not is_same_plan:
         raise Refusal(
             f"{damage.problem} To rebuild it, select the same {count(planned, 'simulation')} as "
-            f"the run did; this command selects {len(fresh.plan)}."
+            f"the run did ({'; '.join(kept['subset']) or 'no subset'})."
         )
     # The stored tasks and records say what was played, not today's data.
     plan = [entry | dict.fromkeys(DIGEST_KEYS) for entry in fresh.manifest["plan"]]
-    return fresh.manifest | kept | {"plan": plan}
+    return fresh.manifest | kept | {"plan": plan, "agent_digest": None}

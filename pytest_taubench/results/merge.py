@@ -52,6 +52,7 @@ def copy_shards(shards: list[Run], folder: Path, manifest: Json) -> Run:
     merged = Run(folder.absolute(), manifest)
     definitions = {key: task for shard in shards for key, task in shard.definitions().items()}
     for shard in shards:  # a damaged file must be found before the folder is begun
+        shard.require_conversations()
         for task in shard.plan:
             shard.simulation(task)
     for shard in shards:
@@ -66,7 +67,14 @@ def copy_shards(shards: list[Run], folder: Path, manifest: Json) -> Run:
 
 def _traits(shard: Run) -> Json:
     total = int(shard.config["shard"].partition("/")[2])
-    return identity(shard.manifest) | {
+    # Release 0.1 stored neither digest.
+    digests = {
+        "the tasks' content": shard.manifest.get("all_shards_digest"),
+        "your own agent's source": shard.manifest.get("agent_digest"),
+    }
+    return {
+        **identity(shard.manifest),
+        **{name: digest for name, digest in digests.items() if digest},
         "shards": total,
         "the selection": shard.manifest["pytest_filters"],
     }

@@ -7,6 +7,7 @@ from pytest_taubench.basics.documents import Json
 from pytest_taubench.results.actions import party, tool_name, wrong_arguments
 
 REORDERED = "same items in another order"
+_REFUSED = "write refused by the tool"
 # These sort their lists, so their order cannot be the cause.
 _SORTING_TOOLS = ("exchange_delivered_order_items", "return_delivered_order_items")
 
@@ -21,9 +22,15 @@ class Mistake:
 
 
 def find_mistakes(actions: list[Json], calls: list[Json], differences: list[Json]) -> list[Mistake]:
-    """In the order of the conversation, and then those never made."""
-    found = list(_mistakes(actions, calls, differences))
-    return sorted(found, key=lambda mistake: len(calls) if mistake.call is None else mistake.call)
+    """In the order of the conversation, then those never made, then the benchmark's own."""
+
+    def order(mistake: Mistake) -> tuple[bool, int]:
+        return mistake.kind == REORDERED, len(calls) if mistake.call is None else mistake.call
+
+    found = sorted(_mistakes(actions, calls, differences), key=order)
+    # A right call that the tool refuses after a wrong one is that one's consequence.
+    found = found[:1] + [mistake for mistake in found[1:] if mistake.kind != _REFUSED]
+    return found or list(_out_of_turn(actions, differences))[:1]
 
 
 def with_responsible_call(difference: Json, actions: list[Json], calls: list[Json]) -> Json:
@@ -36,7 +43,11 @@ def with_responsible_call(difference: Json, actions: list[Json], calls: list[Jso
         return difference
     action = actions[index]
     if writer:
-        is_responsible = number > writer["call"] and bool(action["differing"] or action["error"])
+        was_right = any(
+            each["call"] == writer["call"] and not each["differing"] for each in actions
+        )
+        is_faulty = bool(action["differing"] or action["error"])
+        is_responsible = was_right and is_faulty and number > writer["call"]
     else:
         missed = [action["expected"].get(name) for name in action["differing"]]
         is_responsible = difference["expected"] in missed
@@ -70,6 +81,19 @@ def _mistakes(actions: list[Json], calls: list[Json], differences: list[Json]) -
         yield Mistake("unexpected write", tool_name(call), party(call), None, number)
 
 
+def _out_of_turn(actions: list[Json], differences: list[Json]) -> Iterator[Mistake]:
+    """Right calls, each of which overwrote one that should have come after it."""
+    by_call = {action["call"]: index for index, action in enumerate(actions)}
+    for difference in differences:
+        meant, writer = _expected_action(difference), difference["actual_by"]
+        index = by_call.get(writer["call"]) if writer else None
+        if meant is not None and index is not None and index < meant:
+            action = actions[index]
+            yield Mistake(
+                "write made too late", action["name"], party(action), index, action["call"]
+            )
+
+
 def _departure(action: Json) -> tuple[str, str] | None:
     name = action["name"]
     if action["call"] is None:
@@ -77,7 +101,7 @@ def _departure(action: Json) -> tuple[str, str] | None:
     if wrong := wrong_arguments(action):
         return "wrong arguments", f"{name}({', '.join(wrong)})"
     if action["error"]:
-        return "write refused by the tool", name
+        return _REFUSED, name
     if action["differing"] and name not in _SORTING_TOOLS:
         return REORDERED, f"{name}({', '.join(action['differing'])})"
     return None

@@ -9,7 +9,6 @@ MEASURED = ("passed", "failed")
 # tau2's endings for a conversation that says nothing about the agent.
 UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
 GRADED_ENDINGS = ("user_stop", "agent_stop")
-PATCHED = "your code has patched tau2's"  # starts a note
 
 
 def is_correct(reward: float) -> bool:
@@ -30,6 +29,7 @@ def new_record(task: Task, status: str, **fields: Any) -> Json:
         "turns": {},
         "seconds": 0.0,
         "notes": [],
+        "patches": None,
         "explanation": None,
         "failed_checks": [],
         "checks_pending": False,

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_taubench.basics.documents import Json, read_json
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.results.conditions import participants
+from pytest_taubench.results.conditions import OUR_AGENTS, participants
 from pytest_taubench.results.folder import (
     MANIFEST,
     Run,
@@ -19,8 +19,6 @@ from pytest_taubench.settings.resolve import MAX_TRIALS
 from pytest_taubench.tasks.catalogue import checked
 from pytest_taubench.tasks.selection import Definitions
 from pytest_taubench.tasks.task import Task
-
-_OUR_AGENTS = {"own_agent": "own", "oracle_agent": "oracle", "idle_agent": "idle"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ def read_stored(path: Path) -> Stored:
     folder = path.parent if path.name == MANIFEST else path
     if is_run_folder(folder):
         run = Run.open(folder)
-        manifest, shard = run.manifest, run.config["shard"]
+        run.require_conversations()
+        manifest = run.manifest
         return Stored(
             tasks=run.plan,
             never_stored=frozenset(run.never_stored),
@@ -52,7 +51,7 @@ def read_stored(path: Path) -> Stored:
             participants=participants(manifest),
             engine=manifest["engine"],
             subset=manifest["subset"],
-            gap=f"is only shard {shard}" if shard not in (None, "1/1") else manifest["source_gap"],
+            gap=_gap(run),
         )
     if path.is_dir() and not (path / "results.json").is_file():
         raise Refusal(
@@ -61,6 +60,15 @@ def read_stored(path: Path) -> Stored:
         )
     path = path / "results.json" if path.is_dir() else path
     return parse_tau2_results(read_json(path), path)
+
+
+def _gap(run: Run) -> str | None:
+    if (shard := run.config["shard"]) not in (None, "1/1"):
+        return f"is only shard {shard}"
+    held = sum(task in run.records or run.path("simulations", task).exists() for task in run.plan)
+    if held < len(run.plan):
+        return f"holds only {held} of {len(run.plan)} simulations"
+    return str(gap) if (gap := run.manifest["source_gap"]) else None
 
 
 def parse_tau2_results(results: Any, path: Path) -> Stored:
@@ -89,7 +97,7 @@ def parse_tau2_results(results: Any, path: Path) -> Stored:
             definitions=definitions,
             simulation=simulations.get,
             config=_config(info),
-            agent=_OUR_AGENTS.get(labels["agent"].removesuffix("_solo"), "model"),
+            agent=OUR_AGENTS.get(labels["agent"].removesuffix("_solo"), "model"),
             participants=labels,
             engine=ours.get("engine"),
             subset=[f"the {len(definitions)} tasks of {path.name}", *ours.get("picked_by", ())],

@@ -7,12 +7,12 @@ from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.text import count
 from pytest_taubench.results import gates as gate_checks
 from pytest_taubench.results import leaderboard
-from pytest_taubench.results.baseline import Baseline, other_agent
+from pytest_taubench.results.baseline import Baseline, baseline_notices
 from pytest_taubench.results.causes import CALL_AS_TEXT
 from pytest_taubench.results.comparison import compare
-from pytest_taubench.results.conditions import describe_agent, participants
+from pytest_taubench.results.conditions import OUR_AGENTS, describe_agent, participants
 from pytest_taubench.results.folder import Run
-from pytest_taubench.results.record import PATCHED, new_record
+from pytest_taubench.results.record import new_record
 from pytest_taubench.results.scores import mean_over_domains, summarise
 from pytest_taubench.settings.gates import Gates
 
@@ -52,7 +52,7 @@ def build_report(run: Run, gates: Gates, baseline: Baseline | None) -> Json:
         "notices": [
             *manifest["notices"],
             *_idle_options(gates),
-            *(f"{text}." for text in (other_agent(baseline, manifest) if baseline else ())),
+            *(baseline_notices(baseline, manifest) if baseline else ()),
             *_notices(records, summary),
         ],
     }
@@ -87,7 +87,7 @@ def _leaderboard(manifest: Json, scores: Json, records: list[Json]) -> Json:
     summary = scores["summary"]
     sizes = {name: each["tasks"] for name, each in scores["domains"].items()}
     obstacles = leaderboard.obstacles(manifest, sizes)
-    if any(note.startswith(PATCHED) for record in records for note in record["notes"]):
+    if any(record["patches"] for record in records):
         obstacles.append("your code has patched tau2")
     if summary["passed"] + summary["failed"] < max(summary["planned"], 1):
         obstacles.append("some tasks were not measured")
@@ -107,12 +107,21 @@ def exit_status(report: Json) -> int:
     return 0 if summary["passed"] + summary["failed"] and not unexpected else 1
 
 
-def agent_notice(agent: str, stored_as: str | None) -> list[str]:
-    """`stored_as` is tau2's name for the agent of a replayed run."""
-    if agent == "model" and stored_as not in (None, "llm_agent", "llm_agent_solo"):
-        return [
-            f"the stored agent is not tau2's llm_agent: it is {describe_agent(stored_as or '')}."
-        ]
+def participant_notices(stored: dict[str, str]) -> list[str]:
+    """For a replay, given tau2's names for the agent and the simulator that it holds."""
+    notices = []
+    if stored["agent"].removesuffix("_solo") not in ("llm_agent", *OUR_AGENTS):
+        notices.append(
+            f"the stored agent is not tau2's llm_agent: it is {describe_agent(stored['agent'])}."
+        )
+    if stored["user"] not in ("user_simulator", "dummy_user"):
+        notices.append(
+            f"the stored simulator is not tau2's user_simulator: it is {stored['user']}."
+        )
+    return notices
+
+
+def agent_notice(agent: str) -> list[str]:
     if agent not in ("oracle", "idle"):
         return []
     return [

@@ -1,5 +1,6 @@
 """The plan that pytest would make in this directory, for the commands that only look at it."""
 
+import sys
 from collections.abc import Callable, Mapping
 
 import pytest
@@ -29,8 +30,13 @@ class Setup:
         return Planner.with_hooks(settings, self._config.hook)
 
 
-def with_setup(flags: Mapping[str, object], command: Callable[[Setup], int]) -> int:
-    """Run `command` where pytest, given these flags, would begin its session."""
+def with_setup(
+    flags: Mapping[str, object], command: Callable[[Setup], int], *, or_bare: bool = False
+) -> int:
+    """Run `command` where pytest, given these flags, would begin its session.
+
+    With `or_bare`, a pytest that cannot start is tried again without conftests and `addopts`.
+    """
     statuses = []
 
     class InPlaceOfTheSession:
@@ -39,7 +45,11 @@ def with_setup(flags: Mapping[str, object], command: Callable[[Setup], int]) -> 
             statuses.append(command(Setup(config)))
             return 0
 
-    pytest.main(["--taubench", *_as_arguments(flags)], plugins=[InPlaceOfTheSession()])
+    arguments = ["--taubench", *_as_arguments(flags)]
+    pytest.main([*arguments], plugins=[InPlaceOfTheSession()])
+    if or_bare and not statuses:
+        print("taubench: going on without your conftests and addopts", file=sys.stderr)
+        pytest.main([*arguments, "--noconftest", "-o", "addopts="], plugins=[InPlaceOfTheSession()])
     if not statuses:
         raise Refusal("pytest cannot start in this directory. Mend what it says above.")
     return statuses[0]

@@ -16,6 +16,7 @@ from pytest_taubench.basics.scratch import remove_abandoned
 from pytest_taubench.engine import floor, knowledge, sandbox
 from pytest_taubench.engine.adapter import stored_verdicts
 from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.engine.user_source import source_digest
 from pytest_taubench.models import preflight
 from pytest_taubench.models.client import Client, Patience
 from pytest_taubench.models.embeddings import cache_path, embed_documents
@@ -33,7 +34,7 @@ from pytest_taubench.results.folder import (
 )
 from pytest_taubench.results.gates import require_checkable, require_fair_selection
 from pytest_taubench.results.record import GRADED_ENDINGS, UNGRADABLE
-from pytest_taubench.results.verdict import agent_notice
+from pytest_taubench.results.verdict import agent_notice, participant_notices
 from pytest_taubench.session.planner import Planner
 from pytest_taubench.session.resuming import resume
 from pytest_taubench.settings.endpoints import ROLE_KEYS
@@ -138,7 +139,8 @@ class Opening:
         position = {(t.domain, t.task_id): n for n, t in enumerate(selection.unsharded)}
         digests = {key: task_digests(task) for key, task in selection.definitions.items()}
         chosen = set(tasks)
-        stored_agent = planner.stored.participants["agent"] if planner.stored else None
+        plays_own_agent = planner.agent == "own" and not planner.stored
+        stored_notices = participant_notices(planner.stored.participants) if planner.stored else []
         subset = [f"the first {settings.limit} of each domain"] if settings.limit else []
         if settings.split.lower() not in ("base", "full") and not planner.stored:
             subset.insert(0, f"split {settings.split}")
@@ -157,6 +159,7 @@ class Opening:
             "dataset": planner.dataset,
             "config": self._config(),
             "agent": planner.agent,
+            "agent_digest": source_digest(*planner.agent_hooks) if plays_own_agent else None,
             "participants": planner.stored and planner.stored.participants,
             "plan": [
                 task.identity()
@@ -170,11 +173,12 @@ class Opening:
                 if task in chosen or task in absent
             ],
             "whole_digest": digest([task.sample_id for task in selection.unsharded])[:16],
+            "all_shards_digest": selection.all_shards_digest,
             "subset": [*(planner.stored.subset if planner.stored else ()), *subset],
             "pytest_filters": narrowed_by,
             "source_gap": planner.stored and planner.stored.gap,
             "split_sizes": dict(Counter(task.domain for task in selection.available)),
-            "notices": [*agent_notice(planner.agent, stored_agent), *planner.warnings],
+            "notices": [*agent_notice(planner.agent), *stored_notices, *planner.warnings],
             "other_usage": {},
             "stopped": None,
             "failed_tests": [],

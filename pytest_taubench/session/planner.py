@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 
 class Planner:
     def __init__(
-        self, settings: Settings, register: Callable[[Any], object], *, own_agent: bool
+        self, settings: Settings, register: Callable[[Any], object], *, agent_hooks: list[Any]
     ) -> None:
         self.settings = settings
         self.warnings: list[str] = []
         self.installed = find_engine()
-        self.agent = settings.built_in or ("own" if own_agent else "model")
+        self.agent = settings.built_in or ("own" if agent_hooks else "model")
+        self.agent_hooks = agent_hooks
         self.stored = self._read_replay(settings.replay) if settings.replay else None
         self._register = register
 
@@ -41,7 +42,7 @@ class Planner:
         return cls(
             settings,
             lambda registry: hook.pytest_taubench_register(registry=registry),
-            own_agent=bool(hook.pytest_taubench_agent.get_hookimpls()),
+            agent_hooks=[each.function for each in hook.pytest_taubench_agent.get_hookimpls()],
         )
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """Checking that a stored run is the one that the settings ask for, and taking it up again."""
 
 from pytest_taubench.basics.errors import Refusal
+from pytest_taubench.basics.text import count
 from pytest_taubench.results.conditions import changed_tasks, differences, identity
 from pytest_taubench.results.folder import MANIFEST, Run, cannot_write, well_formed
 from pytest_taubench.results.mending import Mending
@@ -35,6 +36,7 @@ def resume(fresh: Run, planner: Planner) -> Run:
         old, new = ((each.config[key] or {}).get("base_url") for each in (run, fresh))
         if differences({key: old}, {key: new}):
             run.manifest["notices"].append(f"on resuming, {key} moved from {old} to {new}.")
+    _note_changed_agent(run, fresh.manifest["agent_digest"])
     new_notices = [
         text for text in fresh.manifest["notices"] if text not in run.manifest["notices"]
     ]
@@ -59,6 +61,17 @@ def _changes(run: Run, fresh: Run, planner: Planner) -> list[str]:
     unplanned = [f"{task.name} was not planned" for task in fresh.plan if task not in planned]
     gone = [f"{t.name} is gone" for t in run.plan if (t.domain, t.task_id) not in definitions]
     return unplanned[:1] + gone[:1]
+
+
+def _note_changed_agent(run: Run, digest: str | None) -> None:
+    """Not refused: mending an agent that raised, and resuming, is the usual way on."""
+    earlier = sum(map(run.is_measured, run.plan))
+    if earlier and run.manifest.get("agent_digest") not in (None, digest):
+        run.manifest["notices"].append(
+            f"on resuming, your own agent's source had changed. {count(earlier, 'result')} came "
+            "from the earlier agent; for a verdict on this one, start a new run."
+        )
+    run.manifest["agent_digest"] = digest
 
 
 def _require_same_source(run: Run, planner: Planner) -> None:

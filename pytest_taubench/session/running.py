@@ -32,6 +32,7 @@ class Running:
         self.player, self._on_collected = player, on_collected
         self.ahead = Ahead(player, config.getoption("maxfail") or 0)
         self.in_simulation = False
+        self._first_tests: set[pytest.Item] = set()
         config.add_cleanup(player.close)
         # After the user's own filters, and in force between items too, when threads still play.
         options = config.known_args_namespace
@@ -47,6 +48,7 @@ class Running:
         playing = [item for item in session.items if will_play(item)]
         # Of a task's several tests the first plays it, and the others find it played.
         first = {task_of(item): item for item in reversed(playing)}
+        self._first_tests = set(first.values())
         shared = {first[task_of(item)] for item in playing if first[task_of(item)] is not item}
         checks = session.config.hook.pytest_taubench_check.get_hookimpls()
         in_the_way = {}
@@ -104,6 +106,8 @@ class Running:
         check = item.config.hook.pytest_taubench_check  # every loaded conftest's, wherever it is
         result = TaskResult(taubench_task, self.player.line, lambda it: check(result=it))
         result._require_measured()
+        if self.player.settings.resume and item in self._first_tests:
+            result._require_same_patches(own_agent=self.player.own_agent is not None)
         return result
 
     @pytest.hookimpl(tryfirst=True)

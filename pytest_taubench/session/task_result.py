@@ -12,7 +12,9 @@ import pytest
 from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import describe_exception
 from pytest_taubench.basics.text import one_line, printable
+from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.reports.failure import describe
+from pytest_taubench.results.conditions import beside_the_agent, differences
 from pytest_taubench.results.record import tool_calls
 from pytest_taubench.session.desk import Line
 from pytest_taubench.tasks.task import Task
@@ -101,6 +103,21 @@ class TaskResult:
         __tracebackhide__ = True
         if self._record["status"] == "error":
             self._fail([])
+
+    def _require_same_patches(self, *, own_agent: bool) -> None:
+        """A fixture's patches show only now, too late to refuse the resume."""
+        __tracebackhide__ = True
+        stored, now = self._record["patches"], user_patches()
+        if stored is None:
+            return
+        if own_agent:  # its hook may patch tau2's agent, and has not run for a stored result
+            stored, now = beside_the_agent(stored), beside_the_agent(now)
+        name = "what your fixtures patch in tau2"
+        if changes := differences({name: stored}, {name: now}):
+            text = (
+                f"the stored result cannot stand: {changes[0]}. Restore them, or start a new run."
+            )
+            pytest.fail(printable(text), pytrace=False)
 
     def _fail(self, failed_checks: list[str]) -> NoReturn:
         __tracebackhide__ = True

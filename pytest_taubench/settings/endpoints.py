@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -30,6 +30,7 @@ _VARIABLES = {
     "api_protocol": "API_PROTOCOL",
 }
 _HOSTED = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_PLAIN_HEADERS = ("anthropic-beta", "http-referer", "openai-beta", "user-agent", "x-title")
 _BLANK_URL = "blank base_url"
 _NUMERIC_PARAMS = ("temperature", "top_p", "top_k", "seed", "max_tokens", "max_completion_tokens")
 _NOT_PARAMS = {
@@ -96,6 +97,18 @@ def merged_model(role: str, config: Any, environ: Mapping[str, str], flags: list
     return merged
 
 
+def remember_header_keys(models: Iterable[Json]) -> None:
+    """`secrets.forget_those_in` later frees whatever else the run is made of."""
+    models = list(models)
+    ids = [model["id"] for model in models if "id" in model]
+    for model in models:
+        for name, value in model.get("headers", {}).items():
+            names_a_model = any(value in each for each in ids) and not value.startswith("sk-")
+            could_be_one = len(value) >= 12 and name.lower() not in _PLAIN_HEADERS
+            if (KEY_LIKE_NAME.search(name) or could_be_one) and not names_a_model:
+                remember(value)
+
+
 def resolve_endpoint(
     role: str, own: Json, agent: Json, environ: Mapping[str, str]
 ) -> Endpoint | None:
@@ -104,11 +117,6 @@ def resolve_endpoint(
     fields = {name: follows[name] for name in ("id", "api_protocol") if name in follows} | own
     if "id" not in fields:
         return None
-    for name, value in own.get("headers", {}).items():
-        # A routing header may hold a plain word or the model's id, which must stay readable.
-        # `secrets.forget_those_in` later frees whatever else the run is made of.
-        if KEY_LIKE_NAME.search(name) or (len(value) >= 12 and value not in fields["id"]):
-            remember(value)
     if "id" not in own:
         fields = {name: follows[name] for name in ("params", "prices") if name in follows} | fields
     protocol = fields.get("api_protocol", PROTOCOLS[0])

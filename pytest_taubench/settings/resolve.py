@@ -17,6 +17,7 @@ from pytest_taubench.settings.endpoints import (
     ROLE_KEYS,
     Endpoint,
     merged_model,
+    remember_header_keys,
     resolve_endpoint,
     variable,
 )
@@ -134,6 +135,7 @@ def resolve_settings(
         role: merged_model(role, config.get(key), environ, _model_flags(key, by_key))
         for role, key in ROLE_KEYS.items()
     }
+    remember_header_keys(models.values())
     agent = models["agent"]
     built_in = (
         agent.get("id") if agent.get("id") in BUILT_IN_AGENTS and "replay" not in given else None

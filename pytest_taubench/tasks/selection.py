@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_taubench.basics.documents import Json
+from pytest_taubench.basics.documents import Json, digest
 from pytest_taubench.basics.errors import Refusal, unknown
 from pytest_taubench.settings.resolve import Settings
+from pytest_taubench.tasks.digests import task_digests
 from pytest_taubench.tasks.task import ALL_DOMAINS, BANKING, TELECOM_DOMAINS, Task
 
 Definitions = dict[tuple[str, str], Json]
@@ -18,6 +19,7 @@ class Selection:
     definitions: Definitions  # of `tasks`
     available: list[Task]  # one trial of everything in the chosen domains and split
     unsharded: list[Task]  # one trial of each task that any shard plays
+    all_shards_digest: str | None  # of those tasks' content, if this is a shard
 
     @property
     def domains(self) -> list[str]:
@@ -70,17 +72,19 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
     chosen = [task for tasks in by_domain.values() for task in tasks[: settings.limit]]
     if not chosen:
         raise Refusal(f"split {settings.split!r} has no tasks, so nothing would be measured.")
-    unsharded = chosen
+    unsharded, all_shards_digest = chosen, None
     if settings.shard:
         part, total = settings.shard
         if total > len(chosen):
             raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
+        contents = [task_digests(definitions[task.domain, task.task_id]) for task in chosen]
+        all_shards_digest = digest(contents)[:16]
         chosen = chosen[part - 1 :: total]
     kept = {(task.domain, task.task_id): definitions[task.domain, task.task_id] for task in chosen}
     tasks = [task for task in trials if (task.domain, task.task_id) in kept]
     if len({task.name for task in tasks}) < len(tasks):
         raise Refusal("two tasks have the same short id. Rename one of them.")
-    return Selection(tasks, kept, available, unsharded)
+    return Selection(tasks, kept, available, unsharded, all_shards_digest)
 
 
 def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
