@@ -2,21 +2,17 @@
 
 import contextlib
 import datetime
-import importlib.metadata
 import os
-from collections import Counter
 from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
 
-from pytest_taubench.basics.documents import Json, digest
+from pytest_taubench.basics.documents import Json
 from pytest_taubench.basics.errors import Refusal
 from pytest_taubench.basics.files import remove_partials
 from pytest_taubench.basics.scratch import remove_abandoned
 from pytest_taubench.engine import floor, knowledge, sandbox
 from pytest_taubench.engine.adapter import stored_verdicts
-from pytest_taubench.engine.user_patches import user_patches
-from pytest_taubench.engine.user_source import source_digest
 from pytest_taubench.models import preflight
 from pytest_taubench.models.client import Client, Patience
 from pytest_taubench.models.embeddings import cache_path, embed_documents
@@ -26,7 +22,6 @@ from pytest_taubench.models.transport import load_sdks
 from pytest_taubench.results.baseline import Baseline, read_baseline, require_fit
 from pytest_taubench.results.folder import (
     BASELINE_COPY,
-    FORMAT_VERSION,
     Run,
     cannot_write,
     holds_a_run,
@@ -34,13 +29,12 @@ from pytest_taubench.results.folder import (
 )
 from pytest_taubench.results.gates import require_checkable, require_fair_selection
 from pytest_taubench.results.record import GRADED_ENDINGS, UNGRADABLE
-from pytest_taubench.results.verdict import agent_notice, participant_notices
+from pytest_taubench.session.manifest import describe_code, new_manifest
 from pytest_taubench.session.planner import Planner
 from pytest_taubench.session.resuming import resume
 from pytest_taubench.settings.endpoints import ROLE_KEYS
 from pytest_taubench.tasks.dataset import CUSTOM
-from pytest_taubench.tasks.digests import task_digests
-from pytest_taubench.tasks.task import BANKING, STANDARD_DOMAINS, Task, judged_assertions
+from pytest_taubench.tasks.task import BANKING, Task, judged_assertions
 
 
 class Opening:
@@ -79,7 +73,7 @@ class Opening:
     def open(self, tasks: list[Task], narrowed_by: list[str]) -> Run:
         """`tasks` are the ones that pytest selected."""
         planner, settings = self._planner, self._settings
-        run = Run(self._folder, self._manifest(tasks, narrowed_by))
+        run = Run(self._folder, new_manifest(planner, tasks, narrowed_by))
         if not tasks:
             return run
         # A known release is sound, so its engine can load while the preflight is in flight.
@@ -97,7 +91,7 @@ class Opening:
             remove_partials(settings.html)
         resumes = holds_a_run(self._folder)
         if resumes or self.baseline:
-            self._describe_code(run.manifest)
+            describe_code(run.manifest, planner)
         if resumes:
             run = resume(run, planner)
             require_fair_selection(settings.gates, run.manifest["subset"], str(self._folder))
@@ -107,7 +101,7 @@ class Opening:
 
         def meanwhile() -> None:
             if not (resumes or self.baseline):
-                self._describe_code(run.manifest)
+                describe_code(run.manifest, planner)
             unknown = [entry for entry in run.manifest["plan"] if entry["idle_passes"] is None]
             wanted = {key: planned[key] for key in map(itemgetter("domain", "task_id"), unknown)}
             key = [planner.installed.public(), planner.dataset["fingerprint"]]
@@ -123,76 +117,6 @@ class Opening:
         except OSError as error:
             raise cannot_write(self._folder, error) from None
         return run
-
-    def _describe_code(self, manifest: Json) -> None:
-        """Add what only the loaded engine can tell: the user's patches and own domains."""
-        engine, domains = self._planner.engine, self._planner.selection.domains
-        engine.prepare(domains)
-        own = [domain for domain in domains if domain not in STANDARD_DOMAINS]
-        manifest["engine"] = manifest["engine"] | {"patches": user_patches()}
-        manifest["dataset"] = manifest["dataset"] | {
-            "own_domains": {domain: digest(engine.own_domain_texts(domain))[:16] for domain in own}
-        }
-
-    def _manifest(self, tasks: list[Task], narrowed_by: list[str]) -> Json:
-        planner, settings, selection = self._planner, self._settings, self._planner.selection
-        position = {(t.domain, t.task_id): n for n, t in enumerate(selection.unsharded)}
-        digests = {key: task_digests(task) for key, task in selection.definitions.items()}
-        chosen = set(tasks)
-        plays_own_agent = planner.agent == "own" and not planner.stored
-        stored_notices = participant_notices(planner.stored.participants) if planner.stored else []
-        subset = [f"the first {settings.limit} of each domain"] if settings.limit else []
-        if settings.split.lower() not in ("base", "full") and not planner.stored:
-            subset.insert(0, f"split {settings.split}")
-        if names := settings.task_names:
-            subset.append(f"tasks {', '.join(names[:10])}{' and more' * (len(names) > 10)}")
-        absent = set(selection.tasks) - set(planner.tested) if tasks else set()
-        if len(chosen) < len(planner.tested):
-            subset += narrowed_by or ["those that a conftest or plugin kept"]
-            names_chosen = {task.task_name for task in chosen}
-            absent = {task for task in absent if task.task_name in names_chosen}
-        return {
-            "format_version": FORMAT_VERSION,
-            "plugin_version": importlib.metadata.version("pytest-taubench"),
-            "created": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-            "engine": planner.installed.public(),
-            "dataset": planner.dataset,
-            "config": self._config(),
-            "agent": planner.agent,
-            "agent_digest": source_digest(*planner.agent_hooks) if plays_own_agent else None,
-            "participants": planner.stored and planner.stored.participants,
-            "plan": [
-                task.identity()
-                | {
-                    "position": position[task.domain, task.task_id],
-                    **digests[task.domain, task.task_id],
-                    "idle_passes": None,
-                    **({"never_stored": True} if task in absent else {}),
-                }
-                for task in selection.tasks
-                if task in chosen or task in absent
-            ],
-            "whole_digest": digest([task.sample_id for task in selection.unsharded])[:16],
-            "all_shards_digest": selection.all_shards_digest,
-            "subset": [*(planner.stored.subset if planner.stored else ()), *subset],
-            "pytest_filters": narrowed_by,
-            "source_gap": planner.stored and planner.stored.gap,
-            "split_sizes": dict(Counter(task.domain for task in selection.available)),
-            "notices": [*agent_notice(planner.agent), *stored_notices, *planner.warnings],
-            "other_usage": {},
-            "stopped": None,
-            "failed_tests": [],
-            "other_failures": 0,
-        }
-
-    def _config(self) -> Json:
-        planner, config = self._planner, self._settings.public()
-        earlier = planner.stored.config if planner.stored else {}
-        for role, key in ROLE_KEYS.items():
-            if role not in planner.roles and not (role == "agent" and self._settings.built_in):
-                config[key] = earlier.get(key)
-        kept = ("task_split", "seed", "retrieval_variant", "retrieval_kwargs")
-        return config | {key: earlier[key] for key in kept if key in earlier}
 
     def _make_ready(self, run: Run, pending: list[Task], meanwhile: Callable[[], None]) -> None:
         """Check each role that the pending tasks will use, and embed the documents."""
