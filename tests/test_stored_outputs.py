@@ -74,3 +74,6 @@ def test_a_real_difference_is_shown_whole(run, played):
     for text in (outcome.text, outcome.record["fault"]["message"]):
         assert result["content"] in text
         assert f"{now}\n" in f"{text}\n"
+    (played.parents[2] / "records/retail/22.json").unlink()
+    assert run(task="22", out="run", resume=True).record["status"] == "error"
+    assert read(played)["reward_info"]["reward"] == 1

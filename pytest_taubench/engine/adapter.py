@@ -190,7 +190,9 @@ class Engine:
         reuses = "judge" not in stage.clients if self.settings.replay else verdicts is not None
         if reuses:
             stage.speakers["judge"] = fixed_judge(verdicts) if verdicts is not None else _no_judge
-        return simulation | {"reward_info": None}, our_info(simulation).get("fault")
+        # If grading fails now, a resume must not store the conversation without its old reward.
+        kept = None if self.settings.replay else simulation.get("reward_info")
+        return simulation | {"reward_info": kept}, our_info(simulation).get("fault")
 
     def _verdict(self, stage: Stage, simulation: Json, fault: Json | None) -> Json:
         ending = simulation.get("termination_reason")

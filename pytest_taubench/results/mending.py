@@ -60,12 +60,10 @@ class Mending:
             return
         if moved := [path for path in sorted(self._damaged) if path.exists()]:
             self._mended.append(f"{count(len(moved), 'file')} moved to {SET_ASIDE}/")
-        for task, simulation in found.items():
-            self._set_aside(run.path("simulations", task))
-            run.save_simulation(task, simulation)
-            moved = [path for path in moved if path != run.path("simulations", task)]
         for path in moved:
             self._set_aside(path)
+        for task, simulation in found.items():
+            run.save_simulation(task, simulation)
         run.manifest["notices"].append(f"on resuming, {'; '.join(self._mended)}.")
         run.create({(t.domain, t.task_id): definitions[t.domain, t.task_id] for t in run.plan})
 
@@ -140,8 +138,6 @@ class Mending:
         return found
 
     def _set_aside(self, path: Path) -> None:
-        if not path.exists():
-            return
         first = self.run.folder / SET_ASIDE / path.absolute().relative_to(self.run.folder)
         names = (first.with_name(f"{first.name}.{number}") for number in itertools.count(1))
         first.parent.mkdir(parents=True, exist_ok=True)
