@@ -15,9 +15,9 @@ KEY_LIKE_NAME = re.compile(
     r"|credentials?|sig|signature|code|auth)$"
 )
 
-# Each value with its spellings, the longest first.
-_keys: dict[str, list[str]] = {}
-_placeholders: dict[str, list[str]] = {}
+# Each value with its spellings.
+_keys: dict[str, set[str]] = {}
+_placeholders: dict[str, set[str]] = {}
 
 
 def remember(value: str) -> None:
@@ -28,7 +28,7 @@ def remember(value: str) -> None:
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
     is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
-    (_placeholders if is_word else _keys)[value] = sorted(spellings, key=len, reverse=True)
+    (_placeholders if is_word else _keys)[value] = spellings
 
 
 def forget_those_in(public_texts: Iterable[str]) -> None:
@@ -77,7 +77,7 @@ def _looks_issued(value: str) -> bool:
     return value.startswith("sk-") or not all(run.isalpha() or run.isdigit() for run in runs)
 
 
-def _remove(values: dict[str, list[str]], text: str) -> str:
+def _remove(values: dict[str, set[str]], text: str) -> str:
     present = [
         (each, value)
         for value, spellings in list(values.items())

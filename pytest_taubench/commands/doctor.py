@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.secrets import forget_those_in, scrub
+from pytest_taubench.basics.secrets import forget_those_in
 from pytest_taubench.basics.text import count, one_line
 from pytest_taubench.models import preflight
 from pytest_taubench.models.client import Client
@@ -86,7 +86,7 @@ def _show(subject: str, check: Callable[[], str], fine: str = "ok") -> bool:
         healthy, text = True, check()
     except Refusal as refusal:
         healthy, text = False, str(refusal)
-    print(f"{fine if healthy else 'PROBLEM':8}{subject:12} {one_line(scrub(text), 2000)}")
+    print(f"{fine if healthy else 'PROBLEM':8}{subject:12} {one_line(text, 2000)}")
     return healthy
 
 

@@ -16,7 +16,7 @@ from pytest_taubench.results.mistakes import (
     with_responsible_call,
 )
 from pytest_taubench.results.record import GRADED_ENDINGS, tool_calls
-from pytest_taubench.tasks.task import criteria, gold_actions, reward_basis
+from pytest_taubench.tasks.task import compares_databases, gold_actions, reward_basis
 
 CALL_AS_TEXT = "the agent wrote a tool call as plain text"
 _MAX_DIFFERENCES = 50
@@ -90,11 +90,7 @@ def _checks(info: Json, definition: Json) -> Iterator[Json]:
             "reason": reason,
         }
 
-    # With neither list, tau2 reports a match without having compared anything.
-    compared = any(
-        criteria(definition).get(key) is not None for key in ("actions", "env_assertions")
-    )
-    if info.get("db_check") and compared:
+    if info.get("db_check") and compares_databases(definition):
         yield check("DB", info["db_check"]["db_match"], "the database ends as expected")
     for each in info.get("env_assertions") or []:
         asserted = each["env_assertion"]

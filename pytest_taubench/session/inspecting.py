@@ -27,7 +27,7 @@ class Setup:
         return read_settings(self._config, more_flags)
 
     def planner(self, settings: Settings) -> Planner:
-        return Planner.with_hooks(settings, self._config.hook)
+        return Planner(settings, self._config.hook)
 
 
 def with_setup(

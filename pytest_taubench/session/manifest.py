@@ -21,7 +21,6 @@ def new_manifest(planner: Planner, tasks: list[Task], narrowed_by: list[str]) ->
     subset = _subset(planner)
     if len(tasks) < len(planner.tested):
         subset += narrowed_by or ["those that a conftest or plugin kept"]
-    plays_own_agent = planner.agent == "own" and not stored
     stored_notices = participant_notices(stored.participants) if stored else []
     return {
         "format_version": FORMAT_VERSION,
@@ -31,7 +30,7 @@ def new_manifest(planner: Planner, tasks: list[Task], narrowed_by: list[str]) ->
         "dataset": planner.dataset,
         "config": _config(planner),
         "agent": planner.agent,
-        "agent_digest": source_digest(*planner.agent_hooks) if plays_own_agent else None,
+        "agent_digest": source_digest(*planner.agent_hooks) if planner.plays_own_agent else None,
         "participants": stored and stored.participants,
         "plan": _plan(planner, set(tasks)),
         "whole_digest": digest([task.sample_id for task in selection.unsharded])[:16],

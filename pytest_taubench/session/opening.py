@@ -59,7 +59,7 @@ class Opening:
             self.baseline = read_baseline(Path(settings.gates.baseline))
         if planner.stored:
             require_fair_selection(settings.gates, planner.stored.subset, str(settings.replay))
-        if settings.budget and planner.agent == "own" and not planner.stored:
+        if settings.budget and planner.plays_own_agent:
             planner.warnings.append(
                 "the budget cannot see the requests that your own agent makes by itself. It counts "
                 "the other roles, and what the agent asks through context.chat or context.tau2_llm."

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,25 +25,20 @@ if TYPE_CHECKING:
 
 
 class Planner:
-    def __init__(
-        self, settings: Settings, register: Callable[[Any], object], *, agent_hooks: list[Any]
-    ) -> None:
+    def __init__(self, settings: Settings, hook: Any) -> None:
+        """`hook` is pytest's `config.hook`."""
         self.settings = settings
         self.warnings: list[str] = []
         self.installed = find_engine()
-        self.agent = settings.built_in or ("own" if agent_hooks else "model")
-        self.agent_hooks = agent_hooks
+        self.agent_hooks = [each.function for each in hook.pytest_taubench_agent.get_hookimpls()]
+        self.agent = settings.built_in or ("own" if self.agent_hooks else "model")
         self.stored = self._read_replay(settings.replay) if settings.replay else None
-        self._register = register
+        self._register = lambda registry: hook.pytest_taubench_register(registry=registry)
 
-    @classmethod
-    def with_hooks(cls, settings: Settings, hook: Any) -> "Planner":
-        """`hook` is pytest's `config.hook`."""
-        return cls(
-            settings,
-            lambda registry: hook.pytest_taubench_register(registry=registry),
-            agent_hooks=[each.function for each in hook.pytest_taubench_agent.get_hookimpls()],
-        )
+    @property
+    def plays_own_agent(self) -> bool:
+        """A replay only names the agent of its source."""
+        return self.agent == "own" and not self.stored
 
     @functools.cached_property
     def data(self) -> Path:
@@ -107,7 +102,7 @@ class Planner:
     @property
     def roles(self) -> list[str]:
         """A user's own agent may ask the configured model too."""
-        lends_model = self.agent == "own" and not self.stored and "agent" in self.settings.endpoints
+        lends_model = self.plays_own_agent and "agent" in self.settings.endpoints
         return ["agent"] * lends_model + self.required_roles
 
     def registered(self) -> list[str]:

@@ -40,7 +40,7 @@ class Start:
     def pytest_sessionstart(self) -> None:
         config = self._config
         with as_usage_error():
-            self._planner = planner = Planner.with_hooks(self._settings, config.hook)
+            self._planner = planner = Planner(self._settings, config.hook)
             selection = planner.selection
             _ = planner.dataset
             forget_those_in(planner.public_texts())

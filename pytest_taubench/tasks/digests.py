@@ -3,7 +3,13 @@
 from typing import Any
 
 from pytest_taubench.basics.documents import Json, digest
-from pytest_taubench.tasks.task import criteria, gold_actions, judged_assertions, reward_basis
+from pytest_taubench.tasks.task import (
+    compares_databases,
+    criteria,
+    gold_actions,
+    judged_assertions,
+    reward_basis,
+)
 
 DIGEST_KEYS = ("digest", "setup_digest")
 
@@ -58,8 +64,7 @@ def _setup(definition: Json) -> Json:
             [action.get("requestor", "assistant"), action.get("compare_args")]
             for action in gold_actions(definition)
         ],
-        # With neither list, even an empty one, tau2 does not compare the databases.
-        "compares": graded.get("actions") is not None or graded.get("env_assertions") is not None,
+        "compares": compares_databases(definition),
     }
 
 

@@ -64,6 +64,11 @@ def gold_actions(definition: Json) -> list[Json]:
     return criteria(definition).get("actions") or []
 
 
+def compares_databases(definition: Json) -> bool:
+    """With neither list, even an empty one, tau2 reports a match without comparing anything."""
+    return any(criteria(definition).get(key) is not None for key in ("actions", "env_assertions"))
+
+
 def reward_basis(definition: Json) -> list[str]:
     basis = criteria(definition).get("reward_basis")
     return ["DB", "COMMUNICATE"] if basis is None else list(basis)

@@ -149,7 +149,7 @@ class Controller:
             available=planner.selection.available,
             domains=planner.selection.domains,
             roles=planner.roles,
-            own_agent=planner.agent == "own" and not planner.stored,
+            own_agent=planner.plays_own_agent,
             engine=planner.installed.public(),
             dataset=planner.dataset,
             remote=remote,
