@@ -7,7 +7,7 @@ nearly always passed or nearly always failed. A drop scales every chance down al
 import random
 from collections import Counter
 
-from pytest_taubench.results import paired
+from pytest_taubench.analysis import paired
 
 ALPHA = 0.05
 RUNS = 2000

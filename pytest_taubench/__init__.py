@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pytest_taubench._plugin.task_result import TaskResult
     from pytest_taubench.engine.own_agent import AgentContext
-    from pytest_taubench.session.task_result import TaskResult
-    from pytest_taubench.tasks.task import Task
+    from pytest_taubench.schema.task import Task
 
 __all__ = ["AgentContext", "Task", "TaskResult"]
 _HOMES = {
     "AgentContext": "engine.own_agent",
-    "Task": "tasks.task",
-    "TaskResult": "session.task_result",
+    "Task": "schema.task",
+    "TaskResult": "_plugin.task_result",
 }
 
 

@@ -9,12 +9,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.secrets import scrub
-from pytest_taubench.basics.text import printable
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench._util.text import printable
 from pytest_taubench.commands import doctor, stored_runs, tasks
-from pytest_taubench.settings.gates import GATE_KEYS
-from pytest_taubench.settings.options import ACTIONS, OPTIONS, SWITCH, destination
+from pytest_taubench.config.gates import GATE_KEYS
+from pytest_taubench.config.options import ACTIONS, OPTIONS, SWITCH, destination
 
 USAGE_ERROR = 4
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pytest_taubench import hookspecs
-from pytest_taubench.settings.options import (
+from pytest_taubench.config.options import (
     ACTIONS,
     OPTIONS,
     SWITCHING_ON,
@@ -39,7 +39,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     for flag, _, value in (str(argument).partition("=") for argument in args):
         # pytest would echo a mistyped flag's value, and JSON may hold a key.
         if flag.startswith("--taubench-") and flag not in ours and "{" in value:
-            from pytest_taubench.basics.errors import unknown
+            from pytest_taubench._util.errors import unknown
 
             raise pytest.UsageError(f"taubench: {unknown('flag', flag, ours)}")
     if _asked_for(early_config.known_args_namespace):
@@ -53,7 +53,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "taubench(*domains, tasks=None, skip=None, xfail=None): run this for each τ-bench task",
     )
     if _asked_for(config.option):
-        from pytest_taubench.session.activation import activate
+        from pytest_taubench._plugin.activation import activate
 
         activate(config)
     elif flags := given_flags(config.option):

@@ -9,7 +9,7 @@ import pytest
 from _pytest.pytester import SysModulesSnapshot
 
 from pytest_taubench import cli
-from pytest_taubench.basics import secrets
+from pytest_taubench._util import secrets
 from tests.support.data import ENGINES_DATA, with_judged_tasks
 from tests.support.needs import (  # noqa: F401
     needs_of,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_taubench.settings.retrieval import VARIANTS
+from pytest_taubench.config.retrieval import VARIANTS
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import until

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_taubench.results import early_endings
-from pytest_taubench.results.actions import wrong_arguments
+from pytest_taubench.engine.explain import early_endings
+from pytest_taubench.engine.explain.actions import wrong_arguments
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS
 from tests.support.protocols import Say

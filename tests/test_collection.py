@@ -147,7 +147,7 @@ def test_unasked_it_imports_nothing_heavy_and_changes_nothing(pytester, monkeypa
     pytester.makepyfile("""
         import sys, pytest
         def test_light():
-            assert not {"tau2", "openai", "anthropic", "pytest_taubench.session"} & set(sys.modules)
+            assert not {"tau2", "openai", "anthropic", "pydantic", "pytest_taubench._plugin"} & set(sys.modules)
         @pytest.mark.taubench("retail")
         def test_marked(taubench_result): ...
     """)

@@ -7,7 +7,7 @@ import time
 import execnet.script
 import pytest
 
-from pytest_taubench.session import reporting
+from pytest_taubench._plugin import reporting
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import Http

@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from pytest_taubench.basics.scratch import ScratchFolder, remove_abandoned
+from pytest_taubench._util.scratch import ScratchFolder, remove_abandoned
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import error

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pytest_taubench.tasks.download import UPSTREAM
+from pytest_taubench.data.download import UPSTREAM
 from tests.support.needs import needs
 from tests.support.runner import until
 

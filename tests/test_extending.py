@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from pytest_taubench.settings.resolve import resolve_settings
+from pytest_taubench.config.resolve import resolve_settings
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error

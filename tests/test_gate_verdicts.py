@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.gate_power import red_share, verdict
-from pytest_taubench.results import paired
+from pytest_taubench.analysis import paired
 from tests.support.protocols import Say
 from tests.support.server import error
 from tests.support.shared import read, write

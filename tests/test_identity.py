@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from pytest_taubench.analysis import leaderboard
+from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.fingerprint import fingerprint
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.results import leaderboard
-from pytest_taubench.tasks.digests import task_digests
 from tests.support.needs import needs
 from tests.support.shared import ROOT, read, write
 

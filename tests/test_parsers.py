@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.basics.errors import Refusal
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis.baseline import read_baseline
 from pytest_taubench.engine.calculator import bounded_eval
-from pytest_taubench.models.failures import Failure
-from pytest_taubench.models.verdicts import read_rating, read_verdicts
-from pytest_taubench.results.baseline import read_baseline
+from pytest_taubench.llm.judgements import read_rating, read_verdicts
+from pytest_taubench.llm.request_errors import Failure
 from tests.support.strategies import damaged
 
 ASSERTIONS = [

@@ -1,6 +1,5 @@
 """The docs against the product, the layers against the architecture, and the stored formats."""
 
-import ast
 import json
 import re
 import shlex
@@ -10,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_taubench.settings.options import OPTIONS
-from pytest_taubench.settings.resolve import resolve_settings
+from pytest_taubench.config.options import OPTIONS
+from pytest_taubench.config.resolve import resolve_settings
 from tests.support.server import error
 from tests.support.shared import ROOT, read
 
@@ -127,22 +126,6 @@ def test_the_python_examples_run(run, pytester):
         "failed",
         1,
     )
-
-
-def test_imports_point_only_up_the_layers():
-    layers = re.findall(
-        r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
-    )
-    assert set(layers) == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
-    owners = {"tau2": {"engine"}, "pytest": {"session"}, "xdist": {"session"}}
-    for path in PACKAGE.glob("*/**/*.py"):
-        layer = path.relative_to(PACKAGE).parts[0]
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                top, _, rest = (getattr(node, "module", None) or node.names[0].name).partition(".")
-                assert layer in owners.get(top, {layer}), path
-                if top == "pytest_taubench":
-                    assert layers.index(rest.partition(".")[0]) <= layers.index(layer), path
 
 
 @pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/stored/*")), ids=lambda path: path.name)

@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 
-from pytest_taubench.results import folder
+from pytest_taubench.store import folder
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import Started, until

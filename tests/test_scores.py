@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.gate_power import red_share, simulated_pairs
-from pytest_taubench.results import paired
-from pytest_taubench.results.record import is_correct, new_record
-from pytest_taubench.results.scores import (
+from pytest_taubench.analysis import paired
+from pytest_taubench.analysis.scores import (
     interval,
     mean_over_domains,
     pass_at_k,
     pass_hat_k,
     summarise,
 )
-from pytest_taubench.tasks.task import Task
+from pytest_taubench.schema.record import is_correct, new_record
+from pytest_taubench.schema.task import Task
 
 outcomes = st.lists(st.lists(st.booleans(), min_size=3, max_size=6), min_size=1, max_size=6)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.settings.resolve import CONFIG_KEYS, resolve_settings
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.resolve import CONFIG_KEYS, resolve_settings
 from tests.support.strategies import json_values
 
 JSON = '{\n"category": ["retail"],\n\n"model": {"id": "modèle"}\n}\n'

@@ -170,7 +170,7 @@ def test_an_sdk_that_is_laid_out_otherwise_is_imported_whole(run, pytester):
     pytester.makeconftest(
         """
         import sys
-        from pytest_taubench.models import sdks
+        from pytest_taubench.llm import sdks
         sdks._HOMES["APIError"] = "_moved"
         def pytest_taubench_check(result):
             assert sys.modules["openai"].types.Batch

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from pytest_taubench.basics.documents import digest
+from pytest_taubench._util.documents import digest
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
 from pytest_taubench.engine.user_patches import user_patches
 from tests.support.shared import read, write

@@ -8,22 +8,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.secrets import forget_those_in
-from pytest_taubench.basics.text import count, one_line
-from pytest_taubench.models import preflight
-from pytest_taubench.models.client import Client
-from pytest_taubench.models.exchange import Request
-from pytest_taubench.models.faults import Fault
-from pytest_taubench.models.meter import Meter
-from pytest_taubench.results import leaderboard
-from pytest_taubench.session.planner import Planner
-from pytest_taubench.settings.options import given_flags
-from pytest_taubench.settings.resolve import Settings
-from pytest_taubench.tasks.task import BANKING, TELECOM_DOMAINS
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import forget_those_in
+from pytest_taubench._util.text import count, one_line
+from pytest_taubench.analysis import leaderboard
+from pytest_taubench.config.options import given_flags
+from pytest_taubench.config.resolve import Settings
+from pytest_taubench.llm import preflight
+from pytest_taubench.llm.chat_model import Client
+from pytest_taubench.llm.exchange import Request
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.runner.plan import Planner
+from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
 
 if TYPE_CHECKING:
-    from pytest_taubench.session.inspecting import Setup
+    from pytest_taubench._plugin.inspecting import Setup
 
 _TOOL_REQUEST = Request(
     [{"role": "user", "content": "Look up order 42 with the tool."}],
@@ -46,7 +46,7 @@ _TOOL_REQUEST = Request(
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench.session.inspecting import with_setup
+    from pytest_taubench._plugin.inspecting import with_setup
 
     return with_setup(given_flags(options), _check)
 
@@ -134,7 +134,7 @@ def _role(settings: Settings, role: str, calls_tools: bool) -> str:
 
 
 def _options(planner: Planner) -> str:
-    from pytest_taubench.session.opening import Opening
+    from pytest_taubench.runner.prepare import Opening
 
     Opening(planner, Path.cwd())
     return " ".join(planner.warnings) or "the gates, the budget and the paths can be used"

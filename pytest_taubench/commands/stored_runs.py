@@ -5,14 +5,18 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_taubench.basics.documents import Json, digest, read_json
-from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.files import write_json
+from pytest_taubench._util.documents import Json, digest, read_json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.files import write_json
+from pytest_taubench.analysis.baseline import Baseline, read_baseline, require_fit
+from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
+from pytest_taubench.analysis.report import build_report, exit_status
+from pytest_taubench.config.gates import GATE_KEYS, Gates, parse_gates
+from pytest_taubench.config.options import OPTIONS, given_flags
 from pytest_taubench.reports.publish import publish
 from pytest_taubench.reports.terminal import summary_lines
-from pytest_taubench.results.baseline import Baseline, read_baseline, require_fit
-from pytest_taubench.results.conditions import differences
-from pytest_taubench.results.folder import (
+from pytest_taubench.store.conditions import differences
+from pytest_taubench.store.folder import (
     BASELINE_COPY,
     Run,
     cannot_write,
@@ -22,11 +26,7 @@ from pytest_taubench.results.folder import (
     require_no_overwrite,
     well_formed,
 )
-from pytest_taubench.results.gates import require_checkable, require_fair_selection
-from pytest_taubench.results.merge import copy_shards, merged_manifest
-from pytest_taubench.results.verdict import build_report, exit_status
-from pytest_taubench.settings.gates import GATE_KEYS, Gates, parse_gates
-from pytest_taubench.settings.options import OPTIONS, given_flags
+from pytest_taubench.store.merge import copy_shards, merged_manifest
 
 
 def report(options: argparse.Namespace) -> int:

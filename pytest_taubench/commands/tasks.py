@@ -5,18 +5,18 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.text import compact, one_line, printable
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench.config.options import given_flags
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.settings.options import given_flags
-from pytest_taubench.tasks.task import Task, criteria, gold_actions, reward_basis
+from pytest_taubench.schema.task import Task, criteria, gold_actions, reward_basis
 
 if TYPE_CHECKING:
-    from pytest_taubench.session.inspecting import Setup
+    from pytest_taubench._plugin.inspecting import Setup
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench.session.inspecting import with_setup
+    from pytest_taubench._plugin.inspecting import with_setup
 
     return with_setup(given_flags(options), lambda setup: _list(setup, options.ids), or_bare=True)
 

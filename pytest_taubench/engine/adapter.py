@@ -9,38 +9,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.errors import Refusal, describe_exception
-from pytest_taubench.basics.text import one_line
-from pytest_taubench.engine import knowledge, own_domain, seams
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception
+from pytest_taubench._util.text import one_line
+from pytest_taubench.config.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS, Settings
+from pytest_taubench.config.retrieval import Retrieval
+from pytest_taubench.data.catalogue import checked, match_split
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.engine import knowledge, own_domain, patches
+from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.explain import causes
+from pytest_taubench.engine.explain.early_endings import early_ending
+from pytest_taubench.engine.explain.state_diff import compare_states
 from pytest_taubench.engine.grade import checks_as_it_stood, grade
 from pytest_taubench.engine.loading import import_engine, point_at
 from pytest_taubench.engine.own_agent import AgentFactory
 from pytest_taubench.engine.play import cast, harness_fault, play
+from pytest_taubench.engine.roles import fixed_judge
 from pytest_taubench.engine.shortcuts import caches
 from pytest_taubench.engine.shortcuts.databases import fresh_databases
-from pytest_taubench.engine.speakers import fixed_judge
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.engine.state_diff import compare_states
 from pytest_taubench.engine.stored_outputs import OutputDiffers
 from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
-from pytest_taubench.models.client import Client
-from pytest_taubench.models.faults import Fault
-from pytest_taubench.models.meter import Meter
-from pytest_taubench.results import causes
-from pytest_taubench.results.early_endings import early_ending
-from pytest_taubench.results.record import (
+from pytest_taubench.llm.chat_model import Client
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.schema.record import (
     UNGRADABLE,
     is_correct,
     new_record,
     our_info,
     tool_calls,
 )
-from pytest_taubench.settings.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS, Settings
-from pytest_taubench.settings.retrieval import Retrieval
-from pytest_taubench.tasks.catalogue import checked, match_split
-from pytest_taubench.tasks.digests import task_digests
-from pytest_taubench.tasks.task import (
+from pytest_taubench.schema.task import (
     BANKING,
     STANDARD_DOMAINS,
     Task,
@@ -56,7 +56,7 @@ class Engine:
         self.settings, self.data = settings, data
         import_engine(shortcuts=settings.shortcuts)
         point_at(data)
-        seams.install()
+        patches.install()
         caches.install()
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
         self.registry = sys.modules["tau2.registry"].registry

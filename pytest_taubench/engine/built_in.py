@@ -2,11 +2,11 @@
 
 import json
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.engine.speakers import fixed_judge
-from pytest_taubench.engine.stage import Speaker
-from pytest_taubench.models.exchange import Call, Reply, Request
-from pytest_taubench.tasks.task import criteria, gold_actions, judged_assertions
+from pytest_taubench._util.documents import Json
+from pytest_taubench.engine.context import Speaker
+from pytest_taubench.engine.roles import fixed_judge
+from pytest_taubench.llm.exchange import Call, Reply, Request
+from pytest_taubench.schema.task import criteria, gold_actions, judged_assertions
 
 
 class Script:

@@ -3,10 +3,10 @@
 import sys
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
+from pytest_taubench._util.documents import Json
+from pytest_taubench.engine.context import Stage
 from pytest_taubench.engine.shortcuts.databases import fresh_databases, hash_by_changes
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.tasks.task import BANKING, TELECOM_DOMAINS, gold_actions
+from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, gold_actions
 
 
 def for_play(stage: Stage) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from pytest_taubench.basics.documents import digest
+from pytest_taubench._util.documents import digest
 
 _FOLDERS = (
     "agent",

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.engine.speakers import fixed_judge
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.results.record import GRADED_ENDINGS
-from pytest_taubench.tasks.task import reward_basis
+from pytest_taubench._util.documents import Json
+from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.roles import fixed_judge
+from pytest_taubench.schema.record import GRADED_ENDINGS
+from pytest_taubench.schema.task import reward_basis
 
 
 def grade(stage: Stage, simulation: Json) -> Json:

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from pytest_taubench.basics.errors import Refusal
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine import sandbox
+from pytest_taubench.engine.context import Stage, replace
+from pytest_taubench.engine.roles import Voice
 from pytest_taubench.engine.shortcuts import caches
-from pytest_taubench.engine.speakers import Voice
-from pytest_taubench.engine.stage import Stage, replace
-from pytest_taubench.models.embeddings import embed, embed_documents
-from pytest_taubench.models.exchange import Request
-from pytest_taubench.models.faults import Fault
-from pytest_taubench.models.verdicts import read_rating
+from pytest_taubench.llm.embeddings import embed, embed_documents
+from pytest_taubench.llm.exchange import Request
+from pytest_taubench.llm.judgements import read_rating
+from pytest_taubench.llm.trial_errors import Fault
 
 _RATING = {
     "name": "RelevanceScore",

@@ -6,7 +6,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from pytest_taubench.basics.errors import Refusal
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine.installed import INSTALL
 from pytest_taubench.engine.shortcuts.imports import deferring_imports
 

@@ -17,13 +17,13 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from pytest_taubench.basics.documents import Json, sound
-from pytest_taubench.basics.errors import describe_exception
-from pytest_taubench.engine import seams
-from pytest_taubench.engine.speakers import FaultyReply, check_agent_reply
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.models.exchange import Call, Reply, Request
-from pytest_taubench.models.faults import Cancelled, Fault
+from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.errors import describe_exception
+from pytest_taubench.engine import patches
+from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.roles import FaultyReply, check_agent_reply
+from pytest_taubench.llm.exchange import Call, Reply, Request
+from pytest_taubench.llm.trial_errors import Cancelled, Fault
 
 AgentFactory = Callable[["AgentContext"], Any]
 
@@ -36,9 +36,9 @@ class AgentContext:
         self.policy = policy
         self.seed = seed
         self.solo = stage.settings.solo
-        self.tools: list[Json] = copy.deepcopy([seams.tool_schema(tool) for tool in tools])
+        self.tools: list[Json] = copy.deepcopy([patches.tool_schema(tool) for tool in tools])
         self.tau2_tools = list(tools)
-        self.tau2_llm = f"{seams.MODEL_PREFIX}agent"
+        self.tau2_llm = f"{patches.MODEL_PREFIX}agent"
         self._stage = stage
         self._events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -61,7 +61,7 @@ class AgentContext:
             defaults["tool_choice"] = "auto"
         self._stage.lent_model = True
         reply = self._stage.speakers["agent"](Request(messages, tools or [], defaults))
-        return seams.chat_message(seams.tau2_message(self._stage, reply))
+        return patches.chat_message(patches.tau2_message(self._stage, reply))
 
 
 class OwnAgent:
@@ -124,7 +124,7 @@ class OwnAgent:
 
     def _message(self, reply: Reply) -> Any:
         reply.text = sound(reply.text)
-        return seams.tau2_message(self._stage, check_agent_reply(reply, solo=False))
+        return patches.tau2_message(self._stage, check_agent_reply(reply, solo=False))
 
     def _adopt(self, message: Any) -> Any:
         made = message.tool_calls or []

@@ -5,10 +5,10 @@ import json
 from operator import methodcaller
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.errors import Refusal, describe_exception, unknown
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception, unknown
 from pytest_taubench.engine.user_source import sources
-from pytest_taubench.tasks.task import criteria, gold_actions
+from pytest_taubench.schema.task import criteria, gold_actions
 
 
 def check_keys(domain: str, definition: Json) -> None:

@@ -7,19 +7,19 @@ import time
 import uuid
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.errors import describe_exception
-from pytest_taubench.engine import environments, speakers
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import describe_exception
+from pytest_taubench.engine import environments, roles
 from pytest_taubench.engine.built_in import Script
+from pytest_taubench.engine.context import Stage
 from pytest_taubench.engine.own_agent import (
     AgentContext,
     AgentFactory,
     OwnAgent,
     in_tau2s_eyes,
 )
-from pytest_taubench.engine.seams import MODEL_PREFIX
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.models.faults import AGENT_FAILURES, Fault
+from pytest_taubench.engine.patches import MODEL_PREFIX
+from pytest_taubench.llm.trial_errors import AGENT_FAILURES, Fault
 
 UNSEEN_AGENT = "your own agent did not use context.chat, so its tokens and its cost are unknown"
 
@@ -36,9 +36,9 @@ def cast(stage: Stage, own_agent: bool) -> None:
         stage.speakers = Script(settings.built_in, stage.definition, solo=settings.solo).speakers()
     else:
         stage.speakers = {
-            "agent": speakers.agent(stage, solo=settings.solo and not own_agent),
-            "user": speakers.user(stage),
-            "judge": speakers.judge(stage),
+            "agent": roles.agent(stage, solo=settings.solo and not own_agent),
+            "user": roles.user(stage),
+            "judge": roles.judge(stage),
         }
 
 
@@ -132,7 +132,7 @@ def _user_tools(environment: Any, task: Any) -> list[Any] | None:
 def _transcript(orchestrator: Any, fault: Fault) -> list[Json]:
     played = orchestrator.get_trajectory() if orchestrator else []
     messages = [message.model_dump(mode="json") for message in played]
-    if isinstance(fault, speakers.FaultyReply):
+    if isinstance(fault, roles.FaultyReply):
         reply = fault.reply
         written = [f"{call.name}({call.raw_arguments})" for call in reply.calls]
         messages.append(

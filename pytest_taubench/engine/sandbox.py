@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from pytest_taubench.basics.errors import Refusal
-from pytest_taubench.basics.scratch import ScratchFolder
-from pytest_taubench.basics.text import one_line
-from pytest_taubench.engine.stage import Stage, replace
-from pytest_taubench.models.faults import Fault
-from pytest_taubench.models.meter import Meter
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.scratch import ScratchFolder
+from pytest_taubench._util.text import one_line
+from pytest_taubench.engine.context import Stage, replace
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.trial_errors import Fault
 
 INSTALL = (
     "Install it with: npm install -g @anthropic-ai/sandbox-runtime@0.0.23 && "

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_taubench.basics.secrets import MASK, scrub
+from pytest_taubench._util.secrets import MASK, scrub
+from pytest_taubench.engine.context import Stage
 from pytest_taubench.engine.environments import tool_type
-from pytest_taubench.engine.stage import Stage
-from pytest_taubench.models.faults import Fault
+from pytest_taubench.llm.trial_errors import Fault
 
 # Each pattern, with what stands for it in the comparison.
 _INCIDENTAL = (

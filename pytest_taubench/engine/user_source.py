@@ -8,8 +8,8 @@ import tokenize
 from types import FunctionType, ModuleType
 from typing import Any
 
-from pytest_taubench.basics.documents import digest
-from pytest_taubench.basics.errors import is_library_file
+from pytest_taubench._util.documents import digest
+from pytest_taubench._util.errors import is_library_file
 
 
 def source_digest(*roots: Any) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.text import compact, one_line, printable
-from pytest_taubench.results.actions import party
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench.engine.explain.actions import party
 
 _TURNS = 6
 _MESSAGE_LINES = 20

@@ -2,8 +2,8 @@
 
 import re
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.text import one_line
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import one_line
 from pytest_taubench.reports import tables
 
 

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.files import write_json, write_text
-from pytest_taubench.basics.secrets import scrub
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.files import write_json, write_text
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench.reports.markdown import markdown
 from pytest_taubench.reports.page import write_page
 from pytest_taubench.reports.spreadsheet import spreadsheet
-from pytest_taubench.reports.tau2_results import write_tau2_results
-from pytest_taubench.results.folder import SUMMARY, Run, cannot_write
+from pytest_taubench.store.folder import SUMMARY, Run, cannot_write
+from pytest_taubench.store.tau2_export import write_tau2_results
 
 
 def publish(run: Run, report: Json, *, html: Path | None, into_folder: bool) -> None:

@@ -4,10 +4,10 @@ import csv
 import io
 from typing import Any
 
-from pytest_taubench.basics.text import one_line
-from pytest_taubench.models.meter import total_cost
-from pytest_taubench.results.folder import Run
-from pytest_taubench.results.record import new_record
+from pytest_taubench._util.text import one_line
+from pytest_taubench.llm.meter import total_cost
+from pytest_taubench.schema.record import new_record
+from pytest_taubench.store.folder import Run
 
 
 def spreadsheet(run: Run) -> str:

@@ -1,10 +1,10 @@
 """The summary's tables and sentences, shared by the terminal, Markdown and the page."""
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.text import count, money, percent
-from pytest_taubench.models.meter import is_unseen
-from pytest_taubench.results.gates import is_cut_short, verdict_of
-from pytest_taubench.results.verdict import exit_status
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import count, money, percent
+from pytest_taubench.analysis.gates import is_cut_short, verdict_of
+from pytest_taubench.analysis.report import exit_status
+from pytest_taubench.llm.meter import is_unseen
 
 _GATE_WORDS = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
 Table = list[list[str]]  # the first row is the heading

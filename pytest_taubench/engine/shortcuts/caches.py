@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from pytest_taubench.engine.context import Stage, current_stage, replace
 from pytest_taubench.engine.shortcuts.known import is_known
-from pytest_taubench.engine.stage import Stage, current_stage, replace
 
 _shared: dict[Any, Any] = {}
 _building = threading.RLock()

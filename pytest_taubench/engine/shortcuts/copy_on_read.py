@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
+from pytest_taubench._util.documents import Json
 
 # tau2's searches. In the versions that `is_known` vouches for, they change no record and hand
 # none on. Copying each record for them would cost most of what sharing saves.

@@ -8,11 +8,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
+from pytest_taubench._util.documents import Json
+from pytest_taubench.data.fingerprint import part_of
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
 from pytest_taubench.engine.shortcuts.known import is_known
-from pytest_taubench.tasks.fingerprint import part_of
-from pytest_taubench.tasks.task import BANKING
+from pytest_taubench.schema.task import BANKING
 
 # For each domain: the constructor's parameter, and its module's names for the class and path.
 _SOURCES = {

@@ -8,11 +8,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from pytest_taubench.basics.documents import Json
-from pytest_taubench.basics.files import atomic
-from pytest_taubench.basics.secrets import scrub
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.files import atomic
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench.reports import tables
-from pytest_taubench.results.folder import Run
+from pytest_taubench.store.folder import Run
 
 _SHOWN = ("role", "content", "tool_calls", "requestor", "error")
 

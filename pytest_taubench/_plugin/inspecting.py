@@ -1,0 +1,63 @@
+"""The plan that pytest would make in this directory, for the commands that only look at it."""
+
+import sys
+from collections.abc import Callable, Mapping
+
+import pytest
+
+from pytest_taubench._plugin.activation import read_settings
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.options import given_flags
+from pytest_taubench.config.resolve import Settings
+from pytest_taubench.runner.plan import Planner
+
+
+class Setup:
+    """What pytest has read: its ini file, `addopts`, its plugins and the conftests."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    @property
+    def chooses_tasks(self) -> bool:
+        flags = given_flags(self._config.option)
+        return bool(flags.keys() & {"category", "config"} or self._config.getini("taubench_config"))
+
+    def settings(self, more_flags: Mapping[str, object] | None = None) -> Settings:
+        return read_settings(self._config, more_flags)
+
+    def planner(self, settings: Settings) -> Planner:
+        return Planner(settings, self._config.hook)
+
+
+def with_setup(
+    flags: Mapping[str, object], command: Callable[[Setup], int], *, or_bare: bool = False
+) -> int:
+    """Run `command` where pytest, given these flags, would begin its session.
+
+    With `or_bare`, a pytest that cannot start is tried again without conftests and `addopts`.
+    """
+    statuses = []
+
+    class InPlaceOfTheSession:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_cmdline_main(self, config: pytest.Config) -> int:
+            statuses.append(command(Setup(config)))
+            return 0
+
+    arguments = ["--taubench", *_as_arguments(flags)]
+    pytest.main([*arguments], plugins=[InPlaceOfTheSession()])
+    if or_bare and not statuses:
+        print("taubench: going on without your conftests and addopts", file=sys.stderr)
+        pytest.main([*arguments, "--noconftest", "-o", "addopts="], plugins=[InPlaceOfTheSession()])
+    if not statuses:
+        raise Refusal("pytest cannot start in this directory. Mend what it says above.")
+    return statuses[0]
+
+
+def _as_arguments(flags: Mapping[str, object]) -> list[str]:
+    arguments = []
+    for flag, given in flags.items():
+        for value in given if isinstance(given, list) else [given]:
+            arguments.append(f"--taubench-{flag}" + ("" if value is True else f"={value}"))
+    return arguments

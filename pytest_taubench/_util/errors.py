@@ -1,0 +1,57 @@
+"""Usage errors, and the exceptions of users' code, in words."""
+
+import difflib
+import functools
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable
+
+from pytest_taubench._util.secrets import scrub
+
+# Other harnesses' names, and our flags' names, that spelling alone would not lead from.
+_OUR_WORD_FOR = {
+    **dict.fromkeys(("api_base", "api_url", "url"), "base_url"),
+    **dict.fromkeys(("generation_config", "llm_args"), "params"),
+    **dict.fromkeys(("k", "repeats"), "trials"),
+    **dict.fromkeys(("domain", "subset_list"), "category"),
+    **dict.fromkeys(("task", "task_ids"), "sample_ids"),
+    **dict.fromkeys(("model", "name"), "id"),
+    "num_tasks": "limit",
+    "retrieval_config": "retrieval_variant",
+}
+
+
+class Refusal(Exception):
+    """A usage error. The message names the cause and the fix."""
+
+
+def unknown(what: str, given: str, valid: Iterable[str]) -> Refusal:
+    """Refuse an unknown name, with the nearest valid one."""
+    names = list(valid)
+    given = given[:240]
+    message = f"unknown {what} {given!r}."
+    wanted = _OUR_WORD_FOR.get(given.lower(), "")
+    alike = wanted if wanted in names else given.lower()
+    if nearest := difflib.get_close_matches(alike, names, n=1, cutoff=0.0):
+        message += f" Did you mean {nearest[0]!r}?"
+    if 1 < len(names) <= 40:
+        message += f" Valid: {', '.join(names)}."
+    return Refusal(message)
+
+
+def describe_exception(error: BaseException) -> str:
+    """The error, the last frames of the user's own code, and the frame that raised it."""
+    ours = f"{os.sep}pytest_taubench{os.sep}"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if ours not in f.filename]
+    own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
+    places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
+    return "\n".join([f"{type(error).__name__}: {scrub(str(error))[:2000]}", *places])
+
+
+@functools.cache
+def is_library_file(filename: str) -> bool:
+    """Whether it came with Python or an installed package, and so is not the user's own."""
+    return filename.startswith(sysconfig.get_path("stdlib")) or any(
+        f"{os.sep}{name}{os.sep}" in filename for name in ("site-packages", "dist-packages")
+    )

@@ -1,0 +1,62 @@
+"""Atomic writes and the user's cache."""
+
+import contextlib
+import glob
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from pytest_taubench._util.secrets import scrub, scrub_json
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that appears at `path` whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what a killed process left of its writes to this file."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(scrub(text).encode("utf-8", "backslashreplace"))
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    text = json.dumps(value, indent=indent)
+    if scrub(text) != text:  # rare, and walking every document would be slow
+        text = json.dumps(scrub_json(value), indent=indent)
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def cache_folder(name: str) -> Path:
+    import platformdirs
+
+    root = os.environ.get("TAUBENCH_CACHE_DIR") or platformdirs.user_cache_dir("pytest-taubench")
+    return Path(root).absolute() / name
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the lock that guards `path`. The system frees it if the process dies."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_name(f"{path.name}.lock")):
+        yield

@@ -1,0 +1,42 @@
+"""Text from models and users, made safe to show."""
+
+import json
+import re
+from typing import Any
+
+from pytest_taubench._util.secrets import scrub
+
+SURROGATES = re.compile("[\ud800-\udfff]")
+# Escape codes, and the marks that reorder a line, would let a model rewrite what is on screen.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+# CI runners obey these sequences in a log line.
+_CI_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)|^(\s*:)(?=:)", re.MULTILINE)
+
+
+def printable(text: str) -> str:
+    text = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CI_COMMAND.sub(lambda found: f"{found[0]} ", text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    # Scrubbed first: a key that is cut in two would not be recognised later.
+    line = " ".join(scrub(text)[: limit * 8].split())
+    return printable(line if len(line) <= limit else line[: limit - 3] + "...")
+
+
+def compact(value: Any, limit: int = 200) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False, default=str), limit)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.1%}"
+
+
+def money(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}"

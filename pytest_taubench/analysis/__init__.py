@@ -1,0 +1,1 @@
+"""Scores, paired tests, gates and the exit status, as pure functions of a run."""

@@ -1,0 +1,121 @@
+"""The paired test of a run against its baseline. `docs/gates.md` gives its error rates."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import NormalDist, fmean
+
+from pytest_taubench.analysis.scores import Tally
+
+Pair = tuple[Tally, Tally]  # one task, in the baseline and in this run
+ROUNDING = 1e-9
+_LARGE_DROP = 0.15
+_SEVERAL_TRIALS = 3
+_POWER = 0.8
+_NEGLIGIBLE = 1e-15
+
+
+def drop(pairs: list[Pair]) -> float:
+    return -fmean(_change(pair) for pair in pairs)
+
+
+def p_value(pairs: list[Pair]) -> float:
+    """The chance of a drop this large if the model is no worse: the larger of two exact tests.
+
+    Flipping signs takes the task as the unit, so a model that only trades tasks is not blamed.
+    It assumes equal trials on both sides; dealing each task's passes anew does not.
+    """
+    scale = min(math.lcm(*(trials for pair in pairs for _, trials in pair)), 120)
+    changes = [round(_change(pair) * scale) for pair in pairs]
+    flipped = _at_most(sum(changes), ({n: 0.5, -n: 0.5} for n in changes if n))
+    dealt = _at_most(sum(now[0] for _, now in pairs), map(_deals, pairs))
+    return min(1.0, max(flipped, dealt))
+
+
+def is_shown(dropped: float, p: float, alpha: float, tolerance: float) -> bool:
+    return dropped > tolerance + ROUNDING and p <= alpha
+
+
+def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
+    """Why a drop that the test does not show is still not acceptable, if it is not."""
+    beyond = drop(pairs) - tolerance - ROUNDING
+    if lost_every_pass(pairs):
+        return "nothing passed, where the baseline did"
+    if beyond > _LARGE_DROP and lost_several_trials(pairs):
+        return "the drop is too large to accept"
+    if beyond > 0 and len(pairs) < fewest_tasks(alpha):
+        return "with so few tasks no drop could be significant"
+    return None
+
+
+def lost_every_pass(pairs: list[Pair]) -> bool:
+    return any(before[0] for before, _ in pairs) and not any(now[0] for _, now in pairs)
+
+
+def lost_several_trials(pairs: list[Pair]) -> bool:
+    """Counted in this run's trials, against the baseline's rate for each task."""
+    return sum(-_change(pair) * pair[1][1] for pair in pairs) >= _SEVERAL_TRIALS - ROUNDING
+
+
+def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | None:
+    """About how many tasks like these would show their drop, four times in five."""
+    if (dropped := drop(pairs)) <= tolerance + ROUNDING:
+        return None
+    spread = fmean(_change(pair) ** 2 for pair in pairs)
+    return max(math.ceil(_z(alpha) ** 2 * spread / dropped**2), len(pairs) + 1)
+
+
+def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float | None:
+    """About the smallest drop that is caught four times in five. None if no drop would be."""
+    z = _z(alpha)
+    # A real change moves one of these up as the other goes down, so their product shows the noise.
+    up, down = (fmean(side(_change(pair), 0) ** 2 for pair in pairs) for side in (max, min))
+    noise = 2 * math.sqrt(up * down)
+    one_trial = 1 / (len(pairs) * min(now[1] for _, now in pairs))
+    step = z**2 * one_trial
+    smallest = (step + math.sqrt(step**2 + 4 * z**2 * noise / len(pairs))) / 2 + one_trial
+    beyond_tolerance = tolerance + NormalDist().inv_cdf(_POWER) * smallest / z
+    smallest = max(smallest, beyond_tolerance)
+    could_break = [passes / trials for (passes, trials), _ in pairs if passes]
+    if len(could_break) < fewest_tasks(alpha) or smallest > sum(could_break) / len(pairs):
+        return None
+    return smallest
+
+
+def fewest_tasks(alpha: float) -> int:
+    """With fewer than this, the test could not fail even if every task broke."""
+    return math.ceil(-math.log2(alpha))
+
+
+def _z(alpha: float) -> float:
+    return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(_POWER)
+
+
+def _change(pair: Pair) -> float:
+    (passed_before, trials_before), (passed_now, trials_now) = pair
+    return passed_now / trials_now - passed_before / trials_before
+
+
+def _deals(pair: Pair) -> dict[int, float]:
+    """How many of a task's passes fall to this run by chance."""
+    (passed_before, before), (passed_now, now) = pair
+    passes = passed_before + passed_now
+    return {
+        ours: math.comb(now, ours)
+        * math.comb(before, passes - ours)
+        / math.comb(before + now, passes)
+        for ours in range(max(0, passes - before), min(now, passes) + 1)
+    }
+
+
+def _at_most(observed: int, terms: Iterable[dict[int, float]]) -> float:
+    """The chance that a sum of independent terms is no more than `observed`."""
+    sums = {0: 1.0}
+    for term in terms:
+        grown: dict[int, float] = defaultdict(float)
+        for value, chance in term.items():
+            for total, weight in sums.items():
+                if weight > _NEGLIGIBLE:
+                    grown[total + value] += weight * chance
+        sums = grown
+    return math.fsum(weight for total, weight in sums.items() if total <= observed)

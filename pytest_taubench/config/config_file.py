@@ -1,0 +1,75 @@
+"""The config: inline JSON, or a JSON or TOML file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.documents import (
+    MAX_DEPTH,
+    MEGABYTE,
+    Json,
+    parse_json,
+    read_text,
+    sound,
+    too_deep,
+)
+from pytest_taubench._util.errors import Refusal
+
+MAX_CONFIG_BYTES = MEGABYTE
+MAX_TOML_KEYS = 20_000
+# No closing quote is required, so that an unclosed string is passed over in one go.
+_STRING_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}"
+    r'|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'[^'\n]*+'?"
+    r"|#[^\n]*+",
+    re.DOTALL,
+)
+
+
+def is_inline(source: str) -> bool:
+    # Quotes that a shell left in place must not turn JSON, keys and all, into a file name.
+    return source.lstrip(" \t\r\n\ufeff'\"").startswith(("{", "["))
+
+
+def parse_inline(text: str, source: str) -> Json:
+    if len(text) > MAX_CONFIG_BYTES:
+        raise Refusal(f"{source} is over the limit of 1 MB.")
+    return _checked(parse_json(text.lstrip("\ufeff"), source, unique_keys=True), source)
+
+
+def read_config(path: Path) -> Json:
+    text = read_text(path, MAX_CONFIG_BYTES)
+    if not text.strip():
+        raise Refusal(f"{path} is empty. Restore it, or leave the option out.")
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        return parse_inline(text, str(path))
+    _require_few_keys(text, path)
+    try:
+        return _checked(tomllib.loads(text), str(path))
+    except RecursionError:
+        raise too_deep(str(path)) from None
+    except ValueError as error:
+        reason = str(error).replace("Cannot overwrite a value", "a key appears twice")
+        reason = reason.replace("at end of document", f"at line {len(text.splitlines())}")
+        raise Refusal(f"{path}: not valid TOML or JSON: {reason}.") from None
+
+
+def _require_few_keys(toml: str, path: Path) -> None:
+    """tomllib's time grows with the square of the number of parts in a dotted key."""
+    bare = _STRING_OR_COMMENT.sub("", toml)
+    if any(piece.count(".") >= MAX_DEPTH for piece in re.split(r"[=,\n]", bare)):
+        raise too_deep(str(path))
+    if bare.count(".") + bare.count("=") > MAX_TOML_KEYS:
+        raise Refusal(f"{path} is over the limit of {MAX_TOML_KEYS:,} keys. Write it as JSON.")
+
+
+def _checked(value: Any, source: str) -> Json:
+    if not isinstance(value, dict):
+        raise Refusal(f'{source} must hold an object, such as {{"category": "retail"}}.')
+    try:
+        return dict(sound(value))
+    except ValueError as error:
+        raise Refusal(f"{source}: {error}.") from None

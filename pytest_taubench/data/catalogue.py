@@ -1,0 +1,67 @@
+"""Reading the standard domains' task definitions straight from the data, without tau2."""
+
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.documents import Json, read_json
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench.data.fingerprint import files_read, folder_of, part_of
+from pytest_taubench.schema.task import BANKING
+
+
+def read_definitions(root: Path, domain: str, split: str) -> list[Json]:
+    """A split's tasks, in the order that tau2 gives them."""
+    folder = folder_of(root, part_of(domain))
+    files = files_read(root, part_of(domain))
+    if domain == BANKING:
+        match_split(domain, split, ["base"])
+        paths = [path for path in files if path.parent.name == "tasks"]
+        return checked([_definition(read_json(path), path) for path in paths], folder / "tasks")
+    splits = read_json(folder / "split_tasks.json")
+    if not isinstance(splits, dict) or not all(isinstance(ids, list) for ids in splits.values()):
+        raise Refusal(f"{folder / 'split_tasks.json'} must map each split to a list of task ids.")
+    wanted = set(map(str, splits[match_split(domain, split, list(splits))]))
+    listed = read_json(folder / "tasks.json")
+    listed = listed.get("tasks") if isinstance(listed, dict) else listed
+    found = [task for task in checked(listed, folder / "tasks.json") if task["id"] in wanted]
+    if absent := wanted - {task["id"] for task in found}:
+        raise Refusal(
+            f"{folder / 'tasks.json'} lacks task {min(absent)!r}, which split {split!r} lists. "
+            "Restore the file, or correct split_tasks.json."
+        )
+    return found
+
+
+def match_split(domain: str, split: str, valid: list[str]) -> str:
+    for name in valid:
+        if name.lower() == split.lower():
+            return name
+    if valid == ["base"]:
+        raise Refusal(
+            f"{domain} has only the split 'base', not {split!r}. "
+            "Use base, or leave it out of --taubench-category."
+        )
+    raise unknown(f"{domain} split", split, valid)
+
+
+def checked(listed: Any, source: object) -> list[Json]:
+    if not isinstance(listed, list):
+        raise Refusal(f"{source} must hold a list of tasks.")
+    seen: set[str] = set()
+    for task in listed:
+        if _definition(task, source)["id"] in seen:
+            raise Refusal(f"{source} holds task {task['id']!r} twice. Give each its own id.")
+        seen.add(task["id"])
+    return listed
+
+
+def _definition(task: Any, source: object) -> Json:
+    if not isinstance(task, dict) or not isinstance(task.get("id"), str):
+        raise Refusal(f"{source} holds a task that is not an object with a text id.")
+    graded = task.get("evaluation_criteria") or {}
+    actions = (graded.get("actions") or []) if isinstance(graded, dict) else None
+    if not isinstance(actions, list) or not all(
+        isinstance(action, dict) and {"name", "arguments"} <= action.keys() for action in actions
+    ):
+        raise Refusal(f"{source}: task {task['id']!r} has malformed evaluation_criteria.")
+    return task

@@ -1,0 +1,78 @@
+"""Telling whether two copies of a task pose and grade the same, whichever engine wrote them."""
+
+from typing import Any
+
+from pytest_taubench._util.documents import Json, digest
+from pytest_taubench.schema.task import (
+    compares_databases,
+    criteria,
+    gold_actions,
+    judged_assertions,
+    reward_basis,
+)
+
+DIGEST_KEYS = ("digest", "setup_digest")
+
+
+def task_digests(definition: Json) -> Json:
+    """Release 0.1 stored only the first, so what that one covers must not change."""
+    return {
+        "digest": digest(_scenario_and_solution(definition))[:16],
+        "setup_digest": digest(_setup(definition))[:16],
+    }
+
+
+def digests_in(entry: Json) -> Json:
+    return {key: entry.get(key) for key in DIGEST_KEYS}
+
+
+def task_differs(first: Json, second: Json) -> bool:
+    """Each holds a task's digests. One that either lacks is unknown, not different."""
+    return any(
+        first.get(key) and second.get(key) and first[key] != second[key] for key in DIGEST_KEYS
+    )
+
+
+def _scenario_and_solution(definition: Json) -> list[Any]:
+    scenario = definition.get("user_scenario") or {}
+    instructions = scenario.get("instructions")
+    if isinstance(instructions, dict):
+        instructions = {key: text for key, text in instructions.items() if text}
+    return [
+        scenario.get("persona"),
+        instructions,
+        [[action["name"], action["arguments"]] for action in gold_actions(definition)],
+        criteria(definition).get("communicate_info") or [],
+        judged_assertions(definition),
+        sorted(reward_basis(definition)),
+    ]
+
+
+def _setup(definition: Json) -> Json:
+    """Field by field, since tau2 fills in defaults and timestamps when it stores a task."""
+    initial, graded = definition.get("initial_state") or {}, criteria(definition)
+    data = initial.get("initialization_data") or {}
+    return {
+        "ticket": definition.get("ticket") or None,
+        "user_tools": definition.get("user_tools"),  # none given means all of them
+        "required_documents": definition.get("required_documents") or [],
+        "data": [data.get("agent_data"), data.get("user_data")],
+        "initialization": [_call(call) for call in initial.get("initialization_actions") or []],
+        "history": [_message(message) for message in initial.get("message_history") or []],
+        "assertions": [_call(call) for call in graded.get("env_assertions") or []],
+        "actions": [
+            [action.get("requestor", "assistant"), action.get("compare_args")]
+            for action in gold_actions(definition)
+        ],
+        "compares": compares_databases(definition),
+    }
+
+
+def _call(call: Json) -> list[Any]:
+    asserted = call.get("assert_value", True)
+    return [call.get("env_type"), call.get("func_name"), call.get("arguments"), asserted]
+
+
+def _message(message: Json) -> list[Any]:
+    calls = [[call.get("name"), call.get("arguments")] for call in message.get("tool_calls") or []]
+    return [message.get("role"), message.get("content"), calls]

@@ -1,0 +1,106 @@
+"""From the settings to the tasks that they ask for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench.config.resolve import Settings
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.schema.task import ALL_DOMAINS, BANKING, TELECOM_DOMAINS, Task
+
+Definitions = dict[tuple[str, str], Json]
+
+
+@dataclass(frozen=True)
+class Selection:
+    tasks: list[Task]
+    definitions: Definitions  # of `tasks`
+    available: list[Task]  # one trial of everything in the chosen domains and split
+    unsharded: list[Task]  # one trial of each task that any shard plays
+    all_shards_digest: str | None  # of those tasks' content, if this is a shard
+
+    @property
+    def domains(self) -> list[str]:
+        return list(dict.fromkeys(task.domain for task in self.unsharded))
+
+    def definition(self, task: Task) -> Json:
+        return self.definitions[task.domain, task.task_id]
+
+
+def choose_domains(
+    settings: Settings,
+    standard: list[str],
+    registered: Callable[[], list[str]],
+    warn: Callable[[str], None],
+) -> list[str]:
+    """`registered` is asked only for a name that is not standard, since it imports the engine."""
+    chosen: list[str] = []
+    for name in settings.categories:
+        if name != "all":
+            chosen.append(name)
+        elif settings.solo:
+            warn("solo mode exists for the telecom domains only, so 'all' narrows to those.")
+            chosen += TELECOM_DOMAINS
+        else:
+            chosen += ALL_DOMAINS
+    if BANKING in chosen and BANKING not in standard:
+        rest = ",".join(name for name in dict.fromkeys(chosen) if name != BANKING)
+        raise Refusal(
+            f"this engine has no {BANKING}, which needs tau2 1.0.1 (see docs/engines.md)."
+            + (f" For the rest, give --taubench-category={rest}" if rest else "")
+        )
+    spelled = {name: name for name in standard}
+    if not spelled.keys() >= set(chosen):
+        spelled = {name.lower(): name for name in registered()}
+    for name in chosen:
+        if name not in spelled:
+            raise unknown("category", name, ["all", *spelled])
+        if settings.solo and name not in TELECOM_DOMAINS:
+            raise Refusal(f"{name} has no solo mode. Use it with {' or '.join(TELECOM_DOMAINS)}.")
+    return [spelled[name] for name in dict.fromkeys(chosen)]
+
+
+def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:
+    """Narrow `trials`, all that could be played, by the tasks, limit and shard asked for."""
+    available = list(dict.fromkeys(Task(task.domain, task.task_id) for task in trials))
+    chosen = named(available, settings.task_names) if settings.task_names else available
+    by_domain: dict[str, list[Task]] = {}
+    for task in chosen:
+        by_domain.setdefault(task.domain, []).append(task)
+    chosen = [task for tasks in by_domain.values() for task in tasks[: settings.limit]]
+    if not chosen:
+        raise Refusal(f"split {settings.split!r} has no tasks, so nothing would be measured.")
+    unsharded, all_shards_digest = chosen, None
+    if settings.shard:
+        part, total = settings.shard
+        if total > len(chosen):
+            raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
+        contents = [task_digests(definitions[task.domain, task.task_id]) for task in chosen]
+        all_shards_digest = digest(contents)[:16]
+        chosen = chosen[part - 1 :: total]
+    kept = {(task.domain, task.task_id): definitions[task.domain, task.task_id] for task in chosen}
+    tasks = [task for task in trials if (task.domain, task.task_id) in kept]
+    if len({task.name for task in tasks}) < len(tasks):
+        raise Refusal("two tasks have the same short id. Rename one of them.")
+    return Selection(tasks, kept, available, unsharded, all_shards_digest)
+
+
+def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
+    """The tasks that answer to any of these ids. An id that matches none is refused."""
+    aliases = dict.fromkeys(alias for task in tasks for alias in task.aliases)
+    parts = [part for name in names for part in ([name] if name in aliases else name.split())]
+    wanted = {part if part in aliases else _task_name(part) for part in parts}
+    if strange := wanted - aliases.keys():
+        raise Refusal(
+            f"{unknown('task', min(strange), aliases)} "
+            "It may be in another split; `taubench tasks` lists each."
+        )
+    return [task for task in tasks if not wanted.isdisjoint(task.aliases)]
+
+
+def _task_name(given: str) -> str:
+    """A test's id, as pytest prints it, names its task too."""
+    inside = re.fullmatch(r".*::\w+\[(.*)\]", given)
+    return re.sub(r"-trial\d+$", "", inside[1] if inside else given)

@@ -1,0 +1,1 @@
+"""Why a conversation failed. Nothing here changes a reward."""

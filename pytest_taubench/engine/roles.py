@@ -1,0 +1,146 @@
+"""Each role's model behind tau2's prompts, and what a bad reply from it means."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import TypeVar
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench._util.text import one_line
+from pytest_taubench.engine.context import Speaker, Stage
+from pytest_taubench.llm.exchange import Reply, Request
+from pytest_taubench.llm.judgements import read_verdicts
+from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.schema.task import judged_assertions
+
+T = TypeVar("T")
+_ASKS = 3
+
+
+class FaultyReply(Fault):
+    """The agent's own failure. The reply is kept for the transcript."""
+
+    def __init__(self, kind: str, message: str, reply: Reply) -> None:
+        cut = "; the token limit cut it off" if reply.truncated else ""
+        super().__init__("agent", kind, message + cut)
+        self.reply = reply
+
+
+class Voice:
+    """One role's side of one conversation, which alone gets its own reasoning back."""
+
+    def __init__(self, stage: Stage, role: str) -> None:
+        self._stage, self.role = stage, role
+        self._natives: dict[tuple[str, ...], list[object]] = {}
+
+    def ask(self, request: Request) -> Reply:
+        if self.role not in self._stage.clients:
+            raise Fault(self.role, "refused", f"the {self.role} model is needed, but none is set")
+        unused = {key: list(natives) for key, natives in self._natives.items()}
+        messages = []
+        # From the end, since equal texts are told apart only by their order.
+        for message in reversed(request.messages):
+            if message["role"] == "assistant":
+                ids = [call["id"] for call in message.get("tool_calls") or ()]
+                if natives := unused.get((message.get("content") or "", *ids)):
+                    message = message | {"native": natives.pop()}
+            messages.append(message)
+        request = dataclasses.replace(request, messages=messages[::-1])
+        return self._stage.clients[self.role].complete(request, self._stage.meter)
+
+    def keep(self, reply: Reply) -> Reply:
+        key = (reply.text or "", *(call.id for call in reply.calls))
+        self._natives.setdefault(key, []).append(reply.native)
+        return reply
+
+    def ask_until(self, request: Request, read: Callable[[Reply], T], reminder: str) -> T:
+        """At temperature 0 the same request brings the same reply, so a retry adds a reminder."""
+        for attempt in range(1, _ASKS + 1):
+            reply = self.ask(request)
+            try:
+                return read(reply)
+            except ValueError as error:
+                problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
+            self._stage.meter.note(f"{self.role}: asked again after an unusable reply")
+            if attempt < _ASKS:
+                request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
+        raise Fault(
+            self.role,
+            "empty_reply" if reply.is_empty else "bad_reply",
+            f"the {self.role} model gave no usable reply in {_ASKS} tries: {problem}. "
+            f"Its last: {one_line(reply.text or '(empty)', 400)}",
+        )
+
+
+def _remind(messages: list[Json], reminder: str) -> list[Json]:
+    """Some chat templates refuse two user turns in a row, so it joins the last one."""
+    last = messages[-1]
+    if last["role"] != "user":
+        return [*messages, {"role": "user", "content": reminder}]
+    return [*messages[:-1], last | {"content": f"{last['content']}\n\n{reminder}"}]
+
+
+def check_agent_reply(reply: Reply, *, solo: bool) -> Reply:
+    if reply.is_empty:
+        raise FaultyReply("empty_reply", "the agent's reply has no text and no tool call", reply)
+    for call in reply.calls:
+        try:
+            call.arguments()
+        except ValueError as error:
+            message = f"the arguments of {call.name} are not a JSON object ({error})"
+            raise FaultyReply(
+                "malformed_arguments", f"{message}: {scrub(call.raw_arguments)[:2000]}", reply
+            ) from None
+    if solo and not reply.calls:
+        raise FaultyReply("text_in_solo_mode", "solo mode allows tool calls only", reply)
+    return reply
+
+
+def agent(stage: Stage, *, solo: bool) -> Speaker:
+    voice = Voice(stage, "agent")
+    return lambda request: voice.keep(check_agent_reply(voice.ask(request), solo=solo))
+
+
+def user(stage: Stage) -> Speaker:
+    voice = Voice(stage, "user")
+
+    def usable(reply: Reply) -> Reply:
+        if reply.is_empty:
+            raise ValueError("it is empty")
+        for call in reply.calls:
+            call.arguments()
+        return voice.keep(reply)
+
+    reminder = "(Reply as the customer: write a message, or make a valid tool call.)"
+    return lambda request: voice.ask_until(request, usable, reminder)
+
+
+def judge(stage: Stage) -> Speaker:
+    assertions = judged_assertions(stage.definition)
+    reminder = (
+        'Reply with only the JSON object, whose "results" has exactly one entry for each '
+        "expected outcome, quoted exactly."
+    )
+
+    def verdicts(reply: Reply) -> Reply:
+        return _ruling(read_verdicts(reply.text or "", assertions))
+
+    return lambda request: Voice(stage, "judge").ask_until(request, verdicts, reminder)
+
+
+def fixed_judge(checks: list[Json]) -> Speaker:
+    """A judge that repeats verdicts, given as tau2's `nl_assertions`."""
+    results = [
+        {
+            "expectedOutcome": check["nl_assertion"],
+            "reasoning": check["justification"],
+            "metExpectation": check["met"],
+        }
+        for check in checks
+    ]
+    return lambda _: _ruling(results)
+
+
+def _ruling(results: list[Json]) -> Reply:
+    return Reply(json.dumps({"results": results}))

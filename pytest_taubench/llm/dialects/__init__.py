@@ -1,0 +1,1 @@
+"""The wire formats: a module for each `api_protocol`."""

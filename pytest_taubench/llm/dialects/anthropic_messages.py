@@ -1,0 +1,148 @@
+"""The anthropic protocol."""
+
+import contextlib
+import json
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.exchange import (
+    Call,
+    NotAReply,
+    Reply,
+    Request,
+    Tokens,
+    parse_call,
+    whole,
+)
+
+PATH = "/v1/messages"
+# Not a parameter: dropped like one if a server wants the user to speak before tau2's greeting.
+GREETING_FIRST = "greeting_first"
+_MAX_TOKENS = 8192
+_MAX_TOKENS_OF_ANY_MODEL = 4096
+_OPENING = {"role": "user", "content": [{"type": "text", "text": "Please begin."}]}
+_CACHED = {"type": "ephemeral"}
+
+
+def defaults(request: Request, params: Json) -> Json:
+    wanted = request.defaults
+    thinking = whole(params.get("thinking"), "budget_tokens")
+    added: Json = {
+        "max_tokens": thinking + wanted.get("max_tokens", _MAX_TOKENS),
+        GREETING_FIRST: True,
+    }
+    if "temperature" in wanted:
+        added["temperature"] = wanted["temperature"]
+    if "tool_choice" in wanted:
+        choice = wanted["tool_choice"]
+        added["tool_choice"] = {"type": "any" if choice == "required" else choice}
+    if "json_schema" in wanted:
+        schema = wanted["json_schema"]["schema"]
+        added["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    if wanted.get("cache"):
+        added["cache_control"] = _CACHED
+    return added
+
+
+def body(request: Request, parameters: Json) -> Json:
+    sent: Json = {"max_tokens": _MAX_TOKENS_OF_ANY_MODEL, **parameters}
+    system = "\n\n".join(m["content"] for m in request.messages if m["role"] == "system")
+    turns: list[Json] = []
+    for message in request.messages:
+        if message["role"] != "system":
+            role = "assistant" if message["role"] == "assistant" else "user"
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += _blocks(message)
+    opens_well = bool(turns) and turns[0]["role"] == "user"
+    # Solo mode has no user at all, yet the API needs a message.
+    greets = bool(turns) and all(block["type"] == "text" for block in turns[0]["content"])
+    if not ((sent.pop(GREETING_FIRST, False) and greets) or opens_well):
+        turns.insert(0, _OPENING)
+    if system:
+        # The top-level mark caches this conversation; this one is shared by all of them.
+        mark = {"cache_control": sent["cache_control"]} if "cache_control" in sent else {}
+        sent["system"] = [{"type": "text", "text": system, **mark}]
+    if request.tools:
+        sent["tools"] = [_tool(tool["function"]) for tool in request.tools]
+    return {"messages": turns, **sent}
+
+
+def _tool(function: Json) -> Json:
+    return {
+        "name": function["name"],
+        "description": function.get("description", ""),
+        "input_schema": function["parameters"],
+    }
+
+
+def _blocks(message: Json) -> list[Json]:
+    if "native" in message:
+        return list(message["native"])
+    text = message.get("content") or ""
+    if message["role"] == "tool":
+        return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
+    blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    for call in message.get("tool_calls") or []:
+        name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
+    return blocks
+
+
+def parse(payload: Json) -> Reply:
+    reply = Reply(
+        native=[],
+        truncated=payload.get("stop_reason") == "max_tokens",
+        overflowed=payload.get("stop_reason") == "model_context_window_exceeded",
+        tokens=_tokens(payload.get("usage")),
+    )
+    for block in payload["content"] or []:
+        if block["type"] == "tool_use":
+            call = parse_call(block.get("id"), block.get("name"), block.get("input"), reply.calls)
+            reply.calls.append(call)
+            block = block | {"id": call.id, "input": _input(call)}
+        elif block["type"] == "text":
+            reply.text = (reply.text or "") + (block.get("text") or "")
+            if not (block.get("text") or "").strip():
+                continue  # the API writes blank blocks, but refuses to read them
+        reply.native.append({key: value for key, value in block.items() if value is not None})
+    return reply
+
+
+def _input(call: Call) -> Json:
+    with contextlib.suppress(ValueError):  # then the conversation ends, and it is never sent
+        return call.arguments()
+    return {}
+
+
+def _tokens(usage: object) -> Tokens | None:
+    if not isinstance(usage, dict) or not isinstance(usage.get("input_tokens"), int):
+        return None
+    cached = whole(usage, "cache_read_input_tokens")
+    written = whole(usage, "cache_creation_input_tokens")
+    total = usage["input_tokens"] + cached + written
+    return Tokens(total, whole(usage, "output_tokens"), cached, written)
+
+
+def assemble(events: list[Json]) -> Json:
+    message: Json = {"usage": {}}
+    blocks: dict[int, Json] = {}
+    for event in events:
+        kind = event.get("type")
+        if kind == "message_start":
+            message |= {key: value for key, value in event["message"].items() if value}
+        elif kind == "content_block_start":
+            blocks[event["index"]] = dict(event["content_block"])
+        elif kind == "content_block_delta":
+            block = blocks[event["index"]]
+            for key in ("text", "thinking", "signature", "partial_json"):
+                if key in event["delta"]:
+                    block[key] = (block.get(key) or "") + event["delta"][key]
+        elif kind == "message_delta":
+            message |= event["delta"]
+            message["usage"] |= {key: n for key, n in (event.get("usage") or {}).items() if n}
+        elif kind == "message_stop":
+            for block in blocks.values():
+                if arguments := block.pop("partial_json", None):
+                    block["input"] = arguments
+            return message | {"content": list(blocks.values())}
+    raise NotAReply("the stream ended early")

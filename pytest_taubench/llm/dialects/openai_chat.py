@@ -1,0 +1,119 @@
+"""The openai-chat protocol."""
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.exchange import NotAReply, Reply, Request, parse_call, parse_tokens
+
+PATH = "/chat/completions"
+_ENDED_BY_THE_SERVER = ("error", "abort", "insufficient_system_resource")
+_REASONING = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "thinking_blocks",
+    "extra_content",
+    "provider_specific_fields",
+    "thought_signature",
+)
+
+
+def defaults(request: Request, params: Json) -> Json:
+    wanted = request.defaults
+    added: Json = {
+        name: wanted[name]
+        for name in ("temperature", "seed", "tool_choice", "reasoning_effort")
+        if name in wanted
+    }
+    if "max_tokens" in wanted and "max_tokens" not in params:
+        added["max_completion_tokens"] = wanted["max_tokens"]
+    if "json_schema" in wanted:
+        added["response_format"] = {"type": "json_schema", "json_schema": wanted["json_schema"]}
+    if params.get("stream"):
+        added["stream_options"] = {"include_usage": True}
+    return added
+
+
+def body(request: Request, parameters: Json) -> Json:
+    tools = {"tools": request.tools} if request.tools else {}
+    return {"messages": [_message(message) for message in request.messages], **tools, **parameters}
+
+
+def _message(message: Json) -> Json:
+    if "native" not in message:
+        return message
+    sent = {key: value for key, value in message.items() if key != "native"}
+    reasoning, signatures = message["native"]
+    if "tool_calls" in sent:
+        sent["tool_calls"] = [call | signatures.get(call["id"], {}) for call in sent["tool_calls"]]
+    return {**sent, **reasoning}
+
+
+def parse(payload: Json) -> Reply:
+    choice = payload["choices"][0]
+    message = choice["message"]
+    if choice.get("error") or choice.get("finish_reason") in _ENDED_BY_THE_SERVER:
+        raise NotAReply(f"the server gave up ({choice.get('error') or choice['finish_reason']})")
+    content = message.get("content")
+    if isinstance(content, list):
+        content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
+    reply = Reply(
+        text=content or message.get("refusal") or content,
+        truncated=choice.get("finish_reason") == "length",
+        tokens=parse_tokens(payload.get("usage"), "prompt_tokens", "completion_tokens"),
+    )
+    signatures = {}
+    for given in message.get("tool_calls") or []:
+        function = given["function"]
+        call = parse_call(
+            given.get("id"), function.get("name"), function.get("arguments"), reply.calls
+        )
+        reply.calls.append(call)
+        signatures[call.id] = _reasoning(given)
+    reply.native = (_reasoning(message), signatures)
+    return reply
+
+
+def _reasoning(holder: Json) -> Json:
+    return {key: holder[key] for key in _REASONING if holder.get(key) is not None}
+
+
+def assemble(events: list[Json]) -> Json:
+    message: Json = {}
+    calls: list[Json] = []
+    finish = usage = None
+    for event in events:
+        usage = event.get("usage") or usage
+        for choice in event.get("choices") or []:
+            if choice.get("index"):
+                continue
+            finish = choice.get("finish_reason") or finish
+            delta = dict(choice.get("delta") or {})
+            for part in delta.pop("tool_calls", None) or []:
+                _extend(_call_of(part, calls), part)
+            _extend(message, delta)
+    said = calls or any(value for key, value in message.items() if key != "role")
+    if finish is None and not (said and any(event.get("done") for event in events)):
+        raise NotAReply("the stream ended early")
+    message["tool_calls"] = calls
+    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+
+
+def _call_of(part: Json, calls: list[Json]) -> Json:
+    """Some servers give no index, or the same one for every call. A new id and name open a call."""
+    alike = [call for call in calls if part.get("index") in (None, call.get("index"))]
+    same_id = [call for call in alike if part.get("id") and call.get("id") == part["id"]]
+    opens = part.get("id") and (part.get("function") or {}).get("name")
+    if same_id or (alike and not (opens and alike[-1].get("id"))):
+        return (same_id or alike)[-1]
+    calls.append({})
+    return calls[-1]
+
+
+def _extend(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        known = whole.get(key)
+        if known is None or (key in ("role", "type", "id", "name", "index") and value):
+            whole[key] = value
+        elif isinstance(value, dict):
+            _extend(known, value)
+        elif isinstance(value, str | list):
+            whole[key] = known + value

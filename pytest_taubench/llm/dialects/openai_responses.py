@@ -1,0 +1,77 @@
+"""The openai-responses protocol, used without server-side state."""
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.exchange import NotAReply, Reply, Request, parse_call, parse_tokens
+
+PATH = "/responses"
+
+
+def defaults(request: Request, params: Json) -> Json:
+    wanted = request.defaults
+    added: Json = {name: wanted[name] for name in ("temperature", "tool_choice") if name in wanted}
+    added["store"] = False
+    if "max_tokens" in wanted:
+        added["max_output_tokens"] = wanted["max_tokens"]
+    if "reasoning_effort" in wanted:
+        added["reasoning"] = {"effort": wanted["reasoning_effort"]}
+    if "json_schema" in wanted:
+        added["text"] = {"format": {"type": "json_schema", **wanted["json_schema"]}}
+    return added
+
+
+def body(request: Request, parameters: Json) -> Json:
+    sent: Json = {"input": [item for message in request.messages for item in _items(message)]}
+    if request.tools:
+        # Left unsaid, strict is on, and would rewrite tau2's schemas.
+        sent["tools"] = [
+            {"type": "function", **tool["function"], "strict": False} for tool in request.tools
+        ]
+    return sent | parameters
+
+
+def _items(message: Json) -> list[Json]:
+    if "native" in message:
+        return list(message["native"])
+    if message["role"] == "tool":
+        call_id, output = message["tool_call_id"], message["content"] or ""
+        return [{"type": "function_call_output", "call_id": call_id, "output": output}]
+    items = []
+    if message.get("content"):
+        items.append({"type": "message", "role": message["role"], "content": message["content"]})
+    for call in message.get("tool_calls") or []:
+        items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+    return items
+
+
+def parse(payload: Json) -> Reply:
+    if (status := payload.get("status")) in ("failed", "cancelled", "queued", "in_progress"):
+        raise NotAReply(f"the response has status {status}")
+    for echoed in ("tools", "instructions"):
+        payload.pop(echoed, None)  # they would be saved with every turn
+    reply = Reply(
+        native=[],
+        truncated=(payload.get("incomplete_details") or {}).get("reason") == "max_output_tokens",
+        tokens=parse_tokens(payload.get("usage"), "input_tokens", "output_tokens"),
+    )
+    for item in payload["output"] or []:
+        if item.get("type") == "function_call":
+            call = parse_call(
+                item.get("call_id"), item.get("name"), item.get("arguments"), reply.calls
+            )
+            reply.calls.append(call)
+            item = item | {"call_id": call.id, "arguments": call.raw_arguments.strip() or "{}"}
+        elif item.get("type") == "message":
+            parts = item.get("content") or []
+            text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+            reply.text = f"{reply.text}\n\n{text}" if reply.text else text
+        reply.native.append({key: value for key, value in item.items() if value is not None})
+    return reply
+
+
+def assemble(events: list[Json]) -> Json:
+    endings = ("response.completed", "response.incomplete", "response.failed")
+    for event in reversed(events):
+        if event.get("type") in endings:
+            items = [e["item"] for e in events if e.get("type") == "response.output_item.done"]
+            return {**event["response"], "output": event["response"].get("output") or items}
+    raise NotAReply("the stream ended early")

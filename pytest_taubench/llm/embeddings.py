@@ -1,0 +1,100 @@
+"""Embedding texts in batches, and the cache of document vectors."""
+
+import array
+import base64
+import json
+from pathlib import Path
+from typing import TypeAlias
+
+from pytest_taubench._util.documents import digest
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.files import atomic, cache_folder, locked, remove_partials
+from pytest_taubench.llm.chat_model import Client, RequestFault
+from pytest_taubench.llm.exchange import NotAReply, Reply, parse_tokens
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.request_errors import Failure
+from pytest_taubench.llm.trial_errors import Fault
+
+# OpenAI allows 2,048 inputs and 300,000 tokens. A server that allows fewer gets halves.
+_BATCH_TEXTS = 64
+_BATCH_CHARACTERS = 200_000
+
+Vector: TypeAlias = "array.array[float]"
+
+
+def embed(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+    vectors: list[Vector] = []
+    size = _BATCH_TEXTS
+    while batch := texts[len(vectors) : len(vectors) + size]:
+        while len(batch) > 1 and sum(map(len, batch)) > _BATCH_CHARACTERS:
+            batch.pop()
+        try:
+            vectors += _embed_batch(client, batch, meter)
+        except RequestFault as fault:
+            if len(batch) == 1 or fault.kind not in ("bad_request", "context_overflow"):
+                raise
+            size = len(batch) // 2
+    client.width = client.width or len(vectors[0])
+    if set(map(len, vectors)) != {client.width}:
+        raise Fault("embedding", "bad_reply", "the embedder returned vectors of different sizes")
+    return vectors
+
+
+def _embed_batch(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+    def parse(text: str) -> Reply:
+        payload = json.loads(text, parse_constant=str)
+        if payload.get("error"):
+            raise Failure.from_body(200, text, {})
+        entries = sorted(payload["data"], key=lambda entry: entry.get("index") or 0)
+        vectors = [_vector(entry["embedding"]) for entry in entries]
+        if len(vectors) != len(texts) or not all(vectors):
+            raise NotAReply(f"{len(texts)} texts did not each get a vector")
+        return Reply(native=vectors, tokens=parse_tokens(payload.get("usage"), "prompt_tokens", ""))
+
+    params = {k: v for k, v in client.endpoint.params.items() if v is not None}
+    body = {"model": client.endpoint.id, "input": texts, "encoding_format": "float", **params}
+    return list(client.send("/embeddings", body, parse, meter).native)
+
+
+def _vector(given: str | list[float]) -> Vector:
+    if isinstance(given, str):
+        return array.array("d", array.array("f", base64.b64decode(given)))
+    return array.array("d", given)
+
+
+def cache_path(client: Client, texts: list[str]) -> Path:
+    endpoint = client.endpoint
+    key = [endpoint.base_url, endpoint.id, endpoint.public()["params"], sorted(set(texts))]
+    return cache_folder("embeddings") / f"{digest(key)[:32]}.f64"
+
+
+def embed_documents(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+    """Embed once for all processes and later runs. The file is a header line, then doubles."""
+    path, distinct = cache_path(client, texts), sorted(set(texts))
+    try:
+        with locked(path):
+            remove_partials(path)
+            vectors = _read_cache(path, len(distinct))
+            # Another width means that the server now has another model under the same id.
+            if vectors is None or client.width not in (None, len(vectors[0])):
+                vectors = embed(client, distinct, meter)
+                with atomic(path) as file:
+                    file.write(f"{len(vectors)} {len(vectors[0])}\n".encode())
+                    file.writelines(vector.tobytes() for vector in vectors)
+    except OSError as error:
+        raise Refusal(
+            f"cannot use the embedding cache {path}: {error.strerror}. "
+            "Set TAUBENCH_CACHE_DIR to a writable folder."
+        ) from None
+    by_text = dict(zip(distinct, vectors, strict=True))
+    return [by_text[text] for text in texts]
+
+
+def _read_cache(path: Path, rows: int) -> list[Vector] | None:
+    if not path.is_file():
+        return None
+    header, _, data = path.read_bytes().partition(b"\n")
+    width = len(data) // rows
+    if not width or len(data) % (8 * rows) or header != f"{rows} {width // 8}".encode():
+        return None
+    return [array.array("d", data[start : start + width]) for start in range(0, len(data), width)]

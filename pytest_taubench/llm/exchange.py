@@ -1,0 +1,109 @@
+"""A request and its reply, in a form that no protocol owns."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pytest_taubench._util.documents import Json, sound
+
+
+@dataclass(frozen=True)
+class Request:
+    """`messages` and `tools` are as chat completions has them.
+
+    An assistant message may also hold `native`: that of the Reply which it came from.
+    """
+
+    messages: list[Json]
+    tools: list[Json] = field(default_factory=list)
+    # temperature, seed, tool_choice, reasoning_effort, json_schema, max_tokens, cache
+    defaults: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    raw_arguments: str
+
+    def arguments(self) -> Json:
+        """Raises ValueError unless they are a JSON object. Nothing is repaired."""
+        try:
+            parsed = sound(json.loads(self.raw_arguments.strip() or "{}"))
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+        if not isinstance(parsed, dict):
+            raise ValueError("not an object")
+        return parsed
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int  # cached ones included
+    output: int
+    cached: int = 0
+    cache_written: int = 0
+
+
+@dataclass
+class Reply:
+    text: str | None = None
+    calls: list[Call] = field(default_factory=list)
+    native: Any = None  # reasoning and signatures, to return unchanged to their author
+    truncated: bool = False
+    overflowed: bool = False
+    tokens: Tokens | None = None
+    cost: float | None = None
+    seconds: float = 0.0
+    raw: Json | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.calls and not (self.text or "").strip()
+
+
+class NotAReply(Exception):
+    """A 200 whose body is no completion."""
+
+
+class Dialect(Protocol):
+    """What a protocol's module provides. Register a new one in `client.DIALECTS`."""
+
+    PATH: str
+
+    def defaults(self, request: Request, params: Json) -> Json:
+        """The parameters that we add. Any of them is dropped if the server refuses it."""
+
+    def body(self, request: Request, parameters: Json) -> Json: ...
+
+    def assemble(self, events: list[Json]) -> Json:
+        """The reply that a stream of events adds up to."""
+
+    def parse(self, payload: Json) -> Reply: ...
+
+
+def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[Call]) -> Call:
+    """Some servers omit ids, repeat them, or send the arguments already parsed."""
+    if not call_id or not isinstance(call_id, str) or any(call_id == call.id for call in taken):
+        call_id = f"call{os.urandom(8).hex()}"
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else json.dumps(arguments)
+    return Call(call_id, str(name or ""), arguments)
+
+
+def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
+    if not isinstance(usage, dict) or not isinstance(usage.get(read), int):
+        return None
+    details = usage.get(f"{read}_details")
+    return Tokens(
+        usage[read],
+        whole(usage, written),
+        whole(details, "cached_tokens"),
+        whole(details, "cache_write_tokens"),
+    )
+
+
+def whole(counts: Any, key: str) -> int:
+    value = counts.get(key) if isinstance(counts, dict) else None
+    return value if isinstance(value, int) else 0

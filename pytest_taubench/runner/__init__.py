@@ -1,0 +1,1 @@
+"""Planning a run, coordinating it and playing its trials. Imports no pytest."""

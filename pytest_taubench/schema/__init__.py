@@ -1,0 +1,1 @@
+"""The typed data that every layer shares, and that a run folder and a report store."""

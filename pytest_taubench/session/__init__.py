@@ -1,1 +1,0 @@
-"""The pytest glue: collection, fixtures, xdist and running ahead."""

@@ -1,0 +1,1 @@
+"""The run folder, and the other stored results that we read."""
