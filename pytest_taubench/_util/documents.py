@@ -1,7 +1,7 @@
 """Reading JSON and TOML however it was saved, within stated limits."""
 
-import codecs
 import hashlib
+import io
 import json
 import math
 from pathlib import Path
@@ -17,25 +17,13 @@ MAX_RESULTS_BYTES = 2048 * MEGABYTE
 MAX_DEPTH = 100
 _MAX_INTEGER_BITS = 14_280  # Python prints no more than 4,300 digits
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def decode(data: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and 0 in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding or "utf-8")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object[: error.start].count(b"\n") + 1
         raise Refusal(f"{source}, line {line}: not UTF-8 or UTF-16. Save it as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -81,7 +69,7 @@ def too_deep(source: str) -> Refusal:
     return Refusal(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def sound(value: Any, room: int = MAX_DEPTH) -> Any:
+def to_json_safe(value: Any, room: int = MAX_DEPTH) -> Any:
     """Return a value that every JSON reader accepts, or raise ValueError.
 
     Lone surrogates become U+FFFD, since tau2 cannot load a file that holds one.
@@ -91,9 +79,9 @@ def sound(value: Any, room: int = MAX_DEPTH) -> Any:
     if isinstance(value, dict | list | tuple) and room == 0:
         raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     if isinstance(value, dict):
-        return {sound(key): sound(item, room - 1) for key, item in value.items()}
+        return {to_json_safe(key): to_json_safe(item, room - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [sound(item, room - 1) for item in value]
+        return [to_json_safe(item, room - 1) for item in value]
     if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
         raise ValueError("a number has too many digits")
     if value is None or isinstance(value, int) or (type(value) is float and math.isfinite(value)):

@@ -11,7 +11,7 @@ from pytest_taubench._util.documents import (
     Json,
     parse_json,
     read_text,
-    sound,
+    to_json_safe,
     too_deep,
 )
 from pytest_taubench._util.errors import Refusal
@@ -70,6 +70,6 @@ def _checked(value: Any, source: str) -> Json:
     if not isinstance(value, dict):
         raise Refusal(f'{source} must hold an object, such as {{"category": "retail"}}.')
     try:
-        return dict(sound(value))
+        return dict(to_json_safe(value))
     except ValueError as error:
         raise Refusal(f"{source}: {error}.") from None

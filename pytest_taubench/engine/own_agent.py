@@ -17,7 +17,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.engine import patches
 from pytest_taubench.engine.context import Stage
@@ -123,7 +123,7 @@ class OwnAgent:
         return self._message(Reply("###STOP###" if self._context.solo else value)), state
 
     def _message(self, reply: Reply) -> Any:
-        reply.text = sound(reply.text)
+        reply.text = to_json_safe(reply.text)
         return patches.tau2_message(self._stage, check_agent_reply(reply, solo=False))
 
     def _adopt(self, message: Any) -> Any:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench.config.endpoints import Endpoint
 from pytest_taubench.llm.dialects import anthropic_messages, openai_chat, openai_responses
 from pytest_taubench.llm.exchange import Dialect, NotAReply, Reply, Request
@@ -164,7 +164,7 @@ def load_payload(text: str) -> Json:
     payload: Json = json.loads(text, parse_constant=lambda _: None)
     if payload.get("error") or payload.get("type") == "error":
         raise Failure.from_body(200, text, {})
-    return dict(sound(payload))
+    return dict(to_json_safe(payload))
 
 
 def _events(text: str) -> list[Json]:

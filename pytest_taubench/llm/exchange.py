@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.documents import Json, to_json_safe
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Call:
     def arguments(self) -> Json:
         """Raises ValueError unless they are a JSON object. Nothing is repaired."""
         try:
-            parsed = sound(json.loads(self.raw_arguments.strip() or "{}"))
+            parsed = to_json_safe(json.loads(self.raw_arguments.strip() or "{}"))
         except RecursionError:
             raise ValueError("nested too deeply") from None
         if not isinstance(parsed, dict):
@@ -98,12 +98,12 @@ def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
     details = usage.get(f"{read}_details")
     return Tokens(
         usage[read],
-        whole(usage, written),
-        whole(details, "cached_tokens"),
-        whole(details, "cache_write_tokens"),
+        int_or_zero(usage, written),
+        int_or_zero(details, "cached_tokens"),
+        int_or_zero(details, "cache_write_tokens"),
     )
 
 
-def whole(counts: Any, key: str) -> int:
+def int_or_zero(counts: Any, key: str) -> int:
     value = counts.get(key) if isinstance(counts, dict) else None
     return value if isinstance(value, int) else 0

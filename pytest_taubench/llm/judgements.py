@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.documents import Json, to_json_safe
 
 _MAX_STARTS = 200
 _MIN_LIKENESS = 0.6
@@ -47,7 +47,7 @@ def read_rating(text: str) -> int:
 def _json_values(text: str) -> Iterator[Any]:
     """The raw text if it is JSON, since that may quote a fence; else the JSON inside it."""
     try:
-        yield sound(json.loads(text))
+        yield to_json_safe(json.loads(text))
         return
     except (ValueError, RecursionError):
         text = text.rpartition("</think>")[2]
@@ -56,7 +56,7 @@ def _json_values(text: str) -> Iterator[Any]:
         if start.start() >= end:
             try:
                 value, end = json.JSONDecoder().raw_decode(text, start.start())
-                yield sound(value)
+                yield to_json_safe(value)
             except (ValueError, RecursionError):
                 continue
 

@@ -1,5 +1,6 @@
 """The summary and the progress line. Both are plain lines, fit for a CI log."""
 
+import datetime
 from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
@@ -57,5 +58,5 @@ def progress_line(run: Run, finished_now: int, seconds: float) -> str:
     ]
     if finished_now:
         left = round((planned - len(records)) * seconds / finished_now)
-        parts.append(f"about {left // 3600}:{left // 60 % 60:02}:{left % 60:02} left")
+        parts.append(f"about {datetime.timedelta(seconds=left)} left")
     return ", ".join(parts)

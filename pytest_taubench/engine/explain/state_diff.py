@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_taubench._util.documents import Json, sound
+from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import Stage
@@ -143,4 +143,4 @@ def _differences(first: Any, second: Any, field: Field = ()) -> Iterator[tuple[F
 
 
 def _plain(value: Any) -> Any:
-    return sound(json.loads(json.dumps(value, default=str), parse_constant=str))
+    return to_json_safe(json.loads(json.dumps(value, default=str), parse_constant=str))

@@ -10,8 +10,8 @@ from pytest_taubench.llm.exchange import (
     Reply,
     Request,
     Tokens,
+    int_or_zero,
     parse_call,
-    whole,
 )
 
 PATH = "/v1/messages"
@@ -25,7 +25,7 @@ _CACHED = {"type": "ephemeral"}
 
 def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
-    thinking = whole(params.get("thinking"), "budget_tokens")
+    thinking = int_or_zero(params.get("thinking"), "budget_tokens")
     added: Json = {
         "max_tokens": thinking + wanted.get("max_tokens", _MAX_TOKENS),
         GREETING_FIRST: True,
@@ -117,10 +117,10 @@ def _input(call: Call) -> Json:
 def _tokens(usage: object) -> Tokens | None:
     if not isinstance(usage, dict) or not isinstance(usage.get("input_tokens"), int):
         return None
-    cached = whole(usage, "cache_read_input_tokens")
-    written = whole(usage, "cache_creation_input_tokens")
+    cached = int_or_zero(usage, "cache_read_input_tokens")
+    written = int_or_zero(usage, "cache_creation_input_tokens")
     total = usage["input_tokens"] + cached + written
-    return Tokens(total, whole(usage, "output_tokens"), cached, written)
+    return Tokens(total, int_or_zero(usage, "output_tokens"), cached, written)
 
 
 def assemble(events: list[Json]) -> Json:
