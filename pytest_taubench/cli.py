@@ -13,8 +13,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.commands import doctor, stored_runs, tasks
-from pytest_taubench.config.gates import GATE_KEYS
-from pytest_taubench.config.options import ACTIONS, OPTIONS, SWITCH, destination
+from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
 
 USAGE_ERROR = 4
 
@@ -47,20 +46,12 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str, run: object, keys: Sequence[str] | None) -> _Parser:
         sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         sub.set_defaults(run=run)
-        for flag, key, form, about in OPTIONS:
-            if keys is None or key in keys:
-                shared: dict[str, Any] = {
-                    "action": ACTIONS[form],
-                    "dest": destination(flag),
-                    "default": None,
-                }
-                named: dict[str, Any] = {} if form == SWITCH else {"metavar": "VALUE"}
-                sub.add_argument(f"--{flag}", help=about, **shared | named)
-                # So that pytest's flags can be pasted.
-                sub.add_argument(f"--taubench-{flag}", help=argparse.SUPPRESS, **shared)
+        for option in OPTIONS:
+            if keys is None or option.key in keys:
+                _add_option(sub, option)
         return sub
 
-    gated = (*GATE_KEYS, "html")
+    gated = (*(option.key for option in GATE_OPTIONS), "html")
     report = command("report", "Report on a run folder, and gate it.", stored_runs.report, gated)
     report.add_argument("folder", type=Path)
     compare = command(
@@ -81,6 +72,15 @@ def _parser() -> argparse.ArgumentParser:
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
     command("schema", "Print the JSON Schema of our report keys.", _schema, ())
     return parser
+
+
+def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
+    how: dict[str, Any] = {"action": option.action, "dest": option.dest, "default": None}
+    if option.action != "store_true":
+        how["metavar"] = "VALUE"
+    parser.add_argument(f"--{option.flag}", help=option.help, **how)
+    # So that pytest's flags can be pasted.
+    parser.add_argument(f"--taubench-{option.flag}", help=argparse.SUPPRESS, **how)
 
 
 def _schema(_: argparse.Namespace) -> int:

@@ -5,14 +5,10 @@ import os
 import pytest
 
 from pytest_taubench import hookspecs
-from pytest_taubench.config.options import (
-    ACTIONS,
-    OPTIONS,
-    SWITCHING_ON,
-    destination,
-    given_flags,
-)
+from pytest_taubench._util.errors import unknown
+from pytest_taubench.config.options import OPTIONS, given_flags
 
+_SWITCHING_ON = ("category", "config", "replay")
 _HOW_TO_ASK = "--taubench, --taubench-category, --taubench-config or --taubench-replay"
 
 
@@ -23,24 +19,23 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("taubench", "τ-bench tasks as tests (write --option=value)")
     group.addoption("--taubench", action="store_true", help="run τ-bench tasks")
-    for flag, _, form, text in OPTIONS:
+    for option in OPTIONS:
         group.addoption(
-            f"--taubench-{flag}",
-            action=ACTIONS[form],
-            dest=destination(flag),
+            f"--taubench-{option.flag}",
+            action=option.action,
+            dest=option.dest,
             default=None,
-            help=text,
+            help=option.help,
         )
     parser.addini("taubench_config", "the default of --taubench-config")
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
-    ours = [f"--taubench-{flag}" for flag, *_ in OPTIONS]
-    for flag, _, value in (str(argument).partition("=") for argument in args):
+    ours = [f"--taubench-{option.flag}" for option in OPTIONS]
+    for argument in args:
+        flag, _, value = str(argument).partition("=")
         # pytest would echo a mistyped flag's value, and JSON may hold a key.
         if flag.startswith("--taubench-") and flag not in ours and "{" in value:
-            from pytest_taubench._util.errors import unknown
-
             raise pytest.UsageError(f"taubench: {unknown('flag', flag, ours)}")
     if _asked_for(early_config.known_args_namespace):
         # A conftest may import tau2, whose litellm would then fetch a price list.
@@ -56,9 +51,9 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_taubench._plugin.activation import activate
 
         activate(config)
-    elif flags := given_flags(config.option):
+    elif given := list(given_flags(config.option)):
         raise pytest.UsageError(
-            f"--taubench-{next(iter(flags))} does nothing alone. Add {_HOW_TO_ASK}."
+            f"--taubench-{given[0].flag} does nothing alone. Add {_HOW_TO_ASK}."
         )
 
 
@@ -67,6 +62,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(pytest.mark.skip(reason=f"needs {_HOW_TO_ASK}"))
 
 
-def _asked_for(options: object) -> bool:
-    given = given_flags(options)
-    return getattr(options, "taubench", False) or any(flag in given for flag in SWITCHING_ON)
+def _asked_for(arguments: object) -> bool:
+    if getattr(arguments, "taubench", False):
+        return True
+    return any(option.flag in _SWITCHING_ON for option in given_flags(arguments))

@@ -155,7 +155,7 @@ def test_xfail_does_not_excuse_an_error(run, server, example):
 def test_the_release_gate_example(run, taubench, pytester, example):
     example("release_gate")
     settings = resolve_settings({"config": "taubench.toml"}, {"MODEL_NAME": "m"}, pytester.path)
-    assert (settings.endpoints["user"].id, len(settings.gates.thresholds)) == (
+    assert (settings.endpoints["user"].id, len(settings.gates.fail_under)) == (
         "gpt-5.2",
         2,
     )

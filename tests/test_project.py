@@ -48,7 +48,7 @@ def test_the_options_table_is_the_parsers(pytester):
         (ROOT / "docs/options.md").read_text().partition("## Models")[0],
         re.MULTILINE,
     )
-    assert [(flag, key or flag) for flag, key in rows] == [option[:2] for option in OPTIONS]
+    assert {flag: key or flag for flag, key in rows} == {each.flag: each.key for each in OPTIONS}
     offered = set(
         re.findall(
             r"^  --taubench-([\w-]+)", str(pytester.runpytest("--help").stdout), re.MULTILINE
@@ -60,7 +60,7 @@ def test_the_options_table_is_the_parsers(pytester):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_flags_and_links_exist(page):
     text = page.read_text("utf-8")
-    assert set(re.findall(r"--taubench-([a-z-]+)", text)) <= {flag for flag, *_ in OPTIONS}
+    assert set(re.findall(r"--taubench-([a-z-]+)", text)) <= {each.flag for each in OPTIONS}
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (path := page.parent / target if target else page).exists()
         if anchor:

@@ -17,9 +17,7 @@ TOML = 'category = ["retail"]\n\n[model]\nid = "modèle"\n'
 def resolve(config=None, environ=None, cwd=Path(), **flags):
     if config is not None:
         flags["config"] = config if isinstance(config, str) else json.dumps(config)
-    return resolve_settings(
-        {name.replace("_", "-"): value for name, value in flags.items()}, environ or {}, cwd
-    )
+    return resolve_settings(flags, environ or {}, cwd)
 
 
 def where(endpoint):
@@ -139,8 +137,13 @@ def test_roles_take_only_what_is_theirs():
 
 def test_a_key_does_not_follow_an_override_to_another_host():
     environ = {"MODEL_NAME": "m", "MODEL_BASE_URL": "http://a/v1", "MODEL_API_KEY": "key-a"}
-    assert resolve(None, environ, base_url="http://b/v1").endpoints["agent"].key is None
-    assert resolve(None, environ, base_url="http://a/v2").endpoints["agent"].key == "key-a"
+    assert (
+        resolve(None, environ, **{"model.base_url": "http://b/v1"}).endpoints["agent"].key is None
+    )
+    assert (
+        resolve(None, environ, **{"model.base_url": "http://a/v2"}).endpoints["agent"].key
+        == "key-a"
+    )
 
 
 @pytest.mark.parametrize(

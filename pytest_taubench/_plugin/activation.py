@@ -18,8 +18,9 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import PICKING_BY_OUTCOME
 from pytest_taubench.config.config_file import is_inline
-from pytest_taubench.config.options import given_flags
-from pytest_taubench.config.resolve import Settings, resolve_settings
+from pytest_taubench.config.options import flags_by_key
+from pytest_taubench.config.resolve import resolve_settings
+from pytest_taubench.config.settings import Settings
 
 NODE = "taubench"
 _RUN_WIDE_HOOKS = ("pytest_taubench_agent", "pytest_taubench_register")
@@ -55,7 +56,7 @@ def read_settings(
     default = config.getini("taubench_config") or None
     if default and not is_inline(default):
         default = str((config.inipath.parent if config.inipath else Path.cwd()) / default)
-    flags = {**given_flags(config.option), **(more_flags or {})}
+    flags = {**flags_by_key(config.option), **(more_flags or {})}
     return resolve_settings(flags, os.environ, config.invocation_params.dir, default)
 
 

@@ -72,7 +72,7 @@ class Conductor:
             # Done now, while the workers' warm process loads the same on another core.
             with _gc_paused():
                 endpoints = (planner.settings.endpoints[role] for role in planner.roles)
-                load_sdks(endpoints, lean=planner.settings.shortcuts)
+                load_sdks(endpoints, lean=not planner.settings.no_shortcuts)
                 self._engine()
         else:
             own = agent_from_hook(config) if planner.agent == "own" else None

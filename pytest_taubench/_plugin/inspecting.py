@@ -7,8 +7,8 @@ import pytest
 
 from pytest_taubench._plugin.activation import read_settings
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.options import given_flags
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.options import Option, flags_by_key
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.plan import Planner
 
 
@@ -20,7 +20,7 @@ class Setup:
 
     @property
     def chooses_tasks(self) -> bool:
-        flags = given_flags(self._config.option)
+        flags = flags_by_key(self._config.option)
         return bool(flags.keys() & {"category", "config"} or self._config.getini("taubench_config"))
 
     def settings(self, more_flags: Mapping[str, object] | None = None) -> Settings:
@@ -31,7 +31,7 @@ class Setup:
 
 
 def with_setup(
-    flags: Mapping[str, object], command: Callable[[Setup], int], *, or_bare: bool = False
+    flags: Mapping[Option, object], command: Callable[[Setup], int], *, or_bare: bool = False
 ) -> int:
     """Run `command` where pytest, given these flags, would begin its session.
 
@@ -55,9 +55,9 @@ def with_setup(
     return statuses[0]
 
 
-def _as_arguments(flags: Mapping[str, object]) -> list[str]:
+def _as_arguments(flags: Mapping[Option, object]) -> list[str]:
     arguments = []
-    for flag, given in flags.items():
+    for option, given in flags.items():
         for value in given if isinstance(given, list) else [given]:
-            arguments.append(f"--taubench-{flag}" + ("" if value is True else f"={value}"))
+            arguments.append(f"--taubench-{option.flag}" + ("" if value is True else f"={value}"))
     return arguments

@@ -12,7 +12,7 @@ import pytest
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import atomic, cache_folder
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
 from pytest_taubench.engine.adapter import Engine
 from pytest_taubench.engine.own_agent import AgentFactory
@@ -21,13 +21,14 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.desk import Line
 from pytest_taubench.schema.record import error_record
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
 
 
 @dataclass
 class Player:
     settings: Settings
-    roles: list[str]
+    roles: list[ModelRole]
     load_engine: Callable[[], Engine]
     own_agent: AgentFactory | None
     line: Line

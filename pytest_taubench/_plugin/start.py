@@ -10,7 +10,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.plan import Planner
 from pytest_taubench.store.folder import require_no_overwrite
 

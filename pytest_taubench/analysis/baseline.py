@@ -9,7 +9,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis.gates import picked_by_outcome
 from pytest_taubench.analysis.scores import Tally, tally
-from pytest_taubench.config.gates import Gates
+from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.digests import digests_in, task_digests
 from pytest_taubench.schema.record import MEASURED, UNGRADABLE, is_correct
 from pytest_taubench.schema.task import STANDARD_DOMAINS, Task

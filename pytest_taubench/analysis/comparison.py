@@ -4,7 +4,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.baseline import Baseline, mismatches
 from pytest_taubench.analysis.scores import tally
-from pytest_taubench.config.gates import Gates
+from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import differences, patches_in_play
 from pytest_taubench.store.folder import Run
@@ -26,8 +26,8 @@ def compare(baseline: Baseline, run: Run, gates: Gates) -> Json:
         "not_compared": len(now) - len(pairs),
         "before": sum(old[0] / old[1] for old, _ in pairs) / (len(pairs) or 1),
         "now": sum(new[0] / new[1] for _, new in pairs) / (len(pairs) or 1),
-        "alpha": gates.alpha,
-        "tolerance": gates.tolerance,
+        "alpha": gates.baseline_alpha,
+        "tolerance": gates.baseline_tolerance,
         **_test(shared, gates),
         **_changes(shared, run),
         "accepted_differences": mismatches(baseline, run.manifest),
@@ -47,7 +47,7 @@ def _test(shared: Pairs, gates: Gates) -> Json:
     if not (pairs := list(shared.values())):
         nothing = dict.fromkeys(("detectable_drop", "doubt", "tasks_to_settle"))
         return {"drop": 0.0, "p_value": 1.0, "shown": False} | nothing
-    alpha, tolerance = gates.alpha, gates.tolerance
+    alpha, tolerance = gates.baseline_alpha, gates.baseline_tolerance
     drop, p_value = paired.drop(pairs), paired.p_value(pairs)
     shown = paired.is_shown(drop, p_value, alpha, tolerance)
     doubt = None if shown else paired.doubt(pairs, alpha, tolerance) or _lost_domain(shared)

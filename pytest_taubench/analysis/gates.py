@@ -10,7 +10,8 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench._util.text import count, percent
 from pytest_taubench.analysis.paired import ROUNDING
-from pytest_taubench.config.gates import Gates, Threshold
+from pytest_taubench.config.gate_values import Threshold
+from pytest_taubench.config.settings import Gates
 
 # The flags that pick tests by how they fared before, each with its option's name in pytest.
 PICKING_BY_OUTCOME = {
@@ -27,7 +28,7 @@ _RETRY = "mend the cause of the errors, then add --taubench-resume"
 
 
 def require_checkable(gates: Gates, domains: list[str], trials: int) -> None:
-    for threshold in gates.thresholds:
+    for threshold in gates.fail_under or ():
         if threshold.domain and threshold.domain not in map(str.lower, domains):
             raise unknown("domain of this run in fail_under", threshold.domain, domains)
         if threshold.k and threshold.k > trials:
@@ -57,7 +58,7 @@ def evaluate(gates: Gates, report: Json, at_best: Json) -> Json | None:
     # A part of a run decides nothing about the whole, whatever its scores.
     decides = bool(measured) and not (_is_lone_shard(report) or report["run"]["source_gap"])
     checks = [complete, errors]
-    for threshold in gates.thresholds:
+    for threshold in gates.fail_under or ():
         check = _threshold(threshold, report)
         if check["value"] is None:
             check["settle"] = to_finish or "run the tasks and trials that this score needs"

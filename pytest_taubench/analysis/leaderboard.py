@@ -4,7 +4,7 @@ import re
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import count
-from pytest_taubench.config.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.data.fingerprint import TAU3
 from pytest_taubench.schema.task import STANDARD_DOMAINS
 

@@ -13,13 +13,14 @@ from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import count, one_line
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.config.options import given_flags
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm import preflight
 from pytest_taubench.llm.chat_model import Client
 from pytest_taubench.llm.exchange import Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import Fault
 from pytest_taubench.runner.plan import Planner
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ def _leaderboard(planner: Planner) -> str:
     return text
 
 
-def _role(settings: Settings, role: str, calls_tools: bool) -> str:
+def _role(settings: Settings, role: ModelRole, calls_tools: bool) -> str:
     endpoint = settings.endpoint(role)
     dropped = preflight.check(endpoint, Meter())["dropped"]
     found = f"{endpoint} answers" + (f" (without {', '.join(dropped)})" if dropped else "")

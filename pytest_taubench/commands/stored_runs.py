@@ -11,8 +11,8 @@ from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis.baseline import Baseline, read_baseline, require_fit
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.analysis.report import build_report, exit_status
-from pytest_taubench.config.gates import GATE_KEYS, Gates, parse_gates
-from pytest_taubench.config.options import OPTIONS, given_flags
+from pytest_taubench.config.options import GATE_OPTIONS, flags_by_key
+from pytest_taubench.config.settings import Gates
 from pytest_taubench.reports.publish import publish
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.store.conditions import differences
@@ -95,12 +95,11 @@ def _gates(
     run: Run, options: argparse.Namespace, read: Callable[[Path], Baseline] = read_baseline
 ) -> tuple[Gates, Baseline | None]:
     """The run's own gates, with those that the flags replace."""
-    flags = given_flags(options)
-    given = {key: flags[flag] for flag, key, *_ in OPTIONS if flag in flags and key in GATE_KEYS}
-    own = {key: run.config[key] for key in GATE_KEYS}
+    given = flags_by_key(options)
+    own = {option.key: run.config.get(option.key) for option in GATE_OPTIONS}
     if "baseline" in given:
         del own["accept_baseline"]  # that was said of another baseline
-    gates = parse_gates(own | given)
+    gates = Gates.parse(own | given)
     require_fair_selection(gates, run.manifest["subset"], str(run.folder))
     require_checkable(
         gates,

@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _list(setup: "Setup", ids: list[str]) -> int:
-    flags: dict[str, object] = {"task": ids} if ids else {}
+    flags: dict[str, object] = {"sample_ids": ids} if ids else {}
     if not setup.chooses_tasks:
         domains = find_engine().standard_domains
         flags["category"] = [name for name in domains if ids or "workflow" not in name]

@@ -1,59 +1,228 @@
-"""The table of options. It loads in everybody's test run, so it imports nothing."""
+"""Every option, each declared once. This loads in everybody's test run, so it imports no pydantic.
 
-VALUE, LIST, SWITCH = "value", "list", "switch"
+An annotated field below gives an option its config key, type, default, flag, help and parser. It
+then reaches pytest's flags, `taubench`'s, the config file, `Settings` and the stored run.
+"""
 
-# (flag after "--taubench-", config key, form, help)
-OPTIONS: tuple[tuple[str, str, str, str], ...] = (
-    ("category", "category", LIST, "domains to run (default: all)"),
-    ("split", "task_split", VALUE, "task split (default: base)"),
-    ("task", "sample_ids", LIST, "only these task ids or sample ids"),
-    ("limit", "limit", VALUE, "at most this many tasks per domain"),
-    ("trials", "trials", VALUE, "trials per task (default: 1)"),
-    ("seed", "seed", VALUE, "seed of the trial seeds (default: 300)"),
-    ("max-steps", "max_steps", VALUE, "steps before a conversation is cut off (default: 200)"),
-    ("max-errors", "max_errors", VALUE, "tool errors before it is cut off (default: 10)"),
-    ("solo", "solo_mode", SWITCH, "the agent works alone on a ticket (telecom domains)"),
-    ("model", "model", VALUE, "the model under test: an id, a JSON object, oracle or idle"),
-    ("base-url", "model.base_url", VALUE, "endpoint of the model under test"),
-    ("protocol", "model.api_protocol", VALUE, "openai-chat, openai-responses or anthropic"),
-    ("user-model", "user_model", VALUE, "the user simulator (default: the model under test)"),
-    ("judge-model", "judge_model", VALUE, "the judge of natural-language assertions (required)"),
-    ("embedding-model", "embedding_model", VALUE, "the embedder of dense retrieval variants"),
-    ("reranker-model", "reranker_model", VALUE, "the reranker (default: the model under test)"),
-    ("retrieval-variant", "retrieval_variant", VALUE, "banking's retrieval (default: alltools)"),
-    ("retrieval-kwargs", "retrieval_kwargs", VALUE, "JSON settings of the retrieval variant"),
-    ("data", "data", VALUE, "a data folder, v1.0.1, or GIT_URL@REVISION"),
-    ("out", "out", VALUE, "the run folder (default: a new one in taubench-runs/)"),
-    ("resume", "resume", SWITCH, "finish the run in --taubench-out"),
-    ("replay", "replay", VALUE, "grade the conversations of a run folder or tau2 results again"),
-    ("timeout", "timeout", VALUE, "seconds that one simulation may take"),
-    ("retry-seconds", "retry_seconds", VALUE, "how long to retry one request (default: 120)"),
-    ("shard", "shard", VALUE, "run one part of the plan, such as 2/8"),
-    ("concurrency", "concurrency", VALUE, "simulations at once in each process (default: 1)"),
-    ("concurrency-safe", "concurrency_safe", LIST, "fixtures and plugins that affect no task"),
-    ("no-shortcuts", "no_shortcuts", SWITCH, "turn off every speed-up into tau2, SDKs and xdist"),
-    ("fail-under", "fail_under", LIST, "gate: 0.8, retail=0.7, pass^2=0.5, retail:pass^2=0.5"),
-    ("allow-errors", "allow_errors", VALUE, "gate: errors to count as failures, such as 2 or 1%%"),
-    ("baseline", "baseline", VALUE, "gate: compare with a run folder, report or tau2 results"),
-    ("baseline-tolerance", "baseline_tolerance", VALUE, "drop to accept (default: 0)"),
-    ("baseline-alpha", "baseline_alpha", VALUE, "false-alarm rate of that gate (default: 0.05)"),
-    ("accept-baseline", "accept_baseline", SWITCH, "compare although its settings differ"),
-    ("budget", "budget", VALUE, "start nothing new after this spend: 25usd or 5M-tokens"),
-    ("html", "html", VALUE, "write a self-contained page to this path"),
-    ("config", "config", VALUE, "inline JSON, or a JSON or TOML file"),
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pytest_taubench.config import gate_values, values
+from pytest_taubench.config.gate_values import Budget, Threshold
+from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
+from pytest_taubench.config.values import Shard
+
+DEFAULT_MAX_STEPS = 200
+DEFAULT_MAX_ERRORS = 10
+MAX_TRIALS = 100
+
+
+@dataclass(frozen=True)
+class Option:
+    flag: str  # after "--taubench-"
+    help: str
+    # From its key and what was written. The model options have none: `roles.py` merges them.
+    parse: Callable[[str, Any], object] | None = None
+    action: Literal["store", "append", "store_true"] = "store"
+    is_path: bool = False  # in a config file, it is then relative to that file
+    is_stored: bool = True  # in run.json and in the report
+    key: str = ""  # in the config; the name of its field
+
+    @property
+    def dest(self) -> str:
+        return "taubench_" + self.flag.replace("-", "_")
+
+
+def _switch(flag: str, text: str, *, is_stored: bool = True) -> Option:
+    return Option(flag, text, values.switch, "store_true", is_stored=is_stored)
+
+
+def _integer(flag: str, text: str, low: int, high: int) -> Option:
+    return Option(flag, text, partial(values.integer, low=low, high=high))
+
+
+def _path(flag: str, text: str, *, is_stored: bool = True) -> Option:
+    return Option(flag, text, lambda _, given: Path(given), is_path=True, is_stored=is_stored)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    category: Annotated[
+        tuple[str, ...],
+        Option("category", "domains to run (default: all)", values.lower_case_words, "append"),
+    ] = ("all",)
+    task_split: Annotated[str, Option("split", "task split (default: base)", values.text)] = "base"
+    sample_ids: Annotated[
+        tuple[str, ...] | None,
+        Option("task", "only these task ids or sample ids", values.task_ids, "append"),
+    ] = None
+    limit: Annotated[
+        int | None, _integer("limit", "at most this many tasks per domain", 1, 10_000_000)
+    ] = None
+    trials: Annotated[int, _integer("trials", "trials per task (default: 1)", 1, MAX_TRIALS)] = 1
+    seed: Annotated[int, _integer("seed", "seed of the trial seeds (default: 300)", 0, 2**53)] = 300
+    max_steps: Annotated[
+        int,
+        _integer("max-steps", "steps before a conversation is cut off (default: 200)", 1, 10**6),
+    ] = DEFAULT_MAX_STEPS
+    max_errors: Annotated[
+        int, _integer("max-errors", "tool errors before it is cut off (default: 10)", 0, 10**6)
+    ] = DEFAULT_MAX_ERRORS
+    solo_mode: Annotated[
+        bool, _switch("solo", "the agent works alone on a ticket (telecom domains)")
+    ] = False
+    retrieval_variant: Annotated[
+        str, Option("retrieval-variant", "banking's retrieval (default: alltools)", parse_variant)
+    ] = "alltools"
+    retrieval_kwargs: Annotated[
+        RetrievalKwargs,
+        Option("retrieval-kwargs", "JSON settings of the retrieval variant", parse_kwargs),
+    ] = field(default_factory=RetrievalKwargs)
+    data: Annotated[
+        str | None,
+        Option("data", "a data folder, v1.0.1, or GIT_URL@REVISION", values.text, is_path=True),
+    ] = None
+    out: Annotated[
+        Path | None,
+        _path("out", "the run folder (default: a new one in taubench-runs/)", is_stored=False),
+    ] = None
+    resume: Annotated[
+        bool, _switch("resume", "finish the run in --taubench-out", is_stored=False)
+    ] = False
+    replay: Annotated[
+        Path | None,
+        _path("replay", "grade the conversations of a run folder or tau2 results again"),
+    ] = None
+    timeout: Annotated[
+        float | None,
+        Option("timeout", "seconds that one simulation may take", values.positive_number),
+    ] = None
+    retry_seconds: Annotated[
+        float,
+        Option(
+            "retry-seconds",
+            "how long to retry one request (default: 120)",
+            values.number,
+            is_stored=False,
+        ),
+    ] = 120.0
+    shard: Annotated[
+        Shard | None, Option("shard", "run one part of the plan, such as 2/8", values.shard)
+    ] = None
+    concurrency: Annotated[
+        int, _integer("concurrency", "simulations at once in each process (default: 1)", 1, 1024)
+    ] = 1
+    concurrency_safe: Annotated[
+        tuple[str, ...],
+        Option(
+            "concurrency-safe",
+            "fixtures and plugins that affect no task",
+            values.words,
+            "append",
+            is_stored=False,
+        ),
+    ] = ()
+    no_shortcuts: Annotated[
+        bool, _switch("no-shortcuts", "turn off every speed-up into tau2 and xdist")
+    ] = False
+    budget: Annotated[
+        Budget | None,
+        Option(
+            "budget", "start nothing new after this spend: 25usd or 5M-tokens", gate_values.budget
+        ),
+    ] = None
+    html: Annotated[
+        Path | None, _path("html", "write a self-contained page to this path", is_stored=False)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """Those that `taubench report` can apply to a stored run."""
+
+    fail_under: Annotated[
+        tuple[Threshold, ...] | None,
+        Option(
+            "fail-under",
+            "gate: 0.8, retail=0.7, pass^2=0.5, retail:pass^2=0.5",
+            gate_values.thresholds,
+            "append",
+        ),
+    ] = None
+    allow_errors: Annotated[
+        str,
+        Option(
+            "allow-errors",
+            "gate: errors to count as failures, such as 2 or 1%%",
+            gate_values.count_or_percentage,
+        ),
+    ] = "0"
+    baseline: Annotated[
+        str | None,
+        Option(
+            "baseline",
+            "gate: compare with a run folder, report or tau2 results",
+            values.text,
+            is_path=True,
+        ),
+    ] = None
+    baseline_tolerance: Annotated[
+        float, Option("baseline-tolerance", "drop to accept (default: 0)", gate_values.tolerance)
+    ] = 0.0
+    baseline_alpha: Annotated[
+        float,
+        Option(
+            "baseline-alpha", "false-alarm rate of that gate (default: 0.05)", gate_values.alpha
+        ),
+    ] = 0.05
+    accept_baseline: Annotated[
+        bool, _switch("accept-baseline", "compare although its settings differ")
+    ] = False
+
+
+MODEL_OPTIONS = (
+    Option("model", "the model under test: an id, a JSON object, oracle or idle", key="model"),
+    Option("base-url", "endpoint of the model under test", key="model.base_url"),
+    Option("protocol", "openai-chat, openai-responses or anthropic", key="model.api_protocol"),
+    Option("user-model", "the user simulator (default: the model under test)", key="user_model"),
+    Option("judge-model", "the judge of natural-language assertions (required)", key="judge_model"),
+    Option("embedding-model", "the embedder of dense retrieval variants", key="embedding_model"),
+    Option("reranker-model", "the reranker (default: the model under test)", key="reranker_model"),
 )
 
-# Besides --taubench itself, these flags switch the plugin on.
-SWITCHING_ON = ("category", "config", "replay")
 
-ACTIONS = {VALUE: "store", LIST: "append", SWITCH: "store_true"}
-
-
-def destination(flag: str) -> str:
-    return "taubench_" + flag.replace("-", "_")
+def _declared_in(holder: type) -> tuple[Option, ...]:
+    fields = holder.__annotations__.items()
+    return tuple(replace(annotated.__metadata__[0], key=name) for name, annotated in fields)
 
 
-def given_flags(namespace: object) -> dict[str, object]:
-    """The flags that were given, by name, from parsed arguments."""
-    values = {flag: getattr(namespace, destination(flag), None) for flag, *_ in OPTIONS}
-    return {flag: value for flag, value in values.items() if value is not None}
+RUN_OPTIONS = _declared_in(RunOptions)
+GATE_OPTIONS = _declared_in(GateOptions)
+OPTIONS = (
+    *MODEL_OPTIONS,
+    *RUN_OPTIONS,
+    *GATE_OPTIONS,
+    Option("config", "inline JSON, or a JSON or TOML file", key="config"),
+)
+
+
+def given_flags(namespace: object) -> dict[Option, Any]:
+    """The options that parsed arguments give, each with what was written."""
+    written = {option: getattr(namespace, option.dest, None) for option in OPTIONS}
+    return {option: value for option, value in written.items() if value is not None}
+
+
+def flags_by_key(namespace: object) -> dict[str, Any]:
+    return {option.key: value for option, value in given_flags(namespace).items()}
+
+
+def parse_options(options: tuple[Option, ...], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of those among `options` that are given, by key."""
+    parsed = {}
+    for option in options:
+        if option.parse and given.get(option.key) is not None:
+            parsed[option.key] = option.parse(option.key, given[option.key])
+    return parsed

@@ -1,9 +1,8 @@
 """Banking's retrieval variants, and what each one needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench.config import values
 
 VARIANTS = (
@@ -21,18 +20,20 @@ VARIANTS = (
         for extra in ("", "_grep", "_reranker", "_reranker_grep")
     ),
 )
-DEFAULT_KWARGS: Json = {
-    "top_k": 10,
-    "grep_top_k": 10,
-    "case_sensitive": False,
-    "reranker_min_score": 5,
-}
+
+
+@dataclass(frozen=True)
+class RetrievalKwargs:
+    top_k: int = 10
+    grep_top_k: int = 10
+    case_sensitive: bool = False
+    reranker_min_score: int = 5
 
 
 @dataclass(frozen=True)
 class Retrieval:
     variant: str
-    kwargs: Json
+    kwargs: RetrievalKwargs
 
     @property
     def embeds(self) -> bool:
@@ -51,16 +52,21 @@ class Retrieval:
         return self.variant.startswith(("terminal_use", "alltools"))
 
 
-def parse_retrieval(variant: Any, kwargs: Any) -> Retrieval:
-    checked = dict(DEFAULT_KWARGS)
-    for key, value in values.table("retrieval_kwargs", kwargs, DEFAULT_KWARGS).items():
-        name = f"retrieval_kwargs.{key}"
-        if value is None:
-            continue
-        if type(value) is not type(DEFAULT_KWARGS[key]):
-            kind = "true or false" if key == "case_sensitive" else "a whole number"
-            raise values.invalid(name, kind, value)
-        if key != "case_sensitive":
-            values.integer(name, value, *((0, 10) if key == "reranker_min_score" else (1, 10_000)))
-        checked[key] = value
-    return Retrieval(values.choice("retrieval variant", variant, VARIANTS), checked)
+def parse_variant(_name: str, given: Any) -> str:
+    return values.choice("retrieval variant", given, VARIANTS)
+
+
+def parse_kwargs(name: str, given: Any) -> RetrievalKwargs:
+    table = values.table(name, given, [each.name for each in fields(RetrievalKwargs)])
+    kwargs = {key: value for key, value in table.items() if value is not None}
+    for key, value in kwargs.items():
+        if key == "case_sensitive":
+            if not isinstance(value, bool):
+                raise values.invalid(f"{name}.{key}", "true or false", value)
+        elif type(value) is not int:
+            raise values.invalid(f"{name}.{key}", "a whole number", value)
+        elif key == "reranker_min_score":
+            values.integer(f"{name}.{key}", value, 0, 10)
+        else:
+            values.integer(f"{name}.{key}", value, 1, 10_000)
+    return RetrievalKwargs(**kwargs)

@@ -1,8 +1,9 @@
 """Single values as people write them, from a flag (always text) or a config file."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, unknown
@@ -10,6 +11,17 @@ from pytest_taubench._util.text import compact
 from pytest_taubench.config.config_file import is_inline, parse_inline
 
 NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})(?:e-?\d{1,2})?"
+
+Name = TypeVar("Name", bound=str)
+
+
+@dataclass(frozen=True)
+class Shard:
+    part: int  # counted from 1
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.part}/{self.total}"
 
 
 def invalid(name: str, expected: str, value: Any) -> Refusal:
@@ -30,20 +42,30 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     return int(found[1])
 
 
-def number(name: str, value: Any, *, zero: bool = True) -> float:
+def number(name: str, value: Any) -> float:
     written = str(value).strip()
-    if not re.fullmatch(NUMBER, written) or not (zero or float(written)):
-        raise invalid(name, "a number, 0 or more" if zero else "a number above 0", value)
+    if not re.fullmatch(NUMBER, written):
+        raise invalid(name, "a number, 0 or more", value)
+    return float(written)
+
+
+def positive_number(name: str, value: Any) -> float:
+    written = str(value).strip()
+    if not re.fullmatch(NUMBER, written) or float(written) == 0:
+        raise invalid(name, "a number above 0", value)
     return float(written)
 
 
 def share(name: str, value: Any) -> float:
     found = re.fullmatch(rf"({NUMBER})\s*(%?)", str(value).strip())
-    if found and not found[2] and 1 < (bare := float(found[1])) <= 100:
-        raise Refusal(f"{name} is a share from 0 to 1: write {bare / 100:g} or {bare:g}%.")
-    if not found or (result := float(found[1]) / (100 if found[2] else 1)) > 1:
+    if not found or float(found[1]) > 100:
         raise invalid(name, "a share such as 0.8 or 80%", value)
-    return result
+    amount = float(found[1])
+    if found[2]:
+        return amount / 100
+    if amount > 1:
+        raise Refusal(f"{name} is a share from 0 to 1: write {amount / 100:g} or {amount:g}%.")
+    return amount
 
 
 def switch(name: str, value: Any) -> bool:
@@ -53,11 +75,19 @@ def switch(name: str, value: Any) -> bool:
     return word == "true"
 
 
-def choice(what: str, value: Any, valid: Iterable[str]) -> str:
-    names = list(valid)
-    if (word := text(what, value).lower()) not in names:
-        raise unknown(what, word, names)
-    return word
+def choice(what: str, value: Any, valid: Sequence[Name]) -> Name:
+    word = text(what, value).lower()
+    for name in valid:
+        if name == word:
+            return name
+    raise unknown(what, word, valid)
+
+
+def shard(name: str, value: Any) -> Shard:
+    found = re.fullmatch(r"\s*(\d{1,5})\s*/\s*(\d{1,5})\s*", str(value))
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise invalid(name, "PART/TOTAL, counted from 1, such as 2/8", value)
+    return Shard(int(found[1]), int(found[2]))
 
 
 def words(name: str, value: Any, separators: str = r"[,\s]+") -> tuple[str, ...]:
@@ -70,6 +100,15 @@ def words(name: str, value: Any, separators: str = r"[,\s]+") -> tuple[str, ...]
     if not found:
         raise Refusal(f"{name} is empty. Name something, or leave the option out.")
     return tuple(dict.fromkeys(found))
+
+
+def lower_case_words(name: str, value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(word.lower() for word in words(name, value)))
+
+
+def task_ids(name: str, value: Any) -> tuple[str, ...]:
+    """An id may hold spaces."""
+    return words(name, value, r"[,\n]")
 
 
 def table(name: str, value: Any, keys: Iterable[str] | None = None) -> Json:

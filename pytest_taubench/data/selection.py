@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.task import ALL_DOMAINS, BANKING, TELECOM_DOMAINS, Task
 
@@ -37,10 +37,10 @@ def choose_domains(
 ) -> list[str]:
     """`registered` is asked only for a name that is not standard, since it imports the engine."""
     chosen: list[str] = []
-    for name in settings.categories:
+    for name in settings.category:
         if name != "all":
             chosen.append(name)
-        elif settings.solo:
+        elif settings.solo_mode:
             warn("solo mode exists for the telecom domains only, so 'all' narrows to those.")
             chosen += TELECOM_DOMAINS
         else:
@@ -57,7 +57,7 @@ def choose_domains(
     for name in chosen:
         if name not in spelled:
             raise unknown("category", name, ["all", *spelled])
-        if settings.solo and name not in TELECOM_DOMAINS:
+        if settings.solo_mode and name not in TELECOM_DOMAINS:
             raise Refusal(f"{name} has no solo mode. Use it with {' or '.join(TELECOM_DOMAINS)}.")
     return [spelled[name] for name in dict.fromkeys(chosen)]
 
@@ -65,16 +65,16 @@ def choose_domains(
 def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:
     """Narrow `trials`, all that could be played, by the tasks, limit and shard asked for."""
     available = list(dict.fromkeys(Task(task.domain, task.task_id) for task in trials))
-    chosen = named(available, settings.task_names) if settings.task_names else available
+    chosen = named(available, settings.sample_ids) if settings.sample_ids else available
     by_domain: dict[str, list[Task]] = {}
     for task in chosen:
         by_domain.setdefault(task.domain, []).append(task)
     chosen = [task for tasks in by_domain.values() for task in tasks[: settings.limit]]
     if not chosen:
-        raise Refusal(f"split {settings.split!r} has no tasks, so nothing would be measured.")
+        raise Refusal(f"split {settings.task_split!r} has no tasks, so nothing would be measured.")
     unsharded, all_shards_digest = chosen, None
     if settings.shard:
-        part, total = settings.shard
+        part, total = settings.shard.part, settings.shard.total
         if total > len(chosen):
             raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
         contents = [task_digests(definitions[task.domain, task.task_id]) for task in chosen]

@@ -12,8 +12,8 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.text import one_line
-from pytest_taubench.config.resolve import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS, Settings
-from pytest_taubench.config.retrieval import Retrieval
+from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import checked, match_split
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine import knowledge, own_domain, patches
@@ -54,7 +54,7 @@ SERIALIZER_WARNING = "Pydantic serializer warnings"
 class Engine:
     def __init__(self, settings: Settings, data: Path, register: Callable[[Any], object]) -> None:
         self.settings, self.data = settings, data
-        import_engine(shortcuts=settings.shortcuts)
+        import_engine(shortcuts=not settings.no_shortcuts)
         point_at(data)
         patches.install()
         caches.install()
@@ -71,7 +71,7 @@ class Engine:
             knowledge.install()
             if self.settings.retrieval.searches and not self.settings.replay:
                 knowledge.install_search()
-        for domain in domains if self.settings.shortcuts and is_as_shipped() else ():
+        for domain in domains if not self.settings.no_shortcuts and is_as_shipped() else ():
             try:
                 fresh_databases(domain)
             except ValueError as error:
@@ -122,7 +122,7 @@ class Engine:
         settings = dataclasses.replace(
             self.settings,
             built_in="idle",
-            retrieval=Retrieval("no_knowledge", {}),
+            retrieval_variant="no_knowledge",
             max_steps=DEFAULT_MAX_STEPS,
             max_errors=DEFAULT_MAX_ERRORS,
         )
@@ -172,8 +172,8 @@ class Engine:
         parsed = self.parse_task(task.domain, definition)
         if patches := user_patches():
             meter.note(f"your code has patched {', '.join(patches)}")
-        if settings.shortcuts and not is_as_shipped():
-            settings = dataclasses.replace(settings, shortcuts=False)
+        if not settings.no_shortcuts and not is_as_shipped():
+            settings = dataclasses.replace(settings, no_shortcuts=True)
             meter.note("no shortcut was used, since tau2's tools or grading are patched")
         return Stage(task, definition, parsed, settings, self.data, clients, meter)
 

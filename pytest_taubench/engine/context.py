@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm.chat_model import Client
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter

@@ -1,5 +1,6 @@
 """Building a task's environment, to play in or to grade with."""
 
+import dataclasses
 import sys
 from typing import Any
 
@@ -11,7 +12,9 @@ from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, gold_actions
 
 def for_play(stage: Stage) -> Any:
     retrieval = stage.settings.retrieval
-    return _build(stage, stage.settings.solo, retrieval.variant, retrieval.kwargs)
+    return _build(
+        stage, stage.settings.solo_mode, retrieval.variant, dataclasses.asdict(retrieval.kwargs)
+    )
 
 
 def for_grading(stage: Stage, solo_mode: bool = False) -> Any:
@@ -37,7 +40,11 @@ def _build(stage: Stage, solo: bool, variant: str, retrieval_kwargs: Json) -> An
     is_tau2s = getattr(constructor, "func", constructor).__module__.startswith("tau2.domains.")
     # A task that rewrites the database would leave the shared tables behind.
     rewrites = (stage.definition.get("initial_state") or {}).get("initialization_data")
-    if stage.settings.shortcuts and is_tau2s and not (rewrites and domain in ("airline", "retail")):
+    if (
+        not stage.settings.no_shortcuts
+        and is_tau2s
+        and not (rewrites and domain in ("airline", "retail"))
+    ):
         arguments |= fresh_databases(domain)
     environment = constructor(**arguments)
     # tau2 keeps this on the class, where one simulation's broken VPN would break the next one's.

@@ -24,7 +24,7 @@ def grade(stage: Stage, simulation: Json) -> Json:
         simulation=parse_simulation(simulation | {"termination_reason": ending}),
         task=stage.parsed_task.model_copy(deep=True),
         evaluation_type=EvaluationType.ALL_WITH_NL_ASSERTIONS if judged else EvaluationType.ALL,
-        solo_mode=stage.settings.solo,
+        solo_mode=stage.settings.solo_mode,
         domain=stage.task.domain,
     )
     return dict(reward_info.model_dump(mode="json"))

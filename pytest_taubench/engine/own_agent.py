@@ -35,7 +35,7 @@ class AgentContext:
         self.task = stage.task
         self.policy = policy
         self.seed = seed
-        self.solo = stage.settings.solo
+        self.solo = stage.settings.solo_mode
         self.tools: list[Json] = copy.deepcopy([patches.tool_schema(tool) for tool in tools])
         self.tau2_tools = list(tools)
         self.tau2_llm = f"{patches.MODEL_PREFIX}agent"

@@ -33,10 +33,12 @@ def trial_seed(seed: int, trial: int) -> int:
 def cast(stage: Stage, own_agent: bool) -> None:
     settings = stage.settings
     if settings.built_in:
-        stage.speakers = Script(settings.built_in, stage.definition, solo=settings.solo).speakers()
+        stage.speakers = Script(
+            settings.built_in, stage.definition, solo=settings.solo_mode
+        ).speakers()
     else:
         stage.speakers = {
-            "agent": roles.agent(stage, solo=settings.solo and not own_agent),
+            "agent": roles.agent(stage, solo=settings.solo_mode and not own_agent),
             "user": roles.user(stage),
             "judge": roles.judge(stage),
         }
@@ -91,7 +93,7 @@ def _orchestrator(stage: Stage, own_agent: AgentFactory | None, seed: int) -> An
     def model(role: str) -> Json:
         return {"llm": MODEL_PREFIX + role, "llm_args": {"temperature": 0.0}}
 
-    if settings.solo:
+    if settings.solo_mode:
         tools += environment.get_user_tools()
         user = DummyUser()
     else:
@@ -101,8 +103,8 @@ def _orchestrator(stage: Stage, own_agent: AgentFactory | None, seed: int) -> An
         )
     if own_agent:
         context = AgentContext(stage, tools, policy, seed)
-        agent = in_tau2s_eyes(OwnAgent(own_agent, context), solo=settings.solo)
-    elif settings.solo:
+        agent = in_tau2s_eyes(OwnAgent(own_agent, context), solo=settings.solo_mode)
+    elif settings.solo_mode:
         agent = LLMSoloAgent(tools=tools, domain_policy=policy, task=task, **model("agent"))
     else:
         agent = LLMAgent(tools=tools, domain_policy=policy, **model("agent"))
@@ -115,7 +117,7 @@ def _orchestrator(stage: Stage, own_agent: AgentFactory | None, seed: int) -> An
         max_steps=settings.max_steps,
         max_errors=settings.max_errors,
         seed=seed,
-        solo_mode=settings.solo,
+        solo_mode=settings.solo_mode,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pytest_taubench._util.documents import Json, to_json_safe
-from pytest_taubench.config.endpoints import Endpoint
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.dialects import anthropic_messages, openai_chat, openai_responses
 from pytest_taubench.llm.exchange import Dialect, NotAReply, Reply, Request
 from pytest_taubench.llm.meter import Meter, price

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.config.endpoint import Prices
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, Fault
 
 _COUNTS = ("requests", "retries", "tokens", "input_tokens", "output_tokens", "cached_tokens")
 
 
-def price(tokens: Tokens | None, prices: dict[str, float] | None) -> float | None:
+def price(tokens: Tokens | None, prices: Prices | None) -> float | None:
     if tokens is None or prices is None:
         return None
     return (

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.endpoints import Endpoint, variable
+from pytest_taubench.config.endpoint import Endpoint, variable
 from pytest_taubench.llm.chat_model import Client, Patience, RequestFault
 from pytest_taubench.llm.embeddings import embed
 from pytest_taubench.llm.exchange import Request

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from pytest_taubench._util.documents import MEGABYTE, Json
-from pytest_taubench.config.endpoints import Endpoint
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.request_errors import Failure
 from pytest_taubench.llm.sdks import client_class, import_lean, import_old_httpx, sdk_for
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.config.gates import Budget
+from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.data.selection import Definitions
 from pytest_taubench.llm.meter import add_usage, is_unseen
 from pytest_taubench.llm.trial_errors import STOPS_THE_RUN

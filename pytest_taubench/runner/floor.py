@@ -17,7 +17,9 @@ def idle_passes(
     """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
     if not is_as_shipped():
         return {key: engine.idle_passes(Task(*key), task) for key, task in definitions.items()}
-    path = cache_folder("floors") / f"{digest([engine_and_data, engine.settings.solo])[:32]}.json"
+    path = (
+        cache_folder("floors") / f"{digest([engine_and_data, engine.settings.solo_mode])[:32]}.json"
+    )
     known: Json = {}
     with contextlib.suppress(Refusal, TypeError, ValueError):
         known = dict(read_json(path))

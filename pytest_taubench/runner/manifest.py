@@ -6,7 +6,7 @@ from collections import Counter
 
 from pytest_taubench._util.documents import Json, digest
 from pytest_taubench.analysis.report import agent_notice, participant_notices
-from pytest_taubench.config.endpoints import ROLE_KEYS
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.engine.user_source import source_digest
@@ -88,11 +88,11 @@ def _never_stored(planner: Planner, chosen: set[Task]) -> set[Task]:
 def _subset(planner: Planner) -> list[str]:
     settings = planner.settings
     subset = list(planner.stored.subset) if planner.stored else []
-    if settings.split.lower() not in ("base", "full") and not planner.stored:
-        subset.append(f"split {settings.split}")
+    if settings.task_split.lower() not in ("base", "full") and not planner.stored:
+        subset.append(f"split {settings.task_split}")
     if settings.limit:
         subset.append(f"the first {settings.limit} of each domain")
-    if names := settings.task_names:
+    if names := settings.sample_ids:
         subset.append(f"tasks {', '.join(names[:10])}{' and more' * (len(names) > 10)}")
     return subset
 

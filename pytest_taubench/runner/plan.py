@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.resolve import Settings, names_download
+from pytest_taubench.config.resolve import names_download
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.data.selection import Definitions, Selection, choose_domains, select
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
 
 if TYPE_CHECKING:
@@ -84,15 +86,15 @@ class Planner:
         return describe_data(self.data, self.selection.domains)
 
     @property
-    def required_roles(self) -> list[str]:
+    def required_roles(self) -> list[ModelRole]:
         """The roles that must be set, whether or not each task comes to ask them."""
         settings = self.settings
         if self.stored:
             return ["judge"] if "judge" in settings.endpoints else []
         banking = BANKING in self.selection.domains
-        required = {
+        required: dict[ModelRole, bool] = {
             "agent": self.agent == "model",
-            "user": not settings.built_in and not settings.solo,
+            "user": not settings.built_in and not settings.solo_mode,
             "judge": not settings.built_in,
             "embedding": banking and settings.retrieval.embeds,
             "reranker": banking and settings.retrieval.reranks,
@@ -100,10 +102,10 @@ class Planner:
         return [role for role, needed in required.items() if needed]
 
     @property
-    def roles(self) -> list[str]:
+    def roles(self) -> list[ModelRole]:
         """A user's own agent may ask the configured model too."""
         lends_model = self.plays_own_agent and "agent" in self.settings.endpoints
-        return ["agent"] * lends_model + self.required_roles
+        return ["agent", *self.required_roles] if lends_model else self.required_roles
 
     def registered(self) -> list[str]:
         return list(self.engine.registry.get_domains())
@@ -131,11 +133,11 @@ class Planner:
 
     def _definitions(self, domain: str) -> list[Json]:
         if domain in self.installed.standard_domains:
-            found = read_definitions(self.data, domain, self.settings.split)
+            found = read_definitions(self.data, domain, self.settings.task_split)
         else:
-            found = self.engine.registered_definitions(domain, self.settings.split)
+            found = self.engine.registered_definitions(domain, self.settings.task_split)
         if not found:
-            raise Refusal(f"{domain} has no tasks in split {self.settings.split!r}.")
+            raise Refusal(f"{domain} has no tasks in split {self.settings.task_split!r}.")
         return found
 
     def _read_replay(self, path: Path) -> "Stored":
@@ -144,16 +146,16 @@ class Planner:
 
         stored, settings = read_stored(path), self.settings
         domains = tuple(dict.fromkeys(task.domain.lower() for task in stored.tasks))
-        asked = domains if "all" in settings.categories else settings.categories
+        asked = domains if "all" in settings.category else settings.category
         if absent := [name for name in asked if name not in domains]:
             raise Refusal(f"{path} holds no {absent[0]} tasks, only {', '.join(domains)}.")
         data = stored.config.get("data")
         self.agent = stored.agent
         self.settings = dataclasses.replace(
             settings,
-            categories=asked,
+            category=asked,
             trials=1 + max(task.trial for task in stored.tasks),
-            solo=stored.config["solo_mode"],
+            solo_mode=stored.config["solo_mode"],
             max_steps=stored.config["max_steps"],
             max_errors=stored.config["max_errors"],
             data=settings.data

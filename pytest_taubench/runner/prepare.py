@@ -13,7 +13,7 @@ from pytest_taubench._util.files import remove_partials
 from pytest_taubench._util.scratch import remove_abandoned
 from pytest_taubench.analysis.baseline import Baseline, read_baseline, require_fit
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoints import ROLE_KEYS
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.dataset import CUSTOM
 from pytest_taubench.engine import knowledge, sandbox
 from pytest_taubench.engine.adapter import stored_verdicts
@@ -132,7 +132,7 @@ class Opening:
         if searches and settings.retrieval.has_shell:
             sandbox.check()
         meter = Meter()
-        load_sdks(map(settings.endpoint, roles), lean=settings.shortcuts)
+        load_sdks(map(settings.endpoint, roles), lean=not settings.no_shortcuts)
         self.learned = preflight.check_all(map(settings.endpoint, roles), meter, meanwhile)
         if settings.budget and (silent := [n for n in meter.notes if "no token usage" in n]):
             raise Refusal(f"{silent[0]}, so --taubench-budget cannot be kept. Remove it.")

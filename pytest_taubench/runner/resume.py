@@ -2,7 +2,7 @@
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count
-from pytest_taubench.config.endpoints import ROLE_KEYS
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.runner.plan import Planner
 from pytest_taubench.schema.task import Task

@@ -6,9 +6,14 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import compact
 from pytest_taubench.data.digests import task_differs
+from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import BANKING, Task
 
-OUR_AGENTS = {"own_agent": "own", "oracle_agent": "oracle", "idle_agent": "idle"}  # by their labels
+OUR_AGENTS: dict[str, AgentKind] = {
+    "own_agent": "own",
+    "oracle_agent": "oracle",
+    "idle_agent": "idle",
+}  # by their labels
 _MODEL_FIELDS = ("id", "params", "api_protocol")
 _SELECTION = ("limit", "trials", "seed")
 

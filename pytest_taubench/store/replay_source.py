@@ -7,9 +7,10 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.resolve import MAX_TRIALS
+from pytest_taubench.config.options import MAX_TRIALS
 from pytest_taubench.data.catalogue import checked
 from pytest_taubench.data.selection import Definitions
+from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import OUR_AGENTS, participants
 from pytest_taubench.store.folder import (
@@ -28,7 +29,7 @@ class Stored:
     definitions: Definitions
     simulation: Callable[[Task], Json | None]
     config: Json  # under our config keys, as far as the source says
-    agent: str
+    agent: AgentKind
     participants: dict[str, str]  # tau2's names for the agent and the simulator
     engine: Json | None
     subset: list[str]

@@ -36,7 +36,7 @@ class Controller:
         # xdist's loop calls `worker_<event>` for each event on its queue.
         self._dsession.worker_taubench_top_up = lambda: self._scheduler and self._scheduler.top_up()
         conductor.listeners.append(self._announce)
-        if self._planner.settings.shortcuts and len(config.getoption("tx")) > 1:
+        if not self._planner.settings.no_shortcuts and len(config.getoption("tx")) > 1:
             self._launcher = forkserver.start(config, self._orders(remote=False))
 
     @pytest.hookimpl(optionalhook=True)

@@ -83,7 +83,7 @@ def start(config: pytest.Config, orders: Orders) -> str | None:
 def serve(listening_on: int) -> None:
     settings, data, domains, roles = pickle.load(sys.stdin.buffer)
     Engine(settings, Path(data), lambda _: None).prepare(domains)
-    load_sdks((settings.endpoints[role] for role in roles), lean=settings.shortcuts)
+    load_sdks((settings.endpoints[role] for role in roles), lean=not settings.no_shortcuts)
     gc.freeze()  # so that collecting garbage does not copy the pages that workers share
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -17,11 +17,12 @@ from pytest_taubench._plugin.running import Running, agent_from_hook
 from pytest_taubench._util import secrets
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.resolve import Settings
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.adapter import Engine
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.runner.rpc import WorkerEnd
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
 
 
@@ -32,7 +33,7 @@ class Orders:
     tasks: list[Task]
     available: list[Task]
     domains: list[str]
-    roles: list[str]
+    roles: list[ModelRole]
     own_agent: bool
     engine: Json
     dataset: Json

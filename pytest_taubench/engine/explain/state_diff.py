@@ -27,7 +27,7 @@ def compare_states(stage: Stage, simulation: Json) -> EndState:
     # count, the stale side would only make a right action look wrong.
     sync = "DB" not in reward_basis(stage.definition)
     gold = _Replay(stage, [*earlier_calls, *gold_calls], solo=False, sync=sync)
-    actual = _Replay(stage, made, solo=stage.settings.solo, sync=True)
+    actual = _Replay(stage, made, solo=stage.settings.solo_mode, sync=True)
     differences = [
         {
             "path": ".".join(field),
@@ -40,13 +40,13 @@ def compare_states(stage: Stage, simulation: Json) -> EndState:
     ]
 
     def fails_an_assertion(other_calls: list[Json]) -> bool:
-        environment = _at_the_start(stage, stage.settings.solo)
+        environment = _at_the_start(stage, stage.settings.solo_mode)
         for call in (*earlier_calls, *other_calls):
             _make(environment, call, sync=True)
         unmet = _unmet_assertions(stage, actual.environment)
         return not unmet.isdisjoint(_unmet_assertions(stage, environment))
 
-    customer_has_tools = gold.environment.user_tools is not None and not stage.settings.solo
+    customer_has_tools = gold.environment.user_tools is not None and not stage.settings.solo_mode
     return EndState(
         differences, gold.failed_writes, gold.write_tools, customer_has_tools, fails_an_assertion
     )

@@ -24,7 +24,7 @@ def _once(key: Any, build: Callable[[], Any]) -> Any:
 
 
 def _shortcut(holder: Any, name: str, faster: Callable[..., Any]) -> None:
-    replace(holder, name, faster, when=lambda stage: stage.settings.shortcuts)
+    replace(holder, name, faster, when=lambda stage: not stage.settings.no_shortcuts)
 
 
 @functools.cache
@@ -75,7 +75,9 @@ def _share_tool_lists(toolkit_base: Any) -> None:
     def tools(toolkit: Any) -> Any:
         stage = current_stage.get()
         if not (
-            stage and stage.settings.shortcuts and type(toolkit).__module__.startswith("tau2.")
+            stage
+            and not stage.settings.no_shortcuts
+            and type(toolkit).__module__.startswith("tau2.")
         ):
             return build(toolkit)
         if toolkit not in stage.tool_tables:

@@ -1,0 +1,84 @@
+"""A role's model: where it is, how to ask it, and what it costs."""
+
+from dataclasses import field
+from typing import Any, Literal, get_args
+
+from pydantic.dataclasses import dataclass
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.secrets import KEY_LIKE_NAME, MASK
+from pytest_taubench.schema.roles import ModelRole
+
+ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
+Vendor = Literal["openai", "anthropic"]  # whose SDK, and whose environment variables
+PriceKind = Literal["input", "output", "cached_input", "cache_write"]
+Prices = dict[PriceKind, float]  # US dollars per million tokens
+VariableField = Literal["id", "base_url", "api_key", "api_protocol"]
+
+PROTOCOLS: tuple[ApiProtocol, ...] = get_args(ApiProtocol)
+HOSTED_URLS: dict[Vendor, str] = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+}
+ROLE_KEYS: dict[ModelRole, str] = {
+    "agent": "model",
+    "user": "user_model",
+    "judge": "judge_model",
+    "embedding": "embedding_model",
+    "reranker": "reranker_model",
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    role: ModelRole
+    id: str
+    base_url: str  # without credentials or a query, so it is safe to show
+    protocol: ApiProtocol
+    key: str | None = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    query: dict[str, str] = field(repr=False)
+    params: Json = field(repr=False)
+    timeout: float | None  # for one request
+    prices: Prices | None
+    ambient: bool  # whether the SDK's own environment variables were meant for this host
+
+    def __str__(self) -> str:
+        return f"{self.id} at {self.base_url} ({self.protocol})"
+
+    @property
+    def vendor(self) -> Vendor:
+        return vendor_of(self.protocol)
+
+    @property
+    def lacks_key(self) -> bool:
+        return self.base_url in HOSTED_URLS.values() and not self.key and not self.headers
+
+    def public(self) -> Json:
+        return {
+            "id": self.id,
+            "base_url": self.base_url,
+            "api_protocol": self.protocol,
+            "params": _masked(self.params),
+            "prices": self.prices,
+        }
+
+
+def vendor_of(protocol: ApiProtocol | None) -> Vendor:
+    return "anthropic" if protocol == "anthropic" else "openai"
+
+
+def variable(role: ModelRole, model_field: VariableField) -> str:
+    """The environment variable that sets this field, such as JUDGE_MODEL_BASE_URL."""
+    ending = "name" if model_field == "id" else model_field
+    return f"{ROLE_KEYS[role]}_{ending}".upper()
+
+
+def _masked(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, name) for item in value]
+    if isinstance(value, str) and KEY_LIKE_NAME.search(name):
+        return MASK
+    return value

@@ -1,0 +1,105 @@
+"""The resolved settings of a run."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from pydantic.dataclasses import dataclass
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import without_login
+from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
+from pytest_taubench.config.gate_values import count_out_of
+from pytest_taubench.config.options import (
+    GATE_OPTIONS,
+    RUN_OPTIONS,
+    GateOptions,
+    Option,
+    RunOptions,
+    parse_options,
+)
+from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
+from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
+
+_WHY_NEEDED: dict[ModelRole, str] = {
+    "agent": "no model under test is set (oracle needs no endpoint, and checks the harness).",
+    "user": "no user simulator is set.",
+    "judge": "no judge is set. It is required, and never defaults to the model under test.",
+    "embedding": "this retrieval variant needs an embedding model; bm25 needs none.",
+    "reranker": "this retrieval variant needs a reranker.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gates(GateOptions):
+    @classmethod
+    def parse(cls, given: Json) -> "Gates":
+        return cls(**parse_options(GATE_OPTIONS, given))
+
+    def __bool__(self) -> bool:
+        return bool(self.fail_under or self.baseline)
+
+    def allowed_errors(self, planned: int) -> int:
+        return count_out_of("allow_errors", self.allow_errors, planned)
+
+    def public(self) -> Json:
+        """The config keys that `parse` reads back."""
+        return _stored(self, GATE_OPTIONS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunOptions):
+    """Each option under its config key, and what the model options came to."""
+
+    gates: Gates
+    endpoints: dict[ModelRole, Endpoint]
+    built_in: BuiltInAgent | None
+    simulator_named: bool
+    config_path: Path | None
+
+    @property
+    def retrieval(self) -> Retrieval:
+        return Retrieval(self.retrieval_variant, self.retrieval_kwargs)
+
+    def endpoint(self, role: ModelRole) -> Endpoint:
+        """The endpoint of a role that the run cannot do without."""
+        endpoint = self.endpoints.get(role)
+        if endpoint is None:
+            flag = "--taubench-" + ROLE_KEYS[role].replace("_", "-")
+            raise Refusal(
+                f"{_WHY_NEEDED[role]} Give {flag}, {variable(role, 'id')} or the config key "
+                f"{ROLE_KEYS[role]}."
+            )
+        if endpoint.lacks_key:
+            raise Refusal(
+                f"the {role} model, {endpoint}, has no key. Set {variable(role, 'api_key')}, or "
+                f"{variable(role, 'base_url')} if it is served elsewhere."
+            )
+        return endpoint
+
+    def public(self) -> Json:
+        """The settings under their config keys, without secrets."""
+        config = _stored(self, RUN_OPTIONS)
+        if self.data:
+            config["data"] = without_login(self.data)
+        for role, key in ROLE_KEYS.items():
+            config[key] = self.endpoints[role].public() if role in self.endpoints else None
+        if self.built_in:
+            config["model"] = {"id": self.built_in}
+        return config | self.gates.public()
+
+
+def _stored(holder: object, options: tuple[Option, ...]) -> Json:
+    return {each.key: _as_written(getattr(holder, each.key)) for each in options if each.is_stored}
+
+
+def _as_written(value: Any) -> Any:
+    """As a config file would have it."""
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, tuple):
+        return [str(item) for item in value]
+    if isinstance(value, RetrievalKwargs):
+        return dataclasses.asdict(value)
+    return str(value)
