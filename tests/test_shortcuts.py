@@ -133,52 +133,6 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
     assert outcome.status == 0, outcome.text
 
 
-@pytest.mark.parametrize("workers", ["-n0", "-n2"])
-@pytest.mark.parametrize(
-    ("sdk", "protocol", "create"),
-    [
-        ("openai", "openai-chat", "OpenAI(api_key='none').chat.completions.create"),
-        ("anthropic", "anthropic", "Anthropic(api_key='none').messages.create"),
-    ],
-    ids=["openai", "anthropic"],
-)
-def test_an_sdk_is_loaded_lean_and_is_whole_for_the_users_code(
-    run, pytester, workers, sdk, protocol, create
-):
-    pytester.makepyfile(
-        test_own=f"""
-        import importlib, sys, pytest
-        @pytest.mark.taubench
-        def test_sdk(taubench_result):
-            assert "{sdk}" not in sys.modules
-            loaded = [name for name in sys.modules if name.startswith("{sdk}.")]
-            ours = sys.modules["{sdk}._exceptions"].APIError
-            import {sdk}
-            assert {sdk}.APIError is ours and {sdk}.__version__
-            for name in loaded:
-                parent, _, child = name.rpartition(".")
-                assert hasattr(importlib.import_module(parent), child), name
-            hello = [dict(role="user", content=[dict(type="text", text="Hi")])]
-            assert "OK" in {sdk}.{create}(model="any", max_tokens=9, messages=hello).to_json()
-    """
-    )
-    outcome = run("test_own.py", workers, task="0", apart=True, **run.models(protocol))
-    assert (outcome.status, len(outcome.outcomes)) == (0, 2), outcome.text
-
-
-def test_an_sdk_that_is_laid_out_otherwise_is_imported_whole(run, pytester):
-    pytester.makeconftest(
-        """
-        import sys
-        from pytest_taubench.llm import sdks
-        sdks._HOMES["APIError"] = "_moved"
-        def pytest_taubench_check(result):
-            assert sys.modules["openai"].types.Batch
-    """
-    )
-    assert run(task="0", apart=True).counts() == (1, 0, 0)
-
-
 def test_many_threads_may_need_the_deferred_imports_at_once(run, pytester):
     pytester.makeconftest(f"""
         def pytest_taubench_agent(context):

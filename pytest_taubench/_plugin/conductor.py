@@ -20,7 +20,7 @@ from pytest_taubench._util.secrets import MASK, scrub_error
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.analysis.report import build_report, exit_status
 from pytest_taubench.engine.adapter import Engine
-from pytest_taubench.llm.transport import load_sdks
+from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.reports import tables
 from pytest_taubench.reports.publish import publish
 from pytest_taubench.reports.terminal import summary_lines
@@ -72,7 +72,7 @@ class Conductor:
             # Done now, while the workers' warm process loads the same on another core.
             with _gc_paused():
                 endpoints = (planner.settings.endpoints[role] for role in planner.roles)
-                load_sdks(endpoints, lean=not planner.settings.no_shortcuts)
+                load_sdks(endpoints)
                 self._engine()
         else:
             own = agent_from_hook(config) if planner.agent == "own" else None

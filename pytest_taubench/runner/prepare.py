@@ -21,7 +21,7 @@ from pytest_taubench.llm import preflight
 from pytest_taubench.llm.chat_model import Client, Patience
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.meter import Meter, add_usage
-from pytest_taubench.llm.transport import load_sdks
+from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.llm.trial_errors import Fault
 from pytest_taubench.runner import floor
 from pytest_taubench.runner.manifest import describe_code, new_manifest
@@ -132,7 +132,7 @@ class Opening:
         if searches and settings.retrieval.has_shell:
             sandbox.check()
         meter = Meter()
-        load_sdks(map(settings.endpoint, roles), lean=not settings.no_shortcuts)
+        load_sdks(map(settings.endpoint, roles))
         self.learned = preflight.check_all(map(settings.endpoint, roles), meter, meanwhile)
         if settings.budget and (silent := [n for n in meter.notes if "no token usage" in n]):
             raise Refusal(f"{silent[0]}, so --taubench-budget cannot be kept. Remove it.")

@@ -24,7 +24,7 @@ import pytest
 from pytest_taubench._plugin.distributed.worker import Orders
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench.engine.adapter import Engine
-from pytest_taubench.llm.transport import load_sdks
+from pytest_taubench.llm.providers import load_sdks
 
 # Plugins are imported through pytest, so that it has rewritten their asserts as a worker expects.
 _SERVER = f"""
@@ -83,7 +83,7 @@ def start(config: pytest.Config, orders: Orders) -> str | None:
 def serve(listening_on: int) -> None:
     settings, data, domains, roles = pickle.load(sys.stdin.buffer)
     Engine(settings, Path(data), lambda _: None).prepare(domains)
-    load_sdks((settings.endpoints[role] for role in roles), lean=not settings.no_shortcuts)
+    load_sdks(settings.endpoints[role] for role in roles)
     gc.freeze()  # so that collecting garbage does not copy the pages that workers share
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
