@@ -10,7 +10,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.baseline import read_baseline
 from pytest_taubench.engine.calculator import bounded_eval
 from pytest_taubench.llm.judgements import read_rating, read_verdicts
-from pytest_taubench.llm.request_errors import Failure
+from pytest_taubench.llm.request_errors import RequestError
 from tests.support.strategies import damaged
 
 ASSERTIONS = [
@@ -162,7 +162,9 @@ def test_any_results_file_is_read_or_refused(tmp_path_factory, results):
     ],
 )
 def test_errors_in_any_servers_wording(status, message, kind):
-    assert Failure.from_body(status, json.dumps({"error": {"message": message}}), {}).kind == kind
+    assert (
+        RequestError.from_body(status, json.dumps({"error": {"message": message}}), {}).kind == kind
+    )
 
 
 @pytest.mark.parametrize(
@@ -170,12 +172,12 @@ def test_errors_in_any_servers_wording(status, message, kind):
     [("2", 2), ("3600", 60), ("soon", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", 60)],
 )
 def test_retry_after_is_capped(header, seconds):
-    assert Failure.from_body(429, "", {"retry-after": header}).retry_after == seconds
+    assert RequestError.from_body(429, "", {"retry-after": header}).retry_after == seconds
 
 
 def test_a_plain_word_in_a_message_names_no_parameter():
-    assert Failure("the user may not stop here", 400).named(["user", "stop"]) is None
-    assert Failure("Unknown parameter: 'stop'.", 400).named(["user", "stop"]) == "stop"
+    assert RequestError("the user may not stop here", 400).named(["user", "stop"]) is None
+    assert RequestError("Unknown parameter: 'stop'.", 400).named(["user", "stop"]) == "stop"
 
 
 @given(st.text("0123+-*/(). ", max_size=7))

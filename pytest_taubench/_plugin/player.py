@@ -16,8 +16,9 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
 from pytest_taubench.engine.adapter import Engine
 from pytest_taubench.engine.own_agent import AgentFactory
-from pytest_taubench.llm.chat_model import Client, Patience, connect
+from pytest_taubench.llm.chat_model import ChatModel, connect
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.desk import Line
 from pytest_taubench.schema.record import error_record
@@ -38,7 +39,7 @@ class Player:
     def __post_init__(self) -> None:
         self.stopping = False
         self._cancelled = threading.Event()
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[ModelRole, ChatModel] = {}
         self._engine: Engine | None = None
         self._starting = threading.Lock()
 
@@ -112,8 +113,8 @@ class Player:
                     with atomic(cache_folder("embeddings") / name) as file:
                         file.write(base64.b64decode(content))
                 self._clients = connect(
-                    {role: self.settings.endpoints[role] for role in self.roles},
-                    Patience(self.settings.retry_seconds),
+                    [self.settings.endpoints[role] for role in self.roles],
+                    RetryPolicy(self.settings.retry_seconds),
                     lambda role, seconds: self.line.ask("rate_limited", role=role, seconds=seconds),
                 )
                 for role, learned in briefing["learned"].items():

@@ -15,10 +15,10 @@ from pytest_taubench.analysis import leaderboard
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm import preflight
-from pytest_taubench.llm.chat_model import Client
-from pytest_taubench.llm.exchange import Request
+from pytest_taubench.llm.chat_model import ChatModel
+from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner.plan import Planner
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
@@ -42,7 +42,7 @@ _TOOL_REQUEST = Request(
             },
         }
     ],
-    {"temperature": 0.0, "tool_choice": "auto", "max_tokens": 2048},
+    Defaults(temperature=0.0, tool_choice="auto", max_tokens=2048),
 )
 
 
@@ -124,10 +124,10 @@ def _role(settings: Settings, role: ModelRole, calls_tools: bool) -> str:
     if not calls_tools:
         return found
     fix = "Turn on the server's tool parser (vLLM: --enable-auto-tool-choice, --tool-call-parser)."
-    with contextlib.closing(Client(endpoint, preflight.PATIENCE)) as client:
+    with contextlib.closing(ChatModel(endpoint, preflight.RETRY_POLICY)) as model:
         try:
-            reply = client.complete(_TOOL_REQUEST, Meter())
-        except Fault as fault:
+            reply = model.complete(_TOOL_REQUEST, Meter())
+        except TrialError as fault:
             raise Refusal(f"{found}, but not with tools: {fault.message} {fix}") from None
     if not reply.calls:
         raise Refusal(f"{found}, but made no tool call: {one_line(reply.text or '', 100)!r}. {fix}")

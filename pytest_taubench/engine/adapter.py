@@ -17,22 +17,22 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import checked, match_split
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine import knowledge, own_domain, patches
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain import causes
 from pytest_taubench.engine.explain.early_endings import early_ending
 from pytest_taubench.engine.explain.state_diff import compare_states
 from pytest_taubench.engine.grade import checks_as_it_stood, grade
 from pytest_taubench.engine.loading import import_engine, point_at
 from pytest_taubench.engine.own_agent import AgentFactory
-from pytest_taubench.engine.play import cast, harness_fault, play
+from pytest_taubench.engine.play import cast, harness_error, play
 from pytest_taubench.engine.roles import fixed_judge
 from pytest_taubench.engine.shortcuts import caches
 from pytest_taubench.engine.shortcuts.databases import fresh_databases
 from pytest_taubench.engine.stored_outputs import OutputDiffers
 from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
-from pytest_taubench.llm.chat_model import Client
+from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.record import (
     UNGRADABLE,
     is_correct,
@@ -126,11 +126,11 @@ class Engine:
             max_steps=DEFAULT_MAX_STEPS,
             max_errors=DEFAULT_MAX_ERRORS,
         )
-        with self._stage(task, definition, settings, {}, Meter()).entered() as stage:
-            cast(stage, own_agent=False)
+        with self._trial(task, definition, settings, {}, Meter()).entered() as trial:
+            cast(trial, own_agent=False)
             try:
-                simulation, fault = play(stage, None)
-                return None if fault else is_correct(grade(stage, simulation)["reward"])
+                simulation, fault = play(trial, None)
+                return None if fault else is_correct(grade(trial, simulation)["reward"])
             except KeyboardInterrupt:
                 raise
             except BaseException:  # a user's tool may raise anything; the task's test will say so
@@ -140,24 +140,24 @@ class Engine:
         self,
         task: Task,
         order: Json,
-        clients: dict[str, Client],
+        clients: dict[Any, ChatModel],
         meter: Meter,
         own_agent: AgentFactory | None,
         save_conversation: Callable[[Json], None],
     ) -> tuple[Json, Json | None]:
         """Carry out the ledger's order. Returns the record and tau2's simulation record."""
         started = time.monotonic()
-        stage = self._stage(task, order["definition"], self.settings, clients, meter)
-        with stage.entered():
-            cast(stage, own_agent is not None)
+        trial = self._trial(task, order["definition"], self.settings, clients, meter)
+        with trial.entered():
+            cast(trial, own_agent is not None)
             if order["action"] == "play":
-                simulation, raised = play(stage, own_agent)
+                simulation, raised = play(trial, own_agent)
                 fault = raised.as_json() if raised else None
                 simulation = _annotated(simulation, meter, fault)
                 save_conversation(simulation)
             else:
-                simulation, fault = self._stored(stage, order["simulation"])
-            record = self._verdict(stage, simulation, fault)
+                simulation, fault = self._stored(trial, order["simulation"])
+            record = self._verdict(trial, simulation, fault)
         record |= {
             "usage": meter.usage,
             "notes": meter.notes,
@@ -166,38 +166,38 @@ class Engine:
         }
         return record, _annotated(simulation, meter, fault) if simulation else None
 
-    def _stage(
+    def _trial(
         self, task: Task, definition: Json, settings: Settings, clients: Json, meter: Meter
-    ) -> Stage:
+    ) -> TrialContext:
         parsed = self.parse_task(task.domain, definition)
         if patches := user_patches():
             meter.note(f"your code has patched {', '.join(patches)}")
         if not settings.no_shortcuts and not is_as_shipped():
             settings = dataclasses.replace(settings, no_shortcuts=True)
             meter.note("no shortcut was used, since tau2's tools or grading are patched")
-        return Stage(task, definition, parsed, settings, self.data, clients, meter)
+        return TrialContext(task, definition, parsed, settings, self.data, clients, meter)
 
-    def _stored(self, stage: Stage, simulation: Json | None) -> tuple[Json, Json | None]:
+    def _stored(self, trial: TrialContext, simulation: Json | None) -> tuple[Json, Json | None]:
         if simulation and simulation.get("messages") is None:
             simulation = None
         if not simulation or simulation["termination_reason"] in UNGRADABLE:
             message = "the stored run holds no finished conversation of this task"
-            return simulation or {}, Fault("harness", "nothing_stored", message).as_json()
+            return simulation or {}, TrialError("harness", "nothing_stored", message).as_json()
         for note in our_info(simulation).get("notes", []):
-            stage.meter.note(note)
-        verdicts = stored_verdicts(stage.definition, simulation)
+            trial.meter.note(note)
+        verdicts = stored_verdicts(trial.definition, simulation)
         # A resume that has lost a record keeps the verdicts that were paid for.
-        reuses = "judge" not in stage.clients if self.settings.replay else verdicts is not None
+        reuses = "judge" not in trial.models if self.settings.replay else verdicts is not None
         if reuses:
-            stage.speakers["judge"] = fixed_judge(verdicts) if verdicts is not None else _no_judge
+            trial.responders["judge"] = fixed_judge(verdicts) if verdicts is not None else _no_judge
         # If grading fails now, a resume must not store the conversation without its old reward.
         kept = None if self.settings.replay else simulation.get("reward_info")
         return simulation | {"reward_info": kept}, our_info(simulation).get("fault")
 
-    def _verdict(self, stage: Stage, simulation: Json, fault: Json | None) -> Json:
+    def _verdict(self, trial: TrialContext, simulation: Json, fault: Json | None) -> Json:
         ending = simulation.get("termination_reason")
-        record = new_record(stage.task, "error", termination_reason=ending, fault=fault)
-        record |= task_digests(stage.definition)
+        record = new_record(trial.task, "error", termination_reason=ending, fault=fault)
+        record |= task_digests(trial.definition)
         if ending is None or ending in UNGRADABLE:
             return record
         speakers = [message["role"] for message in simulation["messages"]]
@@ -207,21 +207,21 @@ class Engine:
             "tool_calls": sum(call["requestor"] == "assistant" for call in tool_calls(simulation)),
         }
         try:
-            info = simulation["reward_info"] = grade(stage, simulation)
-        except (Fault, Exception) as error:
-            raised = error if isinstance(error, Fault) else harness_fault(error)
+            info = simulation["reward_info"] = grade(trial, simulation)
+        except (TrialError, Exception) as error:
+            raised = error if isinstance(error, TrialError) else harness_error(error)
             return record | {"fault": raised.as_json()}
         if causes.writes_calls_as_text(simulation):
-            stage.meter.note(causes.CALL_AS_TEXT)
-        if ending_note := early_ending(stage.definition, simulation):
-            stage.meter.note(ending_note)
+            trial.meter.note(causes.CALL_AS_TEXT)
+        if ending_note := early_ending(trial.definition, simulation):
+            trial.meter.note(ending_note)
         correct = is_correct(info["reward"])
         return record | {
             "status": "passed" if correct else "failed",
             "correct": correct,
             "reward": info["reward"],
             "reward_info": info,
-            "explanation": None if correct else _explain(stage, simulation, fault),
+            "explanation": None if correct else _explain(trial, simulation, fault),
         }
 
 
@@ -232,7 +232,7 @@ def stored_verdicts(definition: Json, simulation: Json) -> list[Json] | None:
 
 
 def _no_judge(_: Any) -> Any:
-    raise Fault("judge", "not_set", "no verdicts are stored. Give --taubench-judge-model.")
+    raise TrialError("judge", "not_set", "no verdicts are stored. Give --taubench-judge-model.")
 
 
 def _annotated(simulation: Json, meter: Meter, fault: Json | None) -> Json:
@@ -240,12 +240,12 @@ def _annotated(simulation: Json, meter: Meter, fault: Json | None) -> Json:
     return simulation | {"info": {**(simulation.get("info") or {}), "taubench": ours}}
 
 
-def _explain(stage: Stage, simulation: Json, fault: Json | None) -> Json:
+def _explain(trial: TrialContext, simulation: Json, fault: Json | None) -> Json:
     """The reward stands even if it cannot be explained."""
     try:
-        checks, state = checks_as_it_stood(stage, simulation), compare_states(stage, simulation)
-        return causes.explain(stage.definition, simulation, checks, state, fault)
+        checks, state = checks_as_it_stood(trial, simulation), compare_states(trial, simulation)
+        return causes.explain(trial.definition, simulation, checks, state, fault)
     except (OutputDiffers, Exception) as error:
-        stage.meter.note(f"the end state could not be compared ({type(error).__name__})")
+        trial.meter.note(f"the end state could not be compared ({type(error).__name__})")
     checks = simulation["reward_info"]
-    return causes.explain(stage.definition, simulation, checks, causes.EndState(), fault)
+    return causes.explain(trial.definition, simulation, checks, causes.EndState(), fault)

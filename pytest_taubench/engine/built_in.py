@@ -3,7 +3,7 @@
 import json
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.context import Speaker
+from pytest_taubench.engine.context import Responder
 from pytest_taubench.engine.roles import fixed_judge
 from pytest_taubench.llm.exchange import Call, Reply, Request
 from pytest_taubench.schema.task import criteria, gold_actions, judged_assertions
@@ -17,7 +17,7 @@ class Script:
         self._facts = (criteria(definition).get("communicate_info") or []) if solves else []
         self._closed = False
 
-    def speakers(self) -> dict[str, Speaker]:
+    def responders(self) -> dict[str, Responder]:
         met = self._name == "oracle"
         reason = f"Not judged: {self._name} takes every assertion as {'met' if met else 'unmet'}."
         verdicts = [

@@ -10,24 +10,24 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.llm.chat_model import Client
+from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.task import Task
 
-Speaker = Callable[[Request], Reply]
+Responder = Callable[[Request], Reply]
 
 
 @dataclass
-class Stage:
+class TrialContext:
     task: Task
     definition: Json
     parsed_task: Any  # tau2's Task
     settings: Settings
     data: Path
-    clients: dict[str, Client]
+    models: dict[str, ChatModel]
     meter: Meter
-    speakers: dict[str, Speaker] = field(default_factory=dict)
+    responders: dict[str, Responder] = field(default_factory=dict)
     replies: list[Json | None] = field(default_factory=list)  # raw, for the saved record
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     asked_own_agent: bool = False
@@ -35,33 +35,33 @@ class Stage:
     tool_tables: dict[Any, Json] = field(default_factory=dict)
 
     @contextlib.contextmanager
-    def entered(self) -> Iterator["Stage"]:
-        token = current_stage.set(self)
+    def entered(self) -> Iterator["TrialContext"]:
+        token = current_trial.set(self)
         try:
             with self.cleanup:
                 yield self
         finally:
-            current_stage.reset(token)
+            current_trial.reset(token)
             self.tool_tables.clear()
 
 
-current_stage: ContextVar[Stage | None] = ContextVar("taubench_stage", default=None)
+current_trial: ContextVar[TrialContext | None] = ContextVar("taubench_stage", default=None)
 
 
 def replace(
     holder: Any,
     name: str,
     ours: Callable[..., Any],
-    when: Callable[[Stage], bool] = lambda _: True,
+    when: Callable[[TrialContext], bool] = lambda _: True,
 ) -> None:
-    """Inside our simulations, call `ours(stage, original, ...)`. Elsewhere tau2 is unchanged."""
+    """Inside our simulations, call `ours(trial, original, ...)`. Elsewhere tau2 is unchanged."""
     original = getattr(holder, name)
 
     @functools.wraps(original, updated=())
     def seam(*arguments: Any, **keywords: Any) -> Any:
-        stage = current_stage.get()
-        if stage is None or not when(stage):
+        trial = current_trial.get()
+        if trial is None or not when(trial):
             return original(*arguments, **keywords)
-        return ours(stage, original, *arguments, **keywords)
+        return ours(trial, original, *arguments, **keywords)
 
     setattr(holder, name, seam)

@@ -5,43 +5,43 @@ import sys
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcuts.databases import fresh_databases, hash_by_changes
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, gold_actions
 
 
-def for_play(stage: Stage) -> Any:
-    retrieval = stage.settings.retrieval
+def for_play(trial: TrialContext) -> Any:
+    retrieval = trial.settings.retrieval
     return _build(
-        stage, stage.settings.solo_mode, retrieval.variant, dataclasses.asdict(retrieval.kwargs)
+        trial, trial.settings.solo_mode, retrieval.variant, dataclasses.asdict(retrieval.kwargs)
     )
 
 
-def for_grading(stage: Stage, solo_mode: bool = False) -> Any:
+def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
     # Retrieval changes no state and is skipped in replay, so grading needs no index or sandbox.
-    environment = _build(stage, solo_mode, "no_knowledge", {})
+    environment = _build(trial, solo_mode, "no_knowledge", {})
     hash_by_changes(environment.tools)
-    if stage.task.domain in TELECOM_DOMAINS and not hasattr(environment, "_is_mutating_tool"):
+    if trial.task.domain in TELECOM_DOMAINS and not hasattr(environment, "_is_mutating_tool"):
         _replay_only_writes(environment)
     return environment
 
 
-def _build(stage: Stage, solo: bool, variant: str, retrieval_kwargs: Json) -> Any:
-    domain = stage.task.domain
+def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json) -> Any:
+    domain = trial.task.domain
     constructor = sys.modules["tau2.registry"].registry.get_env_constructor(domain)
     arguments: Json = {"solo_mode": True} if solo else {}
     if domain == BANKING:
         arguments |= {
             "retrieval_variant": variant,
             "retrieval_kwargs": retrieval_kwargs,
-            "task": stage.parsed_task,
-            "read_log_allowlist": _read_allowlist(stage.definition),
+            "task": trial.parsed_task,
+            "read_log_allowlist": _read_allowlist(trial.definition),
         }
     is_tau2s = getattr(constructor, "func", constructor).__module__.startswith("tau2.domains.")
     # A task that rewrites the database would leave the shared tables behind.
-    rewrites = (stage.definition.get("initial_state") or {}).get("initialization_data")
+    rewrites = (trial.definition.get("initial_state") or {}).get("initialization_data")
     if (
-        not stage.settings.no_shortcuts
+        not trial.settings.no_shortcuts
         and is_tau2s
         and not (rewrites and domain in ("airline", "retail"))
     ):

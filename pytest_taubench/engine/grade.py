@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.roles import fixed_judge
 from pytest_taubench.schema.record import GRADED_ENDINGS
 from pytest_taubench.schema.task import reward_basis
 
 
-def grade(stage: Stage, simulation: Json) -> Json:
+def grade(trial: TrialContext, simulation: Json) -> Json:
     """tau2's reward_info."""
     from tau2.data_model.simulation import TerminationReason
     from tau2.evaluator.evaluator import EvaluationType, evaluate_simulation
@@ -19,22 +19,22 @@ def grade(stage: Stage, simulation: Json) -> Json:
     if ending not in {reason.value for reason in TerminationReason}:
         ending = "agent_error"  # the other engine's name for an ending that scores 0
     # On tau2 0.2, ALL refuses such tasks; on the others, this type would ask the judge in vain.
-    judged = "NL_ASSERTION" in reward_basis(stage.definition)
+    judged = "NL_ASSERTION" in reward_basis(trial.definition)
     reward_info = evaluate_simulation(
         simulation=parse_simulation(simulation | {"termination_reason": ending}),
-        task=stage.parsed_task.model_copy(deep=True),
+        task=trial.parsed_task.model_copy(deep=True),
         evaluation_type=EvaluationType.ALL_WITH_NL_ASSERTIONS if judged else EvaluationType.ALL,
-        solo_mode=stage.settings.solo_mode,
-        domain=stage.task.domain,
+        solo_mode=trial.settings.solo_mode,
+        domain=trial.task.domain,
     )
     return dict(reward_info.model_dump(mode="json"))
 
 
-def checks_as_it_stood(stage: Stage, simulation: Json) -> Json:
+def checks_as_it_stood(trial: TrialContext, simulation: Json) -> Json:
     """The checks of a conversation that was cut off. They explain; no judge is paid for them."""
     if simulation["termination_reason"] in GRADED_ENDINGS:
         return dict(simulation["reward_info"])
-    with dataclasses.replace(stage, speakers={"judge": fixed_judge([])}).entered() as unjudged:
+    with dataclasses.replace(trial, responders={"judge": fixed_judge([])}).entered() as unjudged:
         return grade(unjudged, simulation | {"termination_reason": "user_stop"})
 
 

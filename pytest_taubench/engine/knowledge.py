@@ -11,13 +11,13 @@ from typing import Any
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine import sandbox
-from pytest_taubench.engine.context import Stage, replace
-from pytest_taubench.engine.roles import Voice
+from pytest_taubench.engine.context import TrialContext, replace
+from pytest_taubench.engine.roles import RoleModel
 from pytest_taubench.engine.shortcuts import caches
 from pytest_taubench.llm.embeddings import embed, embed_documents
-from pytest_taubench.llm.exchange import Request
+from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.judgements import read_rating
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 
 _RATING = {
     "name": "RelevanceScore",
@@ -68,23 +68,22 @@ def document_texts() -> list[str]:
     return list(base.get_document_texts())
 
 
-def _client(stage: Stage, _original: Any, **_: Any) -> Any:
-    """What tau2 uses of an OpenAI client. It holds the stage, as the reranker uses threads."""
+def _client(trial: TrialContext, _original: Any, **_: Any) -> Any:
+    """What tau2 uses of an OpenAI client. It holds the trial, as the reranker uses threads."""
 
     def create(*, input: list[str], **_: Any) -> Any:
         try:
-            vectors = embed(stage.clients["embedding"], input, stage.meter)
-        except Fault as fault:
+            vectors = embed(trial.models["embedding"], input, trial.meter)
+        except TrialError as fault:
             if fault.kind == "context_overflow":  # the agent's doing, so a tool error as in tau2
                 raise ValueError("the query is too long") from None
             raise
         return SimpleNamespace(data=[SimpleNamespace(embedding=list(v)) for v in vectors])
 
     def parse(*, messages: list[Any], **_: Any) -> Any:
-        defaults: dict[str, Any] = {"json_schema": _RATING}
-        if stage.clients["reranker"].endpoint.id.startswith("gpt-5"):
-            defaults["reasoning_effort"] = "low"
-        score = Voice(stage, "reranker").ask_until(
+        reasons = trial.models["reranker"].endpoint.id.startswith("gpt-5")
+        defaults = Defaults(json_schema=_RATING, reasoning_effort="low" if reasons else None)
+        score = RoleModel(trial, "reranker").ask_until(
             Request(messages, defaults=defaults),
             lambda reply: read_rating(reply.text or ""),
             'Reply with only {"relevance_score": N}.',
@@ -98,7 +97,7 @@ def _client(stage: Stage, _original: Any, **_: Any) -> Any:
     )
 
 
-def _pool(_stage: Stage, _original: Any, max_workers: int) -> Any:
+def _pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
     """Daemon threads: an executor's are waited for, even after Ctrl-C and with all retries."""
 
     def map_all(function: Callable[[Any], Any], inputs: list[Any]) -> list[Any]:
@@ -125,12 +124,12 @@ def _pool(_stage: Stage, _original: Any, max_workers: int) -> Any:
     return contextlib.nullcontext(SimpleNamespace(map=map_all))
 
 
-def _cache(stage: Stage, _original: Any) -> Any:
+def _cache(trial: TrialContext, _original: Any) -> Any:
     def get(documents: list[Any], *_: Any) -> tuple[Any, list[str]]:
         import numpy
 
         texts = [document["text"] for document in documents]
-        vectors = embed_documents(stage.clients["embedding"], texts, stage.meter)
+        vectors = embed_documents(trial.models["embedding"], texts, trial.meter)
         return numpy.array(vectors), [document["id"] for document in documents]
 
     return SimpleNamespace(get=get)

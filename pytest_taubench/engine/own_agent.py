@@ -20,10 +20,10 @@ from typing import Any
 from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.engine import patches
-from pytest_taubench.engine.context import Stage
-from pytest_taubench.engine.roles import FaultyReply, check_agent_reply
-from pytest_taubench.llm.exchange import Call, Reply, Request
-from pytest_taubench.llm.trial_errors import Cancelled, Fault
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
+from pytest_taubench.llm.exchange import Call, Defaults, Reply, Request
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 
 AgentFactory = Callable[["AgentContext"], Any]
 
@@ -31,15 +31,15 @@ AgentFactory = Callable[["AgentContext"], Any]
 class AgentContext:
     """What `pytest_taubench_agent` gets, for one conversation."""
 
-    def __init__(self, stage: Stage, tools: list[Any], policy: str, seed: int) -> None:
-        self.task = stage.task
+    def __init__(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> None:
+        self.task = trial.task
         self.policy = policy
         self.seed = seed
-        self.solo = stage.settings.solo_mode
+        self.solo = trial.settings.solo_mode
         self.tools: list[Json] = copy.deepcopy([patches.tool_schema(tool) for tool in tools])
         self.tau2_tools = list(tools)
         self.tau2_llm = f"{patches.MODEL_PREFIX}agent"
-        self._stage = stage
+        self._trial = trial
         self._events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._one_call_at_a_time = threading.Lock()
@@ -56,29 +56,27 @@ class AgentContext:
 
     def chat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
         """Ask the configured model, with our retries and usage. All in chat-completions form."""
-        defaults: Json = {"temperature": 0.0, "seed": self.seed, "cache": True}
-        if tools:
-            defaults["tool_choice"] = "auto"
-        self._stage.lent_model = True
-        reply = self._stage.speakers["agent"](Request(messages, tools or [], defaults))
-        return patches.chat_message(patches.tau2_message(self._stage, reply))
+        defaults = Defaults(0.0, self.seed, tool_choice="auto" if tools else None, cache=True)
+        self._trial.lent_model = True
+        reply = self._trial.responders["agent"](Request(messages, tools or [], defaults))
+        return patches.chat_message(patches.tau2_message(self._trial, reply))
 
 
 class OwnAgent:
     """The methods that tau2's orchestrator calls, for either kind of user's agent."""
 
     def __init__(self, factory: AgentFactory, context: AgentContext) -> None:
-        self._context, self._stage = context, context._stage
+        self._context, self._trial = context, context._trial
         self._jobs: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
         self._awaits_result = False
-        self._stage.cleanup.callback(context._results.put, None)
-        self._stage.cleanup.callback(self._jobs.put, None)
+        self._trial.cleanup.callback(context._results.put, None)
+        self._trial.cleanup.callback(self._jobs.put, None)
         run = contextvars.copy_context().run
         threading.Thread(target=run, args=(self._serve,), daemon=True).start()
         self._agent = self._result_of(lambda: factory(context))
         self._speaks_tau2 = hasattr(self._agent, "generate_next_message")
         if not (self._speaks_tau2 or callable(self._agent)):
-            raise Fault(
+            raise TrialError(
                 "agent",
                 "bad_parameter",
                 "pytest_taubench_agent must return a function from the customer's text to the "
@@ -93,7 +91,7 @@ class OwnAgent:
 
     def stop(self, message: Any = None, state: Any = None) -> None:
         # tau2 also calls this while another role's fault passes, which must keep the blame.
-        with contextlib.suppress(Fault) if sys.exception() else contextlib.nullcontext():
+        with contextlib.suppress(TrialError) if sys.exception() else contextlib.nullcontext():
             self._optional("stop", message, state)
 
     def is_stop(self, message: Any) -> bool:
@@ -102,7 +100,7 @@ class OwnAgent:
         return bool(self._optional("is_stop", message))
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
-        self._stage.asked_own_agent = True
+        self._trial.asked_own_agent = True
         if self._speaks_tau2:
             reply, state = self._result_of(
                 lambda: self._agent.generate_next_message(message, state)
@@ -111,7 +109,7 @@ class OwnAgent:
         if self._awaits_result:
             self._context._results.put(message.content or "")
         else:
-            text = self._stage.definition.get("ticket") if message is None else message.content
+            text = self._trial.definition.get("ticket") if message is None else message.content
             self._jobs.put(lambda: self._agent(text))
         kind, value = self._next_event()
         self._awaits_result = kind == "call"
@@ -119,12 +117,12 @@ class OwnAgent:
             return self._message(Reply(calls=[value])), state
         if not isinstance(value, str | None):
             problem = f"the agent must return its reply as text, not {type(value).__name__}."
-            raise Fault("agent", "bad_parameter", problem)
+            raise TrialError("agent", "bad_parameter", problem)
         return self._message(Reply("###STOP###" if self._context.solo else value)), state
 
     def _message(self, reply: Reply) -> Any:
         reply.text = to_json_safe(reply.text)
-        return patches.tau2_message(self._stage, check_agent_reply(reply, solo=False))
+        return patches.tau2_message(self._trial, check_agent_reply(reply, solo=False))
 
     def _adopt(self, message: Any) -> Any:
         made = message.tool_calls or []
@@ -133,7 +131,7 @@ class OwnAgent:
             return self._message(Reply("###STOP###"))
         adopted = self._message(Reply(message.content, calls, cost=message.cost))
         if self._context.solo and not calls and not self.is_stop(adopted):
-            raise FaultyReply("text_in_solo_mode", "text in solo mode", Reply(message.content))
+            raise BadAgentReply("text_in_solo_mode", "text in solo mode", Reply(message.content))
         return adopted.model_copy(update={"usage": message.usage, "raw_data": message.raw_data})
 
     def _optional(self, method: str, *arguments: Any, **keywords: Any) -> Any:
@@ -145,25 +143,25 @@ class OwnAgent:
         self._jobs.put(job)
         kind, value = self._next_event()
         if kind == "call":
-            raise Fault("agent", "bad_parameter", "context.call works only while replying.")
+            raise TrialError("agent", "bad_parameter", "context.call works only while replying.")
         return value
 
     def _next_event(self) -> tuple[str, Any]:
         while True:
             try:
                 kind, value = self._context._events.get(
-                    timeout=self._stage.meter.time_left("agent", 0.2)
+                    timeout=self._trial.meter.time_left("agent", 0.2)
                 )
             except queue.Empty:
                 continue
             if kind != "raised":
                 return kind, value
-            while isinstance(value, BaseExceptionGroup) and value.subgroup((Fault, Cancelled)):
-                value = value.subgroup((Fault, Cancelled)).exceptions[0]  # type: ignore[union-attr]
-            if isinstance(value, Fault | Cancelled):
+            while isinstance(value, BaseExceptionGroup) and value.subgroup((TrialError, Cancelled)):
+                value = value.subgroup((TrialError, Cancelled)).exceptions[0]  # type: ignore[union-attr]
+            if isinstance(value, TrialError | Cancelled):
                 raise value
             # It may be the agent's own endpoint that failed, so nothing valid was measured.
-            raise Fault("agent", "exception", describe_exception(value))
+            raise TrialError("agent", "exception", describe_exception(value))
 
     def _serve(self) -> None:
         async def awaited(pending: Any) -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine import calculator, environments, stored_outputs
-from pytest_taubench.engine.context import Stage, current_stage, replace
-from pytest_taubench.llm.exchange import Reply, Request
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.engine.context import TrialContext, current_trial, replace
+from pytest_taubench.llm.exchange import Defaults, Reply, Request
+from pytest_taubench.llm.trial_errors import TrialError
 
 MODEL_PREFIX = "taubench/"
 _SAMPLING = ("temperature", "seed")
@@ -36,8 +36,8 @@ class _GradingRegistry:
         self._registry = registry
 
     def get_env_constructor(self, domain: str) -> Any:
-        if stage := current_stage.get():
-            return functools.partial(environments.for_grading, stage)
+        if trial := current_trial.get():
+            return functools.partial(environments.for_grading, trial)
         return self._registry.get_env_constructor(domain)
 
     def __getattr__(self, name: str) -> Any:
@@ -45,7 +45,7 @@ class _GradingRegistry:
 
 
 def generate(
-    stage: Stage,
+    trial: TrialContext,
     original: Any,
     model: str,
     messages: list[Any],
@@ -58,21 +58,26 @@ def generate(
     role = model.removeprefix(MODEL_PREFIX)
     if role == "agent" and (unsent := keywords.keys() - {*_SAMPLING, "call_name", "num_retries"}):
         fix = f"Move {', '.join(sorted(unsent))} to the params of --taubench-model."
-        raise Fault(role, "bad_parameter", f"llm_args do not reach context.tau2_llm. {fix}")
-    stage.lent_model |= role == "agent"
-    defaults: Json = {name: keywords[name] for name in _SAMPLING if name in keywords}
-    if tools:
-        defaults["tool_choice"] = tool_choice or "auto"
+        raise TrialError(role, "bad_parameter", f"llm_args do not reach context.tau2_llm. {fix}")
+    trial.lent_model |= role == "agent"
+    defaults = Defaults(
+        temperature=keywords.get("temperature"),
+        seed=keywords.get("seed"),
+        tool_choice=(tool_choice or "auto") if tools else None,
+        cache=role != "judge",
+    )
     request = Request(
         [chat_message(message) for message in messages],
         [tool_schema(tool) for tool in tools or ()],
-        defaults | {"cache": role != "judge"},
+        defaults,
     )
-    return tau2_message(stage, stage.speakers[role](request))
+    return tau2_message(trial, trial.responders[role](request))
 
 
-def _judge(stage: Stage, original: Any, model: str, messages: list[Any], **keywords: Any) -> Any:
-    return generate(stage, original, f"{MODEL_PREFIX}judge", messages, **keywords)
+def _judge(
+    trial: TrialContext, original: Any, model: str, messages: list[Any], **keywords: Any
+) -> Any:
+    return generate(trial, original, f"{MODEL_PREFIX}judge", messages, **keywords)
 
 
 def chat_message(message: Any) -> Json:
@@ -100,19 +105,19 @@ def tool_schema(tool: Any) -> Json:
     return by_wording[wording]
 
 
-def tau2_message(stage: Stage, reply: Reply) -> Any:
+def tau2_message(trial: TrialContext, reply: Reply) -> Any:
     from tau2.data_model.message import AssistantMessage, ToolCall
 
     calls = [ToolCall(id=c.id, name=c.name, arguments=c.arguments()) for c in reply.calls]
     tokens = reply.tokens
     # tau2 deep-copies its messages, so the raw reply joins them only when they are saved.
-    stage.replies.append(reply.raw)
+    trial.replies.append(reply.raw)
     return AssistantMessage(
         role="assistant",
         content=reply.text,
         tool_calls=calls or None,
         cost=reply.cost,
         usage=tokens and {"completion_tokens": tokens.output, "prompt_tokens": tokens.input},
-        raw_data={"taubench_reply": len(stage.replies) - 1},
+        raw_data={"taubench_reply": len(trial.replies) - 1},
         generation_time_seconds=reply.seconds,
     )

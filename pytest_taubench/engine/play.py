@@ -11,7 +11,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.engine import environments, roles
 from pytest_taubench.engine.built_in import Script
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.own_agent import (
     AgentContext,
     AgentFactory,
@@ -19,7 +19,7 @@ from pytest_taubench.engine.own_agent import (
     in_tau2s_eyes,
 )
 from pytest_taubench.engine.patches import MODEL_PREFIX
-from pytest_taubench.llm.trial_errors import AGENT_FAILURES, Fault
+from pytest_taubench.llm.trial_errors import AGENT_FAILURES, TrialError
 
 UNSEEN_AGENT = "your own agent did not use context.chat, so its tokens and its cost are unknown"
 
@@ -30,33 +30,33 @@ def trial_seed(seed: int, trial: int) -> int:
     return [generator.randint(0, 1_000_000) for _ in range(trial + 1)][-1]
 
 
-def cast(stage: Stage, own_agent: bool) -> None:
-    settings = stage.settings
+def cast(trial: TrialContext, own_agent: bool) -> None:
+    settings = trial.settings
     if settings.built_in:
-        stage.speakers = Script(
-            settings.built_in, stage.definition, solo=settings.solo_mode
-        ).speakers()
+        trial.responders = Script(
+            settings.built_in, trial.definition, solo=settings.solo_mode
+        ).responders()
     else:
-        stage.speakers = {
-            "agent": roles.agent(stage, solo=settings.solo_mode and not own_agent),
-            "user": roles.user(stage),
-            "judge": roles.judge(stage),
+        trial.responders = {
+            "agent": roles.agent(trial, solo=settings.solo_mode and not own_agent),
+            "user": roles.user(trial),
+            "judge": roles.judge(trial),
         }
 
 
-def play(stage: Stage, own_agent: AgentFactory | None) -> tuple[Json, Fault | None]:
+def play(trial: TrialContext, own_agent: AgentFactory | None) -> tuple[Json, TrialError | None]:
     """tau2's simulation record, ungraded, and the fault that ended it early, if one did."""
-    seed = trial_seed(stage.settings.seed, stage.task.trial)
+    seed = trial_seed(trial.settings.seed, trial.task.trial)
     started, clock = _now(), time.monotonic()
     orchestrator, fault = None, None
     try:
-        orchestrator = _orchestrator(stage, own_agent, seed)
+        orchestrator = _orchestrator(trial, own_agent, seed)
         simulation = orchestrator.run().model_dump(mode="json")
-    except (Fault, Exception) as error:
-        fault = error if isinstance(error, Fault) else harness_fault(error)
+    except (TrialError, Exception) as error:
+        fault = error if isinstance(error, TrialError) else harness_error(error)
         simulation = {
             "id": str(uuid.uuid4()),
-            "task_id": stage.task.task_id,
+            "task_id": trial.task.task_id,
             "timestamp": _now(),
             "start_time": started,
             "end_time": _now(),
@@ -67,27 +67,27 @@ def play(stage: Stage, own_agent: AgentFactory | None) -> tuple[Json, Fault | No
             "reward_info": None,
             "messages": _transcript(orchestrator, fault),
         }
-    if stage.asked_own_agent and not stage.lent_model:
-        stage.meter.count_unseen("agent")
-        stage.meter.note(UNSEEN_AGENT)
+    if trial.asked_own_agent and not trial.lent_model:
+        trial.meter.count_unseen("agent")
+        trial.meter.note(UNSEEN_AGENT)
     for message in simulation["messages"]:
         if "taubench_reply" in (message.get("raw_data") or ()):
-            message["raw_data"] = stage.replies[message["raw_data"]["taubench_reply"]]
+            message["raw_data"] = trial.replies[message["raw_data"]["taubench_reply"]]
     policy = orchestrator and orchestrator.environment.get_policy()
-    return simulation | {"trial": stage.task.trial, "seed": seed, "policy": policy}, fault
+    return simulation | {"trial": trial.task.trial, "seed": seed, "policy": policy}, fault
 
 
-def harness_fault(error: Exception) -> Fault:
-    return Fault("harness", "exception", describe_exception(error))
+def harness_error(error: Exception) -> TrialError:
+    return TrialError("harness", "exception", describe_exception(error))
 
 
-def _orchestrator(stage: Stage, own_agent: AgentFactory | None, seed: int) -> Any:
+def _orchestrator(trial: TrialContext, own_agent: AgentFactory | None, seed: int) -> Any:
     from tau2.agent.llm_agent import LLMAgent, LLMSoloAgent
     from tau2.orchestrator.orchestrator import Orchestrator
     from tau2.user.user_simulator import DummyUser, UserSimulator
 
-    settings, task = stage.settings, stage.parsed_task
-    environment = environments.for_play(stage)
+    settings, task = trial.settings, trial.parsed_task
+    environment = environments.for_play(trial)
     tools, policy = environment.get_tools(), environment.get_policy()
 
     def model(role: str) -> Json:
@@ -102,14 +102,14 @@ def _orchestrator(stage: Stage, own_agent: AgentFactory | None, seed: int) -> An
             instructions=str(task.user_scenario), tools=user_tools, **model("user")
         )
     if own_agent:
-        context = AgentContext(stage, tools, policy, seed)
+        context = AgentContext(trial, tools, policy, seed)
         agent = in_tau2s_eyes(OwnAgent(own_agent, context), solo=settings.solo_mode)
     elif settings.solo_mode:
         agent = LLMSoloAgent(tools=tools, domain_policy=policy, task=task, **model("agent"))
     else:
         agent = LLMAgent(tools=tools, domain_policy=policy, **model("agent"))
     return Orchestrator(
-        domain=stage.task.domain,
+        domain=trial.task.domain,
         agent=agent,
         user=user,
         environment=environment,
@@ -131,10 +131,10 @@ def _user_tools(environment: Any, task: Any) -> list[Any] | None:
     return None
 
 
-def _transcript(orchestrator: Any, fault: Fault) -> list[Json]:
+def _transcript(orchestrator: Any, fault: TrialError) -> list[Json]:
     played = orchestrator.get_trajectory() if orchestrator else []
     messages = [message.model_dump(mode="json") for message in played]
-    if isinstance(fault, roles.FaultyReply):
+    if isinstance(fault, roles.BadAgentReply):
         reply = fault.reply
         written = [f"{call.name}({call.raw_arguments})" for call in reply.calls]
         messages.append(

@@ -8,17 +8,17 @@ from typing import TypeVar
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line
-from pytest_taubench.engine.context import Speaker, Stage
+from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.judgements import read_verdicts
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.task import judged_assertions
 
 T = TypeVar("T")
 _ASKS = 3
 
 
-class FaultyReply(Fault):
+class BadAgentReply(TrialError):
     """The agent's own failure. The reply is kept for the transcript."""
 
     def __init__(self, kind: str, message: str, reply: Reply) -> None:
@@ -27,16 +27,18 @@ class FaultyReply(Fault):
         self.reply = reply
 
 
-class Voice:
+class RoleModel:
     """One role's side of one conversation, which alone gets its own reasoning back."""
 
-    def __init__(self, stage: Stage, role: str) -> None:
-        self._stage, self.role = stage, role
+    def __init__(self, trial: TrialContext, role: str) -> None:
+        self._trial, self.role = trial, role
         self._natives: dict[tuple[str, ...], list[object]] = {}
 
     def ask(self, request: Request) -> Reply:
-        if self.role not in self._stage.clients:
-            raise Fault(self.role, "refused", f"the {self.role} model is needed, but none is set")
+        if self.role not in self._trial.models:
+            raise TrialError(
+                self.role, "refused", f"the {self.role} model is needed, but none is set"
+            )
         unused = {key: list(natives) for key, natives in self._natives.items()}
         messages = []
         # From the end, since equal texts are told apart only by their order.
@@ -47,7 +49,7 @@ class Voice:
                     message = message | {"native": natives.pop()}
             messages.append(message)
         request = dataclasses.replace(request, messages=messages[::-1])
-        return self._stage.clients[self.role].complete(request, self._stage.meter)
+        return self._trial.models[self.role].complete(request, self._trial.meter)
 
     def keep(self, reply: Reply) -> Reply:
         key = (reply.text or "", *(call.id for call in reply.calls))
@@ -62,10 +64,10 @@ class Voice:
                 return read(reply)
             except ValueError as error:
                 problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
-            self._stage.meter.note(f"{self.role}: asked again after an unusable reply")
+            self._trial.meter.note(f"{self.role}: asked again after an unusable reply")
             if attempt < _ASKS:
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
-        raise Fault(
+        raise TrialError(
             self.role,
             "empty_reply" if reply.is_empty else "bad_reply",
             f"the {self.role} model gave no usable reply in {_ASKS} tries: {problem}. "
@@ -83,41 +85,41 @@ def _remind(messages: list[Json], reminder: str) -> list[Json]:
 
 def check_agent_reply(reply: Reply, *, solo: bool) -> Reply:
     if reply.is_empty:
-        raise FaultyReply("empty_reply", "the agent's reply has no text and no tool call", reply)
+        raise BadAgentReply("empty_reply", "the agent's reply has no text and no tool call", reply)
     for call in reply.calls:
         try:
             call.arguments()
         except ValueError as error:
             message = f"the arguments of {call.name} are not a JSON object ({error})"
-            raise FaultyReply(
+            raise BadAgentReply(
                 "malformed_arguments", f"{message}: {scrub(call.raw_arguments)[:2000]}", reply
             ) from None
     if solo and not reply.calls:
-        raise FaultyReply("text_in_solo_mode", "solo mode allows tool calls only", reply)
+        raise BadAgentReply("text_in_solo_mode", "solo mode allows tool calls only", reply)
     return reply
 
 
-def agent(stage: Stage, *, solo: bool) -> Speaker:
-    voice = Voice(stage, "agent")
-    return lambda request: voice.keep(check_agent_reply(voice.ask(request), solo=solo))
+def agent(trial: TrialContext, *, solo: bool) -> Responder:
+    model = RoleModel(trial, "agent")
+    return lambda request: model.keep(check_agent_reply(model.ask(request), solo=solo))
 
 
-def user(stage: Stage) -> Speaker:
-    voice = Voice(stage, "user")
+def user(trial: TrialContext) -> Responder:
+    model = RoleModel(trial, "user")
 
     def usable(reply: Reply) -> Reply:
         if reply.is_empty:
             raise ValueError("it is empty")
         for call in reply.calls:
             call.arguments()
-        return voice.keep(reply)
+        return model.keep(reply)
 
     reminder = "(Reply as the customer: write a message, or make a valid tool call.)"
-    return lambda request: voice.ask_until(request, usable, reminder)
+    return lambda request: model.ask_until(request, usable, reminder)
 
 
-def judge(stage: Stage) -> Speaker:
-    assertions = judged_assertions(stage.definition)
+def judge(trial: TrialContext) -> Responder:
+    assertions = judged_assertions(trial.definition)
     reminder = (
         'Reply with only the JSON object, whose "results" has exactly one entry for each '
         "expected outcome, quoted exactly."
@@ -126,10 +128,10 @@ def judge(stage: Stage) -> Speaker:
     def verdicts(reply: Reply) -> Reply:
         return _ruling(read_verdicts(reply.text or "", assertions))
 
-    return lambda request: Voice(stage, "judge").ask_until(request, verdicts, reminder)
+    return lambda request: RoleModel(trial, "judge").ask_until(request, verdicts, reminder)
 
 
-def fixed_judge(checks: list[Json]) -> Speaker:
+def fixed_judge(checks: list[Json]) -> Responder:
     """A judge that repeats verdicts, given as tau2's `nl_assertions`."""
     results = [
         {

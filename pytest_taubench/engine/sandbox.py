@@ -13,9 +13,9 @@ from typing import Any
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.text import one_line
-from pytest_taubench.engine.context import Stage, replace
+from pytest_taubench.engine.context import TrialContext, replace
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 
 INSTALL = (
     "Install it with: npm install -g @anthropic-ai/sandbox-runtime@0.0.23 && "
@@ -73,8 +73,8 @@ def _remove(folder: ScratchFolder) -> None:
 class _Shell:
     """Stands in for tau2's SandboxManager, and makes the real one at the first command."""
 
-    def __init__(self, stage: Stage, manager_class: Any, allow_writes: bool = False) -> None:
-        self._stage, self._manager_class, self._allow_writes = stage, manager_class, allow_writes
+    def __init__(self, trial: TrialContext, manager_class: Any, allow_writes: bool = False) -> None:
+        self._trial, self._manager_class, self._allow_writes = trial, manager_class, allow_writes
         self._manager: Any = None
 
     def export_documents(self, documents: list[Any], file_format: str) -> None:
@@ -84,28 +84,30 @@ class _Shell:
         try:
             manager = self._manager = self._manager or self._create()
         except (OSError, _module().SandboxRuntimeError) as error:
-            raise Fault("sandbox", "unavailable", f"the sandbox cannot be made: {error}") from None
+            raise TrialError(
+                "sandbox", "unavailable", f"the sandbox cannot be made: {error}"
+            ) from None
         if manager._has_escape_pattern(command):
             return tuple(manager.run_command(command))  # tau2 refuses it without running it
         for _ in range(_ATTEMPTS):
-            code, out, err = _run(manager, command, self._stage.meter)
+            code, out, err = _run(manager, command, self._trial.meter)
             # Whether the sandbox or the command failed, only a harmless command can tell.
-            problem = _health(manager, self._stage.meter) if code and (err or code < 0) else None
+            problem = _health(manager, self._trial.meter) if code and (err or code < 0) else None
             if not problem:
                 clean = (manager._sanitize_output(text, command) for text in (out, err))
                 return code, next(clean), next(clean)
-        raise Fault("sandbox", "unavailable", f"the sandbox stopped working: {problem}")
+        raise TrialError("sandbox", "unavailable", f"the sandbox stopped working: {problem}")
 
     def _create(self) -> Any:
         folder = ScratchFolder("shell")
         _live_folders.add(folder)
-        self._stage.cleanup.callback(_remove, folder)
+        self._trial.cleanup.callback(_remove, folder)
         manager = self._manager_class(
             allow_writes=self._allow_writes, base_temp_dir=str(folder.path)
         )
         manager.export_documents(*self._documents)
         rules = json.loads(manager.settings_path.read_text())
-        may_hold_keys = (self._stage.settings.config_path, Path(".env").absolute())
+        may_hold_keys = (self._trial.settings.config_path, Path(".env").absolute())
         rules["filesystem"]["denyRead"] += [str(p) for p in may_hold_keys if p and p.is_file()]
         manager.settings_path.write_text(json.dumps(rules))
         return manager

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_taubench._util.secrets import MASK, scrub
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import tool_type
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.trial_errors import TrialError
 
 # Each pattern, with what stands for it in the comparison.
 _INCIDENTAL = (
@@ -29,7 +29,7 @@ _INCIDENTAL = (
 )
 
 
-class OutputDiffers(Fault):
+class OutputDiffers(TrialError):
     def __init__(self, call: Any, stored: str, now: str) -> None:
         super().__init__("harness", "output_differs", "")
         # Whole, since the difference may be anywhere in it.
@@ -41,7 +41,7 @@ class OutputDiffers(Fault):
 
 
 def set_state(
-    _: Stage,
+    _: TrialContext,
     original: Any,
     environment: Any,
     initialization_data: Any,

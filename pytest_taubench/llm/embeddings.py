@@ -9,11 +9,11 @@ from typing import TypeAlias
 from pytest_taubench._util.documents import digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import atomic, cache_folder, locked, remove_partials
-from pytest_taubench.llm.chat_model import Client, RequestFault
-from pytest_taubench.llm.exchange import NotAReply, Reply, parse_tokens
+from pytest_taubench.llm.chat_model import ChatModel, ModelError
+from pytest_taubench.llm.exchange import NotAReply, Reply, parse_tokens, without_nones
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.request_errors import Failure
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.trial_errors import TrialError
 
 # OpenAI allows 2,048 inputs and 300,000 tokens. A server that allows fewer gets halves.
 _BATCH_TEXTS = 64
@@ -22,38 +22,40 @@ _BATCH_CHARACTERS = 200_000
 Vector: TypeAlias = "array.array[float]"
 
 
-def embed(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+def embed(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:
     vectors: list[Vector] = []
     size = _BATCH_TEXTS
     while batch := texts[len(vectors) : len(vectors) + size]:
         while len(batch) > 1 and sum(map(len, batch)) > _BATCH_CHARACTERS:
             batch.pop()
         try:
-            vectors += _embed_batch(client, batch, meter)
-        except RequestFault as fault:
-            if len(batch) == 1 or fault.kind not in ("bad_request", "context_overflow"):
+            vectors += _embed_batch(model, batch, meter)
+        except ModelError as error:
+            if len(batch) == 1 or error.kind not in ("bad_request", "context_overflow"):
                 raise
             size = len(batch) // 2
-    client.width = client.width or len(vectors[0])
-    if set(map(len, vectors)) != {client.width}:
-        raise Fault("embedding", "bad_reply", "the embedder returned vectors of different sizes")
+    model.width = model.width or len(vectors[0])
+    if set(map(len, vectors)) != {model.width}:
+        raise TrialError(
+            "embedding", "bad_reply", "the embedder returned vectors of different sizes"
+        )
     return vectors
 
 
-def _embed_batch(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+def _embed_batch(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:
     def parse(text: str) -> Reply:
         payload = json.loads(text, parse_constant=str)
         if payload.get("error"):
-            raise Failure.from_body(200, text, {})
+            raise RequestError.from_body(200, text, {})
         entries = sorted(payload["data"], key=lambda entry: entry.get("index") or 0)
         vectors = [_vector(entry["embedding"]) for entry in entries]
         if len(vectors) != len(texts) or not all(vectors):
             raise NotAReply(f"{len(texts)} texts did not each get a vector")
         return Reply(native=vectors, tokens=parse_tokens(payload.get("usage"), "prompt_tokens", ""))
 
-    params = {k: v for k, v in client.endpoint.params.items() if v is not None}
-    body = {"model": client.endpoint.id, "input": texts, "encoding_format": "float", **params}
-    return list(client.send("/embeddings", body, parse, meter).native)
+    params = without_nones(model.endpoint.params)
+    body = {"model": model.endpoint.id, "input": texts, "encoding_format": "float", **params}
+    return list(model.send("/embeddings", body, parse, meter).native)
 
 
 def _vector(given: str | list[float]) -> Vector:
@@ -62,22 +64,22 @@ def _vector(given: str | list[float]) -> Vector:
     return array.array("d", given)
 
 
-def cache_path(client: Client, texts: list[str]) -> Path:
-    endpoint = client.endpoint
+def cache_path(model: ChatModel, texts: list[str]) -> Path:
+    endpoint = model.endpoint
     key = [endpoint.base_url, endpoint.id, endpoint.public()["params"], sorted(set(texts))]
     return cache_folder("embeddings") / f"{digest(key)[:32]}.f64"
 
 
-def embed_documents(client: Client, texts: list[str], meter: Meter) -> list[Vector]:
+def embed_documents(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:
     """Embed once for all processes and later runs. The file is a header line, then doubles."""
-    path, distinct = cache_path(client, texts), sorted(set(texts))
+    path, distinct = cache_path(model, texts), sorted(set(texts))
     try:
         with locked(path):
             remove_partials(path)
             vectors = _read_cache(path, len(distinct))
             # Another width means that the server now has another model under the same id.
-            if vectors is None or client.width not in (None, len(vectors[0])):
-                vectors = embed(client, distinct, meter)
+            if vectors is None or model.width not in (None, len(vectors[0])):
+                vectors = embed(model, distinct, meter)
                 with atomic(path) as file:
                     file.write(f"{len(vectors)} {len(vectors[0])}\n".encode())
                     file.writelines(vector.tobytes() for vector in vectors)

@@ -9,6 +9,19 @@ from pytest_taubench._util.documents import Json, to_json_safe
 
 
 @dataclass(frozen=True)
+class Defaults:
+    """What we ask for where the user's params say nothing. Each dialect has its own spelling."""
+
+    temperature: float | None = None
+    seed: int | None = None
+    tool_choice: str | None = None
+    reasoning_effort: str | None = None
+    json_schema: Json | None = None
+    max_tokens: int | None = None
+    cache: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     """`messages` and `tools` are as chat completions has them.
 
@@ -17,8 +30,7 @@ class Request:
 
     messages: list[Json]
     tools: list[Json] = field(default_factory=list)
-    # temperature, seed, tool_choice, reasoning_effort, json_schema, max_tokens, cache
-    defaults: Json = field(default_factory=dict)
+    defaults: Defaults = Defaults()
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,7 @@ class NotAReply(Exception):
 
 
 class Dialect(Protocol):
-    """What a protocol's module provides. Register a new one in `client.DIALECTS`."""
+    """What a protocol's module provides. Register a new one in `dialects.DIALECTS`."""
 
     PATH: str
 
@@ -107,3 +119,7 @@ def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
 def int_or_zero(counts: Any, key: str) -> int:
     value = counts.get(key) if isinstance(counts, dict) else None
     return value if isinstance(value, int) else 0
+
+
+def without_nones(parameters: Json) -> Json:
+    return {name: value for name, value in parameters.items() if value is not None}

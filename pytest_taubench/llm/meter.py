@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Prices
 from pytest_taubench.llm.exchange import Tokens
-from pytest_taubench.llm.trial_errors import Cancelled, Fault
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 
 _COUNTS = ("requests", "retries", "tokens", "input_tokens", "output_tokens", "cached_tokens")
 
@@ -95,7 +95,7 @@ class Meter:
         left = self._started + self.timeout - time.monotonic()
         if left <= 0:
             message = f"--taubench-timeout ({self.timeout:g} s) ran out waiting for the {role}"
-            raise Fault(role, "timeout", message)
+            raise TrialError(role, "timeout", message)
         return min(left, at_most)
 
     def sleep(self, role: str, seconds: float) -> None:

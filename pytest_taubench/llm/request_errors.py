@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench._util.text import one_line
+from pytest_taubench.schema.faults import FaultKind
 
 MAX_RETRY_AFTER = 60.0
 _OVERFLOW = re.compile(
@@ -44,7 +45,7 @@ _STATUS_OF_ERROR_TYPE = {
 }
 
 
-class Failure(Exception):
+class RequestError(Exception):
     """One request that brought no reply. `status` is None when there was no HTTP answer."""
 
     def __init__(
@@ -65,7 +66,7 @@ class Failure(Exception):
         super().__init__(f"HTTP {status}: {shown}" if status else shown)
 
     @classmethod
-    def from_body(cls, status: int, text: str, headers: Mapping[str, str]) -> "Failure":
+    def from_body(cls, status: int, text: str, headers: Mapping[str, str]) -> "RequestError":
         error: Any = None
         with contextlib.suppress(ValueError, RecursionError, LookupError, AttributeError):
             parsed = json.loads(text)
@@ -75,9 +76,7 @@ class Failure(Exception):
             return cls(text or "no message", status, retry_after=_retry_after(headers))
         labels = [str(error[key]) for key in ("code", "type") if error.get(key)]
         if status == 200:  # a gateway, or a stream, that reports its error in the body
-            codes = (int(x) if re.fullmatch(r"[45]\d\d", x) else None for x in labels)
-            known = (_STATUS_OF_ERROR_TYPE.get(label) for label in labels)
-            status = next(filter(None, [*codes, *known]), 200)
+            status = _status_among(labels)
         return cls(
             f"{error['message']} [{', '.join(labels)}]" if labels else error["message"],
             status,
@@ -86,7 +85,7 @@ class Failure(Exception):
         )
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> FaultKind:
         status = self.status or 0
         if status in (401, 402, 403, 404, 405, 407, 410) or 300 <= status < 400:
             return "refused"
@@ -99,6 +98,10 @@ class Failure(Exception):
         if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
             return "refused" if _UNKNOWN_MODEL_OR_KEY.search(self.message) else "bad_request"
         return "unavailable" if self.connected else "unreachable"
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        return self.kind in ("unavailable", "unreachable")
 
     @property
     def is_crowding(self) -> bool:
@@ -126,6 +129,16 @@ class Failure(Exception):
             if found := re.search(pattern, self.message[:300], re.IGNORECASE):
                 positions[name] = found.start()
         return min(positions, key=lambda name: positions[name], default=None)
+
+
+def _status_among(labels: list[str]) -> int:
+    for label in labels:
+        if re.fullmatch(r"[45]\d\d", label):
+            return int(label)
+    for label in labels:
+        if label in _STATUS_OF_ERROR_TYPE:
+            return _STATUS_OF_ERROR_TYPE[label]
+    return 200
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

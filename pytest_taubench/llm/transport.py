@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pytest_taubench._util.documents import MEGABYTE, Json, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.request_errors import Failure
+from pytest_taubench.llm.request_errors import RequestError
 
 if TYPE_CHECKING:
     import anthropic
@@ -51,12 +51,12 @@ class Transport:
             return self.post(path, encodable, time_left)
         except provider.status_error as error:
             text = error.response.text[:100_000]
-            raise Failure.from_body(error.status_code, text, error.response.headers) from None
+            raise RequestError.from_body(error.status_code, text, error.response.headers) from None
         except (provider.api_error, httpx2.HTTPError) as error:
             time_left()
             cause = error.__cause__ if isinstance(error, provider.api_error) else error
             unreachable = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
-            raise Failure(
+            raise RequestError(
                 f"{type(cause or error).__name__}: {cause or error}",
                 connected=not isinstance(cause, unreachable),
             ) from None
@@ -76,7 +76,7 @@ def _read(response: "httpx2.Response", time_left: Callable[[], float]) -> str:
             time_left()
             if len(received) > MAX_REPLY_BYTES:
                 limit = MAX_REPLY_BYTES // MEGABYTE
-                raise Failure(f"the reply is over the limit of {limit} MB", 422)
+                raise RequestError(f"the reply is over the limit of {limit} MB", 422)
     finally:
         response.close()
     return received.decode("utf-8-sig", "replace")

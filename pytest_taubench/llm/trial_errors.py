@@ -14,7 +14,7 @@ AGENT_FAILURES = {
 STOPS_THE_RUN = ("refused", "unreachable", "bad_parameter")
 
 
-class Fault(BaseException):
+class TrialError(BaseException):
     """Not an Exception: tau2 would catch that and show it to the agent as a tool error."""
 
     def __init__(self, role: str, kind: str, message: str) -> None:

@@ -18,11 +18,12 @@ from pytest_taubench.data.dataset import CUSTOM
 from pytest_taubench.engine import knowledge, sandbox
 from pytest_taubench.engine.adapter import stored_verdicts
 from pytest_taubench.llm import preflight
-from pytest_taubench.llm.chat_model import Client, Patience
+from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.meter import Meter, add_usage
 from pytest_taubench.llm.providers import load_sdks
-from pytest_taubench.llm.trial_errors import Fault
+from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner import floor
 from pytest_taubench.runner.manifest import describe_code, new_manifest
 from pytest_taubench.runner.plan import Planner
@@ -137,12 +138,12 @@ class Opening:
         if settings.budget and (silent := [n for n in meter.notes if "no token usage" in n]):
             raise Refusal(f"{silent[0]}, so --taubench-budget cannot be kept. Remove it.")
         if "embedding" in roles:
-            client = Client(settings.endpoint("embedding"), Patience(settings.retry_seconds))
+            client = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds))
             client.width = self.learned["embedding"]["width"]
             with contextlib.closing(client):
                 try:
                     embed_documents(client, texts := knowledge.document_texts(), meter)
-                except Fault as fault:
+                except TrialError as fault:
                     raise Refusal(f"the documents could not be embedded: {fault.message}") from None
                 self.embeddings = cache_path(client, texts)
         add_usage(run.manifest["other_usage"], meter.usage)

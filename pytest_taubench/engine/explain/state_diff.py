@@ -8,7 +8,7 @@ from typing import Any
 from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
-from pytest_taubench.engine.context import Stage
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.causes import EndState
 from pytest_taubench.engine.shortcuts.databases import shared_tables
 from pytest_taubench.schema.record import tool_calls
@@ -17,17 +17,17 @@ from pytest_taubench.schema.task import gold_actions, reward_basis
 Field = tuple[str, ...]
 
 
-def compare_states(stage: Stage, simulation: Json) -> EndState:
-    history = (stage.definition.get("initial_state") or {}).get("message_history") or []
+def compare_states(trial: TrialContext, simulation: Json) -> EndState:
+    history = (trial.definition.get("initial_state") or {}).get("message_history") or []
     earlier_calls = tool_calls({"messages": history})
-    gold_calls = [each | {"action": n} for n, each in enumerate(gold_actions(stage.definition))]
+    gold_calls = [each | {"action": n} for n, each in enumerate(gold_actions(trial.definition))]
     calls = enumerate(tool_calls(simulation))
     made = [call | {"number": number} for number, call in calls if call["result"] is not None]
     # tau2 hashes the gold state without synchronising its two sides. Where that hash does not
     # count, the stale side would only make a right action look wrong.
-    sync = "DB" not in reward_basis(stage.definition)
-    gold = _Replay(stage, [*earlier_calls, *gold_calls], solo=False, sync=sync)
-    actual = _Replay(stage, made, solo=stage.settings.solo_mode, sync=True)
+    sync = "DB" not in reward_basis(trial.definition)
+    gold = _Replay(trial, [*earlier_calls, *gold_calls], solo=False, sync=sync)
+    actual = _Replay(trial, made, solo=trial.settings.solo_mode, sync=True)
     differences = [
         {
             "path": ".".join(field),
@@ -40,21 +40,21 @@ def compare_states(stage: Stage, simulation: Json) -> EndState:
     ]
 
     def fails_an_assertion(other_calls: list[Json]) -> bool:
-        environment = _at_the_start(stage, stage.settings.solo_mode)
+        environment = _at_the_start(trial, trial.settings.solo_mode)
         for call in (*earlier_calls, *other_calls):
             _make(environment, call, sync=True)
-        unmet = _unmet_assertions(stage, actual.environment)
-        return not unmet.isdisjoint(_unmet_assertions(stage, environment))
+        unmet = _unmet_assertions(trial, actual.environment)
+        return not unmet.isdisjoint(_unmet_assertions(trial, environment))
 
-    customer_has_tools = gold.environment.user_tools is not None and not stage.settings.solo_mode
+    customer_has_tools = gold.environment.user_tools is not None and not trial.settings.solo_mode
     return EndState(
         differences, gold.failed_writes, gold.write_tools, customer_has_tools, fails_an_assertion
     )
 
 
-def _at_the_start(stage: Stage, solo: bool) -> Any:
-    environment = environments.for_grading(stage, solo)
-    initial = copy.deepcopy(stage.parsed_task.initial_state)
+def _at_the_start(trial: TrialContext, solo: bool) -> Any:
+    environment = environments.for_grading(trial, solo)
+    initial = copy.deepcopy(trial.parsed_task.initial_state)
     environment.set_state(
         initialization_data=initial and initial.initialization_data,
         initialization_actions=initial and initial.initialization_actions,
@@ -75,8 +75,8 @@ def _make(environment: Any, call: Json, *, sync: bool) -> Any:
     return result
 
 
-def _unmet_assertions(stage: Stage, environment: Any) -> set[int]:
-    assertions = stage.parsed_task.evaluation_criteria.env_assertions or []
+def _unmet_assertions(trial: TrialContext, environment: Any) -> set[int]:
+    assertions = trial.parsed_task.evaluation_criteria.env_assertions or []
     return {
         index
         for index, assertion in enumerate(assertions)
@@ -85,11 +85,11 @@ def _unmet_assertions(stage: Stage, environment: Any) -> set[int]:
 
 
 class _Replay:
-    def __init__(self, stage: Stage, calls: list[Json], *, solo: bool, sync: bool) -> None:
+    def __init__(self, trial: TrialContext, calls: list[Json], *, solo: bool, sync: bool) -> None:
         self.failed_writes: list[Json] = []
         self.write_tools: list[str] = []
         self._writes: list[tuple[Field, Json]] = []
-        self.environment = _at_the_start(stage, solo)
+        self.environment = _at_the_start(trial, solo)
         self.state = self._snapshot()
         for call in calls:
             if environments.changes_state(self.environment, call["name"]):

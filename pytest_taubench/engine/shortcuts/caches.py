@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from pytest_taubench.engine.context import Stage, current_stage, replace
+from pytest_taubench.engine.context import TrialContext, current_trial, replace
 from pytest_taubench.engine.shortcuts.known import is_known
 
 _shared: dict[Any, Any] = {}
@@ -24,7 +24,7 @@ def _once(key: Any, build: Callable[[], Any]) -> Any:
 
 
 def _shortcut(holder: Any, name: str, faster: Callable[..., Any]) -> None:
-    replace(holder, name, faster, when=lambda stage: not stage.settings.no_shortcuts)
+    replace(holder, name, faster, when=lambda trial: not trial.settings.no_shortcuts)
 
 
 @functools.cache
@@ -51,7 +51,7 @@ def install_for_banking() -> None:
         _shortcut(RetrievalPipeline, "index_documents", _index)
 
 
-def _tool(_: Stage, original: Any, method: Any, **predefined: Any) -> Any:
+def _tool(_: TrialContext, original: Any, method: Any, **predefined: Any) -> Any:
     """Parse a tool's signature once, and bind a copy to each toolkit."""
     if predefined or not inspect.ismethod(method):
         return original(method, **predefined)
@@ -73,26 +73,26 @@ def _share_tool_lists(toolkit_base: Any) -> None:
     build = toolkit_base.tools.fget
 
     def tools(toolkit: Any) -> Any:
-        stage = current_stage.get()
+        trial = current_trial.get()
         if not (
-            stage
-            and not stage.settings.no_shortcuts
+            trial
+            and not trial.settings.no_shortcuts
             and type(toolkit).__module__.startswith("tau2.")
         ):
             return build(toolkit)
-        if toolkit not in stage.tool_tables:
-            stage.tool_tables[toolkit] = build(toolkit)
-        return stage.tool_tables[toolkit]
+        if toolkit not in trial.tool_tables:
+            trial.tool_tables[toolkit] = build(toolkit)
+        return trial.tool_tables[toolkit]
 
     toolkit_base.tools = property(tools)
 
 
-def _numbered(_: Stage, _original: Any, orchestrator: Any) -> list[Any]:
+def _numbered(_: TrialContext, _original: Any, orchestrator: Any) -> list[Any]:
     turns = enumerate(orchestrator.trajectory)
     return [message.model_copy(update={"turn_idx": turn}) for turn, message in turns]
 
 
-def _shallow(_: Stage, _original: Any, messages: list[Any]) -> list[Any]:
+def _shallow(_: TrialContext, _original: Any, messages: list[Any]) -> list[Any]:
     # Tools may keep the lists that they are given, so the calls are still copied.
     return [
         message.model_copy(update={"tool_calls": copy.deepcopy(message.tool_calls)})
@@ -102,17 +102,17 @@ def _shallow(_: Stage, _original: Any, messages: list[Any]) -> list[Any]:
     ]
 
 
-def _knowledge_base(stage: Stage, original: Any) -> Any:
-    return _once(("documents", stage.data), original)
+def _knowledge_base(trial: TrialContext, original: Any) -> Any:
+    return _once(("documents", trial.data), original)
 
 
-def _index(stage: Stage, original: Any, pipeline: Any, documents: list[Any]) -> None:
+def _index(trial: TrialContext, original: Any, pipeline: Any, documents: list[Any]) -> None:
     def build() -> Any:
         original(pipeline, documents)
         return pipeline.state
 
     steps = repr(pipeline.config["document_preprocessors"])
-    embedder = stage.settings.endpoints.get("embedding") if "embedding" in steps else None
+    embedder = trial.settings.endpoints.get("embedding") if "embedding" in steps else None
     pipeline.state = dict(
-        _once(("index", stage.data, steps, str(embedder and embedder.public())), build)
+        _once(("index", trial.data, steps, str(embedder and embedder.public())), build)
     )

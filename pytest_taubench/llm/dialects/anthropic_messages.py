@@ -12,6 +12,7 @@ from pytest_taubench.llm.exchange import (
     Tokens,
     int_or_zero,
     parse_call,
+    without_nones,
 )
 
 PATH = "/v1/messages"
@@ -27,20 +28,18 @@ def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
     thinking = int_or_zero(params.get("thinking"), "budget_tokens")
     added: Json = {
-        "max_tokens": thinking + wanted.get("max_tokens", _MAX_TOKENS),
+        "max_tokens": thinking + (wanted.max_tokens or _MAX_TOKENS),
+        "temperature": wanted.temperature,
         GREETING_FIRST: True,
     }
-    if "temperature" in wanted:
-        added["temperature"] = wanted["temperature"]
-    if "tool_choice" in wanted:
-        choice = wanted["tool_choice"]
+    if choice := wanted.tool_choice:
         added["tool_choice"] = {"type": "any" if choice == "required" else choice}
-    if "json_schema" in wanted:
-        schema = wanted["json_schema"]["schema"]
+    if wanted.json_schema:
+        schema = wanted.json_schema["schema"]
         added["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-    if wanted.get("cache"):
+    if wanted.cache:
         added["cache_control"] = _CACHED
-    return added
+    return without_nones(added)
 
 
 def body(request: Request, parameters: Json) -> Json:
@@ -53,10 +52,8 @@ def body(request: Request, parameters: Json) -> Json:
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
             turns[-1]["content"] += _blocks(message)
-    opens_well = bool(turns) and turns[0]["role"] == "user"
-    # Solo mode has no user at all, yet the API needs a message.
-    greets = bool(turns) and all(block["type"] == "text" for block in turns[0]["content"])
-    if not ((sent.pop(GREETING_FIRST, False) and greets) or opens_well):
+    may_greet = sent.pop(GREETING_FIRST, False)
+    if not _opens_validly(turns, may_greet=may_greet):
         turns.insert(0, _OPENING)
     if system:
         # The top-level mark caches this conversation; this one is shared by all of them.
@@ -65,6 +62,14 @@ def body(request: Request, parameters: Json) -> Json:
     if request.tools:
         sent["tools"] = [_tool(tool["function"]) for tool in request.tools]
     return {"messages": turns, **sent}
+
+
+def _opens_validly(turns: list[Json], *, may_greet: bool) -> bool:
+    if not turns:  # solo mode has no user at all, yet the API needs a message
+        return False
+    if turns[0]["role"] == "user":
+        return True
+    return may_greet and all(block["type"] == "text" for block in turns[0]["content"])
 
 
 def _tool(function: Json) -> Json:
@@ -104,7 +109,7 @@ def parse(payload: Json) -> Reply:
             reply.text = (reply.text or "") + (block.get("text") or "")
             if not (block.get("text") or "").strip():
                 continue  # the API writes blank blocks, but refuses to read them
-        reply.native.append({key: value for key, value in block.items() if value is not None})
+        reply.native.append(without_nones(block))
     return reply
 
 

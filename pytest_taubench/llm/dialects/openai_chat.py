@@ -1,7 +1,14 @@
 """The openai-chat protocol."""
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.llm.exchange import NotAReply, Reply, Request, parse_call, parse_tokens
+from pytest_taubench.llm.exchange import (
+    NotAReply,
+    Reply,
+    Request,
+    parse_call,
+    parse_tokens,
+    without_nones,
+)
 
 PATH = "/chat/completions"
 _ENDED_BY_THE_SERVER = ("error", "abort", "insufficient_system_resource")
@@ -19,17 +26,18 @@ _REASONING = (
 def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
     added: Json = {
-        name: wanted[name]
-        for name in ("temperature", "seed", "tool_choice", "reasoning_effort")
-        if name in wanted
+        "temperature": wanted.temperature,
+        "seed": wanted.seed,
+        "tool_choice": wanted.tool_choice,
+        "reasoning_effort": wanted.reasoning_effort,
     }
-    if "max_tokens" in wanted and "max_tokens" not in params:
-        added["max_completion_tokens"] = wanted["max_tokens"]
-    if "json_schema" in wanted:
-        added["response_format"] = {"type": "json_schema", "json_schema": wanted["json_schema"]}
+    if "max_tokens" not in params:
+        added["max_completion_tokens"] = wanted.max_tokens
+    if wanted.json_schema:
+        added["response_format"] = {"type": "json_schema", "json_schema": wanted.json_schema}
     if params.get("stream"):
         added["stream_options"] = {"include_usage": True}
-    return added
+    return without_nones(added)
 
 
 def body(request: Request, parameters: Json) -> Json:
@@ -100,12 +108,14 @@ def assemble(events: list[Json]) -> Json:
 def _call_of(part: Json, calls: list[Json]) -> Json:
     """Some servers give no index, or the same one for every call. A new id and name open a call."""
     alike = [call for call in calls if part.get("index") in (None, call.get("index"))]
-    same_id = [call for call in alike if part.get("id") and call.get("id") == part["id"]]
-    opens = part.get("id") and (part.get("function") or {}).get("name")
-    if same_id or (alike and not (opens and alike[-1].get("id"))):
-        return (same_id or alike)[-1]
-    calls.append({})
-    return calls[-1]
+    for call in reversed(alike):
+        if part.get("id") and call.get("id") == part["id"]:
+            return call
+    has_id_and_name = part.get("id") and (part.get("function") or {}).get("name")
+    if not alike or (has_id_and_name and alike[-1].get("id")):
+        calls.append({})
+        return calls[-1]
+    return alike[-1]
 
 
 def _extend(whole: Json, delta: Json) -> None:

@@ -1,22 +1,31 @@
 """The openai-responses protocol, used without server-side state."""
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.llm.exchange import NotAReply, Reply, Request, parse_call, parse_tokens
+from pytest_taubench.llm.exchange import (
+    NotAReply,
+    Reply,
+    Request,
+    parse_call,
+    parse_tokens,
+    without_nones,
+)
 
 PATH = "/responses"
 
 
 def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
-    added: Json = {name: wanted[name] for name in ("temperature", "tool_choice") if name in wanted}
-    added["store"] = False
-    if "max_tokens" in wanted:
-        added["max_output_tokens"] = wanted["max_tokens"]
-    if "reasoning_effort" in wanted:
-        added["reasoning"] = {"effort": wanted["reasoning_effort"]}
-    if "json_schema" in wanted:
-        added["text"] = {"format": {"type": "json_schema", **wanted["json_schema"]}}
-    return added
+    added: Json = {
+        "temperature": wanted.temperature,
+        "tool_choice": wanted.tool_choice,
+        "store": False,
+        "max_output_tokens": wanted.max_tokens,
+    }
+    if wanted.reasoning_effort:
+        added["reasoning"] = {"effort": wanted.reasoning_effort}
+    if wanted.json_schema:
+        added["text"] = {"format": {"type": "json_schema", **wanted.json_schema}}
+    return without_nones(added)
 
 
 def body(request: Request, parameters: Json) -> Json:
@@ -64,7 +73,7 @@ def parse(payload: Json) -> Reply:
             parts = item.get("content") or []
             text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
             reply.text = f"{reply.text}\n\n{text}" if reply.text else text
-        reply.native.append({key: value for key, value in item.items() if value is not None})
+        reply.native.append(without_nones(item))
     return reply
 
 

@@ -1,0 +1,39 @@
+"""What every stored model has in common."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic_core import core_schema
+
+Name = TypeVar("Name", bound=str)
+
+# A closed set for mypy, whose members a later release may add to. Any name is read and kept.
+Extensible = Annotated[Name, GetPydanticSchema(lambda *_: core_schema.str_schema())]
+
+Count = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+# Marks a key that some stored documents lack, so that the JSON Schema does not require it.
+MAY_BE_ABSENT = object()
+# For a key that is written only where it says something.
+UNLESS_NONE = Field(exclude_if=lambda value: value is None)
+
+
+def _require_what_is_always_written(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """A default serves the code that builds a model. It does not make the key optional."""
+    schema["required"] = [
+        name
+        for name, field in model.model_fields.items()
+        if MAY_BE_ABSENT not in field.metadata and field.exclude_if is None
+    ]
+
+
+class StoredModel(BaseModel):
+    """Keys that this release does not know are kept, and written again."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        strict=True,
+        defer_build=True,
+        json_schema_extra=_require_what_is_always_written,
+    )

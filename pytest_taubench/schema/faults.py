@@ -1,0 +1,56 @@
+"""What can end a trial early, and whose fault it is."""
+
+from typing import Literal
+
+from pytest_taubench.schema.base import Extensible, StoredModel
+from pytest_taubench.schema.roles import Role
+
+FaultKind = Literal[
+    # of a request
+    "refused",
+    "unreachable",
+    "unavailable",
+    "bad_request",
+    "bad_parameter",
+    "context_overflow",
+    # of a reply
+    "empty_reply",
+    "malformed_arguments",
+    "text_in_solo_mode",
+    "bad_reply",
+    # of the trial
+    "timeout",
+    "exception",
+    "not_set",
+    "nothing_stored",
+    "output_differs",
+    # of the test around it
+    "aborted",
+    "setup_failed",
+    "worker_died",
+]
+
+# The agent's own failures, which score 0, and how tau2 names each ending.
+_AGENT_ENDINGS: dict[FaultKind, str] = {
+    "empty_reply": "agent_error",
+    "malformed_arguments": "agent_error",
+    "text_in_solo_mode": "agent_error",
+    "context_overflow": "context_window_exceeded",
+}
+
+
+class Fault(StoredModel):
+    role: Role
+    kind: Extensible[FaultKind]
+    message: str
+
+    @property
+    def termination_reason(self) -> str:
+        """tau2's name for the end of a conversation that this fault cut off."""
+        if self.role == "agent" and self.kind in _AGENT_ENDINGS:
+            return _AGENT_ENDINGS[self.kind]
+        return "infrastructure_error"
+
+    @property
+    def in_words(self) -> str:
+        return self.kind.replace("_", " ")
