@@ -4,6 +4,7 @@ import pytest
 
 from pytest_taubench.engine.explain import early_endings
 from pytest_taubench.engine.explain.actions import wrong_arguments
+from pytest_taubench.schema.explanation import ExpectedAction
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS
 from tests.support.protocols import Say
@@ -187,8 +188,15 @@ def test_the_same_items_in_another_order_are_a_known_defect(run, server):
 def test_only_whole_pairs_may_change_places(actual, wrong):
     expected = {"item_ids": [1, 2], "new_item_ids": [3, 4]}
     differing = [key for key in expected if expected[key] != actual[key]]
-    action = {"expected": expected, "actual": actual, "differing": differing}
-    assert wrong_arguments(action | {"name": "modify_pending_order_items"}) == wrong
+    action = ExpectedAction(
+        name="modify_pending_order_items",
+        requestor="assistant",
+        writes=True,
+        expected=expected,
+        actual=actual,
+        differing=differing,
+    )
+    assert wrong_arguments(action) == wrong
 
 
 @pytest.mark.parametrize(("domain", "task"), [("retail", "0"), ("airline", "8")])

@@ -15,8 +15,8 @@ from pytest_taubench.analysis.scores import (
     pass_hat_k,
     summarise,
 )
-from pytest_taubench.schema.record import is_correct, new_record
 from pytest_taubench.schema.task import Task
+from pytest_taubench.store.record_json import is_correct, new_record
 
 outcomes = st.lists(st.lists(st.booleans(), min_size=3, max_size=6), min_size=1, max_size=6)
 

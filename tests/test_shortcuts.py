@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pytest_taubench.engine.shortcuts import databases, known
+from pytest_taubench.engine.shortcuts import databases
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS, play_back, playable
 from tests.support.protocols import Say
@@ -81,18 +81,6 @@ def test_recorded_conversations(run, path, size):
         assert essence(play_back(run, info, simulation)) == plain
         together = essence(play_back(run, info, simulation, trials=8, concurrency=64))
         assert set(together.values()) == set(plain.values())
-
-
-def test_they_apply_to_this_engine_and_step_aside_for_another(run, monkeypatch):
-    assert run(model="oracle", task="0").status == 0
-    assert databases.shared_tables(databases.fresh_databases("retail")["db"])
-    monkeypatch.setitem(known._KNOWN, "domains/retail/tools.py", ())
-    known.is_known.cache_clear()
-    try:
-        assert databases.fresh_databases("retail") == {}
-        assert run(model="oracle", task="0").status == 0
-    finally:
-        known.is_known.cache_clear()
 
 
 def test_shared_tables_still_serve_dumps_and_updates(run):

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from pytest_taubench._util.documents import digest
-from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
+from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
 from pytest_taubench.engine.user_patches import user_patches
 from tests.support.shared import read, write
 
@@ -71,9 +71,9 @@ def test_every_kind_of_change_to_a_table_shows():
         CopyOnRead.clear,
     ):
         table = CopyOnRead({"a": Record(n=1)})
-        assert not table.changes()
+        assert not changes(table.shared, table)
         change(table)
-        assert table.changes()
+        assert changes(table.shared, table)
 
 
 def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, monkeypatch):

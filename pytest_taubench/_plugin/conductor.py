@@ -19,7 +19,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import MASK, scrub_error
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.analysis.report import build_report, exit_status
-from pytest_taubench.engine.adapter import Engine
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.reports import tables
 from pytest_taubench.reports.publish import publish
@@ -28,7 +28,8 @@ from pytest_taubench.runner.coordinator import Ledger
 from pytest_taubench.runner.desk import Desk
 from pytest_taubench.runner.plan import Planner
 from pytest_taubench.runner.prepare import Opening
-from pytest_taubench.schema.task import Task, gold_actions
+from pytest_taubench.schema.definition import gold_actions
+from pytest_taubench.schema.task import Task
 
 _RAN_TO_THE_END = (
     pytest.ExitCode.OK,

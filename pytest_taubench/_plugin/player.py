@@ -1,7 +1,6 @@
 """Playing tasks in this process, as the ledger orders."""
 
 import base64
-import copy
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,18 +11,21 @@ import pytest
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import atomic, cache_folder
 from pytest_taubench._util.secrets import scrub
+from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.agents.own import AgentFactory
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
-from pytest_taubench.engine.adapter import Engine
-from pytest_taubench.engine.own_agent import AgentFactory
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.llm.chat_model import ChatModel, connect
-from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.meter import Meter, Spend
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.desk import Line
-from pytest_taubench.schema.record import error_record
+from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_grade
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import RoleUsage
 
 
 @dataclass
@@ -84,7 +86,11 @@ class Player:
             client.close()
 
     def _carry_out(self, task: Task, order: Json) -> str:
-        def spend(usage: Json) -> None:
+        def spend(spent: Spend) -> None:
+            usage = {role: amounts.model_dump() for role, amounts in spent.usage.items()}
+            if not spent.is_reported:
+                unknown = {role: {"tokens": None} for role in usage}
+                self.line.ask("spend", task=task.identity(), usage=unknown)
             self.line.ask("spend", task=task.identity(), usage=usage)
 
         def save(simulation: Json) -> None:
@@ -95,13 +101,21 @@ class Player:
             self.settings.timeout,
             self._cancelled,
             spend if self.settings.budget else None,
-            copy.deepcopy(order["usage"]),
+            {role: RoleUsage(**amounts) for role, amounts in order["usage"].items()},
         )
+        agent = choose_agent(self.settings, self.own_agent)
         try:
-            record, simulation = engine.run(task, order, self._clients, meter, self.own_agent, save)
+            trial = engine.new_trial(task, order["definition"], self._clients, meter)
+            if order["action"] == "play":
+                finished = play_and_grade(trial, agent, save)
+            else:
+                finished = grade_stored(trial, agent, order["simulation"])
         except pytest.fail.Exception as error:  # as from pytest-timeout; no rerun may play it again
-            record = error_record(task, "aborted", scrub(str(error))) | {"usage": meter.usage}
-            simulation = None
+            finished = FinishedTrial(
+                TrialRecord.of_harness_error(task, "aborted", scrub(str(error))), None
+            )
+            finished.record.usage = meter.usage
+        record, simulation = finished.record.model_dump(), finished.simulation
         self.line.ask("finish", record=record, simulation=simulation)
         return str(record["status"])
 

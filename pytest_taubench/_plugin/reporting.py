@@ -13,8 +13,8 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.reports.terminal import progress_line
 from pytest_taubench.runner.coordinator import Ledger
-from pytest_taubench.schema.record import error_record, new_record
 from pytest_taubench.schema.task import Task
+from pytest_taubench.store.record_json import error_record, new_record
 
 PROGRESS_SECONDS = 30.0
 _PROPERTIES = ("sample_id", "trial", "status", "reward", "termination_reason", "simulation")

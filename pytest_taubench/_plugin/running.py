@@ -12,8 +12,8 @@ from pytest_taubench._plugin.interference import obstacles
 from pytest_taubench._plugin.player import Player
 from pytest_taubench._plugin.task_result import VERDICT, TaskResult
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.adapter import SERIALIZER_WARNING
-from pytest_taubench.engine.own_agent import AgentFactory
+from pytest_taubench.agents.own import AgentFactory
+from pytest_taubench.engine.loading import SERIALIZER_WARNING
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.schema.task import Task
 

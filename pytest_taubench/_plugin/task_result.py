@@ -15,7 +15,7 @@ from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.reports.failure import describe
 from pytest_taubench.runner.desk import Line
-from pytest_taubench.schema.record import tool_calls
+from pytest_taubench.schema.simulation import tool_calls
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import beside_the_agent, differences
 
@@ -64,7 +64,7 @@ class TaskResult:
     @property
     def tool_calls(self) -> list[Json]:
         """Each has name, arguments, requestor ("assistant" or "user"), turn, result and error."""
-        return tool_calls(self.simulation)
+        return [dict(call) for call in tool_calls(self.simulation)]
 
     def assert_passed(self) -> None:
         """Fail, with the cause, unless the reward is 1 and every `pytest_taubench_check` holds."""

@@ -11,7 +11,7 @@ from pytest_taubench.analysis.gates import picked_by_outcome
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.digests import digests_in, task_digests
-from pytest_taubench.schema.record import MEASURED, UNGRADABLE, is_correct
+from pytest_taubench.schema.simulation import UNGRADABLE
 from pytest_taubench.schema.task import STANDARD_DOMAINS, Task
 from pytest_taubench.store.conditions import (
     changed_tasks,
@@ -24,6 +24,7 @@ from pytest_taubench.store.conditions import (
     sees_the_solution,
 )
 from pytest_taubench.store.folder import MANIFEST, SUMMARY, Run, is_run_folder, well_formed
+from pytest_taubench.store.record_json import MEASURED, is_correct
 from pytest_taubench.store.replay_source import Stored, parse_tau2_results, read_stored
 
 _MAX_UNMEASURED = 0.1

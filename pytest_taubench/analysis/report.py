@@ -11,10 +11,10 @@ from pytest_taubench.analysis.baseline import Baseline, baseline_notices
 from pytest_taubench.analysis.comparison import compare
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.engine.explain.causes import CALL_AS_TEXT
-from pytest_taubench.schema.record import new_record
+from pytest_taubench.schema.record import CALL_AS_TEXT
 from pytest_taubench.store.conditions import OUR_AGENTS, describe_agent, participants
 from pytest_taubench.store.folder import Run
+from pytest_taubench.store.record_json import new_record
 
 SCHEMA_VERSION = 1
 

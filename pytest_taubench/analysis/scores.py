@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from statistics import NormalDist, fmean, variance
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.explain.early_endings import ENDED_EARLY
-from pytest_taubench.llm.meter import add_usage, total_cost
+from pytest_taubench.schema.record import ENDED_EARLY
 from pytest_taubench.schema.task import Task
+from pytest_taubench.store.record_json import add_usage, total_cost
 
 Tally = tuple[int, int]  # one task's passes and trials
 _Z = NormalDist().inv_cdf(0.975)

@@ -9,7 +9,8 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.schema.task import Task, criteria, gold_actions, reward_basis
+from pytest_taubench.schema.definition import criteria, gold_actions, reward_basis
+from pytest_taubench.schema.task import Task
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.inspecting import Setup

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pytest_taubench._util.documents import Json, digest
-from pytest_taubench.schema.task import (
+from pytest_taubench.schema.definition import (
     compares_databases,
     criteria,
     gold_actions,

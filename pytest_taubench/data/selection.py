@@ -8,9 +8,8 @@ from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
+from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.task import ALL_DOMAINS, BANKING, TELECOM_DOMAINS, Task
-
-Definitions = dict[tuple[str, str], Json]
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The only importer of tau2: both builds behind one adapter, `adapter.Engine`."""
+"""The only importer of tau2. `engine.Engine` loads it, and `patches.py` lists what we change."""

@@ -1,7 +1,6 @@
-"""One simulation's own state, and the way tau2's seams reach it."""
+"""One trial's own state, and the way our patches inside tau2 reach it."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -10,11 +9,15 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.shortcuts.guards import fits_the_engine
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.schema.manifest import ShortcutName
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
 
+# Whatever answers tau2's prompts for a role: its model, or a script.
 Responder = Callable[[Request], Reply]
 
 
@@ -25,14 +28,19 @@ class TrialContext:
     parsed_task: Any  # tau2's Task
     settings: Settings
     data: Path
-    models: dict[str, ChatModel]
+    models: dict[ModelRole, ChatModel]
     meter: Meter
-    responders: dict[str, Responder] = field(default_factory=dict)
-    replies: list[Json | None] = field(default_factory=list)  # raw, for the saved record
+    responders: dict[ModelRole, Responder] = field(default_factory=dict)
+    raw_replies: list[Json | None] = field(default_factory=list)  # for the saved simulation
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     asked_own_agent: bool = False
     lent_model: bool = False  # to that agent, which then asked it
+    # The shortcuts' state, by toolkit.
     tool_tables: dict[Any, Json] = field(default_factory=dict)
+    loaded_tables: dict[Any, dict[str, Json]] = field(default_factory=dict)
+
+    def uses(self, shortcut: ShortcutName) -> bool:
+        return not self.settings.no_shortcuts and fits_the_engine(shortcut)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator["TrialContext"]:
@@ -43,25 +51,7 @@ class TrialContext:
         finally:
             current_trial.reset(token)
             self.tool_tables.clear()
+            self.loaded_tables.clear()
 
 
-current_trial: ContextVar[TrialContext | None] = ContextVar("taubench_stage", default=None)
-
-
-def replace(
-    holder: Any,
-    name: str,
-    ours: Callable[..., Any],
-    when: Callable[[TrialContext], bool] = lambda _: True,
-) -> None:
-    """Inside our simulations, call `ours(trial, original, ...)`. Elsewhere tau2 is unchanged."""
-    original = getattr(holder, name)
-
-    @functools.wraps(original, updated=())
-    def seam(*arguments: Any, **keywords: Any) -> Any:
-        trial = current_trial.get()
-        if trial is None or not when(trial):
-            return original(*arguments, **keywords)
-        return ours(trial, original, *arguments, **keywords)
-
-    setattr(holder, name, seam)
+current_trial: ContextVar[TrialContext | None] = ContextVar("taubench_trial", default=None)

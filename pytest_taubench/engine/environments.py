@@ -1,29 +1,33 @@
 """Building a task's environment, to play in or to grade with."""
 
 import dataclasses
+import functools
 import sys
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.shortcuts.databases import fresh_databases, hash_by_changes
-from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, gold_actions
+from pytest_taubench.engine.context import TrialContext, current_trial
+from pytest_taubench.engine.shortcuts import databases
+from pytest_taubench.schema.definition import gold_actions
+from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
 
 
 def for_play(trial: TrialContext) -> Any:
-    retrieval = trial.settings.retrieval
-    return _build(
-        trial, trial.settings.solo_mode, retrieval.variant, dataclasses.asdict(retrieval.kwargs)
-    )
+    settings = trial.settings
+    retrieval_kwargs = dataclasses.asdict(settings.retrieval_kwargs)
+    return _build(trial, settings.solo_mode, settings.retrieval_variant, retrieval_kwargs)
 
 
 def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
     # Retrieval changes no state and is skipped in replay, so grading needs no index or sandbox.
     environment = _build(trial, solo_mode, "no_knowledge", {})
-    hash_by_changes(environment.tools)
-    if trial.task.domain in TELECOM_DOMAINS and not hasattr(environment, "_is_mutating_tool"):
-        _replay_only_writes(environment)
+    databases.compare_by_changes(trial, environment.tools)
     return environment
+
+
+def is_from_tau2(constructor: Any, package: str = "tau2") -> bool:
+    function = getattr(constructor, "func", constructor)  # it may be a partial
+    return bool(function.__module__.startswith(f"{package}."))
 
 
 def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json) -> Any:
@@ -37,20 +41,9 @@ def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json
             "task": trial.parsed_task,
             "read_log_allowlist": _read_allowlist(trial.definition),
         }
-    is_tau2s = getattr(constructor, "func", constructor).__module__.startswith("tau2.domains.")
-    # A task that rewrites the database would leave the shared tables behind.
-    rewrites = (trial.definition.get("initial_state") or {}).get("initialization_data")
-    if (
-        not trial.settings.no_shortcuts
-        and is_tau2s
-        and not (rewrites and domain in ("airline", "retail"))
-    ):
-        arguments |= fresh_databases(domain)
-    environment = constructor(**arguments)
-    # tau2 keeps this on the class, where one simulation's broken VPN would break the next one's.
-    if vpn := getattr(environment.user_tools, "default_vpn_details", None):
-        environment.user_tools.default_vpn_details = vpn.model_copy()
-    return environment
+    if is_from_tau2(constructor, "tau2.domains"):
+        arguments |= databases.for_trial(trial)
+    return constructor(**arguments)
 
 
 def _read_allowlist(definition: Json) -> set[str]:
@@ -59,20 +52,62 @@ def _read_allowlist(definition: Json) -> set[str]:
     return set(filter(None, (call["arguments"].get("agent_tool_name") for call in calls)))
 
 
-def _replay_only_writes(environment: Any) -> None:
-    """As 1.0.1 does. tau2 0.2 replays reads too, and crashes on the random id of a new bill."""
-    set_state = environment.set_state
+def install_grading_registry() -> None:
+    evaluator = vars(sys.modules["tau2.evaluator.evaluator"])
+    evaluator["registry"] = _GradingRegistry(evaluator["registry"])
 
-    def without_reads(*, message_history: list[Any], **initial: Any) -> None:
-        kept: list[Any] = []
-        for position, message in enumerate(message_history):
-            for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):
-                if tool_type(environment, call.name) != "read":
-                    kept.append(message.model_copy(update={"tool_calls": [call]}))
-                    kept += message_history[position + offset : position + offset + 1]
-        set_state(message_history=kept, **initial)
 
-    environment.set_state = without_reads
+class _GradingRegistry:
+    def __init__(self, registry: Any) -> None:
+        self._registry = registry
+
+    def get_env_constructor(self, domain: str) -> Any:
+        if trial := current_trial.get():
+            return functools.partial(for_grading, trial)
+        return self._registry.get_env_constructor(domain)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._registry, name)
+
+
+def with_own_vpn(
+    _: TrialContext, original: Any, toolkit: Any, *arguments: Any, **keywords: Any
+) -> None:
+    original(toolkit, *arguments, **keywords)
+    if vpn := getattr(toolkit, "default_vpn_details", None):
+        toolkit.default_vpn_details = vpn.model_copy()
+
+
+def replaying_only_writes(
+    trial: TrialContext,
+    original: Any,
+    environment: Any,
+    initialization_data: Any,
+    initialization_actions: Any,
+    message_history: list[Any],
+    *rest: Any,
+    **keywords: Any,
+) -> Any:
+    if trial.task.domain in TELECOM_DOMAINS and replays_reads(environment):
+        message_history = _without_reads(environment, message_history)
+    initial = (initialization_data, initialization_actions)
+    return original(environment, *initial, message_history, *rest, **keywords)
+
+
+def _without_reads(environment: Any, messages: list[Any]) -> list[Any]:
+    """Each call that is no read, followed by its result."""
+    kept: list[Any] = []
+    for position, message in enumerate(messages):
+        for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):
+            if tool_type(environment, call.name) != "read":
+                kept.append(message.model_copy(update={"tool_calls": [call]}))
+                kept += messages[position + offset : position + offset + 1]
+    return kept
+
+
+def replays_reads(environment: Any) -> bool:
+    """tau2 0.2 makes every call again to grade it. 1.0.1 makes only those that change the state."""
+    return not hasattr(environment, "_is_mutating_tool")
 
 
 def tool_type(environment: Any, name: str) -> str | None:
@@ -84,6 +119,6 @@ def tool_type(environment: Any, name: str) -> str | None:
 
 def changes_state(environment: Any, name: str) -> bool:
     kind = tool_type(environment, name)
-    if kind and hasattr(environment, "_is_mutating_tool"):
+    if kind and not replays_reads(environment):
         return bool(environment._is_mutating_tool(name))
     return kind not in (None, "read", "think")

@@ -6,8 +6,8 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.roles import fixed_judge
-from pytest_taubench.schema.record import GRADED_ENDINGS
-from pytest_taubench.schema.task import reward_basis
+from pytest_taubench.schema.definition import judged_assertions, reward_basis
+from pytest_taubench.schema.simulation import GRADED_ENDINGS
 
 
 def grade(trial: TrialContext, simulation: Json) -> Json:
@@ -21,7 +21,7 @@ def grade(trial: TrialContext, simulation: Json) -> Json:
     # On tau2 0.2, ALL refuses such tasks; on the others, this type would ask the judge in vain.
     judged = "NL_ASSERTION" in reward_basis(trial.definition)
     reward_info = evaluate_simulation(
-        simulation=parse_simulation(simulation | {"termination_reason": ending}),
+        simulation=_parse_simulation(simulation | {"termination_reason": ending}),
         task=trial.parsed_task.model_copy(deep=True),
         evaluation_type=EvaluationType.ALL_WITH_NL_ASSERTIONS if judged else EvaluationType.ALL,
         solo_mode=trial.settings.solo_mode,
@@ -38,7 +38,13 @@ def checks_as_it_stood(trial: TrialContext, simulation: Json) -> Json:
         return grade(unjudged, simulation | {"termination_reason": "user_stop"})
 
 
-def parse_simulation(simulation: Json) -> Any:
+def stored_verdicts(definition: Json, simulation: Json) -> list[Json] | None:
+    """The earlier judge's verdicts, if there is one for each assertion."""
+    checks = (simulation.get("reward_info") or {}).get("nl_assertions") or []
+    return checks if len(checks) == len(judged_assertions(definition)) else None
+
+
+def _parse_simulation(simulation: Json) -> Any:
     from tau2.data_model.simulation import SimulationRun
 
     kept = ("id", "task_id", "start_time", "end_time", "duration", "termination_reason")

@@ -1,19 +1,14 @@
 """Banking's embedder and reranker, through our model layer."""
 
 import contextlib
-import functools
-import importlib
 import sys
 import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from pytest_taubench._util.errors import Refusal
-from pytest_taubench.engine import sandbox
-from pytest_taubench.engine.context import TrialContext, replace
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.roles import RoleModel
-from pytest_taubench.engine.shortcuts import caches
 from pytest_taubench.llm.embeddings import embed, embed_documents
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.judgements import read_rating
@@ -32,35 +27,8 @@ _RATING = {
 }
 
 
-@functools.cache
-def install() -> None:
-    retrieval = sys.modules["tau2.domains.banking_knowledge.retrieval"]
-    replace(retrieval, "get_cached_docs", lambda *_: None)  # it is not keyed by the data
-    replace(retrieval, "set_cached_docs", lambda *_: None)
-    sandbox.install()
-    caches.install_for_banking()
-
-
-@functools.cache
-def install_search() -> None:
-    def module(name: str) -> Any:
-        return importlib.import_module(f"tau2.knowledge.{name}")
-
-    try:
-        sys.modules["tau2.knowledge"]._ensure_registered()
-    except ImportError as error:
-        raise Refusal(
-            f"this retrieval variant needs tau2's `knowledge` extra ({error}). "
-            "Run: pip install rank-bm25"
-        ) from None
-    for name in ("openai_embedder", "openrouter_embedder"):
-        replace(module(f"embedders.{name}"), "OpenAI", _client)
-    replace(module("postprocessors.pointwise_llm_reranker"), "OpenAI", _client)
-    replace(module("postprocessors.pointwise_llm_reranker"), "ThreadPoolExecutor", _pool)
-    # tau2's own caches ignore the endpoint and the model that really served.
-    replace(module("document_preprocessors.embedding_indexer"), "get_embeddings_cache", _cache)
-    for name in ("get_cached_query_embedding", "cache_query_embedding"):
-        replace(module("input_preprocessors.embedding_encoder"), name, lambda *_: None)
+def register_components() -> None:
+    sys.modules["tau2.knowledge"]._ensure_registered()
 
 
 def document_texts() -> list[str]:
@@ -68,14 +36,14 @@ def document_texts() -> list[str]:
     return list(base.get_document_texts())
 
 
-def _client(trial: TrialContext, _original: Any, **_: Any) -> Any:
+def openai_client(trial: TrialContext, _original: Any, **_: Any) -> Any:
     """What tau2 uses of an OpenAI client. It holds the trial, as the reranker uses threads."""
 
     def create(*, input: list[str], **_: Any) -> Any:
         try:
             vectors = embed(trial.models["embedding"], input, trial.meter)
-        except TrialError as fault:
-            if fault.kind == "context_overflow":  # the agent's doing, so a tool error as in tau2
+        except TrialError as error:
+            if error.kind == "context_overflow":  # the agent's doing, so a tool error as in tau2
                 raise ValueError("the query is too long") from None
             raise
         return SimpleNamespace(data=[SimpleNamespace(embedding=list(v)) for v in vectors])
@@ -97,7 +65,7 @@ def _client(trial: TrialContext, _original: Any, **_: Any) -> Any:
     )
 
 
-def _pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
+def daemon_pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
     """Daemon threads: an executor's are waited for, even after Ctrl-C and with all retries."""
 
     def map_all(function: Callable[[Any], Any], inputs: list[Any]) -> list[Any]:
@@ -124,7 +92,7 @@ def _pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
     return contextlib.nullcontext(SimpleNamespace(map=map_all))
 
 
-def _cache(trial: TrialContext, _original: Any) -> Any:
+def embeddings_cache(trial: TrialContext, _original: Any) -> Any:
     def get(documents: list[Any], *_: Any) -> tuple[Any, list[str]]:
         import numpy
 

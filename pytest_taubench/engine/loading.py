@@ -1,5 +1,6 @@
 """Importing tau2 quietly, and pointing it at the data."""
 
+import contextlib
 import importlib
 import os
 import sys
@@ -10,6 +11,8 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine.installed import INSTALL
 from pytest_taubench.engine.shortcuts.imports import deferring_imports
 
+# tau2 silences this at import. Raised as an error inside a tool, it would change a reward.
+SERIALIZER_WARNING = "Pydantic serializer warnings"
 _MODULES = ("tau2.registry", "tau2.evaluator.evaluator", "tau2.orchestrator.orchestrator")
 
 
@@ -18,8 +21,9 @@ def import_engine(*, shortcuts: bool) -> None:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     added = "PYTHON_DOTENV_DISABLED" not in os.environ
     os.environ.setdefault("PYTHON_DOTENV_DISABLED", "1")
+    deferring = deferring_imports() if shortcuts else contextlib.nullcontext()
     try:
-        with warnings.catch_warnings(action="ignore"), deferring_imports(enabled=shortcuts):
+        with warnings.catch_warnings(action="ignore"), deferring:
             from loguru import logger
 
             logger.disable("tau2")

@@ -7,8 +7,9 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception, unknown
+from pytest_taubench.engine.environments import is_from_tau2
 from pytest_taubench.engine.user_source import sources
-from pytest_taubench.schema.task import criteria, gold_actions
+from pytest_taubench.schema.definition import criteria, gold_actions
 
 
 def check_keys(domain: str, definition: Json) -> None:
@@ -59,7 +60,7 @@ def _build(domain: str, constructor: Any) -> Any:
 def check_domain(domain: str, constructor: Any, definitions: list[Json]) -> None:
     environment = _build(domain, constructor)
     toolkits = {"assistant": environment.tools, "user": environment.user_tools}
-    if getattr(constructor, "func", constructor).__module__.startswith("tau2."):
+    if is_from_tau2(constructor):
         return  # a fork's tasks are not the user's to mend, and must score as they do there
     for definition in definitions:
         where = f"{domain} task {definition['id']!r}"

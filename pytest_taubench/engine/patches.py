@@ -1,123 +1,176 @@
-"""Where our model layer takes litellm's place, and our environments the registry's."""
+"""Every change that we make to tau2, and each of its internals that we rely on.
+
+A missing target is a usage error. Only a shortcut steps aside instead, as `shortcuts/guards.py`
+decides.
+"""
 
 import functools
-import json
-import sys
-import weakref
-from typing import Any
 
-from pytest_taubench._util.documents import Json
-from pytest_taubench.engine import calculator, environments, stored_outputs
-from pytest_taubench.engine.context import TrialContext, current_trial, replace
-from pytest_taubench.llm.exchange import Defaults, Reply, Request
-from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.engine import (
+    calculator,
+    environments,
+    generate,
+    knowledge,
+    patching,
+    sandbox,
+    stored_outputs,
+)
+from pytest_taubench.engine.patching import Feature, Patch
+from pytest_taubench.engine.shortcuts import caches, databases
 
-MODEL_PREFIX = "taubench/"
-_SAMPLING = ("temperature", "seed")
-_schemas: "weakref.WeakKeyDictionary[type, dict[tuple[Any, ...], Json]]" = (
-    weakref.WeakKeyDictionary()
+_OUR_MODELS = "its requests go to our models, not to litellm"
+_RETRIEVAL = "domains.banking_knowledge.retrieval"
+_RERANKER = "knowledge.postprocessors.pointwise_llm_reranker"
+_QUERY_ENCODER = "knowledge.input_preprocessors.embedding_encoder"
+
+
+def _never_cached(*_: object) -> None:
+    return None
+
+
+PATCHES = (
+    Patch("agent.llm_agent:generate", _OUR_MODELS, generate.for_participant),
+    Patch("user.user_simulator:generate", _OUR_MODELS, generate.for_participant),
+    Patch("evaluator.evaluator_nl_assertions:generate", _OUR_MODELS, generate.for_judge),
+    Patch(
+        "evaluator.evaluator:registry",
+        "grading builds its environments as the trial does",
+        installer=environments.install_grading_registry,
+    ),
+    Patch(
+        "environment.environment:Environment.set_state",
+        "an error that Python or pydantic now words otherwise must not stop grading",
+        stored_outputs.set_state,
+    ),
+    Patch(
+        "environment.toolkit:ToolKitBase",
+        "its `calculate` tools call eval, which one huge power hangs",
+        installer=calculator.install,
+    ),
+    Patch("utils.utils:DATA_DIR", "`loading.point_at` moves the paths under it to our data"),
+    Patch("registry:registry._domains", "`user_patches` looks there for a replaced constructor"),
+    Patch("agent.llm_agent:LLMSoloAgent", "in solo mode, an own agent must be given this base"),
+    Patch(
+        "domains.telecom.user_tools:TelecomUserTools.__init__",
+        "all simulations would share one VPN, which any of them may break",
+        environments.with_own_vpn,
+        feature="telecom",
+    ),
+    Patch(
+        "environment.environment:Environment.set_state",
+        "tau2 0.2 replays reads too, and crashes on the random id of a new bill",
+        environments.replaying_only_writes,
+        feature="telecom",
+    ),
+    *(
+        Patch(
+            f"{_RETRIEVAL}:{name}",
+            "its cache of documents is not keyed by the data",
+            _never_cached,
+            feature="banking",
+        )
+        for name in ("get_cached_docs", "set_cached_docs")
+    ),
+    Patch(
+        "knowledge.sandbox_manager:SandboxManager",
+        "the shell gets no key, can be interrupted and leaves nothing behind",
+        sandbox.Shell,
+        feature="banking",
+    ),
+    *(
+        Patch(
+            f"knowledge.sandbox_manager:SandboxManager.{name}",
+            "our shell refuses and cleans what tau2's does",
+            feature="banking",
+        )
+        for name in ("_has_escape_pattern", "_sanitize_output")
+    ),
+    Patch(
+        "knowledge:_ensure_registered",
+        "a missing extra is found at the start, and not by several threads at once",
+        installer=knowledge.register_components,
+        feature="search",
+    ),
+    *(
+        Patch(f"{module}:OpenAI", _OUR_MODELS, knowledge.openai_client, feature="search")
+        for module in (
+            "knowledge.embedders.openai_embedder",
+            "knowledge.embedders.openrouter_embedder",
+            _RERANKER,
+        )
+    ),
+    Patch(
+        f"{_RERANKER}:ThreadPoolExecutor",
+        "an executor's threads are waited for, even after Ctrl-C",
+        knowledge.daemon_pool,
+        feature="search",
+    ),
+    Patch(
+        "knowledge.document_preprocessors.embedding_indexer:get_embeddings_cache",
+        "its cache ignores the endpoint and the model that really served",
+        knowledge.embeddings_cache,
+        feature="search",
+    ),
+    *(
+        Patch(
+            f"{_QUERY_ENCODER}:{name}",
+            "its cache ignores the endpoint and the model that really served",
+            _never_cached,
+            feature="search",
+        )
+        for name in ("get_cached_query_embedding", "cache_query_embedding")
+    ),
+    # The shortcuts. Those that defer imports act while tau2 loads: see `shortcuts/imports.py`.
+    Patch(
+        "environment.toolkit:as_tool",
+        "a tool's signature is parsed once",
+        caches.tool,
+        shortcut="tool_cache",
+    ),
+    Patch(
+        "environment.toolkit:ToolKitBase.tools",
+        "it rebuilds its table of every tool, several times for each call",
+        caches.tool_table,
+        shortcut="tool_cache",
+    ),
+    Patch(
+        "orchestrator.orchestrator:Orchestrator.get_trajectory",
+        "it copies each message twice, only to number it",
+        caches.numbered_messages,
+        shortcut="message_copies",
+    ),
+    Patch(
+        "environment.environment:deepcopy",
+        "set_state copies the conversation only to pop from it",
+        caches.shallow_messages,
+        shortcut="message_copies",
+    ),
+    *(
+        Patch(
+            "environment.toolkit:ToolKitBase.get_db_hash",
+            "only the records that changed need comparing",
+            databases.hash_of_changes,
+            shortcut=name,
+        )
+        for name in databases.SHARED_TABLES
+    ),
+    Patch(
+        "domains.banking_knowledge.environment:get_knowledge_base",
+        "the documents are read once",
+        caches.knowledge_base,
+        feature="banking",
+        shortcut="banking_index",
+    ),
+    Patch(
+        "knowledge.pipeline:RetrievalPipeline.index_documents",
+        "each index is built once",
+        caches.index,
+        feature="banking",
+        shortcut="banking_index",
+    ),
 )
 
 
 @functools.cache
-def install() -> None:
-    for name in ("tau2.agent.llm_agent", "tau2.user.user_simulator"):
-        replace(sys.modules[name], "generate", generate)
-    replace(sys.modules["tau2.evaluator.evaluator_nl_assertions"], "generate", _judge)
-    evaluator = vars(sys.modules["tau2.evaluator.evaluator"])
-    evaluator["registry"] = _GradingRegistry(evaluator["registry"])
-    environment = sys.modules["tau2.environment.environment"].Environment
-    replace(environment, "set_state", stored_outputs.set_state)
-    calculator.install()
-
-
-class _GradingRegistry:
-    def __init__(self, registry: Any) -> None:
-        self._registry = registry
-
-    def get_env_constructor(self, domain: str) -> Any:
-        if trial := current_trial.get():
-            return functools.partial(environments.for_grading, trial)
-        return self._registry.get_env_constructor(domain)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._registry, name)
-
-
-def generate(
-    trial: TrialContext,
-    original: Any,
-    model: str,
-    messages: list[Any],
-    tools: list[Any] | None = None,
-    tool_choice: str | None = None,
-    **keywords: Any,
-) -> Any:
-    if not model.startswith(MODEL_PREFIX):  # a user's own agent, on a model of its own
-        return original(model, messages, tools=tools, tool_choice=tool_choice, **keywords)
-    role = model.removeprefix(MODEL_PREFIX)
-    if role == "agent" and (unsent := keywords.keys() - {*_SAMPLING, "call_name", "num_retries"}):
-        fix = f"Move {', '.join(sorted(unsent))} to the params of --taubench-model."
-        raise TrialError(role, "bad_parameter", f"llm_args do not reach context.tau2_llm. {fix}")
-    trial.lent_model |= role == "agent"
-    defaults = Defaults(
-        temperature=keywords.get("temperature"),
-        seed=keywords.get("seed"),
-        tool_choice=(tool_choice or "auto") if tools else None,
-        cache=role != "judge",
-    )
-    request = Request(
-        [chat_message(message) for message in messages],
-        [tool_schema(tool) for tool in tools or ()],
-        defaults,
-    )
-    return tau2_message(trial, trial.responders[role](request))
-
-
-def _judge(
-    trial: TrialContext, original: Any, model: str, messages: list[Any], **keywords: Any
-) -> Any:
-    return generate(trial, original, f"{MODEL_PREFIX}judge", messages, **keywords)
-
-
-def chat_message(message: Any) -> Json:
-    converted = {"role": message.role, "content": message.content}
-    if message.role == "tool":
-        converted["tool_call_id"] = message.id
-    elif calls := getattr(message, "tool_calls", None):
-        converted["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
-            }
-            for call in calls
-        ]
-    return converted
-
-
-def tool_schema(tool: Any) -> Json:
-    """Building a schema takes a millisecond, and tau2 builds each one for every request."""
-    by_wording = _schemas.setdefault(tool.params, {})
-    wording = (type(tool), tool.name, tool.short_desc, tool.long_desc)  # an agent may reword it
-    if wording not in by_wording:
-        by_wording[wording] = tool.openai_schema
-    return by_wording[wording]
-
-
-def tau2_message(trial: TrialContext, reply: Reply) -> Any:
-    from tau2.data_model.message import AssistantMessage, ToolCall
-
-    calls = [ToolCall(id=c.id, name=c.name, arguments=c.arguments()) for c in reply.calls]
-    tokens = reply.tokens
-    # tau2 deep-copies its messages, so the raw reply joins them only when they are saved.
-    trial.replies.append(reply.raw)
-    return AssistantMessage(
-        role="assistant",
-        content=reply.text,
-        tool_calls=calls or None,
-        cost=reply.cost,
-        usage=tokens and {"completion_tokens": tokens.output, "prompt_tokens": tokens.input},
-        raw_data={"taubench_reply": len(trial.replies) - 1},
-        generation_time_seconds=reply.seconds,
-    )
+def install(feature: Feature) -> None:
+    patching.apply([patch for patch in PATCHES if patch.feature == feature])

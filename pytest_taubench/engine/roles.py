@@ -12,7 +12,9 @@ from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.judgements import read_verdicts
 from pytest_taubench.llm.trial_errors import TrialError
-from pytest_taubench.schema.task import judged_assertions
+from pytest_taubench.schema.definition import judged_assertions
+from pytest_taubench.schema.faults import FaultKind
+from pytest_taubench.schema.roles import ModelRole
 
 T = TypeVar("T")
 _ASKS = 3
@@ -21,7 +23,7 @@ _ASKS = 3
 class BadAgentReply(TrialError):
     """The agent's own failure. The reply is kept for the transcript."""
 
-    def __init__(self, kind: str, message: str, reply: Reply) -> None:
+    def __init__(self, kind: FaultKind, message: str, reply: Reply) -> None:
         cut = "; the token limit cut it off" if reply.truncated else ""
         super().__init__("agent", kind, message + cut)
         self.reply = reply
@@ -30,8 +32,9 @@ class BadAgentReply(TrialError):
 class RoleModel:
     """One role's side of one conversation, which alone gets its own reasoning back."""
 
-    def __init__(self, trial: TrialContext, role: str) -> None:
-        self._trial, self.role = trial, role
+    def __init__(self, trial: TrialContext, role: ModelRole) -> None:
+        self._trial = trial
+        self.role: ModelRole = role
         self._natives: dict[tuple[str, ...], list[object]] = {}
 
     def ask(self, request: Request) -> Reply:
@@ -83,7 +86,7 @@ def _remind(messages: list[Json], reminder: str) -> list[Json]:
     return [*messages[:-1], last | {"content": f"{last['content']}\n\n{reminder}"}]
 
 
-def check_agent_reply(reply: Reply, *, solo: bool) -> Reply:
+def check_agent_reply(reply: Reply, *, calls_only: bool) -> Reply:
     if reply.is_empty:
         raise BadAgentReply("empty_reply", "the agent's reply has no text and no tool call", reply)
     for call in reply.calls:
@@ -94,17 +97,26 @@ def check_agent_reply(reply: Reply, *, solo: bool) -> Reply:
             raise BadAgentReply(
                 "malformed_arguments", f"{message}: {scrub(call.raw_arguments)[:2000]}", reply
             ) from None
-    if solo and not reply.calls:
+    if calls_only and not reply.calls:
         raise BadAgentReply("text_in_solo_mode", "solo mode allows tool calls only", reply)
     return reply
 
 
-def agent(trial: TrialContext, *, solo: bool) -> Responder:
+def bind_models(trial: TrialContext, *, calls_only: bool) -> dict[ModelRole, Responder]:
+    """With `calls_only`, as in solo mode, text from the agent's model is its failure."""
+    return {
+        "agent": _agent(trial, calls_only=calls_only),
+        "user": _user(trial),
+        "judge": _judge(trial),
+    }
+
+
+def _agent(trial: TrialContext, *, calls_only: bool) -> Responder:
     model = RoleModel(trial, "agent")
-    return lambda request: model.keep(check_agent_reply(model.ask(request), solo=solo))
+    return lambda request: model.keep(check_agent_reply(model.ask(request), calls_only=calls_only))
 
 
-def user(trial: TrialContext) -> Responder:
+def _user(trial: TrialContext) -> Responder:
     model = RoleModel(trial, "user")
 
     def usable(reply: Reply) -> Reply:
@@ -118,7 +130,7 @@ def user(trial: TrialContext) -> Responder:
     return lambda request: model.ask_until(request, usable, reminder)
 
 
-def judge(trial: TrialContext) -> Responder:
+def _judge(trial: TrialContext) -> Responder:
     assertions = judged_assertions(trial.definition)
     reminder = (
         'Reply with only the JSON object, whose "results" has exactly one entry for each '

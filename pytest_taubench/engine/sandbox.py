@@ -13,7 +13,7 @@ from typing import Any
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.text import one_line
-from pytest_taubench.engine.context import TrialContext, replace
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 
@@ -28,10 +28,6 @@ _ATTEMPTS = 3
 _LONGEST_SOCKET_FOLDER = 60
 _live_folders: set[ScratchFolder] = set()
 _live_commands: set[int] = set()  # each leads a process group
-
-
-def install() -> None:
-    replace(_module(), "SandboxManager", _Shell)
 
 
 def check() -> None:
@@ -70,7 +66,7 @@ def _remove(folder: ScratchFolder) -> None:
     _live_folders.discard(folder)
 
 
-class _Shell:
+class Shell:
     """Stands in for tau2's SandboxManager, and makes the real one at the first command."""
 
     def __init__(self, trial: TrialContext, manager_class: Any, allow_writes: bool = False) -> None:
@@ -82,11 +78,12 @@ class _Shell:
 
     def run_command(self, command: str) -> tuple[int, str, str]:
         try:
-            manager = self._manager = self._manager or self._create()
+            self._manager = self._manager or self._create()
         except (OSError, _module().SandboxRuntimeError) as error:
             raise TrialError(
                 "sandbox", "unavailable", f"the sandbox cannot be made: {error}"
             ) from None
+        manager = self._manager
         if manager._has_escape_pattern(command):
             return tuple(manager.run_command(command))  # tau2 refuses it without running it
         for _ in range(_ATTEMPTS):
@@ -94,8 +91,8 @@ class _Shell:
             # Whether the sandbox or the command failed, only a harmless command can tell.
             problem = _health(manager, self._trial.meter) if code and (err or code < 0) else None
             if not problem:
-                clean = (manager._sanitize_output(text, command) for text in (out, err))
-                return code, next(clean), next(clean)
+                out = manager._sanitize_output(out, command)
+                return code, out, manager._sanitize_output(err, command)
         raise TrialError("sandbox", "unavailable", f"the sandbox stopped working: {problem}")
 
     def _create(self) -> Any:

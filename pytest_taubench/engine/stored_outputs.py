@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_taubench._util.secrets import MASK, scrub
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.environments import tool_type
+from pytest_taubench.engine.environments import replays_reads, tool_type
 from pytest_taubench.llm.trial_errors import TrialError
 
 # Each pattern, with what stands for it in the comparison.
@@ -59,11 +59,7 @@ def set_state(
         response = get_response(call)
         if stored is None or stored == response.content:
             return response
-        # tau2 0.2 also replays the calls that do not write. 1.0.1 does not look at those.
-        matters = (
-            hasattr(environment, "_is_mutating_tool")
-            or tool_type(environment, call.name) == "write"
-        )
+        matters = not replays_reads(environment) or tool_type(environment, call.name) == "write"
         if matters and not is_same_output(stored, response.content):
             raise OutputDiffers(call, stored, response.content)
         return response.model_copy(update={"content": stored})

@@ -109,7 +109,7 @@ class ChatModel:
                 if policy.is_spent(attempts, retried_for) or not error.is_worth_retrying:
                     raise ModelError(self.endpoint, error) from None
                 pause = self._pause_after(error, attempts, began)
-            meter.add(role, retries=1)
+            meter.count_retry(role)
             meter.sleep(role, pause)
             retried_for += pause
         self.throttle.succeeded()

@@ -5,12 +5,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Prices
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+from pytest_taubench.schema.roles import ModelRole, Role
+from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
-_COUNTS = ("requests", "retries", "tokens", "input_tokens", "output_tokens", "cached_tokens")
+
+@dataclass(frozen=True)
+class Spend:
+    """What one request added."""
+
+    usage: Usage
+    is_reported: bool = True  # by the server; if not, its tokens are counted as none
 
 
 def price(tokens: Tokens | None, prices: Prices | None) -> float | None:
@@ -24,49 +31,28 @@ def price(tokens: Tokens | None, prices: Prices | None) -> float | None:
     ) / 1e6
 
 
-def add_usage(total: Json, more: Json) -> None:
-    """Add usage by role to `total`. One unknown cost makes the sum unknown."""
-    for role, added in more.items():
-        known = total.setdefault(role, dict.fromkeys(_COUNTS, 0) | {"seconds": 0.0, "cost": 0.0})
-        for key, value in added.items():
-            known[key] = None if None in (value, known.get(key, 0)) else known.get(key, 0) + value
-
-
-def is_unseen(amounts: Json) -> bool:
-    return not amounts["requests"] and amounts["cost"] is None
-
-
-def total_cost(usage: Json) -> float | None:
-    costs = [each["cost"] for each in usage.values()]
-    return None if None in costs else sum(costs)
-
-
 @dataclass
 class Meter:
     timeout: float | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    on_spend: Callable[[Json], None] | None = None
-    usage: Json = field(default_factory=dict)
+    on_spend: Callable[[Spend], None] | None = None
+    usage: Usage = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)  # rerankers run in threads
 
-    def add(self, role: str, **amounts: float | None) -> None:
-        with self._lock:
-            add_usage(self.usage, {role: amounts})
-        if self.on_spend:
-            self.on_spend({role: amounts})
+    def count_retry(self, role: ModelRole) -> None:
+        self._spend(Spend({role: RoleUsage(retries=1)}))
 
     def count_reply(
-        self, role: str, tokens: Tokens | None, cost: float | None, seconds: float
+        self, role: ModelRole, tokens: Tokens | None, cost: float | None, seconds: float
     ) -> None:
         if tokens is None:
             self.note(f"{role}: the server reported no token usage")
-            if self.on_spend:
-                self.on_spend({role: {"tokens": None}})
+            self.unreported.append(role)
         counted = tokens or Tokens(0, 0)
-        self.add(
-            role,
+        amounts = RoleUsage(
             requests=1,
             tokens=counted.input + counted.output,
             input_tokens=counted.input,
@@ -75,18 +61,18 @@ class Meter:
             seconds=seconds,
             cost=cost,
         )
+        self._spend(Spend({role: amounts}, is_reported=tokens is not None))
 
-    def count_unseen(self, role: str) -> None:
+    def count_unseen(self, role: ModelRole) -> None:
         """This role answered without a request of ours, so its cost is unknown, not zero."""
-        with self._lock:
-            add_usage(self.usage, {role: {"cost": None}})
+        self._add({role: RoleUsage(cost=None)})
 
     def note(self, text: str) -> None:
         with self._lock:
             if text not in self.notes:
                 self.notes.append(text)
 
-    def time_left(self, role: str, at_most: float) -> float:
+    def time_left(self, role: Role, at_most: float) -> float:
         """Seconds that `role` may now be waited for. Raises if that is none."""
         if self.cancelled.is_set():
             raise Cancelled
@@ -98,6 +84,15 @@ class Meter:
             raise TrialError(role, "timeout", message)
         return min(left, at_most)
 
-    def sleep(self, role: str, seconds: float) -> None:
+    def sleep(self, role: Role, seconds: float) -> None:
         self.cancelled.wait(self.time_left(role, seconds))
         self.time_left(role, 0)
+
+    def _spend(self, spend: Spend) -> None:
+        self._add(spend.usage)
+        if self.on_spend:
+            self.on_spend(spend)
+
+    def _add(self, usage: Usage) -> None:
+        with self._lock:
+            self.usage = sum_usage([self.usage, usage])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
-from pytest_taubench.engine.explain.actions import party
+from pytest_taubench.schema.explanation import party_of
 
 _TURNS = 6
 _MESSAGE_LINES = 20
@@ -84,12 +84,12 @@ def _actions(actions: list[Json]) -> Iterator[str]:
     if unmet:
         yield f"expected actions not matched ({len(unmet)} of {len(actions)}, writes first):"
     for action in sorted(unmet, key=lambda each: not each["writes"])[:_DIFFERENCES]:
-        name = one_line(action["name"])
+        name, party = one_line(action["name"]), party_of(action["requestor"])
         if action["actual"] is None:
             expected = compact(action["expected"], 140)
-            yield f"  {name} {expected}: never called by the {party(action)}"
+            yield f"  {name} {expected}: never called by the {party}"
             continue
-        yield f"  {name}, nearest call at turn {action['turn']}, by the {party(action)}"
+        yield f"  {name}, nearest call at turn {action['turn']}, by the {party}"
         for key in action["differing"]:
             expected, actual = (
                 compact(action[side].get(key), 120) for side in ("expected", "actual")

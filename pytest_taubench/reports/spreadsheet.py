@@ -5,9 +5,8 @@ import io
 from typing import Any
 
 from pytest_taubench._util.text import one_line
-from pytest_taubench.llm.meter import total_cost
-from pytest_taubench.schema.record import new_record
 from pytest_taubench.store.folder import Run
+from pytest_taubench.store.record_json import new_record, total_cost
 
 
 def spreadsheet(run: Run) -> str:

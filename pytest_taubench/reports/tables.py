@@ -4,7 +4,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import count, money, percent
 from pytest_taubench.analysis.gates import is_cut_short, verdict_of
 from pytest_taubench.analysis.report import exit_status
-from pytest_taubench.llm.meter import is_unseen
+from pytest_taubench.store.record_json import is_unseen
 
 _GATE_WORDS = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
 Table = list[list[str]]  # the first row is the heading

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import money, one_line, percent
-from pytest_taubench.llm.meter import add_usage, total_cost
 from pytest_taubench.reports import tables
 from pytest_taubench.store.folder import Run
+from pytest_taubench.store.record_json import add_usage, total_cost
 
 _MAX_CAUSES = 12
 

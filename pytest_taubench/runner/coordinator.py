@@ -10,12 +10,19 @@ from collections.abc import Callable, Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.gate_values import Budget
-from pytest_taubench.data.selection import Definitions
-from pytest_taubench.llm.meter import add_usage, is_unseen
-from pytest_taubench.llm.trial_errors import STOPS_THE_RUN
-from pytest_taubench.schema.record import MEASURED, UNGRADABLE, cause_of, new_record, our_info
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.simulation import UNGRADABLE
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.folder import Run, cannot_write
+from pytest_taubench.store.record_json import (
+    MEASURED,
+    STOPS_THE_RUN,
+    add_usage,
+    cause_of,
+    is_unseen,
+    new_record,
+    our_info,
+)
 
 _DEAD_AFTER = 3  # simulations in a row that one role never answered
 

@@ -15,14 +15,15 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data
 from pytest_taubench.data.fingerprint import files_read
-from pytest_taubench.data.selection import Definitions, Selection, choose_domains, select
+from pytest_taubench.data.selection import Selection, choose_domains, select
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
 
 if TYPE_CHECKING:
-    from pytest_taubench.engine.adapter import Engine
+    from pytest_taubench.engine.engine import Engine
     from pytest_taubench.store.replay_source import Stored
 
 
@@ -49,7 +50,7 @@ class Planner:
 
     @functools.cached_property
     def engine(self) -> "Engine":
-        from pytest_taubench.engine.adapter import Engine
+        from pytest_taubench.engine.engine import Engine
 
         return Engine(self.settings, self.data, self._register)
 
@@ -108,7 +109,7 @@ class Planner:
         return ["agent", *self.required_roles] if lends_model else self.required_roles
 
     def registered(self) -> list[str]:
-        return list(self.engine.registry.get_domains())
+        return self.engine.domains()
 
     def check_data(self) -> None:
         """Refuse a database or a task that the engine cannot read."""

@@ -16,11 +16,11 @@ from pytest_taubench.analysis.gates import require_checkable, require_fair_selec
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.dataset import CUSTOM
 from pytest_taubench.engine import knowledge, sandbox
-from pytest_taubench.engine.adapter import stored_verdicts
+from pytest_taubench.engine.grade import stored_verdicts
 from pytest_taubench.llm import preflight
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
-from pytest_taubench.llm.meter import Meter, add_usage
+from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import TrialError
@@ -28,15 +28,11 @@ from pytest_taubench.runner import floor
 from pytest_taubench.runner.manifest import describe_code, new_manifest
 from pytest_taubench.runner.plan import Planner
 from pytest_taubench.runner.resume import resume
-from pytest_taubench.schema.record import GRADED_ENDINGS, UNGRADABLE
-from pytest_taubench.schema.task import BANKING, Task, judged_assertions
-from pytest_taubench.store.folder import (
-    BASELINE_COPY,
-    Run,
-    cannot_write,
-    holds_a_run,
-    lock_folder,
-)
+from pytest_taubench.schema.definition import judged_assertions
+from pytest_taubench.schema.simulation import GRADED_ENDINGS, UNGRADABLE
+from pytest_taubench.schema.task import BANKING, Task
+from pytest_taubench.store.folder import BASELINE_COPY, Run, cannot_write, holds_a_run, lock_folder
+from pytest_taubench.store.record_json import add_usage
 
 
 class Opening:
@@ -109,7 +105,7 @@ class Opening:
             key = [planner.installed.public(), planner.dataset["fingerprint"]]
             floors = floor.idle_passes(planner.engine, wanted, key)
             for entry in unknown:
-                entry["idle_passes"] = floors[entry["domain"], entry["task_id"]]
+                entry["idle_passes"] = floors[Task.of(entry).key]
 
         self._make_ready(run, [task for task in tasks if not run.is_measured(task)], meanwhile)
         try:
@@ -146,7 +142,7 @@ class Opening:
                 except TrialError as fault:
                     raise Refusal(f"the documents could not be embedded: {fault.message}") from None
                 self.embeddings = cache_path(client, texts)
-        add_usage(run.manifest["other_usage"], meter.usage)
+        add_usage(run.manifest["other_usage"], {r: u.model_dump() for r, u in meter.usage.items()})
 
     def _require_stored_verdicts(self, judged: list[Task]) -> None:
         assert self._planner.stored

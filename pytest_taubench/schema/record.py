@@ -1,83 +1,112 @@
-"""The record: what is known about one trial of one task, in plain JSON types."""
+"""The record: what is known about one trial of one task."""
 
-from typing import Any
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
+from pytest_taubench.schema.explanation import Explanation
+from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import Usage
 
-MEASURED = ("passed", "failed")
-# tau2's endings for a conversation that says nothing about the agent.
-UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
-GRADED_ENDINGS = ("user_stop", "agent_stop")
+Status = Literal["passed", "failed", "error", "skipped"]
+TurnKind = Literal["agent", "user", "tool_calls"]
+Turns = dict[Extensible[TurnKind], Count]
+Patches = dict[str, str]
+KnownPatches = Annotated[
+    Patches | None,
+    MAY_BE_ABSENT,
+    Field(
+        description="What the user's code replaced in tau2, each with a digest. Null if unknown."
+    ),
+]
+
+# Notes that the reports count.
+ENDED_EARLY = "the simulator ended the conversation early"
+CALL_AS_TEXT = "the agent wrote a tool call as plain text"
 
 
 def is_correct(reward: float) -> bool:
     return 1 - 1e-6 <= reward <= 1 + 1e-6
 
 
-def new_record(task: Task, status: str, **fields: Any) -> Json:
-    return {
-        **task.identity(),
-        "status": status,
-        "correct": False,
-        "reward": None,
-        "reward_info": None,
-        "termination_reason": None,
-        "fault": None,
-        "usage": {},
-        "simulation": None,
-        "turns": {},
-        "seconds": 0.0,
-        "notes": [],
-        "patches": None,
-        "explanation": None,
-        "failed_checks": [],
-        "checks_pending": False,
-        "known_bad": None,
-        "digest": None,
-        "setup_digest": None,
-        **fields,
-    }
+class TrialEntry(StoredModel):
+    """Which trial a stored entry is about, and what its task's content was."""
+
+    domain: str
+    task_id: str
+    sample_id: str
+    trial: Count
+    digest: str | None = None
+    setup_digest: Annotated[str | None, MAY_BE_ABSENT] = None
+
+    @property
+    def task(self) -> Task:
+        return Task(self.domain, self.task_id, self.trial)
 
 
-def error_record(task: Task, kind: str, message: str) -> Json:
-    return new_record(task, "error", fault={"role": "harness", "kind": kind, "message": message})
+class TrialRecord(TrialEntry):
+    """One trial of one task."""
 
+    status: Status
+    correct: bool = False
+    reward: float | None = None
+    reward_info: Json | None = None
+    termination_reason: str | None = None
+    fault: Fault | None = None
+    usage: Usage = {}
+    simulation: str | None = None
+    turns: Turns = {}
+    seconds: float = 0.0
+    notes: list[str] = []
+    patches: KnownPatches = None
+    explanation: Explanation | None = None
+    failed_checks: list[str] = []
+    checks_pending: Annotated[bool, MAY_BE_ABSENT] = False
+    known_bad: str | None = None
 
-def slim(record: Json) -> Json:
-    """What the scores need. The rest stays on disk, so memory does not grow with the run."""
-    kept = {
-        key: value for key, value in record.items() if key not in ("reward_info", "explanation")
-    }
-    return kept | {"cause": cause_of(record)}
+    @classmethod
+    def new(cls, task: Task, status: Status, reward: float | None = None) -> Self:
+        return cls(**task.identity(), status=status, reward=reward, correct=is_correct(reward or 0))
 
+    @classmethod
+    def of_fault(cls, task: Task, fault: Fault) -> Self:
+        return cls(**task.identity(), status="error", fault=fault)
 
-def cause_of(record: Json) -> str | None:
-    if record["status"] == "error":
-        fault = record["fault"]
-        what = fault["message"].partition(":")[0] if fault["kind"] == "exception" else fault["kind"]
-        return f"error: {fault['role']} {what.replace('_', ' ')}"
-    if record.get("explanation"):
-        return str(record["explanation"]["cause"])
-    return "own check failed" if record["failed_checks"] else None
+    @classmethod
+    def of_harness_error(cls, task: Task, kind: FaultKind, message: str) -> Self:
+        return cls.of_fault(task, Fault(role="harness", kind=kind, message=message))
 
+    @model_validator(mode="after")
+    def _require_what_its_status_implies(self) -> Self:
+        if self.is_measured and self.reward is None:
+            raise ValueError("it has no reward")
+        if self.status == "error" and self.fault is None:
+            raise ValueError("it is an error with no fault")
+        return self
 
-def tool_calls(simulation: Json) -> list[Json]:
-    """Every call in order, with its turn and, if it ran, its result."""
-    calls: list[Json] = []
-    waiting: list[Json] = []
-    for turn, message in enumerate(simulation.get("messages") or []):
-        if message["role"] != "tool":
-            waiting = [
-                {**call, "requestor": message["role"], "turn": turn, "result": None, "error": False}
-                for call in message.get("tool_calls") or []
-            ]
-            calls += waiting
-        elif waiting:
-            waiting.pop(0).update(result=message.get("content"), error=bool(message.get("error")))
-    return calls
+    @property
+    def is_measured(self) -> bool:
+        return self.status in ("passed", "failed")
 
+    @property
+    def cause(self) -> str | None:
+        """A few words by which trials that did not pass are grouped."""
+        if self.status == "error" and self.fault:
+            what = self.fault.in_words
+            if self.fault.kind == "exception":
+                what = self.fault.message.partition(":")[0].replace("_", " ")
+            return f"error: {self.fault.role} {what}"
+        if self.explanation:
+            return self.explanation.cause
+        return "own check failed" if self.failed_checks else None
 
-def our_info(simulation: Json) -> Json:
-    """What we keep inside tau2's simulation record: usage, notes and the fault."""
-    return (simulation.get("info") or {}).get("taubench") or {}
+    def brief(self) -> Self:
+        """A copy with what the scores need, so that memory does not grow with the run."""
+        brief = self.model_copy()
+        brief.reward_info = None
+        if self.explanation:
+            brief.explanation = Explanation(cause=self.explanation.cause)
+        return brief

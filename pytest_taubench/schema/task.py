@@ -1,8 +1,9 @@
-"""A task's names, and the facts that we read from its definition."""
+"""A task and its trials, and the names that they go by."""
 
 import functools
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_taubench._util.documents import Json, digest
 
@@ -10,6 +11,17 @@ BANKING = "banking_knowledge"
 TELECOM_DOMAINS = ("telecom", "telecom-workflow")
 ALL_DOMAINS = ("airline", "retail", "telecom", BANKING)
 STANDARD_DOMAINS = ("airline", "retail", *TELECOM_DOMAINS, BANKING)
+
+
+class TaskKey(NamedTuple):
+    """A task, whatever the trial. Its id alone recurs across domains."""
+
+    domain: str
+    task_id: str
+
+    @property
+    def name(self) -> str:
+        return Task(self.domain, self.task_id).task_name
 
 
 @dataclass(frozen=True, order=True)
@@ -23,6 +35,10 @@ class Task:
     @classmethod
     def of(cls, entry: Json) -> "Task":
         return cls(entry["domain"], entry["task_id"], entry["trial"])
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.domain, self.task_id)
 
     @functools.cached_property
     def sample_id(self) -> str:
@@ -54,28 +70,3 @@ class Task:
             "sample_id": self.sample_id,
             "trial": self.trial,
         }
-
-
-def criteria(definition: Json) -> Json:
-    return definition.get("evaluation_criteria") or {}
-
-
-def gold_actions(definition: Json) -> list[Json]:
-    return criteria(definition).get("actions") or []
-
-
-def compares_databases(definition: Json) -> bool:
-    """With neither list, even an empty one, tau2 reports a match without comparing anything."""
-    return any(criteria(definition).get(key) is not None for key in ("actions", "env_assertions"))
-
-
-def reward_basis(definition: Json) -> list[str]:
-    basis = criteria(definition).get("reward_basis")
-    return ["DB", "COMMUNICATE"] if basis is None else list(basis)
-
-
-def judged_assertions(definition: Json) -> list[str]:
-    """The natural-language assertions that the reward depends on."""
-    if "NL_ASSERTION" not in reward_basis(definition):
-        return []
-    return criteria(definition).get("nl_assertions") or []

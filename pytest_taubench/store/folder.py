@@ -11,11 +11,11 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.data.digests import task_differs, task_digests
-from pytest_taubench.data.selection import Definitions
-from pytest_taubench.llm.meter import add_usage
-from pytest_taubench.schema.record import MEASURED, UNGRADABLE, new_record, slim
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.simulation import UNGRADABLE
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import identity
+from pytest_taubench.store.record_json import MEASURED, add_usage, new_record, slim
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"

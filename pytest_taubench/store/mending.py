@@ -7,7 +7,7 @@ from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count
 from pytest_taubench.data.digests import DIGEST_KEYS
-from pytest_taubench.data.selection import Definitions
+from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.folder import (
     MANIFEST,

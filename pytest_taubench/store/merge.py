@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.llm.meter import add_usage
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import differences, identity
 from pytest_taubench.store.folder import Run
+from pytest_taubench.store.record_json import add_usage
 
 
 def merged_manifest(shards: list[Run]) -> Json:

@@ -9,17 +9,11 @@ from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.options import MAX_TRIALS
 from pytest_taubench.data.catalogue import checked
-from pytest_taubench.data.selection import Definitions
+from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import OUR_AGENTS, participants
-from pytest_taubench.store.folder import (
-    MANIFEST,
-    Run,
-    is_run_folder,
-    valid_simulation,
-    well_formed,
-)
+from pytest_taubench.store.folder import MANIFEST, Run, is_run_folder, valid_simulation, well_formed
 
 
 @dataclass(frozen=True)

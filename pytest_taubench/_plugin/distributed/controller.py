@@ -16,8 +16,8 @@ from pytest_taubench._util import secrets
 from pytest_taubench._util.documents import Json
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.runner.rpc import ControllerEnd
-from pytest_taubench.schema.record import error_record
 from pytest_taubench.schema.task import Task
+from pytest_taubench.store.record_json import error_record
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.conductor import Conductor

@@ -23,7 +23,7 @@ import pytest
 
 from pytest_taubench._plugin.distributed.worker import Orders
 from pytest_taubench._util.scratch import ScratchFolder
-from pytest_taubench.engine.adapter import Engine
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.llm.providers import load_sdks
 
 # Plugins are imported through pytest, so that it has rewritten their asserts as a worker expects.

@@ -19,7 +19,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.download import cached_data
-from pytest_taubench.engine.adapter import Engine
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.runner.rpc import WorkerEnd
 from pytest_taubench.schema.roles import ModelRole
@@ -85,7 +85,7 @@ class _Worker:
                 )
 
     def registered(self) -> list[str]:
-        return list(self._engine.registry.get_domains())
+        return self._engine.domains()
 
     def _copy_of_data(self) -> Path:
         if (engine := find_engine().public()) != self._orders.engine:

@@ -3,6 +3,8 @@
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.explanation import ExpectedAction
+from pytest_taubench.schema.simulation import ToolCall
 
 # Lists whose order means nothing to a customer. Those in one group go together, item by item.
 _UNORDERED: dict[str, list[tuple[str, ...]]] = {
@@ -14,67 +16,72 @@ _UNORDERED: dict[str, list[tuple[str, ...]]] = {
 }
 
 
-def paired_actions(expected: list[Json], calls: list[Json], write_tools: list[str]) -> list[Json]:
-    """Each gets the nearest call that no better match has taken."""
-    candidates = sorted(
-        (len(_differing(action, call)), call["error"], wanted, made)
-        for wanted, action in enumerate(expected)
-        for made, call in enumerate(calls)
-        if tool_name(call) == tool_name(action)
-    )
-    nearest: dict[int, int] = {}
-    for _, _, wanted, made in candidates:
-        if wanted not in nearest and made not in nearest.values():
-            nearest[wanted] = made
+def paired_actions(
+    gold: list[Json], calls: list[ToolCall], write_tools: list[str]
+) -> list[ExpectedAction]:
+    nearest = _nearest_calls(gold, calls)
     paired = []
-    for wanted, action in enumerate(expected):
-        call = calls[nearest[wanted]] if wanted in nearest else None
-        paired.append(
-            {
-                "name": tool_name(action),
-                "requestor": action.get("requestor", "assistant"),
-                "writes": action["name"] in write_tools,
-                "expected": action["arguments"],
-                "actual": call and call["arguments"],
-                "turn": call and call["turn"],
-                "call": nearest.get(wanted),
-                "error": call["result"] if call and call["error"] else None,
-                "differing": _differing(action, call) if call else [],
-            }
+    for index, gold_action in enumerate(gold):
+        action = ExpectedAction(
+            name=tool_name(gold_action),
+            requestor=gold_action.get("requestor", "assistant"),
+            writes=gold_action["name"] in write_tools,
+            expected=gold_action["arguments"],
         )
+        if index in nearest:
+            call = calls[nearest[index]]
+            action.call, action.turn, action.actual = (
+                nearest[index],
+                call["turn"],
+                call["arguments"],
+            )
+            action.error = call["result"] if call["error"] else None
+            action.differing = _differing(gold_action, call)
+        paired.append(action)
     return paired
 
 
-def tool_name(call: Json) -> str:
+def tool_name(call: Json | ToolCall) -> str:
     """Banking's tools are called through a wrapper, whose name says little."""
     arguments = call["arguments"]
     inner = arguments.get("agent_tool_name") or arguments.get("discoverable_tool_name")
     return f"{call['name']}:{inner}" if inner else str(call["name"])
 
 
-def party(action: Json) -> str:
-    return "customer" if action["requestor"] == "user" else "agent"
-
-
-def wrong_arguments(action: Json) -> list[str]:
+def wrong_arguments(action: ExpectedAction) -> list[str]:
     """The arguments of a paired action that differ by more than their order."""
-    reordered = [
-        name
-        for group in _UNORDERED.get(action["name"], ())
-        if _rows(action["expected"], group) == _rows(action["actual"], group) is not None
-        for name in group
-    ]
-    return [name for name in action["differing"] if name not in reordered]
+    reordered: list[str] = []
+    for group in _UNORDERED.get(action.name, ()):
+        expected = _sorted_rows(action.expected, group)
+        if expected is not None and expected == _sorted_rows(action.actual or {}, group):
+            reordered += group
+    return [name for name in action.differing if name not in reordered]
 
 
-def _rows(arguments: Json, names: tuple[str, ...]) -> list[str] | None:
-    columns = [value for name in names if isinstance(value := arguments.get(name), list)]
+def _nearest_calls(gold: list[Json], calls: list[ToolCall]) -> dict[int, int]:
+    """Each action's place, with that of the nearest call that no better match has taken."""
+    candidates = []
+    for action_index, action in enumerate(gold):
+        for call_index, call in enumerate(calls):
+            if tool_name(call) == tool_name(action):
+                distance = (len(_differing(action, call)), call["error"])
+                candidates.append((distance, action_index, call_index))
+    nearest: dict[int, int] = {}
+    for _, action_index, call_index in sorted(candidates):
+        if action_index not in nearest and call_index not in nearest.values():
+            nearest[action_index] = call_index
+    return nearest
+
+
+def _sorted_rows(arguments: Json, names: tuple[str, ...]) -> list[str] | None:
+    """None unless these arguments are lists of one length."""
+    columns = [arguments[name] for name in names if isinstance(arguments.get(name), list)]
     if len(columns) < len(names) or len(set(map(len, columns))) > 1:
         return None
     return sorted(json.dumps(row, sort_keys=True) for row in zip(*columns, strict=True))
 
 
-def _differing(action: Json, call: Json) -> list[str]:
+def _differing(action: Json, call: ToolCall) -> list[str]:
     expected, actual = action["arguments"], call["arguments"]
     compared = action.get("compare_args")
     names = dict.fromkeys([*expected, *actual]) if compared is None else compared

@@ -1,24 +1,32 @@
 """Why a conversation failed, from its checks and the differences in its end state."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
 from pytest_taubench.engine.explain import early_endings
-from pytest_taubench.engine.explain.actions import paired_actions, party
+from pytest_taubench.engine.explain.actions import paired_actions
 from pytest_taubench.engine.explain.mistakes import (
     REORDERED,
     Mistake,
+    blame_responsible_call,
     find_mistakes,
     gold_with,
-    with_responsible_call,
 )
-from pytest_taubench.schema.record import GRADED_ENDINGS, tool_calls
-from pytest_taubench.schema.task import compares_databases, gold_actions, reward_basis
+from pytest_taubench.engine.explain.state_diff import EndState
+from pytest_taubench.schema.definition import compares_databases, gold_actions, reward_basis
+from pytest_taubench.schema.explanation import (
+    Check,
+    CheckKind,
+    ExpectedAction,
+    Explanation,
+    party_of,
+)
+from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.record import ENDED_EARLY
+from pytest_taubench.schema.simulation import GRADED_ENDINGS, ToolCall, tool_calls
 
-CALL_AS_TEXT = "the agent wrote a tool call as plain text"
 _MAX_DIFFERENCES = 50
 _LOOKS_LIKE_A_CALL = re.compile(
     r"<\|?tool_call|\[TOOL_CALLS\]|<function[= _]|<invoke |<\|python_tag"
@@ -31,18 +39,12 @@ _ENDINGS = {
     "context_window_exceeded": "context window exceeded",
     "agent_error": "faulty agent reply",
 }
-
-
-@dataclass(frozen=True)
-class EndState:
-    """What the engine found on setting a conversation's end state beside the gold one."""
-
-    differences: list[Json] = field(default_factory=list)
-    failed_gold_writes: list[Json] = field(default_factory=list)
-    write_tools: list[str] = field(default_factory=list)
-    customer_has_tools: bool = False
-    # Whether these calls, in place of the gold ones, fail an assertion that the conversation did.
-    fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
+_UNMET: dict[CheckKind, str] = {
+    "DB": "the database differs",
+    "COMMUNICATE": "required information not communicated",
+    "NL_ASSERTION": "the judge found an assertion unmet",
+}
+_NO_CAUSE = "the reward is not 1"
 
 
 def writes_calls_as_text(simulation: Json) -> bool:
@@ -51,44 +53,46 @@ def writes_calls_as_text(simulation: Json) -> bool:
 
 
 def explain(
-    definition: Json, simulation: Json, checks: Json, state: EndState, fault: Json | None
-) -> Json:
-    """`checks` is the reward_info; for a conversation that was cut off, that of its last state."""
-    basis, gold, calls = reward_basis(definition), gold_actions(definition), tool_calls(simulation)
+    definition: Json, simulation: Json, reward_info: Json, state: EndState, fault: Fault | None
+) -> Explanation:
+    """For a conversation that was cut off, `reward_info` is that of its last state."""
+    gold, calls = gold_actions(definition), tool_calls(simulation)
+    checks = list(_checks(reward_info, definition))
     actions = paired_actions(gold, calls, state.write_tools)
     if not state.customer_has_tools:  # as in solo mode, where the agent has both sides' tools
-        actions = [action | {"requestor": "assistant"} for action in actions]
-    differences = [with_responsible_call(each, actions, calls) for each in state.differences]
-    found: Json = {
-        "reward_basis": basis,
-        "checks": list(_checks(checks, definition)),
-        "differences": differences[:_MAX_DIFFERENCES],
-        "difference_count": len(differences),
-        "actions": actions,
-    }
-    if simulation["termination_reason"] not in GRADED_ENDINGS:
+        for action in actions:
+            action.requestor = "assistant"
+    for difference in state.differences:
+        blame_responsible_call(difference, actions, calls)
+
+    flags = list(_suspect_gold(state))
+    if simulation["termination_reason"] in GRADED_ENDINGS:
+        mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
+        cause = _cause(checks, mistakes, state)
+        turns = sorted({calls[each.call]["turn"] for each in mistakes if each.call is not None})
+        ending = early_endings.early_ending(definition, simulation)
+        if ending in (early_endings.NEVER_ASKED, early_endings.WHILE_THINKING) and not turns:
+            cause, turns = ENDED_EARLY, [len(simulation["messages"]) - 1]
+        flags += [*_known_defects(mistakes), *_agreed_and_stopped(simulation)]
+    else:
         cause, turns = _cut_off(simulation, fault, calls)
-        flags = [*_suspect_gold(state), *_customers_errors(simulation, calls)]
-        return found | {"cause": cause, "turns": turns, "flags": flags}
-    mistakes = _deciding_mistakes(found, gold, calls, differences, state)
-    cause = _cause(found, mistakes, state)
-    turns = sorted({calls[each.call]["turn"] for each in mistakes if each.call is not None})
-    ending = early_endings.early_ending(definition, simulation)
-    if ending in (early_endings.NEVER_ASKED, early_endings.WHILE_THINKING) and not turns:
-        cause, turns = early_endings.ENDED_EARLY, [len(simulation["messages"]) - 1]
-    flags = [*_suspect_gold(state), *_known_defects(mistakes), *_agreed_and_stopped(simulation)]
-    return found | {"cause": cause, "turns": turns, "flags": flags}
+        flags += _customers_errors(simulation, calls)
+    return Explanation(
+        cause=cause,
+        reward_basis=reward_basis(definition),
+        checks=checks,
+        differences=state.differences[:_MAX_DIFFERENCES],
+        difference_count=len(state.differences),
+        actions=actions,
+        turns=turns,
+        flags=flags,
+    )
 
 
-def _checks(info: Json, definition: Json) -> Iterator[Json]:
-    def check(kind: str, met: bool, subject: str, reason: str | None = None) -> Json:
-        return {
-            "kind": kind,
-            "met": met,
-            "counts": kind in reward_basis(definition),
-            "subject": subject,
-            "reason": reason,
-        }
+def _checks(info: Json, definition: Json) -> Iterator[Check]:
+    def check(kind: CheckKind, met: bool, subject: str, reason: str | None = None) -> Check:
+        counts = kind in reward_basis(definition)
+        return Check(kind=kind, met=met, counts=counts, subject=subject, reason=reason)
 
     if info.get("db_check") and compares_databases(definition):
         yield check("DB", info["db_check"]["db_match"], "the database ends as expected")
@@ -104,12 +108,12 @@ def _checks(info: Json, definition: Json) -> Iterator[Json]:
         yield check("NL_ASSERTION", each["met"], each["nl_assertion"], each["justification"])
 
 
-def _cut_off(simulation: Json, fault: Json | None, calls: list[Json]) -> tuple[str, list[int]]:
+def _cut_off(simulation: Json, fault: Fault | None, calls: list[ToolCall]) -> tuple[str, list[int]]:
     """The cause and its turns. Such an ending scores 0 whatever the state, so no write decided."""
     ending = simulation["termination_reason"]
     cause = _ENDINGS.get(ending, f"ended by {ending}")
     if fault:
-        cause = f"faulty agent reply: {fault['kind'].replace('_', ' ')}"
+        cause = f"faulty agent reply: {fault.in_words}"
     if ending == "agent_error":
         return cause, [len(simulation["messages"]) - 1]
     if ending == "too_many_errors":
@@ -117,54 +121,63 @@ def _cut_off(simulation: Json, fault: Json | None, calls: list[Json]) -> tuple[s
     return cause, []
 
 
-def _failed_checks(found: Json) -> list[Json]:
-    return [check for check in found["checks"] if check["counts"] and not check["met"]]
+def _failed(checks: list[Check]) -> list[Check]:
+    return [check for check in checks if check.counts and not check.met]
 
 
 def _deciding_mistakes(
-    found: Json, gold: list[Json], calls: list[Json], differences: list[Json], state: EndState
+    checks: list[Check],
+    actions: list[ExpectedAction],
+    gold: list[Json],
+    calls: list[ToolCall],
+    state: EndState,
 ) -> list[Mistake]:
     """Only those that a failed check answers to, and only a check that counts."""
-    actions, failed = found["actions"], {check["kind"] for check in _failed_checks(found)}
-    mistakes = (
-        find_mistakes(actions, calls, differences) if failed & {"DB", "ENV_ASSERTION"} else []
-    )
-    if "DB" not in failed:
-        mistakes = [
-            mistake
-            for mistake in mistakes
-            if state.fails_an_assertion(gold_with(mistake, gold, actions, calls))
-        ]
-    action_checks = [check for check in found["checks"] if check["kind"] == "ACTION"]
+    failed = {check.kind for check in _failed(checks)}
+    mistakes = []
+    if "DB" in failed:
+        mistakes = find_mistakes(actions, calls, state.differences)
+    elif "ENV_ASSERTION" in failed:
+        for mistake in find_mistakes(actions, calls, state.differences):
+            if state.fails_an_assertion(gold_with(mistake, gold, actions, calls)):
+                mistakes.append(mistake)
+    action_checks = [check for check in checks if check.kind == "ACTION"]
     for index, check in enumerate(action_checks):
-        if check["counts"] and not check["met"]:
-            kind, action = "required action missing or different", actions[index]
-            mistakes.append(Mistake(kind, check["subject"], party(action), index, action["call"]))
+        if check.counts and not check.met:
+            action = actions[index]
+            mistakes.append(
+                Mistake(
+                    "required action missing or different",
+                    check.subject,
+                    action.party,
+                    index,
+                    action.call,
+                )
+            )
     return mistakes
 
 
-def _cause(found: Json, mistakes: list[Mistake], state: EndState) -> str:
+def _cause(checks: list[Check], mistakes: list[Mistake], state: EndState) -> str:
     if mistakes:
         first = mistakes[0]
         whose = f" (the {first.party}'s)" if state.customer_has_tools else ""
         return f"{first.kind}: {first.subject}{whose}"
-    failed = _failed_checks(found)
-    check = failed[0] if failed else {"kind": "", "subject": ""}
-    if check["kind"] == "DB" and found["differences"]:
-        return f"the database differs in {found['differences'][0]['path'].partition('.')[0]}"
-    return {
-        "DB": "the database differs",
-        "ENV_ASSERTION": f"end state fails {check['subject'].partition('(')[0]}",
-        "COMMUNICATE": "required information not communicated",
-        "NL_ASSERTION": "the judge found an assertion unmet",
-    }.get(check["kind"], "the reward is not 1")
+    failed = _failed(checks)
+    if not failed:
+        return _NO_CAUSE
+    check = failed[0]
+    if check.kind == "DB" and state.differences:
+        return f"the database differs in {state.differences[0].path.partition('.')[0]}"
+    if check.kind == "ENV_ASSERTION":
+        return f"end state fails {check.subject.partition('(')[0]}"
+    return _UNMET.get(check.kind, _NO_CAUSE)
 
 
 def _suspect_gold(state: EndState) -> Iterator[str]:
-    for failure in state.failed_gold_writes:
+    for write in state.failed_gold_writes:
         yield (
-            f"The task itself is suspect: its gold write {failure['name']} fails "
-            f"({failure['error']}). The reward is still tau2's."
+            f"The task itself is suspect: its gold write {write.name} fails "
+            f"({write.error}). The reward is still tau2's."
         )
 
 
@@ -183,8 +196,8 @@ def _agreed_and_stopped(simulation: Json) -> Iterator[str]:
         yield "The simulated user agreed and stopped in one message, before the agent could act."
 
 
-def _customers_errors(simulation: Json, calls: list[Json]) -> Iterator[str]:
-    parties = [party(call) for call in calls if call["error"]]
+def _customers_errors(simulation: Json, calls: list[ToolCall]) -> Iterator[str]:
+    parties = [party_of(call["requestor"]) for call in calls if call["error"]]
     if simulation["termination_reason"] == "too_many_errors" and "customer" in parties:
         yield (
             f"{parties.count('customer')} of the {len(parties)} failed calls were the customer's. "

@@ -4,8 +4,9 @@ import json
 import re
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.definition import initial_messages
+from pytest_taubench.schema.record import ENDED_EARLY
 
-ENDED_EARLY = "the simulator ended the conversation early"
 NEVER_ASKED = f"{ENDED_EARLY}, before the agent was asked anything"
 WHILE_THINKING = f"{ENDED_EARLY}, with a stop token inside its reasoning"
 OUT_OF_SCOPE = f"{ENDED_EARLY}, calling it out of scope"
@@ -29,8 +30,8 @@ _DECLINES = re.compile(
 
 def early_ending(definition: Json, simulation: Json) -> str | None:
     """The note for a conversation that the simulator ended early."""
-    given = (definition.get("initial_state") or {}).get("message_history") or ["tau2's greeting"]
-    played = simulation["messages"][len(given) :]
+    given = len(initial_messages(definition)) or 1  # else tau2 opens with its greeting
+    played = simulation["messages"][given:]
     if simulation["termination_reason"] != "user_stop" or not played:
         return None
     last = played[-1].get("content") or ""

@@ -2,111 +2,130 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.explain.actions import party, tool_name, wrong_arguments
+from pytest_taubench.engine.explain.actions import tool_name, wrong_arguments
+from pytest_taubench.schema.explanation import Difference, ExpectedAction, Party, Write, party_of
+from pytest_taubench.schema.simulation import ToolCall
 
-REORDERED = "same items in another order"
-_REFUSED = "write refused by the tool"
+MistakeKind = Literal[
+    "write never made",
+    "wrong arguments",
+    "write refused by the tool",
+    "same items in another order",
+    "unexpected write",
+    "write made too late",
+    "required action missing or different",
+]
+REORDERED: MistakeKind = "same items in another order"
+_REFUSED: MistakeKind = "write refused by the tool"
 # These sort their lists, so their order cannot be the cause.
 _SORTING_TOOLS = ("exchange_delivered_order_items", "return_delivered_order_items")
 
 
 @dataclass(frozen=True)
 class Mistake:
-    kind: str
+    kind: MistakeKind
     subject: str
-    party: str
+    party: Party
     action: int | None  # its place among the gold actions, unless it is an unexpected write
     call: int | None  # its place among the conversation's calls, unless it was never made
 
 
-def find_mistakes(actions: list[Json], calls: list[Json], differences: list[Json]) -> list[Mistake]:
+def find_mistakes(
+    actions: list[ExpectedAction], calls: list[ToolCall], differences: list[Difference]
+) -> list[Mistake]:
     """In the order of the conversation, then those never made, then the benchmark's own."""
 
     def order(mistake: Mistake) -> tuple[bool, int]:
         return mistake.kind == REORDERED, len(calls) if mistake.call is None else mistake.call
 
     found = sorted(_mistakes(actions, calls, differences), key=order)
+    if not found:
+        return list(_out_of_turn(actions, differences))[:1]
     # A right call that the tool refuses after a wrong one is that one's consequence.
-    found = found[:1] + [mistake for mistake in found[1:] if mistake.kind != _REFUSED]
-    return found or list(_out_of_turn(actions, differences))[:1]
+    return [found[0], *(mistake for mistake in found[1:] if mistake.kind != _REFUSED)]
 
 
-def with_responsible_call(difference: Json, actions: list[Json], calls: list[Json]) -> Json:
+def blame_responsible_call(
+    difference: Difference, actions: list[ExpectedAction], calls: list[ToolCall]
+) -> None:
     """A call that should have changed a field, and left it, answers for it.
 
     Otherwise the blame would go to an earlier call that was right.
     """
-    index, writer = _expected_action(difference), difference["actual_by"]
-    if index is None or (number := actions[index]["call"]) is None:
-        return difference
-    action = actions[index]
-    if writer:
-        was_right = any(
-            each["call"] == writer["call"] and not each["differing"] for each in actions
-        )
-        is_faulty = bool(action["differing"] or action["error"])
-        is_responsible = was_right and is_faulty and number > writer["call"]
+    index = _expected_action(difference)
+    if index is None:
+        return
+    action, last_write = actions[index], _actual_call(difference)
+    if action.call is None:
+        return
+    if last_write is None:
+        missed = [action.expected.get(name) for name in action.differing]
+        is_responsible = difference.expected in missed
     else:
-        missed = [action["expected"].get(name) for name in action["differing"]]
-        is_responsible = difference["expected"] in missed
-    if not is_responsible:
-        return difference
-    call = calls[number]
-    return difference | {"actual_by": {"name": call["name"], "turn": call["turn"], "call": number}}
+        was_right = any(each.call == last_write and not each.differing for each in actions)
+        is_faulty = bool(action.differing or action.error)
+        is_responsible = was_right and is_faulty and action.call > last_write
+    if is_responsible:
+        call = calls[action.call]
+        difference.actual_by = Write(name=call["name"], turn=call["turn"], call=action.call)
 
 
 def gold_with(
-    mistake: Mistake, gold: list[Json], actions: list[Json], calls: list[Json]
+    mistake: Mistake, gold: list[Json], actions: list[ExpectedAction], calls: list[ToolCall]
 ) -> list[Json]:
     """The gold solution with this one mistake made in it."""
-    made = [] if mistake.call is None else [calls[mistake.call]]
+    made: list[Json] = [] if mistake.call is None else [dict(calls[mistake.call])]
     if mistake.action is not None:
         return [*gold[: mistake.action], *made, *gold[mistake.action + 1 :]]
-    later = (n for n, each in enumerate(actions) if (each["call"] or 0) > (mistake.call or 0))
+    later = (n for n, each in enumerate(actions) if (each.call or 0) > (mistake.call or 0))
     position = next(later, len(gold))
     return [*gold[:position], *made, *gold[position:]]
 
 
-def _mistakes(actions: list[Json], calls: list[Json], differences: list[Json]) -> Iterator[Mistake]:
-    gold_writers = set(map(_expected_action, differences))
-    writers = {each["actual_by"]["call"] for each in differences if each["actual_by"]}
+def _mistakes(
+    actions: list[ExpectedAction], calls: list[ToolCall], differences: list[Difference]
+) -> Iterator[Mistake]:
+    gold_writes = set(map(_expected_action, differences))
+    writes = {call for call in map(_actual_call, differences) if call is not None}
     for index, action in enumerate(actions):
-        shows = index in gold_writers or action["call"] in writers
-        if shows and (described := _departure(action)):
-            yield Mistake(*described, party(action), index, action["call"])
-    for number in writers - {action["call"] for action in actions}:
+        shows = index in gold_writes or action.call in writes
+        if shows and (departure := _departure(action)):
+            yield Mistake(*departure, action.party, index, action.call)
+    for number in writes.difference(action.call for action in actions):
         call = calls[number]
-        yield Mistake("unexpected write", tool_name(call), party(call), None, number)
+        yield Mistake(
+            "unexpected write", tool_name(call), party_of(call["requestor"]), None, number
+        )
 
 
-def _out_of_turn(actions: list[Json], differences: list[Json]) -> Iterator[Mistake]:
+def _out_of_turn(actions: list[ExpectedAction], differences: list[Difference]) -> Iterator[Mistake]:
     """Right calls, each of which overwrote one that should have come after it."""
-    by_call = {action["call"]: index for index, action in enumerate(actions)}
+    by_call = {action.call: n for n, action in enumerate(actions) if action.call is not None}
     for difference in differences:
-        meant, writer = _expected_action(difference), difference["actual_by"]
-        index = by_call.get(writer["call"]) if writer else None
-        if meant is not None and index is not None and index < meant:
-            action = actions[index]
-            yield Mistake(
-                "write made too late", action["name"], party(action), index, action["call"]
-            )
+        meant, call = _expected_action(difference), _actual_call(difference)
+        if meant is not None and call in by_call and by_call[call] < meant:
+            action = actions[by_call[call]]
+            yield Mistake("write made too late", action.name, action.party, by_call[call], call)
 
 
-def _departure(action: Json) -> tuple[str, str] | None:
-    name = action["name"]
-    if action["call"] is None:
-        return "write never made", name
+def _departure(action: ExpectedAction) -> tuple[MistakeKind, str] | None:
+    if action.call is None:
+        return "write never made", action.name
     if wrong := wrong_arguments(action):
-        return "wrong arguments", f"{name}({', '.join(wrong)})"
-    if action["error"]:
-        return _REFUSED, name
-    if action["differing"] and name not in _SORTING_TOOLS:
-        return REORDERED, f"{name}({', '.join(action['differing'])})"
+        return "wrong arguments", f"{action.name}({', '.join(wrong)})"
+    if action.error:
+        return _REFUSED, action.name
+    if action.differing and action.name not in _SORTING_TOOLS:
+        return REORDERED, f"{action.name}({', '.join(action.differing)})"
     return None
 
 
-def _expected_action(difference: Json) -> int | None:
-    index: int | None = (difference["expected_by"] or {}).get("action")
-    return index
+def _expected_action(difference: Difference) -> int | None:
+    return difference.expected_by.action if difference.expected_by else None
+
+
+def _actual_call(difference: Difference) -> int | None:
+    return difference.actual_by.call if difference.actual_by else None

@@ -2,68 +2,132 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.explain.causes import EndState
-from pytest_taubench.engine.shortcuts.databases import shared_tables
-from pytest_taubench.schema.record import tool_calls
-from pytest_taubench.schema.task import gold_actions, reward_basis
+from pytest_taubench.engine.shortcuts import databases
+from pytest_taubench.schema.definition import gold_actions, initial_messages, reward_basis
+from pytest_taubench.schema.explanation import Difference, Write
+from pytest_taubench.schema.simulation import tool_calls
 
-Field = tuple[str, ...]
+FieldPath = tuple[str, ...]
+CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
+
+
+@dataclass(frozen=True)
+class FailedWrite:
+    name: str
+    error: str
+
+
+@dataclass(frozen=True)
+class EndState:
+    """What was found on setting a conversation's end state beside the gold one."""
+
+    differences: list[Difference] = field(default_factory=list)
+    failed_gold_writes: list[FailedWrite] = field(default_factory=list)
+    write_tools: list[str] = field(default_factory=list)
+    customer_has_tools: bool = False
+    # Whether these calls, in place of the gold ones, fail an assertion that the conversation did.
+    fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
 
 
 def compare_states(trial: TrialContext, simulation: Json) -> EndState:
-    history = (trial.definition.get("initial_state") or {}).get("message_history") or []
-    earlier_calls = tool_calls({"messages": history})
-    gold_calls = [each | {"action": n} for n, each in enumerate(gold_actions(trial.definition))]
-    calls = enumerate(tool_calls(simulation))
-    made = [call | {"number": number} for number, call in calls if call["result"] is not None]
+    solo = trial.settings.solo_mode
+    earlier_calls = tool_calls({"messages": initial_messages(trial.definition)})
+
+    gold = _Replay(trial, solo=False)
+    for call in earlier_calls:
+        gold.make(call, Write(name=call["name"], turn=call["turn"]), sync=True)
     # tau2 hashes the gold state without synchronising its two sides. Where that hash does not
     # count, the stale side would only make a right action look wrong.
     sync = "DB" not in reward_basis(trial.definition)
-    gold = _Replay(trial, [*earlier_calls, *gold_calls], solo=False, sync=sync)
-    actual = _Replay(trial, made, solo=trial.settings.solo_mode, sync=True)
-    differences = [
-        {
-            "path": ".".join(field),
-            "expected": _plain(expected),
-            "actual": _plain(found),
-            "expected_by": gold.writer(field),
-            "actual_by": actual.writer(field),
-        }
-        for field, expected, found in _differences(gold.state, actual.state)
-    ]
+    for index, action in enumerate(gold_actions(trial.definition)):
+        gold.make(action, Write(name=action["name"], turn=None, action=index), sync=sync)
+
+    actual = _Replay(trial, solo=solo)
+    for index, call in enumerate(tool_calls(simulation)):
+        if call["result"] is not None:
+            actual.make(call, Write(name=call["name"], turn=call["turn"], call=index), sync=True)
 
     def fails_an_assertion(other_calls: list[Json]) -> bool:
-        environment = _at_the_start(trial, trial.settings.solo_mode)
+        environment = _at_the_start(trial, solo)
         for call in (*earlier_calls, *other_calls):
             _make(environment, call, sync=True)
         unmet = _unmet_assertions(trial, actual.environment)
         return not unmet.isdisjoint(_unmet_assertions(trial, environment))
 
-    customer_has_tools = gold.environment.user_tools is not None and not trial.settings.solo_mode
+    differences = [
+        Difference(
+            path=".".join(path),
+            expected=_as_json(expected),
+            actual=_as_json(found),
+            expected_by=gold.last_write(path),
+            actual_by=actual.last_write(path),
+        )
+        for path, expected, found in _differences(gold.state, actual.state)
+    ]
+    customer_has_tools = gold.environment.user_tools is not None and not solo
     return EndState(
         differences, gold.failed_writes, gold.write_tools, customer_has_tools, fails_an_assertion
     )
+
+
+class _Replay:
+    """An environment that notes which call changed each field."""
+
+    def __init__(self, trial: TrialContext, *, solo: bool) -> None:
+        self.failed_writes: list[FailedWrite] = []
+        self.write_tools: list[str] = []
+        self._writes: list[tuple[FieldPath, Write]] = []
+        self.environment = _at_the_start(trial, solo)
+        self.state = self._snapshot()
+
+    def make(self, call: CallOrAction, write: Write, *, sync: bool) -> None:
+        if not environments.changes_state(self.environment, write.name):
+            return
+        result = _make(self.environment, call, sync=sync)
+        if environments.tool_type(self.environment, write.name) == "write":
+            self.write_tools.append(write.name)
+            # Banking's tools return their errors as text.
+            if isinstance(result, str) and result.startswith(("Error", "Failed")):
+                self.failed_writes.append(FailedWrite(write.name, one_line(result, 300)))
+        before, self.state = self.state, self._snapshot()
+        self._writes += [(path, write) for path, _, _ in _differences(before, self.state)]
+
+    def last_write(self, path: FieldPath) -> Write | None:
+        """To this field, or to one inside or around it."""
+        for written, write in reversed(self._writes):
+            if path[: len(written)] == written[: len(path)]:
+                return write
+        return None
+
+    def _snapshot(self) -> Json:
+        tools, user_tools = self.environment.tools, self.environment.user_tools
+        database = tools.db if tools else None
+        state = databases.dump(database)
+        if user_tools and user_tools.db is not None and user_tools.db is not database:
+            state["user"] = databases.dump(user_tools.db)
+        return state
 
 
 def _at_the_start(trial: TrialContext, solo: bool) -> Any:
     environment = environments.for_grading(trial, solo)
     initial = copy.deepcopy(trial.parsed_task.initial_state)
     environment.set_state(
-        initialization_data=initial and initial.initialization_data,
-        initialization_actions=initial and initial.initialization_actions,
+        initialization_data=initial.initialization_data if initial else None,
+        initialization_actions=initial.initialization_actions if initial else None,
         message_history=[],
     )
     return environment
 
 
-def _make(environment: Any, call: Json, *, sync: bool) -> Any:
+def _make(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
     requestor = "assistant" if environment.solo_mode else call.get("requestor", "assistant")
     try:
         arguments = copy.deepcopy(call["arguments"])
@@ -84,63 +148,24 @@ def _unmet_assertions(trial: TrialContext, environment: Any) -> set[int]:
     }
 
 
-class _Replay:
-    def __init__(self, trial: TrialContext, calls: list[Json], *, solo: bool, sync: bool) -> None:
-        self.failed_writes: list[Json] = []
-        self.write_tools: list[str] = []
-        self._writes: list[tuple[Field, Json]] = []
-        self.environment = _at_the_start(trial, solo)
-        self.state = self._snapshot()
-        for call in calls:
-            if environments.changes_state(self.environment, call["name"]):
-                self._note(call, _make(self.environment, call, sync=sync or "turn" in call))
-
-    def writer(self, field: Field) -> Json | None:
-        for written, call in reversed(self._writes):
-            if field[: len(written)] == written[: len(field)]:
-                return call
-        return None
-
-    def _note(self, call: Json, result: Any) -> None:
-        name = call["name"]
-        if environments.tool_type(self.environment, name) == "write":
-            self.write_tools.append(name)
-            # Banking's tools return their errors as text.
-            if isinstance(result, str) and result.startswith(("Error", "Failed")):
-                self.failed_writes.append({"name": name, "error": one_line(result, 300)})
-        before, self.state = self.state, self._snapshot()
-        writer = {"name": name, "turn": call.get("turn"), "call": call.get("number")}
-        if "action" in call:
-            writer["action"] = call["action"]
-        self._writes += [(field, writer) for field, _, _ in _differences(before, self.state)]
-
-    def _snapshot(self) -> Json:
-        agent, user = (
-            toolkit and toolkit.db
-            for toolkit in (self.environment.tools, self.environment.user_tools)
-        )
-        state = _dump(agent)
-        return state if user is None or user is agent else state | {"user": _dump(user)}
-
-
-def _dump(database: Any) -> Json:
-    if tables := shared_tables(database):
-        return {name: table.dump() for name, table in tables.items()}
-    return dict(database.model_dump()) if database else {}
-
-
-def _differences(first: Any, second: Any, field: Field = ()) -> Iterator[tuple[Field, Any, Any]]:
-    first, second = (x.model_dump() if hasattr(x, "model_dump") else x for x in (first, second))
+def _differences(
+    first: Any, second: Any, path: FieldPath = ()
+) -> Iterator[tuple[FieldPath, Any, Any]]:
+    first, second = _dumped(first), _dumped(second)
     if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         first, second = dict(enumerate(first)), dict(enumerate(second))
     if isinstance(first, dict) and isinstance(second, dict):
-        for key in [*first, *(key for key in second if key not in first)]:
+        for key in first | second:
             if first.get(key) is not second.get(key):
-                yield from _differences(first.get(key), second.get(key), (*field, str(key)))
+                yield from _differences(first.get(key), second.get(key), (*path, str(key)))
     # The hash tells 1 from 1.0.
     elif first != second or {type(first), type(second)} == {int, float}:
-        yield field, first, second
+        yield path, first, second
 
 
-def _plain(value: Any) -> Any:
+def _dumped(value: Any) -> Any:
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
+def _as_json(value: Any) -> Any:
     return to_json_safe(json.loads(json.dumps(value, default=str), parse_constant=str))

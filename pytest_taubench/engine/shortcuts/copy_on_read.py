@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.engine.shortcuts.guards import READ_ONLY_SEARCHES
 
-# tau2's searches. In the versions that `is_known` vouches for, they change no record and hand
-# none on. Copying each record for them would cost most of what sharing saves.
+# Copying each record for these would cost most of what sharing saves.
 _ONLY_READING = {
-    "tau2.domains.airline.tools": {"_search_direct_flight"},
-    "tau2.domains.retail.tools": {
-        "find_user_id_by_email",
-        "find_user_id_by_name_zip",
-        "list_all_product_types",
-    },
+    (f"tau2.domains.{domain}.tools", function)
+    for domain, functions in READ_ONLY_SEARCHES.items()
+    for function in functions
 }
 
 
@@ -25,11 +22,11 @@ class CopyOnRead(dict[str, Any]):
 
     def __init__(self, shared: Json) -> None:
         super().__init__(shared)
-        self._shared = shared
+        self.shared = shared
 
     def __getitem__(self, key: str) -> Any:
         record = super().__getitem__(key)
-        if record is self._shared.get(key):
+        if record is self.shared.get(key):
             self[key] = record = pickle.loads(pickle.dumps(record))
         return record
 
@@ -67,18 +64,9 @@ class CopyOnRead(dict[str, Any]):
     def dump(self) -> Json:
         """For comparing only: a record that was never reached is the shared object itself."""
         return {
-            key: record if record is self._shared.get(key) else record.model_dump()
+            key: record if record is self.shared.get(key) else record.model_dump()
             for key, record in super().items()
         }
-
-    def changes(self) -> dict[str, str]:
-        """Each record that differs from the shared one, as tau2 would hash it."""
-        changed = dict.fromkeys(self._shared.keys() - self.keys(), "removed")
-        for key, record in super().items():
-            original = self._shared.get(key)
-            if record is not original and (text := _as_hashed(record)) != _as_hashed(original):
-                changed[key] = text
-        return changed
 
     def _copy(self, *keys: str) -> None:
         for key in keys:
@@ -87,11 +75,20 @@ class CopyOnRead(dict[str, Any]):
 
     def _copy_for_a_loop(self) -> None:
         looping = sys._getframe(2)
-        if looping.f_code.co_name not in _ONLY_READING.get(
-            looping.f_globals.get("__name__", ""), ()
-        ):
+        if (looping.f_globals.get("__name__"), looping.f_code.co_name) not in _ONLY_READING:
             self._copy(*self)
 
 
+def changes(shared: Json, table: Json) -> dict[str, str]:
+    """Each record that differs from the shared one, as tau2 would hash it."""
+    changed = dict.fromkeys(shared.keys() - table.keys(), "removed")
+    for key, record in dict.items(table):  # which copies none
+        original = shared.get(key)
+        if record is not original and _as_hashed(record) != _as_hashed(original):
+            changed[key] = _as_hashed(record)
+    return changed
+
+
 def _as_hashed(record: Any) -> str:
-    return json.dumps(record and record.model_dump(), sort_keys=True, default=str)
+    dumped = record.model_dump() if hasattr(record, "model_dump") else record
+    return json.dumps(dumped, sort_keys=True, default=str)

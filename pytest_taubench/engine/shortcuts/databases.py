@@ -1,72 +1,111 @@
-"""Loading each database once, and hashing only what a simulation has touched."""
+"""Loading each database once, and comparing only what a simulation has touched."""
 
 import functools
 import json
 import pickle
 import sys
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.data.fingerprint import part_of
-from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead
-from pytest_taubench.engine.shortcuts.known import is_known
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
+from pytest_taubench.engine.shortcuts.guards import fits_the_engine
+from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.task import BANKING
 
-# For each domain: the constructor's parameter, and its module's names for the class and path.
-_SOURCES = {
-    "airline": [("db", "FlightDB", "AIRLINE_DB_PATH")],
-    "retail": [("db", "RetailDB", "RETAIL_DB_PATH")],
-    "telecom": [
-        ("db", "TelecomDB", "TELECOM_DB_PATH"),
-        ("user_db", "TelecomUserDB", "TELECOM_USER_DB_PATH"),
-    ],
-    BANKING: [("db", "TransactionalDB", "KNOWLEDGE_DB_PATH")],
+
+@dataclass(frozen=True)
+class _Source:
+    parameter: str  # of the domain's constructor
+    model: str  # the names of its class and its path, in the constructor's module
+    path: str
+
+
+_SHORTCUTS: dict[str, ShortcutName] = {
+    "airline": "airline_database",
+    "retail": "retail_database",
+    "telecom": "telecom_database",
+    BANKING: "banking_database",
 }
-_HASHING = (
-    "environment/db.py",
-    "environment/environment.py",
-    "evaluator/evaluator_env.py",
-    "utils/utils.py",
-)
-_LARGE = ("airline", "retail")
+_SOURCES = {
+    "airline": [_Source("db", "FlightDB", "AIRLINE_DB_PATH")],
+    "retail": [_Source("db", "RetailDB", "RETAIL_DB_PATH")],
+    "telecom": [
+        _Source("db", "TelecomDB", "TELECOM_DB_PATH"),
+        _Source("user_db", "TelecomUserDB", "TELECOM_USER_DB_PATH"),
+    ],
+    BANKING: [_Source("db", "TransactionalDB", "KNOWLEDGE_DB_PATH")],
+}
+# These databases are too large to copy whole for each environment.
+SHARED_TABLES: tuple[ShortcutName, ...] = ("airline_database", "retail_database")
 _loading = threading.Lock()
 
 
+def shortcut_of(domain: str) -> ShortcutName | None:
+    return _SHORTCUTS.get(part_of(domain))
+
+
+def for_trial(trial: TrialContext) -> Json:
+    """Arguments for the domain's constructor. Without them, it loads its databases itself."""
+    shortcut = shortcut_of(trial.task.domain)
+    if shortcut is None or not trial.uses(shortcut):
+        return {}
+    # A task that rewrites the database would leave the shared tables behind.
+    rewrites = (trial.definition.get("initial_state") or {}).get("initialization_data")
+    return {} if rewrites and shortcut in SHARED_TABLES else fresh_databases(trial.task.domain)
+
+
 def fresh_databases(domain: str) -> Json:
-    """Arguments for the domain's constructor. Empty if the engine is not as we expect."""
-    part = part_of(domain)
-    files = [f"domains/{part}/{name}.py" for name in ("environment", "tools", "data_model")]
-    if part not in _SOURCES or not is_known(*files, "environment/toolkit.py", *_HASHING):
+    shortcut, part = shortcut_of(domain), part_of(domain)
+    if shortcut is None or not fits_the_engine(shortcut):
         return {}
     module = sys.modules[f"tau2.domains.{part}.environment"]
     fresh = {}
-    for parameter, model, path in _SOURCES[part]:
-        file = Path(getattr(module, path))
+    for source in _SOURCES[part]:
+        model, path = getattr(module, source.model), Path(getattr(module, source.path))
         with _loading:
-            loaded = _load(getattr(module, model), file, file.stat().st_mtime_ns, part in _LARGE)
-        fresh[parameter] = (
-            type(loaded).model_construct(**{name: CopyOnRead(table) for name, table in loaded})
-            if part in _LARGE
-            else pickle.loads(loaded)
-        )
+            loaded = _load(model, path, path.stat().st_mtime_ns, shortcut in SHARED_TABLES)
+        if shortcut in SHARED_TABLES:
+            tables = {name: CopyOnRead(table) for name, table in loaded}
+            fresh[source.parameter] = model.model_construct(**tables)
+        else:
+            fresh[source.parameter] = pickle.loads(loaded)
     return fresh
 
 
 @functools.lru_cache(maxsize=8)
-def _load(model: Any, path: Path, _version: int, large: bool) -> Any:
+def _load(model: Any, path: Path, _version: int, is_shared: bool) -> Any:
     database = model.load(str(path))
-    return database if large else pickle.dumps(database)
+    return database if is_shared else pickle.dumps(database)
 
 
-def shared_tables(database: Any) -> dict[str, CopyOnRead]:
-    return {name: table for name, table in database or () if isinstance(table, CopyOnRead)}
+def compare_by_changes(trial: TrialContext, toolkit: Any) -> None:
+    """Note what a new toolkit's tables were, since a tool may replace one of them whole."""
+    if tables := _shared_tables(toolkit.db):
+        trial.loaded_tables[toolkit] = {name: table.shared for name, table in tables.items()}
 
 
-def hash_by_changes(toolkit: Any) -> None:
+def hash_of_changes(trial: TrialContext, original: Any, toolkit: Any) -> Any:
     """The evaluator only compares two hashes, and they are equal just when the changes are."""
-    if tables := shared_tables(toolkit.db):
-        toolkit.get_db_hash = lambda: json.dumps(
-            {name: table.changes() for name, table in tables.items()}, sort_keys=True
-        )
+    if toolkit not in trial.loaded_tables:
+        return original(toolkit)
+    loaded = trial.loaded_tables[toolkit]
+    changed = {name: changes(shared, getattr(toolkit.db, name)) for name, shared in loaded.items()}
+    return json.dumps(changed, sort_keys=True)
+
+
+def dump(database: Any) -> Json:
+    """For comparing only: it may hold shared records, which are never changed."""
+    if not database:
+        return {}
+    tables = _shared_tables(database)
+    others = database.model_dump(exclude=set(tables)) if tables else database.model_dump()
+    return {name: table.dump() for name, table in tables.items()} | dict(others)
+
+
+def _shared_tables(database: Any) -> dict[str, CopyOnRead]:
+    return {name: table for name, table in database or () if isinstance(table, CopyOnRead)}

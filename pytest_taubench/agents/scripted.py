@@ -1,23 +1,38 @@
 """`oracle` and `idle`: scripts in the place of the models, behind tau2's real participants."""
 
 import json
+from dataclasses import dataclass
+from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.context import Responder
+from pytest_taubench.engine import participants
+from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.roles import fixed_judge
 from pytest_taubench.llm.exchange import Call, Reply, Request
-from pytest_taubench.schema.task import criteria, gold_actions, judged_assertions
+from pytest_taubench.schema.definition import criteria, gold_actions, judged_assertions
+from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
 
 
-class Script:
-    def __init__(self, name: str, definition: Json, *, solo: bool) -> None:
+@dataclass(frozen=True)
+class ScriptedAgent:
+    name: BuiltInAgent
+
+    def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
+        return _Script(self.name, trial.definition, solo=trial.settings.solo_mode).responders()
+
+    def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
+        return participants.llm_agent(trial, tools, policy)
+
+
+class _Script:
+    def __init__(self, name: BuiltInAgent, definition: Json, *, solo: bool) -> None:
         self._name, self._definition, self._solo = name, definition, solo
         solves = name == "oracle"
         self._actions = list(gold_actions(definition)) if solves else []
         self._facts = (criteria(definition).get("communicate_info") or []) if solves else []
         self._closed = False
 
-    def responders(self) -> dict[str, Responder]:
+    def responders(self) -> dict[ModelRole, Responder]:
         met = self._name == "oracle"
         reason = f"Not judged: {self._name} takes every assertion as {'met' if met else 'unmet'}."
         verdicts = [

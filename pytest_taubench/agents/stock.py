@@ -1,0 +1,16 @@
+"""tau2's own agent, on the model under test."""
+
+from typing import Any
+
+from pytest_taubench.engine import participants
+from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.engine.roles import bind_models
+from pytest_taubench.schema.roles import ModelRole
+
+
+class StockAgent:
+    def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
+        return bind_models(trial, calls_only=trial.settings.solo_mode)
+
+    def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
+        return participants.llm_agent(trial, tools, policy)

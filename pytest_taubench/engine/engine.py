@@ -1,0 +1,128 @@
+"""The engine, loaded and patched for one run."""
+
+import dataclasses
+import inspect
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception
+from pytest_taubench._util.text import one_line
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.data.catalogue import checked, match_split
+from pytest_taubench.engine import own_domain, patches
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.loading import SERIALIZER_WARNING, import_engine, point_at
+from pytest_taubench.engine.shortcuts import databases
+from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
+from pytest_taubench.llm.chat_model import ChatModel
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
+
+Register = Callable[[Any], object]  # given tau2's registry, adds the user's own domains
+
+
+class Engine:
+    def __init__(self, settings: Settings, data: Path, register: Register | None = None) -> None:
+        self.settings, self.data = settings, data
+        import_engine(shortcuts=not settings.no_shortcuts)
+        patches.install("core")
+        if "tau2.domains.telecom.environment" in sys.modules:  # a fork may have dropped it
+            patches.install("telecom")
+        point_at(data)
+        warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
+        self._registry = sys.modules["tau2.registry"].registry
+        try:
+            if register:
+                register(self._registry)
+        except Exception as error:
+            raise Refusal(f"pytest_taubench_register failed: {describe_exception(error)}") from None
+
+    def domains(self) -> list[str]:
+        return list(self._registry.get_domains())
+
+    def prepare(self, domains: list[str]) -> None:
+        """Load what these domains need, before any thread asks for it."""
+        if BANKING in domains:
+            patches.install("banking")
+            if self.settings.retrieval.searches and not self.settings.replay:
+                _install_search()
+        if self.settings.no_shortcuts or not is_as_shipped():
+            return
+        for domain in domains:
+            try:
+                databases.fresh_databases(domain)
+            except ValueError as error:
+                problem = one_line(str(error), 300)
+                raise Refusal(
+                    f"the {domain} database in {self.data} is damaged: {problem}"
+                ) from None
+
+    def registered_definitions(self, domain: str, split: str) -> list[Json]:
+        """The tasks of a domain that a conftest or a fork registered."""
+        if domain not in self._registry.get_task_sets():
+            raise Refusal(f"{domain} has no tasks. Call registry.register_tasks(..., {domain!r}).")
+        try:
+            tasks = self._load_tasks(domain, split)
+            plain = [t if isinstance(t, dict) else t.model_dump(mode="json") for t in tasks]
+        except Refusal:
+            raise
+        except Exception as error:
+            raise Refusal(f"loading {domain}'s tasks failed: {describe_exception(error)}") from None
+        checked(plain, f"{domain}'s task loader")
+        for task in tasks:
+            if isinstance(task, dict):
+                own_domain.check_keys(domain, task)
+        return plain
+
+    def check(self, domain: str, definitions: list[Json]) -> None:
+        for definition in definitions:
+            _parse_task(domain, definition)
+        if domain not in STANDARD_DOMAINS:
+            own_domain.check_domain(domain, self._registry.get_env_constructor(domain), definitions)
+
+    def own_domain_texts(self, domain: str) -> list[str]:
+        return own_domain.defining_texts(domain, self._registry.get_env_constructor(domain))
+
+    def new_trial(
+        self, task: Task, definition: Json, models: dict[ModelRole, ChatModel], meter: Meter
+    ) -> TrialContext:
+        settings, parsed = self.settings, _parse_task(task.domain, definition)
+        if patched := user_patches():
+            meter.note(f"your code has patched {', '.join(patched)}")
+        if not settings.no_shortcuts and not is_as_shipped():
+            settings = dataclasses.replace(settings, no_shortcuts=True)
+            meter.note("no shortcut was used, since tau2's tools or grading are patched")
+        return TrialContext(task, definition, parsed, settings, self.data, models, meter)
+
+    def _load_tasks(self, domain: str, split: str) -> list[Any]:
+        load_splits = self._registry.get_task_splits_loader(domain)
+        splits = load_splits() if load_splits else None
+        split = match_split(domain, split, list(splits or ["base"]))
+        load_tasks = self._registry.get_tasks_loader(domain)
+        takes_a_split = bool(inspect.signature(load_tasks).parameters)
+        return list(load_tasks(split) if takes_a_split else load_tasks())
+
+
+def _install_search() -> None:
+    try:
+        patches.install("search")
+    except ImportError as error:
+        raise Refusal(
+            f"this retrieval variant needs tau2's `knowledge` extra ({error}). "
+            "Run: pip install rank-bm25"
+        ) from None
+
+
+def _parse_task(domain: str, definition: Json) -> Any:
+    from tau2.data_model.tasks import Task as Tau2Task
+
+    try:
+        return Tau2Task.model_validate(definition).model_copy(deep=True)
+    except ValueError as error:
+        problem = one_line(str(error), 400)
+        raise Refusal(f"{domain} task {definition['id']!r} is not valid: {problem}") from None

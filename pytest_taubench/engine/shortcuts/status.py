@@ -1,0 +1,54 @@
+"""Which shortcuts a run gets, and why it does not get the others."""
+
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.shortcuts import databases, guards, imports
+from pytest_taubench.engine.user_patches import is_as_shipped
+from pytest_taubench.schema.manifest import ShortcutName, Shortcuts
+from pytest_taubench.schema.task import BANKING
+
+TURNED_OFF = "--taubench-no-shortcuts was given"
+_WHILE_IMPORTING: tuple[ShortcutName, ...] = ("lazy_package", "lazy_litellm", "lazy_libraries")
+
+
+def shortcuts_for(settings: Settings, domains: list[str]) -> Shortcuts:
+    shortcuts = Shortcuts()
+    for name in _wanted(domains):
+        if reason := _why_not(name, settings):
+            shortcuts.not_applied[name] = reason
+        else:
+            shortcuts.applied.append(name)
+    return shortcuts
+
+
+def shortcut_notices(shortcuts: Shortcuts) -> list[str]:
+    """A sentence for each reason. What the user turned off needs none."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in shortcuts.not_applied.items():
+        if reason != TURNED_OFF:
+            by_reason.setdefault(reason, []).append(name)
+    return [
+        f"shortcut not applied ({', '.join(names)}): {reason}. This costs time, not rewards."
+        for reason, names in by_reason.items()
+    ]
+
+
+def _wanted(domains: list[str]) -> list[ShortcutName]:
+    names: list[ShortcutName] = [*_WHILE_IMPORTING, "tool_cache", "message_copies"]
+    for domain in domains:
+        name = databases.shortcut_of(domain)
+        if name and name not in names:
+            names.append(name)
+    if BANKING in domains:
+        names.append("banking_index")
+    return names
+
+
+def _why_not(name: ShortcutName, settings: Settings) -> str | None:
+    if settings.no_shortcuts:
+        return TURNED_OFF
+    if name in _WHILE_IMPORTING:
+        if imports.comes_too_late():
+            return "a conftest or a plugin imported tau2 first"
+    elif not is_as_shipped():
+        return "your code has patched tau2's tools or grading"
+    return guards.misfit(name)

@@ -1,0 +1,34 @@
+"""Facts of a task's definition, which is tau2's payload and so a plain dictionary."""
+
+from pytest_taubench._util.documents import Json
+
+Definitions = dict[tuple[str, str], Json]
+
+
+def initial_messages(definition: Json) -> list[Json]:
+    return (definition.get("initial_state") or {}).get("message_history") or []
+
+
+def criteria(definition: Json) -> Json:
+    return definition.get("evaluation_criteria") or {}
+
+
+def gold_actions(definition: Json) -> list[Json]:
+    return criteria(definition).get("actions") or []
+
+
+def compares_databases(definition: Json) -> bool:
+    """With neither list, even an empty one, tau2 reports a match without comparing anything."""
+    return any(criteria(definition).get(key) is not None for key in ("actions", "env_assertions"))
+
+
+def reward_basis(definition: Json) -> list[str]:
+    basis = criteria(definition).get("reward_basis")
+    return ["DB", "COMMUNICATE"] if basis is None else list(basis)
+
+
+def judged_assertions(definition: Json) -> list[str]:
+    """The natural-language assertions that the reward depends on."""
+    if "NL_ASSERTION" not in reward_basis(definition):
+        return []
+    return criteria(definition).get("nl_assertions") or []

@@ -1,0 +1,133 @@
+"""A run's manifest, `run.json`: what was planned, and under which conditions."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
+from pytest_taubench.schema.record import KnownPatches, TrialEntry
+from pytest_taubench.schema.roles import AgentKind
+from pytest_taubench.schema.run_config import RunConfig
+from pytest_taubench.schema.usage import Usage
+
+FORMAT_VERSION = 1
+
+ShortcutName = Literal[
+    "lazy_package",
+    "lazy_litellm",
+    "lazy_libraries",
+    "tool_cache",
+    "message_copies",
+    "airline_database",
+    "retail_database",
+    "telecom_database",
+    "banking_database",
+    "banking_index",
+    "forked_workers",
+]
+
+# The flags that pick tests by how they fared before, each with its option's name in pytest.
+PICKING_BY_OUTCOME = {
+    "--lf": "lf",
+    "--sw-skip": "stepwise_skip",
+    "--sw-reset": "stepwise_reset",
+    "--sw": "stepwise",
+    "--testmon": "testmon",
+    "--testmon-forceselect": "testmon_forceselect",
+}
+
+
+class EngineInfo(StoredModel):
+    name: str
+    version: str
+    fingerprint: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="Null for a run of release 0.1.")
+    ] = None
+    patches: KnownPatches = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class DatasetInfo(StoredModel):
+    name: str
+    fingerprint: str
+    parts: dict[str, str]
+    path: str
+    own_domains: Annotated[dict[str, str], MAY_BE_ABSENT] = {}
+
+
+class Participants(StoredModel):
+    """tau2's names for the classes of the agent and the user simulator."""
+
+    agent: str
+    user: str
+
+
+class Shortcuts(StoredModel):
+    """The speed-ups that this run could use. Each one that it did not is given with the reason."""
+
+    applied: list[Extensible[ShortcutName]] = []
+    not_applied: dict[Extensible[ShortcutName], str] = {}
+
+
+class PlanEntry(TrialEntry):
+    position: int  # of its task, among those of all shards
+    idle_passes: bool | None = None
+    # A replay's source lacks it. It stays missing, and has no test.
+    never_stored: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
+
+
+class Manifest(StoredModel):
+    format_version: int
+    plugin_version: str
+    created: str
+    engine: EngineInfo
+    dataset: DatasetInfo
+    config: RunConfig
+    agent: AgentKind
+    agent_digest: str | None = None  # of a user's own agent's source
+    participants: Participants | None = None  # a replay keeps those of its source
+    plan: list[PlanEntry]
+    whole_digest: str  # of the ids of all shards' tasks
+    all_shards_digest: str | None = None  # of their content, if this is a shard
+    subset: list[str]  # each way in which the plan is less than whole splits
+    pytest_filters: list[str]
+    source_gap: str | None  # why a replay's source is less than the run that was meant
+    split_sizes: dict[str, int]
+    shortcuts: Shortcuts | None = None
+    notices: list[str]
+    other_usage: Usage  # what is in no record
+    stopped: str | None
+    failed_tests: list[str]  # the user's own
+    other_failures: Count
+
+    @model_validator(mode="after")
+    def _require_distinct_trials(self) -> Self:
+        if len({entry.task for entry in self.plan}) < len(self.plan):
+            raise ValueError("it holds a trial twice in its plan")
+        return self
+
+    @property
+    def tau2_names(self) -> Participants:
+        if self.participants:
+            return self.participants
+        agent = "llm_agent" if self.agent == "model" else f"{self.agent}_agent"
+        if self.config.solo_mode:
+            return Participants(agent=f"{agent}_solo", user="dummy_user")
+        return Participants(agent=agent, user="user_simulator")
+
+
+def agent_kind(tau2_name: str) -> AgentKind:
+    """The reverse of `Manifest.tau2_names`. An agent that is not ours is tau2's, on a model."""
+    kinds: dict[str, AgentKind] = {
+        "own_agent": "own",
+        "oracle_agent": "oracle",
+        "idle_agent": "idle",
+    }
+    return kinds.get(tau2_name.removesuffix("_solo"), "model")
+
+
+def picked_by_outcome(subset: list[str]) -> str | None:
+    """The flag that chose this subset by earlier results, if one did."""
+    return next((each for each in subset if each in PICKING_BY_OUTCOME), None)

@@ -1,0 +1,175 @@
+"""The top-level `taubench` key of a JSON report, which is also a run folder's `summary.json`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Share, StoredModel
+from pytest_taubench.schema.manifest import DatasetInfo, EngineInfo, Participants, Shortcuts
+from pytest_taubench.schema.record import Turns
+from pytest_taubench.schema.roles import AgentKind
+from pytest_taubench.schema.run_config import RunConfig
+from pytest_taubench.schema.usage import Usage
+
+Verdict = Literal["met", "unmet", "inconclusive"]
+
+
+class Scores(StoredModel):
+    pass_rate: Share
+    mean_reward: float
+    pass_hat_k: dict[str, Share]
+    pass_at_k: dict[str, Share]
+    floor: float | None
+
+
+class Summary(Scores):
+    """`planned` is the sum of `passed`, `failed`, `errors`, `skipped` and `missing`."""
+
+    planned: Count
+    tasks: Count
+    passed: Count
+    failed: Count
+    errors: Count
+    skipped: Count
+    missing: Count
+    xfailed: Count
+    ended_early: Annotated[
+        Count, MAY_BE_ABSENT, Field(description="By the user simulator, passed or failed.")
+    ] = 0
+    interval: Annotated[list[Share], Field(min_length=2, max_length=2)]
+    usage: Usage
+    cost: float | None
+    turns: Turns
+    seconds: float
+    terminations: dict[str, Count]
+    faults: dict[str, Count]
+
+    @property
+    def measured(self) -> int:
+        return self.passed + self.failed
+
+
+class RunSummary(Summary):
+    mean_over_domains: Scores | None
+
+
+class RunInfo(StoredModel):
+    folder: str | None
+    created: str
+    shard: str | None
+    subset: list[str]
+    source_gap: Annotated[str | None, MAY_BE_ABSENT] = None
+    never_stored: Annotated[
+        Count,
+        MAY_BE_ABSENT,
+        Field(description="Trials that a replay's source lacks. They are among the missing."),
+    ] = 0
+    failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []
+    stopped: str | None
+    other_failures: Count
+    failed_checks: Count
+    other_usage: Usage
+    shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None
+
+
+class Leaderboard(StoredModel):
+    comparable: bool
+    reasons: list[str]
+    departures: Annotated[
+        list[str], MAY_BE_ABSENT, Field(description="From upstream's advice.")
+    ] = []
+
+
+class Cause(StoredModel):
+    cause: str
+    count: Count
+    tests: list[str]
+
+
+class TaskChange(StoredModel):
+    """A task, with its passes and trials in the baseline and in this run."""
+
+    name: str
+    before: list[Count]
+    now: list[Count]
+
+
+class Comparison(StoredModel):
+    source: str
+    model: str | None
+    tasks: Count
+    not_compared: Count
+    before: Share
+    now: Share
+    alpha: Share
+    tolerance: Share
+    drop: float = 0.0
+    p_value: Share = 1.0
+    detectable_drop: float | None = None
+    shown: Annotated[
+        bool, MAY_BE_ABSENT, Field(description="The drop is significant and beyond the tolerance.")
+    ] = False
+    doubt: Annotated[
+        str | None,
+        MAY_BE_ABSENT,
+        Field(description="Why a drop that is not shown is not acceptable."),
+    ] = None
+    tasks_to_settle: Annotated[int | None, MAY_BE_ABSENT] = None
+    broke: list[TaskChange] = []
+    fixed: list[TaskChange] = []
+    not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
+    accepted_differences: list[str]
+    unlike: Annotated[
+        str | None,
+        MAY_BE_ABSENT,
+        Field(description="A difference from the baseline that showed only in play."),
+    ] = None
+
+
+class GateCheck(StoredModel):
+    name: str
+    met: bool
+    value: int | float | None
+    threshold: int | float
+    reason: str
+    settle: Annotated[
+        str | None, UNLESS_NONE, Field(description="Only on a check that is inconclusive.")
+    ] = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.met:
+            return "met"
+        return "inconclusive" if self.settle else "unmet"
+
+
+class Gate(StoredModel):
+    met: bool
+    verdict: Annotated[Verdict, MAY_BE_ABSENT] = "inconclusive"
+    settle: Annotated[
+        list[str], MAY_BE_ABSENT, Field(description="What would decide an inconclusive gate.")
+    ] = []
+    checks: list[GateCheck]
+    subset: list[str]
+
+
+class Report(StoredModel):
+    schema_version: Literal[1] = 1
+    engine: EngineInfo
+    dataset: DatasetInfo
+    config: RunConfig
+    agent: AgentKind
+    participants: Annotated[Participants | None, MAY_BE_ABSENT] = None
+    run: RunInfo
+    summary: RunSummary
+    domains: dict[str, Summary]
+    comparison: Comparison | None
+    leaderboard: Leaderboard
+    causes: list[Cause]
+    notices: list[str]
+    gate: Gate | None = None
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether a resume has something to finish."""
+        return bool(self.run.stopped) or self.summary.missing > self.run.never_stored

@@ -1,0 +1,73 @@
+"""A run's settings as they are stored: under their config keys, and without secrets.
+
+Only those that are read back are fields. Any other option is kept as an unknown key is.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.base import MAY_BE_ABSENT, StoredModel
+from pytest_taubench.schema.roles import ModelRole
+
+
+class ModelConfig(StoredModel):
+    """A built-in agent, and a model of tau2's results, have only an id."""
+
+    id: str
+    base_url: Annotated[str | None, MAY_BE_ABSENT] = None
+    api_protocol: Annotated[str | None, MAY_BE_ABSENT] = None
+    params: Annotated[Json | None, MAY_BE_ABSENT] = None
+    prices: Annotated[dict[str, float] | None, MAY_BE_ABSENT] = None
+
+    @model_serializer(mode="wrap")
+    def _only_what_was_given(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        dumped = serialize(self)
+        return {key: value for key, value in dumped.items() if key in self.model_fields_set}
+
+
+class PlayConfig(StoredModel):
+    """How conversations were played, as far as their source says. A replay keeps this."""
+
+    max_steps: int
+    max_errors: int
+    solo_mode: bool
+    seed: int | None
+    model: ModelConfig | None
+    user_model: ModelConfig | None
+    judge_model: ModelConfig | None = None
+    embedding_model: ModelConfig | None = None
+    reranker_model: ModelConfig | None = None
+    retrieval_variant: str | None = None
+    retrieval_kwargs: Json | None = None
+    data: str | None = None
+
+    @property
+    def models(self) -> dict[ModelRole, ModelConfig | None]:
+        return {
+            "agent": self.model,
+            "user": self.user_model,
+            "judge": self.judge_model,
+            "embedding": self.embedding_model,
+            "reranker": self.reranker_model,
+        }
+
+
+class RunConfig(PlayConfig):
+    """The settings under their config keys, without secrets."""
+
+    category: list[str]
+    task_split: str
+    sample_ids: list[str] | None
+    limit: int | None
+    trials: int
+    replay: str | None
+    shard: Annotated[str, Field(pattern=r"^\d{1,5}/\d{1,5}$")] | None
+
+    @property
+    def is_lone_shard(self) -> bool:
+        return self.shard not in (None, "1/1")
+
+    def with_options(self, options: Json) -> "RunConfig":
+        return RunConfig.model_validate(self.model_dump() | options)

@@ -1,0 +1,72 @@
+"""Facts of a simulation, which is tau2's record of a conversation and so a plain dictionary."""
+
+from typing import Any, TypedDict, cast
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.usage import Usage
+
+# tau2's endings for a conversation that says nothing about the agent.
+UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
+# Any ending that is in neither list scores 0 without being graded.
+GRADED_ENDINGS = ("user_stop", "agent_stop")
+
+
+class ToolCall(TypedDict):
+    """A dictionary, since `TaskResult.tool_calls` gives these to users."""
+
+    id: str
+    name: str
+    arguments: Json
+    requestor: str
+    turn: int
+    result: str | None  # None if it never ran
+    error: bool
+
+
+class Annotation(StoredModel):
+    """What we keep inside a simulation, so that a lost record can be made again."""
+
+    usage: Usage = {}
+    notes: list[str] = []
+    fault: Fault | None = None
+
+
+def annotation_of(simulation: Json) -> Annotation:
+    return Annotation.model_validate((simulation.get("info") or {}).get("taubench") or {})
+
+
+def annotated(simulation: Json, annotation: Annotation) -> Json:
+    info = {**(simulation.get("info") or {}), "taubench": annotation.model_dump()}
+    return simulation | {"info": info}
+
+
+def is_gradable(simulation: Json) -> bool:
+    return simulation["termination_reason"] not in UNGRADABLE
+
+
+def valid_simulation(simulation: Any) -> Json:
+    """Raises one of the errors that `well_formed` turns into a refusal."""
+    if not isinstance(simulation["termination_reason"], str):
+        raise ValueError("its termination reason is not text")
+    if not all(isinstance(message["role"], str) for message in simulation.get("messages") or []):
+        raise ValueError("a message has no role")
+    annotation_of(simulation)
+    return dict(simulation)
+
+
+def tool_calls(simulation: Json) -> list[ToolCall]:
+    """Every call in order, with its turn and, if it ran, its result."""
+    calls: list[ToolCall] = []
+    unanswered: list[ToolCall] = []
+    for turn, message in enumerate(simulation.get("messages") or []):
+        if message["role"] != "tool":
+            placed = {"requestor": message["role"], "turn": turn, "result": None, "error": False}
+            unanswered = [cast(ToolCall, call | placed) for call in message.get("tool_calls") or []]
+            calls += unanswered
+        elif unanswered:
+            call = unanswered.pop(0)
+            call["result"] = message.get("content")
+            call["error"] = bool(message.get("error"))
+    return calls
