@@ -2,20 +2,20 @@
 
 import argparse
 import io
+import json
 import os
 import sys
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
+from pytest_taubench.analysis.exit_status import ExitStatus
 from pytest_taubench.commands import doctor, stored_runs, tasks
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
-
-USAGE_ERROR = 4
+from pytest_taubench.schema.json_report import json_schema
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,9 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.run(options))
     except Refusal as refusal:
         print(printable(scrub(f"taubench: {refusal}")), file=sys.stderr)
-        return USAGE_ERROR
+        return ExitStatus.USAGE_ERROR
     except KeyboardInterrupt:
-        return 2
+        return ExitStatus.INTERRUPTED
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -84,5 +84,5 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
 
 
 def _schema(_: argparse.Namespace) -> int:
-    print(resources.files("pytest_taubench.reports").joinpath("schema.json").read_text("utf-8"))
+    print(json.dumps(json_schema(), indent=2))
     return 0

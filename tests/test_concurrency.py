@@ -7,7 +7,7 @@ import time
 import execnet.script
 import pytest
 
-from pytest_taubench._plugin import reporting
+from pytest_taubench._plugin import terminal
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import Http
@@ -184,7 +184,7 @@ def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch):
 
 
 def test_progress_is_plain_lines(run, monkeypatch):
-    monkeypatch.setattr(reporting, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(terminal, "PROGRESS_SECONDS", 0)
     text = run(limit=2).text
     assert "\ntaubench: 1/2 done, 100.0% passed, 880 tokens, about 0:00:" in text
     assert "\r" not in text

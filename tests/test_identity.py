@@ -8,6 +8,7 @@ from pytest_taubench.analysis import leaderboard
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.fingerprint import fingerprint
 from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.schema.run_config import ModelConfig, RunConfig
 from tests.support.needs import needs
 from tests.support.shared import ROOT, read, write
 
@@ -233,7 +234,8 @@ def test_departures_from_upstreams_advice_are_named(run, taubench):
     ],
 )
 def test_the_advised_simulator_in_any_spelling(simulator, departs):
-    assert bool(leaderboard.departures({"user_model": {"id": simulator}, "trials": 4})) == departs
+    config = RunConfig.model_construct(user_model=ModelConfig(id=simulator), trials=4)
+    assert bool(leaderboard.departures(config)) == departs
 
 
 def relabelled(run, side, implementation):

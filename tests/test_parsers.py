@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.analysis.baseline import read_baseline
 from pytest_taubench.engine.calculator import bounded_eval
 from pytest_taubench.llm.judgements import read_rating, read_verdicts
 from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.store.baselines import read_baseline
 from tests.support.strategies import damaged
 
 ASSERTIONS = [
@@ -105,7 +105,7 @@ def test_any_results_file_is_read_or_refused(tmp_path_factory, results):
     path = tmp_path_factory.getbasetemp() / "fuzzed-results.json"
     path.write_text(json.dumps(results))
     with contextlib.suppress(Refusal):
-        assert read_baseline(path).trials[0]["correct"] in (True, False, None)
+        assert read_baseline(path).trials[0].correct in (True, False, None)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 
-from pytest_taubench.store import folder
+from pytest_taubench.store import writer
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import Started, until
@@ -170,14 +170,14 @@ def test_a_log_record_with_an_object_loses_nothing(run, pytester):
 
 
 def test_a_full_disk_stops_the_run(run, server, monkeypatch):
-    write = folder.write_json
+    write = writer.write_json
 
     def until_full(path, value):
         if len(server.started()) > 1:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(path, value)
 
-    monkeypatch.setattr(folder, "write_json", until_full)
+    monkeypatch.setattr(writer, "write_json", until_full)
     outcome = run(limit=5)
     assert (outcome.status, len(server.started())) == (2, 2)
     assert "No space left on device" in outcome.ours["run"]["stopped"]

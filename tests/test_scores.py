@@ -15,8 +15,9 @@ from pytest_taubench.analysis.scores import (
     pass_hat_k,
     summarise,
 )
+from pytest_taubench.schema.manifest import PlanEntry
+from pytest_taubench.schema.record import TrialRecord, is_correct
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.record_json import is_correct, new_record
 
 outcomes = st.lists(st.lists(st.booleans(), min_size=3, max_size=6), min_size=1, max_size=6)
 
@@ -41,24 +42,18 @@ def test_the_estimators_equal_counting_every_subset(tasks, k):
 
 def test_nothing_leaves_the_denominator():
     tasks = [Task("d", str(n)) for n in range(5)]
-    fault = {"role": "user", "kind": "timeout"}
     records = [
-        new_record(tasks[0], "passed", correct=True, reward=1),
-        new_record(tasks[1], "failed", reward=0.5),
-        new_record(tasks[2], "error", fault=fault),
-        new_record(tasks[3], "skipped"),
+        TrialRecord.new(tasks[0], "passed", reward=1),
+        TrialRecord.new(tasks[1], "failed", reward=0.5),
+        TrialRecord.of_harness_error(tasks[2], "timeout", "too slow"),
+        TrialRecord.new(tasks[3], "skipped"),
     ]
-    summary = summarise(
-        [task.identity() | {"idle_passes": False} for task in tasks],
-        dict(zip(tasks, records, strict=False)),
-    )
-    assert [summary[key] for key in ("pass_rate", "mean_reward", "pass_hat_k", "missing")] == [
-        0.2,
-        0.3,
-        {"1": 0.2},
-        1,
-    ]
-    assert mean_over_domains([summary, summary | {"pass_rate": 1}])["pass_rate"] == 0.6
+    plan = [PlanEntry(**task.identity(), position=0, idle_passes=False) for task in tasks]
+    summary = summarise(plan, {record.task: record for record in records})
+    assert (summary.pass_rate, summary.mean_reward) == (0.2, 0.3)
+    assert (summary.pass_hat_k, summary.missing) == ({"1": 0.2}, 1)
+    perfect = summary.model_copy(update={"pass_rate": 1})
+    assert mean_over_domains([summary, perfect]).pass_rate == 0.6
 
 
 def test_the_interval_takes_the_task_as_its_unit():

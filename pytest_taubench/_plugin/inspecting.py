@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 
 import pytest
 
-from pytest_taubench._plugin.activation import read_settings
+from pytest_taubench._plugin.settings import read_settings
+from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.options import Option, flags_by_key
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.runner.plan import Planner
+from pytest_taubench.runner.plan import Plan
 
 
 class Setup:
@@ -23,11 +24,11 @@ class Setup:
         flags = flags_by_key(self._config.option)
         return bool(flags.keys() & {"category", "config"} or self._config.getini("taubench_config"))
 
-    def settings(self, more_flags: Mapping[str, object] | None = None) -> Settings:
-        return read_settings(self._config, more_flags)
+    def settings(self, overrides: Mapping[str, object] | None = None) -> Settings:
+        return read_settings(self._config, overrides)
 
-    def planner(self, settings: Settings) -> Planner:
-        return Planner(settings, self._config.hook)
+    def plan(self, settings: Settings) -> Plan:
+        return Plan(settings, user_code(self._config))
 
 
 def with_setup(
@@ -58,6 +59,11 @@ def with_setup(
 def _as_arguments(flags: Mapping[Option, object]) -> list[str]:
     arguments = []
     for option, given in flags.items():
-        for value in given if isinstance(given, list) else [given]:
-            arguments.append(f"--taubench-{option.flag}" + ("" if value is True else f"={value}"))
+        flag = f"--taubench-{option.flag}"
+        if option.action == "store_true":
+            arguments.append(flag)
+        elif isinstance(given, list):
+            arguments += [f"{flag}={value}" for value in given]
+        else:
+            arguments.append(f"{flag}={given}")
     return arguments

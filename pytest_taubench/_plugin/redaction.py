@@ -19,7 +19,8 @@ class Redaction:
             record = make_record(*arguments, **keywords)
             if record.exc_info:
                 traceback = logging.Formatter().formatException(record.exc_info)
-                record.exc_text = clean if (clean := scrub(traceback)) != traceback else None
+                if scrub(traceback) != traceback:
+                    record.exc_text = scrub(traceback)
             try:
                 message = record.getMessage()
             except Exception:  # logging itself reports a bad format string
@@ -56,9 +57,18 @@ class Redaction:
         """One object that xdist cannot send, as in a log record's `extra`, would end the run."""
         return _plain((yield))
 
-    @pytest.hookimpl(optionalhook=True, trylast=True)
-    def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
-        for key in json_report.keys() & {"warnings", "environment", "taubench"}:
+    @pytest.hookimpl(optionalhook=True, wrapper=True, tryfirst=True)
+    def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> Generator[None, Any, Any]:
+        # Before our records are added, which are clean already.
+        _clean_keys(json_report, "tests", "collectors")
+        result = yield
+        _clean_keys(json_report, "warnings", "environment", "taubench")
+        return result
+
+
+def _clean_keys(json_report: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        if key in json_report:
             json_report[key] = _plain(json_report[key])
 
 
@@ -72,9 +82,9 @@ def _scrub_writes(stream: Any) -> Callable[[], None]:
 def _clean(report: pytest.TestReport | pytest.CollectReport) -> None:
     if isinstance(report.longrepr, tuple):
         report.longrepr = _plain(report.longrepr)
-    elif report.longrepr and (clean := scrub(text := report.longreprtext)) != text:
-        report.longrepr = clean
-    for name in ("sections", "user_properties", "_json_report_extra"):
+    elif report.longrepr and scrub(report.longreprtext) != report.longreprtext:
+        report.longrepr = scrub(report.longreprtext)
+    for name in ("sections", "user_properties"):
         if value := getattr(report, name, None):
             setattr(report, name, _plain(value))
 
@@ -90,6 +100,6 @@ def _plain(value: Any, room: int = 40) -> Any:
         items = [_plain(item, room - 1) for item in value]
         return items if isinstance(value, list) else tuple(items)
     try:
-        return _plain("".join(str(value)))
+        return _plain("".join(str(value)))  # joining makes a subclass of str a plain one
     except Exception:
         return f"<{type(value).__name__}>"

@@ -5,57 +5,74 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench._util.text import one_line, printable
-from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.reports.failure import describe
-from pytest_taubench.runner.desk import Line
 from pytest_taubench.schema.simulation import tool_calls
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.conditions import beside_the_agent, differences
 
-VERDICT = "taubench_verdict"  # on an exception or a report: the task's own outcome, not a test's
+if TYPE_CHECKING:  # listing the tests needs none of the runner
+    from pytest_taubench.runner.remote import CoordinatorClient
+
+
+class TrialView:
+    """One test's hold on a finished trial: our side of its `TaskResult`."""
+
+    def __init__(self, task: Task, coordinator: "CoordinatorClient") -> None:
+        self.task, self.coordinator = task, coordinator
+        record = coordinator.record(task)
+        assert record, "ensure_result comes first"
+        self.record = record
+        # What `fail` raised, by which the trial's own outcome is told from any other failure.
+        self.failure: BaseException | None = None
+        self.failed_checks: list[str] = []
+
+    def fail(self, failed_checks: list[str]) -> NoReturn:
+        __tracebackhide__ = True
+        shown = self.record.model_copy()
+        shown.failed_checks = self.failed_checks = failed_checks
+        messages = (self.coordinator.simulation(self.task) or {}).get("messages") or []
+        self.failure = pytest.fail.Exception(describe(shown, messages), pytrace=False)
+        raise self.failure
 
 
 class TaskResult:
     """A finished, graded simulation. Changing what it returns changes nothing that is stored."""
 
-    def __init__(
-        self, task: Task, line: Line, check: Callable[["TaskResult"], list[object]]
-    ) -> None:
-        self.task = task
-        self._line, self._check = line, check
-        self._record = self._fetch("record")
+    def __init__(self, trial: TrialView, check: Callable[["TaskResult"], list[object]]) -> None:
+        self.task = trial.task
+        self._trial, self._check = trial, check
 
     def __repr__(self) -> str:
-        return f"<TaskResult {self.task.name} reward={self._record['reward']}>"
+        return f"<TaskResult {self.task.name} reward={self.reward}>"
 
     @property
     def reward(self) -> float:
-        return float(self._record["reward"])
+        return self._trial.record.reward or 0.0
 
     @property
     def correct(self) -> bool:
-        return bool(self._record["correct"])
+        return self._trial.record.correct
 
     @functools.cached_property
     def record(self) -> Json:
-        return self._fetch("record")
+        return self._trial.record.model_dump()
 
     @functools.cached_property
     def simulation(self) -> Json:
-        if not (simulation := self._fetch("simulation")):
+        simulation = self._trial.coordinator.simulation(self.task)
+        if not simulation:
             pytest.fail(f"the run folder has lost {self.task.name}'s conversation.", pytrace=False)
         return simulation
 
     @functools.cached_property
     def definition(self) -> Json:
-        return self._fetch("definition")
+        return copy.deepcopy(self._trial.coordinator.definition(self.task))
 
     @property
     def messages(self) -> list[Json]:
@@ -69,25 +86,26 @@ class TaskResult:
     def assert_passed(self) -> None:
         """Fail, with the cause, unless the reward is 1 and every `pytest_taubench_check` holds."""
         __tracebackhide__ = True
-        failed_checks = list(self._record["failed_checks"])
+        failed_checks = list(self._trial.record.failed_checks)
         crash = None
         try:
             self._run_checks()
         except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             message = one_line(str(error).strip().partition("\nassert ")[0] or "assert failed", 500)
-            meant = isinstance(error, AssertionError | pytest.fail.Exception)
-            if meant and "from pytest-timeout" not in message:
-                failed_checks = list(dict.fromkeys([*failed_checks, message]))
-            else:
+            is_meant = isinstance(error, AssertionError | pytest.fail.Exception)
+            if not is_meant or "from pytest-timeout" in message:
                 crash = describe_exception(error)
+            elif message not in failed_checks:
+                failed_checks.append(message)
         if crash:  # no verdict, so that a slip in a check cannot fail a paid result for good
             text = f"your pytest_taubench_check raised. Mend it, and resume.\n{crash}"
             pytest.fail(printable(text), pytrace=False)
         if failed_checks or not self.correct:
-            self._fail(failed_checks)
+            self._trial.fail(failed_checks)
 
     def _run_checks(self) -> None:
-        if not (self._record["simulation"] or self._record["checks_pending"]):
+        record = self._trial.record
+        if not (record.simulation or record.checks_pending):
             return  # they ran before the conversation was lost
         answers = self._check(self)
         try:
@@ -98,33 +116,3 @@ class TaskResult:
         finally:
             for answer in filter(inspect.iscoroutine, answers):
                 answer.close()
-
-    def _require_measured(self) -> None:
-        __tracebackhide__ = True
-        if self._record["status"] == "error":
-            self._fail([])
-
-    def _require_same_patches(self, *, own_agent: bool) -> None:
-        """A fixture's patches show only now, too late to refuse the resume."""
-        __tracebackhide__ = True
-        stored, now = self._record["patches"], user_patches()
-        if stored is None:
-            return
-        if own_agent:  # its hook may patch tau2's agent, and has not run for a stored result
-            stored, now = beside_the_agent(stored), beside_the_agent(now)
-        name = "what your fixtures patch in tau2"
-        if changes := differences({name: stored}, {name: now}):
-            text = (
-                f"the stored result cannot stand: {changes[0]}. Restore them, or start a new run."
-            )
-            pytest.fail(printable(text), pytrace=False)
-
-    def _fail(self, failed_checks: list[str]) -> NoReturn:
-        __tracebackhide__ = True
-        record = self._record | {"failed_checks": failed_checks}
-        failure = pytest.fail.Exception(describe(record, self._fetch("simulation")), pytrace=False)
-        setattr(failure, VERDICT, {"failed_checks": failed_checks})
-        raise failure
-
-    def _fetch(self, what: str) -> Json:
-        return copy.deepcopy(self._line.ask(what, task=self.task.identity()) or {})

@@ -1,10 +1,11 @@
 """Atomic writes and the user's cache."""
 
+import base64
 import contextlib
 import glob
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -60,3 +61,17 @@ def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_name(f"{path.name}.lock")):
         yield
+
+
+def pack_files(root: Path, paths: Iterable[Path]) -> dict[str, str]:
+    """As text, to send to another machine."""
+    return {
+        path.relative_to(root).as_posix(): base64.b64encode(path.read_bytes()).decode()
+        for path in paths
+    }
+
+
+def unpack_files(root: Path, packed: dict[str, str]) -> None:
+    for name, content in packed.items():
+        with atomic(root / name) as file:
+            file.write(base64.b64decode(content))

@@ -40,3 +40,8 @@ def percent(share: float | None) -> str:
 
 def money(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}"
+
+
+def some_of(names: list[str], shown: int) -> str:
+    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest

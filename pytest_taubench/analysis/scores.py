@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import NormalDist, fmean, variance
 
-from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.record import ENDED_EARLY
-from pytest_taubench.schema.task import Task
-from pytest_taubench.store.record_json import add_usage, total_cost
+from pytest_taubench.schema.manifest import PlanEntry
+from pytest_taubench.schema.record import ENDED_EARLY, TrialRecord, TurnKind
+from pytest_taubench.schema.report import Scores, Summary
+from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.usage import sum_usage, total_cost
 
 Tally = tuple[int, int]  # one task's passes and trials
 _Z = NormalDist().inv_cdf(0.975)
@@ -42,64 +43,72 @@ def interval(tallies: list[Tally]) -> list[float]:
     ]
 
 
-def tally(outcomes: dict[Task, bool]) -> dict[tuple[str, str], Tally]:
-    tallies: dict[tuple[str, str], Tally] = {}
+def tally(outcomes: Mapping[Task, bool]) -> dict[TaskKey, Tally]:
+    tallies: dict[TaskKey, Tally] = {}
     for task, passed in outcomes.items():
-        passes, trials = tallies.get((task.domain, task.task_id), (0, 0))
-        tallies[task.domain, task.task_id] = (passes + passed, trials + 1)
+        passes, trials = tallies.get(task.key, (0, 0))
+        tallies[task.key] = (passes + passed, trials + 1)
     return tallies
 
 
-def summarise(plan: list[Json], records: dict[Task, Json]) -> Json:
-    by_task = {task: records.get(task, {}) for task in map(Task.of, plan)}
-    found = [record for record in by_task.values() if record]
-    statuses = Counter(record["status"] for record in found)
-    correct = list(tally({t: r.get("correct", False) for t, r in by_task.items()}).values())
-    passing = list(tally({t: r.get("status") == "passed" for t, r in by_task.items()}).values())
+def summarise(plan: list[PlanEntry], all_records: Mapping[Task, TrialRecord]) -> Summary:
+    tasks = [entry.task for entry in plan]
+    records = [all_records[task] for task in tasks if task in all_records]
+    statuses = Counter(record.status for record in records)
+    # A failed check of the user's own lowers the pass rate, but not pass^k.
+    correct = _tallies(tasks, {record.task for record in records if record.correct})
+    passing = _tallies(tasks, {record.task for record in records if record.status == "passed"})
     powers = range(1, min((trials for _, trials in correct), default=0) + 1)
-    idle = [entry["idle_passes"] for entry in plan]
-    usage: Json = {}
-    turns: Counter[str] = Counter()
-    for record in found:
-        add_usage(usage, record["usage"])
-        turns.update(record["turns"])
-    planned = len(plan)
-    faults = (f"{r['fault']['role']}:{r['fault']['kind']}" for r in found if r["fault"])
-    return {
-        "planned": planned,
-        "tasks": len(correct),
-        "passed": statuses["passed"],
-        "failed": statuses["failed"],
-        "errors": statuses["error"],
-        "skipped": statuses["skipped"],
-        "missing": planned - len(found),
-        "xfailed": sum(r["status"] == "failed" and r["known_bad"] is not None for r in found),
-        "ended_early": sum(any(n.startswith(ENDED_EARLY) for n in r["notes"]) for r in found),
-        "pass_rate": statuses["passed"] / (planned or 1),
-        "mean_reward": math.fsum(record["reward"] or 0 for record in found) / (planned or 1),
-        "pass_hat_k": {str(k): pass_hat_k(correct, k) for k in powers},
-        "pass_at_k": {str(k): pass_at_k(correct, k) for k in powers},
-        "interval": interval(passing) if passing else [0.0, 1.0],
-        "floor": fmean(idle) if idle and None not in idle else None,
-        "usage": dict(sorted(usage.items())),
-        "cost": total_cost(usage),
-        "turns": dict(sorted(turns.items())),
-        "seconds": sum(record["seconds"] for record in found),
-        "terminations": _counts(r["termination_reason"] for r in found),
-        "faults": _counts(faults),
-    }
+    usage = sum_usage(record.usage for record in records)
+    turns: Counter[TurnKind] = Counter()
+    for record in records:
+        turns.update(record.turns)
+    return Summary(
+        planned=len(plan),
+        tasks=len(correct),
+        passed=statuses["passed"],
+        failed=statuses["failed"],
+        errors=statuses["error"],
+        skipped=statuses["skipped"],
+        missing=len(plan) - len(records),
+        xfailed=sum(r.status == "failed" and r.known_bad is not None for r in records),
+        ended_early=sum(any(note.startswith(ENDED_EARLY) for note in r.notes) for r in records),
+        pass_rate=statuses["passed"] / (len(plan) or 1),
+        mean_reward=math.fsum(record.reward or 0 for record in records) / (len(plan) or 1),
+        pass_hat_k={str(k): pass_hat_k(correct, k) for k in powers},
+        pass_at_k={str(k): pass_at_k(correct, k) for k in powers},
+        interval=interval(passing) if passing else [0.0, 1.0],
+        floor=_mean_if_known([entry.idle_passes for entry in plan]),
+        usage={role: usage[role] for role in sorted(usage)},
+        cost=total_cost(usage),
+        turns=dict(sorted(turns.items())),
+        seconds=sum(record.seconds for record in records),
+        terminations=_counts(r.termination_reason for r in records if r.termination_reason),
+        faults=_counts(f"{r.fault.role}:{r.fault.kind}" for r in records if r.fault),
+    )
 
 
-def mean_over_domains(summaries: list[Json]) -> Json | None:
+def mean_over_domains(summaries: list[Summary]) -> Scores | None:
     if not summaries:
         return None
-    means: Json = {key: fmean(s[key] for s in summaries) for key in ("pass_rate", "mean_reward")}
-    for key in ("pass_hat_k", "pass_at_k"):
-        shared = min((each[key] for each in summaries), key=len)
-        means[key] = {k: fmean(each[key][k] for each in summaries) for k in shared}
-    floors = [each["floor"] for each in summaries]
-    return means | {"floor": None if None in floors else fmean(floors)}
+    powers = min((each.pass_hat_k for each in summaries), key=len)
+    return Scores(
+        pass_rate=fmean(each.pass_rate for each in summaries),
+        mean_reward=fmean(each.mean_reward for each in summaries),
+        pass_hat_k={k: fmean(each.pass_hat_k[k] for each in summaries) for k in powers},
+        pass_at_k={k: fmean(each.pass_at_k[k] for each in summaries) for k in powers},
+        floor=_mean_if_known([each.floor for each in summaries]),
+    )
 
 
-def _counts(names: Iterable[str | None]) -> dict[str, int]:
-    return dict(sorted(Counter(filter(None, names)).items()))
+def _tallies(tasks: list[Task], passed: set[Task]) -> list[Tally]:
+    return list(tally({task: task in passed for task in tasks}).values())
+
+
+def _mean_if_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known and len(known) == len(values) else None
+
+
+def _counts(names: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(names).items()))

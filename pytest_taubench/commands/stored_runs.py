@@ -5,35 +5,35 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_taubench._util.documents import Json, digest, read_json
+from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
-from pytest_taubench.analysis.baseline import Baseline, read_baseline, require_fit
+from pytest_taubench.analysis.baseline import require_fit
+from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.analysis.report import build_report, exit_status
+from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.options import GATE_OPTIONS, flags_by_key
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.reports.publish import publish
+from pytest_taubench.reports import publish
 from pytest_taubench.reports.terminal import summary_lines
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.json_report import JsonReport, Metadata, ReportedTest
+from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.report import Report
+from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.conditions import differences
-from pytest_taubench.store.folder import (
-    BASELINE_COPY,
-    Run,
-    cannot_write,
-    holds_a_run,
-    lock_folder,
-    reading,
-    require_no_overwrite,
-    well_formed,
-)
+from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.layout import holds_a_run, require_no_overwrite
 from pytest_taubench.store.merge import copy_shards, merged_manifest
+from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
 def report(options: argparse.Namespace) -> int:
-    run = Run.open(options.folder)
-    _require_sources_safe(options, options.folder)
-    with well_formed(run.folder, "a run folder"):
-        return _conclude(run, *_gates(run, options), options, into_folder=False)
+    run = RunReader.open(options.folder).finished()
+    _require_usable_outputs(options, options.folder)
+    gates, baseline = _gates(run, run.manifest, options)
+    return _conclude(run, build_report(run, gates, baseline), options)
 
 
 def compare(options: argparse.Namespace) -> int:
@@ -42,109 +42,97 @@ def compare(options: argparse.Namespace) -> int:
 
 
 def merge(options: argparse.Namespace) -> int:
-    folder, shards = options.out, [Run.open(path) for path in options.shards]
-    _require_sources_safe(options, folder, *options.shards)
-    with well_formed(shards[0].folder, "one of a run's shards"):
-        manifest = merged_manifest(shards)
-        gates, baseline = _shared_gates(shards, manifest, options)
+    folder, shards = options.out, [RunReader.open(path) for path in options.shards]
+    _require_usable_outputs(options, folder, *options.shards)
+    manifest = merged_manifest(shards)
+    gates, baseline = _shared_gates(shards, manifest, options)
+    manifest.config = manifest.config.with_options(gates.public())
     with lock_folder(folder):
         if holds_a_run(folder):
             raise Refusal(f"{folder} already holds a run. Choose another --out.")
+        run = RunWriter(folder, manifest)
         try:
             if baseline:
-                baseline.save(folder / BASELINE_COPY)
-            run = copy_shards(
-                shards, folder, manifest | {"config": manifest["config"] | gates.public()}
-            )
+                run.save_baseline(baseline)
+            copy_shards(shards, run)
         except OSError as error:
             raise cannot_write(folder, error) from None
-        return _conclude(run, gates, baseline, options, into_folder=True)
+        run = run.finished()
+        whole = build_report(run, gates, baseline)
+        publish.write_into_folder(run, whole)
+        return _conclude(run, whole, options)
 
 
-def _require_sources_safe(options: argparse.Namespace, *folders: Path) -> None:
-    html, baseline = (
-        Path(given) if given else None
-        for given in (options.taubench_html, options.taubench_baseline)
-    )
-    require_no_overwrite([html, options.json], [baseline, *folders])
+def _path(given: str | None) -> Path | None:
+    return Path(given) if given else None
+
+
+def _require_usable_outputs(options: argparse.Namespace, *folders: Path) -> None:
+    html = _path(options.taubench_html)
+    require_no_overwrite([html, options.json], [_path(options.taubench_baseline), *folders])
+    if html and html.is_dir():
+        raise Refusal(f"--html names a folder. Try {html / 'report.html'}.")
 
 
 def _shared_gates(
-    shards: list[Run], manifest: Json, options: argparse.Namespace
+    shards: list[RunReader], whole: Manifest, options: argparse.Namespace
 ) -> tuple[Gates, Baseline | None]:
     """Otherwise the order of the folders would decide the verdict."""
     read_once = functools.cache(read_baseline)  # a given baseline serves every shard
-    found = [
-        _gates(Run(shard.folder, manifest | {"config": shard.config}), options, read_once)
-        for shard in shards
-    ]
-    essences = [
-        gates.public() | {"baseline": baseline and digest(baseline.trials)[:16]}
-        for gates, baseline in found
-    ]
-    for shard, essence in zip(shards, essences, strict=True):
-        if changes := differences(essences[0], essence):
+    first, *others = [_gates(shard, whole, options, read_once) for shard in shards]
+    for shard, other in zip(shards[1:], others, strict=True):
+        if changes := differences(_comparable(*first), _comparable(*other)):
             raise Refusal(
                 f"{shard.folder} has other gates than {shards[0].folder}: {'; '.join(changes)}. "
                 "Give merge the ones to apply."
             )
-    return found[0]
+    return first
+
+
+def _comparable(gates: Gates, baseline: Baseline | None) -> Json:
+    """A baseline counts by its content, since its path may differ from machine to machine."""
+    content = digest([each.model_dump() for each in baseline.trials])[:16] if baseline else None
+    return gates.public() | {"baseline": content}
 
 
 def _gates(
-    run: Run, options: argparse.Namespace, read: Callable[[Path], Baseline] = read_baseline
+    run: RunReader,
+    judged: Manifest,
+    options: argparse.Namespace,
+    read: Callable[[Path], Baseline] = read_baseline,
 ) -> tuple[Gates, Baseline | None]:
-    """The run's own gates, with those that the flags replace."""
-    given = flags_by_key(options)
-    own = {option.key: run.config.get(option.key) for option in GATE_OPTIONS}
+    """The run's own gates, with those that the flags replace, checked against what they judge."""
+    given, stored = flags_by_key(options), run.manifest.config.model_dump()
+    own = {option.key: stored.get(option.key) for option in GATE_OPTIONS}
     if "baseline" in given:
         del own["accept_baseline"]  # that was said of another baseline
     gates = Gates.parse(own | given)
-    require_fair_selection(gates, run.manifest["subset"], str(run.folder))
-    require_checkable(
-        gates,
-        list(dict.fromkeys([*(task.domain for task in run.plan), *run.config["category"]])),
-        run.config["trials"],
-    )
+    require_fair_selection(gates, judged.subset, str(run.folder))
+    domains = dict.fromkeys([*(entry.domain for entry in judged.plan), *judged.config.category])
+    require_checkable(gates, list(domains), judged.config.trials)
     if not gates.baseline:
         return gates, None
-    if "baseline" in given:
-        baseline = read(Path(gates.baseline))
-    else:
-        with reading(run.folder / BASELINE_COPY, "a baseline"):
-            baseline = Baseline(**read_json(run.folder / BASELINE_COPY))
-    require_fit(baseline, run.manifest, gates)
+    baseline = read(Path(gates.baseline)) if "baseline" in given else run.baseline()
+    require_fit(baseline, judged, gates)
     return gates, baseline
 
 
-def _conclude(
-    run: Run,
-    gates: Gates,
-    baseline: Baseline | None,
-    options: argparse.Namespace,
-    *,
-    into_folder: bool,
-) -> int:
-    run = run.finished()
-    whole = build_report(run, gates, baseline)
-    status = exit_status(whole)
-    html = Path(options.taubench_html) if options.taubench_html else None
-    if html and html.is_dir():
-        raise Refusal(f"--html names a folder. Try {html / 'report.html'}.")
-    publish(run, whole, html=html, into_folder=into_folder)
+def _conclude(run: RunReader, report: Report, options: argparse.Namespace) -> int:
+    publish.write_elsewhere(run, report, _path(options.taubench_html))
     if options.json:
-        tests = [
-            {
-                "nodeid": f"taubench::test_task[{task.name}]",
-                "outcome": record["status"],
-                "metadata": {"taubench": record},
-            }
-            for task in run.plan
-            if (record := run.record(task))
-        ]
         try:
-            write_json(options.json, {"exitcode": status, "tests": tests, "taubench": whole})
+            write_json(options.json, _json_report(run, report).model_dump())
         except OSError as error:
             raise cannot_write(options.json, error) from None
-    print("\n".join(line for line, _ in summary_lines(whole)))
-    return status
+    for line in summary_lines(report):
+        print(line.text)
+    return exit_status(report)
+
+
+def _json_report(run: RunReader, report: Report) -> JsonReport:
+    tests = []
+    for task in run.plan:
+        if record := run.record(task):
+            nodeid, metadata = f"taubench::test_task[{task.name}]", Metadata(taubench=record)
+            tests.append(ReportedTest(nodeid=nodeid, outcome=record.status, metadata=metadata))
+    return JsonReport(exitcode=int(exit_status(report)), tests=tests, taubench=report)

@@ -27,7 +27,7 @@ def _list(setup: "Setup", ids: list[str]) -> int:
     if not setup.chooses_tasks:
         domains = find_engine().standard_domains
         flags["category"] = [name for name in domains if ids or "workflow" not in name]
-    selection = setup.planner(setup.settings(flags)).selection
+    selection = setup.plan(setup.settings(flags)).selection
     for task in selection.unsharded:
         definition = selection.definition(task)
         if ids:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.resolve import names_download
 from pytest_taubench.data.fingerprint import GUIDELINES, TAU3, fingerprint, part_of, release_of
+from pytest_taubench.schema.manifest import DatasetInfo
 
 CUSTOM = "custom"
 
@@ -19,8 +20,11 @@ def find_data(setting: str | None, from_environment: str | None, bundled: Path |
 
         return download(source)
     given = Path(source).resolve()
-    for root in (given, given / "data", given.parent):
-        if (root / "tau2" / "domains").is_dir() and (root != given.parent or given.name == "tau2"):
+    candidates = [given, given / "data"]
+    if given.name == "tau2":
+        candidates.append(given.parent)
+    for root in candidates:
+        if (root / "tau2" / "domains").is_dir():
             return root
     raise Refusal(
         f"{'--taubench-data' if setting else 'TAU2_DATA_DIR'}: {given} holds no tau2/domains "
@@ -28,12 +32,12 @@ def find_data(setting: str | None, from_environment: str | None, bundled: Path |
     )
 
 
-def describe_data(root: Path, domains: Iterable[str]) -> Json:
+def describe_data(root: Path, domains: Iterable[str]) -> DatasetInfo:
     names = sorted({GUIDELINES, *map(part_of, domains)})
     parts = {name: fingerprint(root, name) for name in names}
-    return {
-        "name": release_of(parts) or CUSTOM,
-        "fingerprint": digest(parts)[:16],
-        "parts": parts,
-        "path": str(root),
-    }
+    return DatasetInfo(
+        name=release_of(parts) or CUSTOM,
+        fingerprint=digest(parts)[:16],
+        parts=parts,
+        path=str(root),
+    )

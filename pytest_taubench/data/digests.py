@@ -10,26 +10,14 @@ from pytest_taubench.schema.definition import (
     judged_assertions,
     reward_basis,
 )
-
-DIGEST_KEYS = ("digest", "setup_digest")
-
-
-def task_digests(definition: Json) -> Json:
-    """Release 0.1 stored only the first, so what that one covers must not change."""
-    return {
-        "digest": digest(_scenario_and_solution(definition))[:16],
-        "setup_digest": digest(_setup(definition))[:16],
-    }
+from pytest_taubench.schema.record import TaskDigests
 
 
-def digests_in(entry: Json) -> Json:
-    return {key: entry.get(key) for key in DIGEST_KEYS}
-
-
-def task_differs(first: Json, second: Json) -> bool:
-    """Each holds a task's digests. One that either lacks is unknown, not different."""
-    return any(
-        first.get(key) and second.get(key) and first[key] != second[key] for key in DIGEST_KEYS
+def task_digests(definition: Json) -> TaskDigests:
+    """Stored runs hold both, so what each one covers must not change."""
+    return TaskDigests(
+        digest=digest(_scenario_and_solution(definition))[:16],
+        setup_digest=digest(_setup(definition))[:16],
     )
 
 

@@ -25,7 +25,7 @@ class Selection:
         return list(dict.fromkeys(task.domain for task in self.unsharded))
 
     def definition(self, task: Task) -> Json:
-        return self.definitions[task.domain, task.task_id]
+        return self.definitions[task.key]
 
 
 def choose_domains(
@@ -76,11 +76,11 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
         part, total = settings.shard.part, settings.shard.total
         if total > len(chosen):
             raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
-        contents = [task_digests(definitions[task.domain, task.task_id]) for task in chosen]
+        contents = [task_digests(definitions[task.key])._asdict() for task in chosen]
         all_shards_digest = digest(contents)[:16]
         chosen = chosen[part - 1 :: total]
-    kept = {(task.domain, task.task_id): definitions[task.domain, task.task_id] for task in chosen}
-    tasks = [task for task in trials if (task.domain, task.task_id) in kept]
+    kept = {task.key: definitions[task.key] for task in chosen}
+    tasks = [task for task in trials if task.key in kept]
     if len({task.name for task in tasks}) < len(tasks):
         raise Refusal("two tasks have the same short id. Rename one of them.")
     return Selection(tasks, kept, available, unsharded, all_shards_digest)
@@ -89,8 +89,10 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
 def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
     """The tasks that answer to any of these ids. An id that matches none is refused."""
     aliases = dict.fromkeys(alias for task in tasks for alias in task.aliases)
-    parts = [part for name in names for part in ([name] if name in aliases else name.split())]
-    wanted = {part if part in aliases else _task_name(part) for part in parts}
+    wanted = set()
+    for name in names:
+        for part in [name] if name in aliases else name.split():
+            wanted.add(part if part in aliases else _task_name(part))
     if strange := wanted - aliases.keys():
         raise Refusal(
             f"{unknown('task', min(strange), aliases)} "

@@ -64,10 +64,14 @@ def _vector(given: str | list[float]) -> Vector:
     return array.array("d", given)
 
 
+def embeddings_folder() -> Path:
+    return cache_folder("embeddings")
+
+
 def cache_path(model: ChatModel, texts: list[str]) -> Path:
     endpoint = model.endpoint
     key = [endpoint.base_url, endpoint.id, endpoint.public()["params"], sorted(set(texts))]
-    return cache_folder("embeddings") / f"{digest(key)[:32]}.f64"
+    return embeddings_folder() / f"{digest(key)[:32]}.f64"
 
 
 def embed_documents(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:

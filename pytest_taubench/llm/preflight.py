@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint, variable
 from pytest_taubench.llm.chat_model import ChatModel, ModelError
@@ -12,14 +12,23 @@ from pytest_taubench.llm.embeddings import embed
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.schema.roles import ModelRole
 
 RETRY_POLICY = RetryPolicy(retry_seconds=4.0, request_seconds=12.0, min_attempts=2)
 _HELLO = [{"role": "user", "content": "Reply with OK."}]
 
 
+@dataclass(frozen=True)
+class Learned:
+    """What the preflight found out about one role's server."""
+
+    dropped: list[str]  # the defaults that it refuses
+    width: int | None  # of an embedder's vectors
+
+
 def check_all(
     endpoints: Iterable[Endpoint], meter: Meter, meanwhile: Callable[[], None]
-) -> dict[str, Json]:
+) -> dict[ModelRole, Learned]:
     """Check the roles side by side."""
     with ThreadPoolExecutor() as pool:
         try:
@@ -31,8 +40,7 @@ def check_all(
             raise
 
 
-def check(endpoint: Endpoint, meter: Meter) -> Json:
-    """Returns the defaults that the server refuses, and the width of an embedder's vectors."""
+def check(endpoint: Endpoint, meter: Meter) -> Learned:
     model = ChatModel(endpoint, RETRY_POLICY)
     try:
         if endpoint.role == "embedding":
@@ -45,7 +53,7 @@ def check(endpoint: Endpoint, meter: Meter) -> Json:
     finally:
         model.close()
     dropped = model.dropped & {"temperature", "seed", "store", "stream_options"}
-    return {"dropped": sorted(dropped), "width": model.width}
+    return Learned(sorted(dropped), model.width)
 
 
 def _greet(model: ChatModel, meter: Meter) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
-from pytest_taubench.schema.explanation import party_of
+from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
+from pytest_taubench.schema.record import TrialRecord
 
 _TURNS = 6
 _MESSAGE_LINES = 20
@@ -12,91 +13,93 @@ _DIFFERENCES = 8
 _SPEAKERS = {"assistant": "agent", "user": "user", "tool": "tool"}
 
 
-def describe(record: Json, simulation: Json) -> str:
-    fault, explanation = record["fault"], record["explanation"]
-    if record["status"] == "error":
-        lines = [f"{fault['role']} {fault['kind'].replace('_', ' ')}: nothing valid was measured"]
-    else:
-        cause = explanation["cause"] if explanation else "own check failed"
-        lines = [f"reward {record['reward']:g}: {one_line(cause)}"]
-    lines.append(
-        f"task {one_line(record['task_id'], 300)} of {record['domain']}, trial {record['trial']}"
-    )
-    if fault:
-        shown = None if fault["kind"] == "output_differs" else _MESSAGE_LINES
-        lines += [f"  | {line}" for line in fault["message"].splitlines()[:shown]]
-    lines += [f"own check failed: {message}" for message in record["failed_checks"]]
-    if explanation:
-        lines += _explanation(explanation, record["reward_info"])
-    if messages := simulation.get("messages"):
-        ending = record["termination_reason"]
+def describe(record: TrialRecord, messages: list[Json]) -> str:
+    lines = [
+        _headline(record),
+        f"task {one_line(record.task_id, 300)} of {record.domain}, trial {record.trial}",
+    ]
+    if record.fault:
+        shown = None if record.fault.kind == "output_differs" else _MESSAGE_LINES
+        lines += [f"  | {line}" for line in record.fault.message.splitlines()[:shown]]
+    lines += [f"own check failed: {message}" for message in record.failed_checks]
+    if explanation := record.explanation:
+        lines += [*(one_line(flag, 600) for flag in explanation.flags), ""]
+        lines += _checks(explanation, record.reward_info or {})
+        lines += _differences(explanation)
+        lines += _actions(explanation.actions)
+    if messages:
+        ending = record.termination_reason
         lines += ["", f"ended by {ending} after {len(messages)} turns; the last ones:"]
         lines += [_turn(n, message) for n, message in list(enumerate(messages))[-_TURNS:]]
-    if record["simulation"]:
-        lines += ["", f"whole conversation: {record['simulation']}"]
+    if record.simulation:
+        lines += ["", f"whole conversation: {record.simulation}"]
     return printable("\n".join(lines))
 
 
-def _explanation(found: Json, reward_info: Json) -> Iterator[str]:
-    yield from (one_line(flag, 600) for flag in found["flags"])
-    yield ""
-    kinds = dict.fromkeys(check["kind"] for check in found["checks"])
+def _headline(record: TrialRecord) -> str:
+    if record.status == "error" and record.fault:
+        return f"{record.fault.role} {record.fault.in_words}: nothing valid was measured"
+    cause = record.explanation.cause if record.explanation else "own check failed"
+    return f"reward {record.reward:g}: {one_line(cause)}"
+
+
+def _checks(explanation: Explanation, reward_info: Json) -> Iterator[str]:
+    kinds = dict.fromkeys(check.kind for check in explanation.checks)
     if breakdown := reward_info.get("reward_breakdown"):
         # tau2 gives 1 to a kind of check of which the task has none.
-        shown_kinds = [
-            f"{kind} {reward:g}"
-            for kind, reward in breakdown.items()
-            if kind in kinds or reward != 1
-        ]
-        yield f"checks: {', '.join(shown_kinds)}"
+        rewards = {kind: value for kind, value in breakdown.items() if kind in kinds or value != 1}
+        yield "checks: " + ", ".join(f"{kind} {value:g}" for kind, value in rewards.items())
     else:
         yield "tau2 scores this ending 0 ungraded. The checks, as things stood:"
     for kind in kinds:
-        checks = [check for check in found["checks"] if check["kind"] == kind]
-        failed = [check for check in checks if not check["met"]]
-        weight = "counts" if checks[0]["counts"] else "does not count"
+        checks = [check for check in explanation.checks if check.kind == kind]
+        failed = [check for check in checks if not check.met]
+        weight = "counts" if checks[0].counts else "does not count"
         yield f"  {kind}: {len(checks) - len(failed)} of {len(checks)} met ({weight})"
-        for check in failed if kind not in ("DB", "ACTION") else ():
-            reason = f": {one_line(check['reason'], 400)}" if check["reason"] else ""
-            yield f"    unmet {one_line(check['subject'])}{reason}"
-    if found["differences"]:
-        shown = f", the first {_DIFFERENCES} shown" * (found["difference_count"] > _DIFFERENCES)
-        weight = "; the database does not count" * ("DB" not in found["reward_basis"])
-        yield f"fields that differ ({found['difference_count']}{shown}{weight}):"
-    for difference in found["differences"][:_DIFFERENCES]:
-        yield f"  {one_line(difference['path'])}"
-        for side in ("expected", "actual"):
-            writer = _writer(difference[f"{side}_by"])
-            yield f"    {side:8} {compact(difference[side], 120)}  {writer}"
-    yield from _actions(found["actions"])
+        if kind in ("DB", "ACTION"):  # these have sections of their own
+            continue
+        for check in failed:
+            reason = f": {one_line(check.reason, 400)}" if check.reason else ""
+            yield f"    unmet {one_line(check.subject)}{reason}"
 
 
-def _writer(call: Json | None) -> str:
-    if not call:
-        return "(never written)"
-    return f"({call['name']}{'' if call['turn'] is None else ', turn ' + str(call['turn'])})"
+def _differences(explanation: Explanation) -> Iterator[str]:
+    if not explanation.differences:
+        return
+    remarks = str(explanation.difference_count)
+    if explanation.difference_count > _DIFFERENCES:
+        remarks += f", the first {_DIFFERENCES} shown"
+    if "DB" not in explanation.reward_basis:
+        remarks += "; the database does not count"
+    yield f"fields that differ ({remarks}):"
+    for each in explanation.differences[:_DIFFERENCES]:
+        yield f"  {one_line(each.path)}"
+        yield f"    expected {compact(each.expected, 120)}  ({_written_by(each.expected_by)})"
+        yield f"    actual   {compact(each.actual, 120)}  ({_written_by(each.actual_by)})"
 
 
-def _actions(actions: list[Json]) -> Iterator[str]:
-    unmet = [
-        each for each in actions if each["actual"] is None or each["differing"] or each["error"]
-    ]
+def _written_by(write: Write | None) -> str:
+    if write is None:
+        return "never written"
+    return write.name if write.turn is None else f"{write.name}, turn {write.turn}"
+
+
+def _actions(actions: list[ExpectedAction]) -> Iterator[str]:
+    unmet = [each for each in actions if each.actual is None or each.differing or each.error]
     if unmet:
         yield f"expected actions not matched ({len(unmet)} of {len(actions)}, writes first):"
-    for action in sorted(unmet, key=lambda each: not each["writes"])[:_DIFFERENCES]:
-        name, party = one_line(action["name"]), party_of(action["requestor"])
-        if action["actual"] is None:
-            expected = compact(action["expected"], 140)
-            yield f"  {name} {expected}: never called by the {party}"
+    for action in sorted(unmet, key=lambda each: not each.writes)[:_DIFFERENCES]:
+        name = one_line(action.name)
+        if action.actual is None:
+            yield f"  {name} {compact(action.expected, 140)}: never called by the {action.party}"
             continue
-        yield f"  {name}, nearest call at turn {action['turn']}, by the {party}"
-        for key in action["differing"]:
-            expected, actual = (
-                compact(action[side].get(key), 120) for side in ("expected", "actual")
-            )
+        yield f"  {name}, nearest call at turn {action.turn}, by the {action.party}"
+        for key in action.differing:
+            expected = compact(action.expected.get(key), 120)
+            actual = compact(action.actual.get(key), 120)
             yield f"    {one_line(key)}: expected {expected}, got {actual}"
-        if action["error"]:
-            yield f"    {one_line(action['error'])}"
+        if action.error:
+            yield f"    {one_line(action.error)}"
 
 
 def _turn(number: int, message: Json) -> str:
@@ -104,6 +107,5 @@ def _turn(number: int, message: Json) -> str:
         f"{call['name']}({compact(call['arguments'])})" for call in message.get("tool_calls") or []
     ]
     said = " ".join(filter(None, [message.get("content"), *calls])) or "(empty)"
-    return (
-        f"  {number:3} {_SPEAKERS.get(message['role'], message['role']):5}  {one_line(said, 160)}"
-    )
+    speaker = _SPEAKERS.get(message["role"], message["role"])
+    return f"  {number:3} {speaker:5}  {one_line(said, 160)}"

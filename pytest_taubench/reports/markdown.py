@@ -2,20 +2,19 @@
 
 import re
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
-from pytest_taubench.reports import tables
+from pytest_taubench.reports import sentences, tables
+from pytest_taubench.schema.report import Report
 
 
-def markdown(report: Json) -> str:
-    text, green = tables.verdict(report)
-    model = (report["config"]["model"] or {}).get("id", "your own agent")
-    engine = "{name} {version}".format(**report["engine"])
+def markdown(report: Report) -> str:
+    mark = "✅" if sentences.is_green(report) else "❌"
+    model = report.config.model.id if report.config.model else "your own agent"
     blocks = [
-        f"## {'✅' if green else '❌'} τ-bench: {_escaped(text)}",
-        *map(_escaped, tables.how_to_settle(report)),
-        _escaped(f"Model {model}; engine {engine}; data {report['dataset']['name']}."),
-        *(f"> {_escaped(notice)}" for notice in report["notices"]),
+        f"## {mark} τ-bench: {_escaped(sentences.verdict(report))}",
+        *map(_escaped, sentences.how_to_settle(report)),
+        _escaped(f"Model {model}; engine {report.engine}; data {report.dataset.name}."),
+        *(f"> {_escaped(notice)}" for notice in report.notices),
     ]
     for table in (
         tables.gate_checks(report),
@@ -28,7 +27,7 @@ def markdown(report: Json) -> str:
             rows = [[_escaped(cell) for cell in row] for row in table]
             rows.insert(1, ["---"] * len(rows[0]))
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    blocks.append("\n".join(f"- {_escaped(fact)}" for fact in tables.facts(report)))
+    blocks.append("\n".join(f"- {_escaped(fact)}" for fact in sentences.facts(report)))
     return "\n\n".join(blocks) + "\n"
 
 

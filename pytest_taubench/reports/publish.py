@@ -1,34 +1,42 @@
-"""Writing every report of a run. A new report is one more line in `publish`."""
+"""Writing a run's reports. A new report is a module here, and a line below."""
 
 import os
 from pathlib import Path
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import write_json, write_text
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench.reports.markdown import markdown
 from pytest_taubench.reports.page import write_page
 from pytest_taubench.reports.spreadsheet import spreadsheet
-from pytest_taubench.store.folder import SUMMARY, Run, cannot_write
+from pytest_taubench.schema.report import Report
+from pytest_taubench.store import layout
+from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.tau2_export import write_tau2_results
+from pytest_taubench.store.writer import RunWriter
 
 
-def publish(run: Run, report: Json, *, html: Path | None, into_folder: bool) -> None:
-    target = run.folder
+def write_into_folder(run: RunWriter, report: Report) -> None:
     try:
-        if into_folder:
-            run.save_manifest()
-            write_json(run.folder / SUMMARY, report, indent=2)
-            write_text(run.folder / "summary.md", markdown(report))
-            write_text(run.folder / "results.csv", spreadsheet(run))
-            write_tau2_results(run)
-        if html:
-            write_page(target := html, run, report)
+        run.save_manifest()
+        write_json(run.folder / layout.SUMMARY, report.model_dump(), indent=2)
+        write_text(run.folder / layout.MARKDOWN, markdown(report))
+        write_text(run.folder / layout.SPREADSHEET, spreadsheet(run))
+        write_tau2_results(run)
     except OSError as error:
-        raise cannot_write(target, error) from None
+        raise cannot_write(run.folder, error) from None
+
+
+def write_elsewhere(run: RunReader, report: Report, html: Path | None) -> None:
+    """The reports that an option or the CI job asks for."""
+    if html:
+        try:
+            write_page(html, run, report)
+        except OSError as error:
+            raise cannot_write(html, error) from None
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(job_summary).open("a", encoding="utf-8") as file:
                 file.write(f"\n{scrub(markdown(report))}")
         except OSError as error:  # as in a container that inherits only the variable
-            report["notices"].append(f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}.")
+            report.notices.append(f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}.")

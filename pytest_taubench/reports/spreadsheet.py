@@ -4,35 +4,44 @@ import csv
 import io
 from typing import Any
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
-from pytest_taubench.store.folder import Run
-from pytest_taubench.store.record_json import new_record, total_cost
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import total_cost, total_tokens
+from pytest_taubench.store.reader import RunReader
 
 
-def spreadsheet(run: Run) -> str:
-    rows = []
-    for task in run.plan:
-        record = run.records.get(task) or new_record(task, "missing")
-        fault, usage = record["fault"] or {}, record["usage"]
-        plain = ("status", "correct", "reward", "termination_reason", "cause")
-        rows.append(
-            {
-                "test": task.name,
-                **task.identity(),
-                **{key: record.get(key) for key in plain},
-                **{f"fault_{key}": fault.get(key) for key in ("role", "kind", "message")},
-                **{f"{who}_turns": record["turns"].get(who) for who in ("agent", "user")},
-                "tool_calls": record["turns"].get("tool_calls"),
-                "tokens": sum(each["tokens"] for each in usage.values()),
-                "cost": total_cost(usage),
-                "seconds": round(record["seconds"], 3),
-            }
-        )
+def spreadsheet(run: RunReader) -> str:
+    rows = [_row(task, run.records.get(task)) for task in run.plan]
     output = io.StringIO()
     writer = csv.DictWriter(output, list(rows[0]) if rows else [])
     writer.writeheader()
     writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
     return output.getvalue()
+
+
+def _row(task: Task, stored: TrialRecord | None) -> Json:
+    record = stored or TrialRecord.new(task, "skipped")  # whose other fields are all empty
+    fault = record.fault
+    return {
+        "test": task.name,
+        **task.identity(),
+        "status": stored.status if stored else "missing",
+        "correct": record.correct,
+        "reward": record.reward,
+        "termination_reason": record.termination_reason,
+        "cause": record.cause,
+        "fault_role": fault.role if fault else None,
+        "fault_kind": fault.kind if fault else None,
+        "fault_message": fault.message if fault else None,
+        "agent_turns": record.turns.get("agent"),
+        "user_turns": record.turns.get("user"),
+        "tool_calls": record.turns.get("tool_calls"),
+        "tokens": total_tokens(record.usage),
+        "cost": total_cost(record.usage),
+        "seconds": round(record.seconds, 3),
+    }
 
 
 def _inert(value: Any) -> Any:

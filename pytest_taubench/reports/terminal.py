@@ -2,33 +2,65 @@
 
 import datetime
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import money, one_line, percent
-from pytest_taubench.reports import tables
-from pytest_taubench.store.folder import Run
-from pytest_taubench.store.record_json import add_usage, total_cost
+from pytest_taubench.reports import sentences, tables
+from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
+from pytest_taubench.store.reader import RunReader
 
 _MAX_CAUSES = 12
+_MAX_LINE = 2000
 
 
-def summary_lines(report: Json) -> Iterator[tuple[str, dict[str, bool]]]:
-    """Each line with its markup, in the keywords of pytest's terminal writer."""
-    if report["summary"]["planned"]:
-        causes = tables.causes(report)
-        for table in (tables.scores(report), tables.reliability(report), tables.usage(report)):
-            yield from ((line, {}) for line in _aligned(table))
-        yield from ((line, {}) for line in _aligned(causes[: _MAX_CAUSES + 1], left=(0, 2)))
-        if (more := len(causes) - 1 - _MAX_CAUSES) > 0:
-            yield f"({more} more causes are in summary.md)", {}
-        yield from ((one_line(line, 2000), {}) for line in tables.facts(report))
-        yield f"run folder: {one_line(report['run']['folder'], 2000)}", {}
-    yield from ((f"note: {one_line(text, 2000)}", {"yellow": True}) for text in report["notices"])
+@dataclass(frozen=True)
+class StyledLine:
+    text: str
+    colour: Literal["green", "red", "yellow"] | None = None
+    bold: bool = False
+
+
+def summary_lines(report: Report) -> Iterator[StyledLine]:
+    if report.summary.planned:
+        yield from map(StyledLine, _findings(report))
+    for notice in report.notices:
+        yield StyledLine(f"note: {one_line(notice, _MAX_LINE)}", "yellow")
     for name, result, reason in tables.gate_checks(report)[1:]:
-        yield one_line(f"gate {name} {result}: {reason}", 2000), {"red": result != "met"}
-    yield from ((one_line(text, 2000), {"yellow": True}) for text in tables.how_to_settle(report))
-    text, green = tables.verdict(report)
-    yield one_line(text, 2000), {"bold": True, "green": green, "red": not green}
+        text = one_line(f"gate {name} {result}: {reason}", _MAX_LINE)
+        yield StyledLine(text, None if result == "met" else "red")
+    for step in sentences.how_to_settle(report):
+        yield StyledLine(one_line(step, _MAX_LINE), "yellow")
+    verdict = one_line(sentences.verdict(report), _MAX_LINE)
+    yield StyledLine(verdict, "green" if sentences.is_green(report) else "red", bold=True)
+
+
+def progress_line(run: RunReader, finished_now: int, seconds: float) -> str:
+    records, planned = run.records.values(), len(run.manifest.plan)
+    usage = sum_usage(record.usage for record in records)
+    passed = sum(record.status == "passed" for record in records)
+    cost = total_cost(usage)
+    parts = [
+        f"taubench: {len(records)}/{planned} done",
+        f"{percent(passed / (len(records) or 1))} passed",
+        f"{total_tokens(usage):,} tokens" + (f" ({money(cost)})" if cost else ""),
+    ]
+    if finished_now:
+        left = round((planned - len(records)) * seconds / finished_now)
+        parts.append(f"about {datetime.timedelta(seconds=left)} left")
+    return ", ".join(parts)
+
+
+def _findings(report: Report) -> Iterator[str]:
+    for table in (tables.scores(report), tables.reliability(report), tables.usage(report)):
+        yield from _aligned(table)
+    yield from _aligned(tables.causes(report)[: _MAX_CAUSES + 1], left=(0, 2))
+    if len(report.causes) > _MAX_CAUSES:
+        yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
+    for fact in sentences.facts(report):
+        yield one_line(fact, _MAX_LINE)
+    yield f"run folder: {one_line(report.run.folder or '', _MAX_LINE)}"
 
 
 def _aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:
@@ -42,21 +74,3 @@ def _aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]
         yield "  ".join(cells).rstrip()
     if rows:
         yield ""
-
-
-def progress_line(run: Run, finished_now: int, seconds: float) -> str:
-    records, planned = run.records.values(), len(run.manifest["plan"])
-    usage: Json = {}
-    for record in records:
-        add_usage(usage, record["usage"])
-    passed = sum(record["status"] == "passed" for record in records)
-    tokens, cost = sum(each["tokens"] for each in usage.values()), total_cost(usage)
-    parts = [
-        f"taubench: {len(records)}/{planned} done",
-        f"{percent(passed / (len(records) or 1))} passed",
-        f"{tokens:,} tokens" + (f" ({money(cost)})" if cost else ""),
-    ]
-    if finished_now:
-        left = round((planned - len(records)) * seconds / finished_now)
-        parts.append(f"about {datetime.timedelta(seconds=left)} left")
-    return ", ".join(parts)

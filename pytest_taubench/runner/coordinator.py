@@ -1,221 +1,265 @@
-"""The one place that decides what is played, and stores what comes back.
+"""The one place that hands out trials and stores what comes back.
 
-It lives in the controlling process. Workers, local or remote, reach it through `session.desk`,
-so the budget, the stop and "never twice" hold for the whole run.
+It lives in the controlling process and alone writes the run folder. Workers elsewhere reach it
+through `remote.RemoteCoordinator`, so the budget, the stop and "never twice" hold run-wide.
 """
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.files import pack_files
 from pytest_taubench.config.gate_values import Budget
+from pytest_taubench.llm.meter import Spend
+from pytest_taubench.llm.preflight import Learned
+from pytest_taubench.runner.breakdowns import BreakdownWatch
+from pytest_taubench.runner.budget import BudgetTracker
+from pytest_taubench.runner.collected import TrialTest
+from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, Pause, Stop
+from pytest_taubench.runner.policy import Policy
+from pytest_taubench.runner.preflight import PreflightResult
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.simulation import UNGRADABLE
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.simulation import annotation_of, is_gradable
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.folder import Run, cannot_write
-from pytest_taubench.store.record_json import (
-    MEASURED,
-    STOPS_THE_RUN,
-    add_usage,
-    cause_of,
-    is_unseen,
-    new_record,
-    our_info,
-)
-
-_DEAD_AFTER = 3  # simulations in a row that one role never answered
+from pytest_taubench.schema.usage import Usage, sum_usage, total_requests
+from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.writer import RunWriter
 
 
-class Ledger:
+@dataclass(frozen=True)
+class StopReason:
+    text: str
+    is_breakdown: bool  # as against a limit that the user set
+
+
+class Coordinator:
     def __init__(
         self,
-        run: Run,
+        run: RunWriter,
         definitions: Definitions,
-        budget: Budget | None,
-        replayed: Callable[[Task], Json | None] | None,
-        on_stop: Callable[[bool], None],
+        policy: Policy,
+        tests: Iterable[TrialTest] = (),
+        budget: Budget | None = None,
+        preflight: PreflightResult | None = None,
+        replayed: Callable[[Task], Json | None] | None = None,
     ) -> None:
         self.run = run
-        self.stopped: str | None = None
-        self.broken = False  # stopped by a fault, not by a limit that the user set
-        self.cut_short = False
-        self.bad_parameter = False
-        self.spent: Json = {}
-        self.finished_now = 0
-        self.to_be_checked: set[Task] = set()  # by the user's `pytest_taubench_check`
-        self._definitions, self._budget, self._replayed = definitions, budget, replayed
-        self._on_stop = on_stop
+        self.stop_reason: StopReason | None = None
+        self.left_some_out = False  # a test wanted a trial that the stop left unplayed
+        self.finished_now: set[Task] = set()  # in this session
+        self.breakdowns = BreakdownWatch(run.records)
+        self._definitions, self._policy, self._replayed = definitions, policy, replayed
+        self._preflight = preflight or PreflightResult()
+        self._to_be_checked = {test.task for test in tests if test.runs_checks}
         self._lock = threading.RLock()
-        self._claims: dict[Task, str] = {}
-        self._settled: set[Task] = set()
-        self._unanswered: dict[str, int] = {}
-        self._errored_before = {t: r["cause"] for t, r in run.records.items() if r["fault"]}
-        self._unsaved_spend: dict[Task, Json] = {}
-        for usage in (run.manifest["other_usage"], *(r["usage"] for r in run.records.values())):
-            self.spend(_seen(usage))
+        self._listeners: list[Callable[[Event], None]] = []
+        self._is_shut_down = False
+        self._workers: dict[Task, str] = {}  # who has each trial that is in flight
+        self._reserved: dict[Task, str] = {}  # the only test that may play it
+        self._budget = BudgetTracker(budget)
+        for usage in (run.manifest.other_usage, *(each.usage for each in run.records.values())):
+            self._budget.add_stored(usage)
+        self._keep_to_budget()
 
-    def begin(self, task: Task, owner: str) -> Json:
-        """Say what to do about a task: reuse, wait, stop, grade or play."""
+    # Deciding what is played
+
+    def order(self, tasks: list[Task]) -> list[Task]:
+        return self._policy.order(tasks)
+
+    def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
         with self._lock:
             if self.is_done(task):
-                return {"action": "reuse"}
-            if task in self._claims:
-                return {"action": "wait"}
+                return Assignment(Action.REUSE)
+            if task in self._workers:
+                return Assignment(Action.WAIT)
             if self.leaves_out(task):
-                return {"action": "stop"}
+                return Assignment(Action.STOP)
+            if self._reserved.get(task, test_id) != test_id:
+                return Assignment(Action.WAIT)
             saved = self.run.simulation(task)
-            self._claims[task] = owner
-            self.book_abandoned_spend(task)  # as by a worker that died
-            if saved and task not in self.run.records:
-                self.spend(_seen(our_info(saved).get("usage", {})))
-        # Earlier attempts were paid for too. Either file may be the later one.
-        earlier = [
-            each.get("usage", {})
-            for each in (our_info(saved or {}), self.run.records.get(task, {}))
-        ]
-        order = {
-            "action": "play",
-            "definition": self._definitions[task.domain, task.task_id],
-            "usage": max(earlier, key=lambda usage: sum(u["requests"] for u in usage.values())),
-        }
+            self._workers[task] = worker
+            earlier_usage = self._earlier_usage(task, saved)
+        definition = self.definition(task)
         if self._replayed:
-            return order | {"action": "grade", "simulation": self._replayed(task)}
-        if saved and saved["termination_reason"] not in UNGRADABLE:
-            return order | {"action": "grade", "simulation": saved}
-        return order
-
-    def leaves_out(self, task: Task) -> bool:
-        """Whether a task that a test wants must go unplayed, because the run has stopped."""
-        with self._lock:
-            unplayed = bool(self.stopped) and not self.is_done(task)
-            self.cut_short |= unplayed
-            return unplayed
+            return Assignment(Action.GRADE, definition, earlier_usage, self._replayed(task))
+        if saved and is_gradable(saved):
+            return Assignment(Action.GRADE, definition, earlier_usage, saved)
+        return Assignment(Action.PLAY, definition, earlier_usage)
 
     def is_done(self, task: Task) -> bool:
         """An error is tried again only by a resume, so that reruns cannot raise a score."""
-        return task in self._settled or self.run.is_measured(task)
+        return task in self.finished_now or self.run.is_measured(task)
 
-    def snapshot(self) -> Run:
-        """The run as it stands. Results that arrive later are still saved, but are not in it."""
+    def leaves_out(self, task: Task) -> bool:
+        """Whether a trial that a test wants must go unplayed, because the run has stopped."""
         with self._lock:
-            return self.run.finished()
+            if (self.stop_reason or self._is_shut_down) and not self.is_done(task):
+                self.left_some_out = True
+                return True
+            return False
 
-    def book_abandoned_spend(self, *tasks: Task) -> None:
-        """Of these tasks, or of all. A resume's budget still counts what was cut off."""
+    def reserve(self, test: TrialTest) -> None:
+        """Of a task's several tests this one plays it, on whichever worker. The others wait."""
+        self._reserved[test.task] = test.id
+
+    def end_reservation(self, test: TrialTest) -> None:
+        if self._reserved.get(test.task) == test.id:
+            del self._reserved[test.task]
+
+    def release(self, task: Task) -> None:
         with self._lock:
-            for task in tasks or list(self._unsaved_spend):
-                add_usage(self.run.manifest["other_usage"], self._unsaved_spend.pop(task, {}))
+            self._workers.pop(task, None)
+
+    def release_worker(self, worker: str) -> set[Task]:
+        """Returns the trials that it had in flight."""
+        with self._lock:
+            held = {task for task, holder in self._workers.items() if holder == worker}
+            for task in held:
+                self.release(task)
+            return held
+
+    # Storing what comes back
 
     def save_conversation(self, task: Task, simulation: Json) -> None:
         with self._writing():
             self.run.save_simulation(task, simulation)
-            self._unsaved_spend.pop(task, None)
+            self._budget.take_unsaved(task)
 
-    def finish(self, record: Json, simulation: Json | None) -> None:
-        task = Task.of(record)
+    def finish(self, record: TrialRecord, simulation: Json | None) -> None:
+        task = record.task
         if simulation:
             self.save_conversation(task, simulation)
-        pending = task in self.to_be_checked and record["status"] in MEASURED
+        record.checks_pending = record.is_measured and task in self._to_be_checked
         with self._lock:
             with self._writing():
-                self.run.save_record(record | {"checks_pending": pending})
-            self._unsaved_spend.pop(task, None)
-            self._settled.add(task)
-            self._claims.pop(task, None)
-            self.finished_now += 1
-            self._watch(record)
+                self.run.save_record(record)
+            self._budget.take_unsaved(task)
+            self.finished_now.add(task)
+            self.release(task)
+            if breakdown := self.breakdowns.stop_reason(record):
+                self.stop(breakdown, is_breakdown=True)
+            if decided := self._policy.stop_reason(record):
+                self.stop(decided)
 
-    def release(self, task: Task) -> None:
-        with self._lock:
-            self._claims.pop(task, None)
+    def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
+        """Add what a failing test found. A check that failed once stays failed."""
+        with self._lock, self._writing():
+            record = self.run.record(task)
+            if record is None or not record.is_measured:
+                return
+            checks = list(dict.fromkeys([*record.failed_checks, *failed_checks]))
+            if (checks, known_bad) != (record.failed_checks, record.known_bad):
+                record.failed_checks, record.known_bad = checks, known_bad
+                if checks:
+                    record.status = "failed"
+                self.run.save_record(record)
 
-    def release_all(self, owner: str) -> set[Task]:
-        with self._lock:
-            released = {task for task, held in self._claims.items() if held == owner}
-            for task in released:
-                del self._claims[task]
-            return released
+    def record_checks_done(self, task: Task) -> None:
+        with self._lock, self._writing():
+            if (record := self.run.record(task)) and record.checks_pending:
+                record.checks_pending = False
+                self.run.save_record(record)
 
-    def note_unplayed(self, record: Json) -> None:
+    def record_unplayed(self, record: TrialRecord) -> None:
         """Record a skip, or an error outside the simulation, unless the task has a result."""
-        task = Task.of(record)
+        task = record.task
         with self._lock, self._writing():
-            earlier = self.run.records.get(task) or new_record(task, "skipped")
-            hides_an_error = earlier["status"] == "error" and record["status"] == "skipped"
-            if not (self.is_done(task) or task in self._claims or hides_an_error):
-                self.run.save_record(record | {"usage": earlier["usage"]})
-
-    def amend(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
-        """Add what the tests found. A check that failed once stays failed."""
-        with self._lock, self._writing():
-            if not self.run.is_measured(task) or not (record := self.run.record(task)):
+            if self.is_done(task) or task in self._workers:
                 return
-            checks = list(dict.fromkeys([*record["failed_checks"], *failed_checks]))
-            status = "failed" if checks else record["status"]
-            changes = {"failed_checks": checks, "status": status, "known_bad": known_bad}
-            if record | changes != record:
-                self.run.save_record(record | changes)
+            if earlier := self.run.records.get(task):
+                if earlier.status == "error" and record.status == "skipped":
+                    return  # a skip must not hide an error
+                record.usage = earlier.usage
+            self.run.save_record(record)
 
-    def note_checked(self, task: Task) -> None:
-        with self._lock, self._writing():
-            if self.run.records.get(task, {}).get("checks_pending"):
-                self.run.save_record((self.run.record(task) or {}) | {"checks_pending": False})
-
-    def spend(self, usage: Json, task: Task | None = None) -> None:
-        """With a task, the usage is of a conversation in flight, and is in no file yet."""
+    def spend(self, task: Task, spend: Spend) -> None:
         with self._lock:
-            add_usage(self.spent, usage)
-            if task and all(amounts.get("tokens", 0) is not None for amounts in usage.values()):
-                add_usage(self._unsaved_spend.setdefault(task, {}), usage)
-            if not self._budget:
-                return
-            amounts = [
-                u["tokens" if self._budget.in_tokens else "cost"] for u in self.spent.values()
-            ]
-            if None in amounts:
-                self.stop("a server reported no usage, so the budget cannot be kept")
-            elif sum(amounts) >= self._budget.amount:
-                self.stop(f"the budget of {self._budget} is spent; raise --taubench-budget")
+            self._budget.add_in_flight(task, spend)
+            self._keep_to_budget()
 
-    def stop(self, reason: str, *, broken: bool = False, cancel: bool = False) -> None:
-        """Start nothing new. With `cancel`, abandon the conversations in flight too."""
+    # Answering questions
+
+    def record(self, task: Task) -> TrialRecord | None:
+        return self.run.record(task)
+
+    def simulation(self, task: Task) -> Json | None:
+        return self.run.simulation(task)
+
+    def definition(self, task: Task) -> Json:
+        return self._definitions[task.key]
+
+    def learned(self) -> dict[ModelRole, Learned]:
+        return self._preflight.learned
+
+    def document_vectors(self) -> dict[str, str]:
+        """Packed, for a worker on another machine."""
+        path = self._preflight.document_vectors
+        return pack_files(path.parent, [path]) if path else {}
+
+    def snapshot(self) -> RunWriter:
+        """The run as it stands. Results that arrive later are still saved, but are not in it."""
         with self._lock:
-            news = cancel or not self.stopped
-            if not self.stopped or (broken and not self.broken):
-                self.stopped, self.broken = reason, broken
-        if news:
-            self._on_stop(cancel)
+            return self.run.finished()
 
-    def _watch(self, record: Json) -> None:
-        fault = record["fault"] if record["status"] == "error" else None
-        for role, usage in record["usage"].items():
-            if usage["requests"] and not (fault and fault["role"] == role):
-                self._unanswered[role] = 0
-        if not fault:
-            self._unanswered |= {"agent": 0, "sandbox": 0}  # these may make no requests of ours
-            return
-        role, kind = fault["role"], fault["kind"]
-        never_answered = not record["usage"].get(role, {}).get("requests")
-        own_agent_raised = (role, kind) == ("agent", "exception")
-        silent = kind == "unavailable" or (
-            never_answered and (kind == "timeout" or own_agent_raised)
-        )
-        # A resume plays the errored tasks back to back, and those that always err prove nothing.
-        if silent and self._errored_before.get(Task.of(record)) != cause_of(record):
-            self._unanswered[role] = self._unanswered.get(role, 0) + 1
-        self.bad_parameter |= kind == "bad_parameter"
-        if kind in STOPS_THE_RUN or self._unanswered.get(role, 0) >= _DEAD_AFTER:
-            self.stop(fault["message"], broken=True)
+    # Pausing and stopping
+
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        self._listeners.append(listener)
+        if self.stop_reason:  # as when a resume finds its budget spent
+            listener(Stop(cancel=False))
+
+    def rate_limited(self, role: ModelRole, seconds: float) -> None:
+        self._announce(Pause(role, seconds))
+
+    def stop(self, reason: str, *, is_breakdown: bool = False, cancel: bool = False) -> None:
+        """The first reason stands, unless a breakdown follows a limit."""
+        with self._lock:
+            earlier = self.stop_reason
+            outranks = earlier is None or (is_breakdown and not earlier.is_breakdown)
+            if outranks and not self._is_shut_down:
+                self.stop_reason = StopReason(reason, is_breakdown)
+        if earlier is None or cancel:
+            self._announce(Stop(cancel))
+
+    def shut_down(self) -> None:
+        """The session is over. A resume's budget still counts what is cut off now."""
+        with self._lock:
+            self._is_shut_down = True
+        self._announce(Stop(cancel=True))
+        self._announce(Interrupt())
+        with self._lock:
+            self._book_abandoned(self._budget.take_all_unsaved())
+
+    def _earlier_usage(self, task: Task, saved: Json | None) -> Usage:
+        """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
+        self._book_abandoned(self._budget.take_unsaved(task))  # as by a worker that died
+        in_simulation = annotation_of(saved).usage if saved else {}
+        if task not in self.run.records:
+            self._budget.add_stored(in_simulation)
+            self._keep_to_budget()
+            return in_simulation
+        # Either file may be the later one.
+        return max(in_simulation, self.run.records[task].usage, key=total_requests)
+
+    def _book_abandoned(self, usage: Usage) -> None:
+        manifest = self.run.manifest
+        manifest.other_usage = sum_usage([manifest.other_usage, usage])
+
+    def _keep_to_budget(self) -> None:
+        if reason := self._budget.stop_reason():
+            self.stop(reason)
+
+    def _announce(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            self.stop(str(cannot_write(self.run.folder, error)), broken=True, cancel=True)
-
-
-def _seen(usage: Json) -> Json:
-    """A budget counts the other roles where it cannot see an own agent's requests."""
-    return {role: amounts for role, amounts in usage.items() if not is_unseen(amounts)}
+            self.stop(str(cannot_write(self.run.folder, error)), is_breakdown=True, cancel=True)

@@ -24,16 +24,12 @@ def idle_passes(
 ) -> dict[TaskKey, bool | None]:
     """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
     if not is_as_shipped():
-        return {
-            TaskKey(*key): _play_idle(engine, TaskKey(*key), task)
-            for key, task in definitions.items()
-        }
+        return {key: _play_idle(engine, key, task) for key, task in definitions.items()}
     name = digest([engine_and_data, engine.settings.solo_mode])[:32]
     path = cache_folder("floors") / f"{name}.json"
     cached = _read_cache(path)
     found, new = {}, {}
-    for pair, definition in definitions.items():
-        key = TaskKey(*pair)
+    for key, definition in definitions.items():
         cache_key = digest([key.domain, definition])[:16]
         passes = cached.get(cache_key)
         if not isinstance(passes, bool):

@@ -1,107 +1,122 @@
-"""A run's manifest, `run.json`: what was planned, and under which conditions."""
+"""Describing a plan as a manifest."""
 
 import datetime
 import importlib.metadata
 from collections import Counter
 
-from pytest_taubench._util.documents import Json, digest
-from pytest_taubench.analysis.report import agent_notice, participant_notices
+from pytest_taubench._util.documents import digest
+from pytest_taubench.analysis import notices
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
+from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.engine.user_source import source_digest
-from pytest_taubench.runner.plan import Planner
+from pytest_taubench.runner.checks import CheckedPlan
+from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest, PlanEntry
+from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import STANDARD_DOMAINS, Task
-from pytest_taubench.store.folder import FORMAT_VERSION
+
+_TASKS_NAMED = 10
 
 
-def new_manifest(planner: Planner, tasks: list[Task], narrowed_by: list[str]) -> Json:
-    """`tasks` are the ones that pytest selected, and `narrowed_by` its filters."""
-    selection, stored = planner.selection, planner.stored
-    subset = _subset(planner)
-    if len(tasks) < len(planner.tested):
-        subset += narrowed_by or ["those that a conftest or plugin kept"]
-    stored_notices = participant_notices(stored.participants) if stored else []
-    return {
-        "format_version": FORMAT_VERSION,
-        "plugin_version": importlib.metadata.version("pytest-taubench"),
-        "created": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-        "engine": planner.installed.public(),
-        "dataset": planner.dataset,
-        "config": _config(planner),
-        "agent": planner.agent,
-        "agent_digest": source_digest(*planner.agent_hooks) if planner.plays_own_agent else None,
-        "participants": stored and stored.participants,
-        "plan": _plan(planner, set(tasks)),
-        "whole_digest": digest([task.sample_id for task in selection.unsharded])[:16],
-        "all_shards_digest": selection.all_shards_digest,
-        "subset": subset,
-        "pytest_filters": narrowed_by,
-        "source_gap": stored and stored.gap,
-        "split_sizes": dict(Counter(task.domain for task in selection.available)),
-        "notices": [*agent_notice(planner.agent), *stored_notices, *planner.warnings],
-        "other_usage": {},
-        "stopped": None,
-        "failed_tests": [],
-        "other_failures": 0,
-    }
+def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) -> Manifest:
+    """`tasks` are the ones that pytest's `filters` kept."""
+    plan = checked.plan
+    selection, source = plan.selection, plan.replay
+    subset = _subset(plan)
+    if len(tasks) < len(plan.tested):
+        subset += filters or ["those that a conftest or plugin kept"]
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        plugin_version=importlib.metadata.version("pytest-taubench"),
+        created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+        engine=plan.installed.info(),
+        dataset=plan.dataset.model_copy(),
+        config=_config(plan),
+        agent=plan.agent,
+        agent_digest=source_digest(*plan.user_code.agent_hooks) if plan.plays_own_agent else None,
+        participants=source.participants if source else None,
+        plan=_entries(plan, set(tasks)),
+        whole_digest=digest([task.sample_id for task in selection.unsharded])[:16],
+        all_shards_digest=selection.all_shards_digest,
+        subset=subset,
+        pytest_filters=filters,
+        source_gap=source.gap if source else None,
+        split_sizes=dict(Counter(task.domain for task in selection.available)),
+        shortcuts=checked.shortcuts,
+        notices=[
+            *notices.of_agent(plan.agent),
+            *(notices.of_replayed_participants(source.participants) if source else []),
+            *plan.warnings,
+            *shortcut_notices(checked.shortcuts),
+        ],
+        other_usage={},
+        stopped=None,
+        failed_tests=[],
+        other_failures=0,
+    )
 
 
-def describe_code(manifest: Json, planner: Planner) -> None:
+def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     """Add what only the loaded engine can tell: the user's patches and own domains."""
-    engine, domains = planner.engine, planner.selection.domains
-    engine.prepare(domains)
-    own = [domain for domain in domains if domain not in STANDARD_DOMAINS]
-    manifest["engine"] = manifest["engine"] | {"patches": user_patches()}
-    manifest["dataset"] = manifest["dataset"] | {
-        "own_domains": {domain: digest(engine.own_domain_texts(domain))[:16] for domain in own}
+    engine = plan.prepared_engine()
+    own = [domain for domain in plan.selection.domains if domain not in STANDARD_DOMAINS]
+    manifest.engine.patches = user_patches()
+    manifest.dataset.own_domains = {
+        domain: digest(engine.own_domain_texts(domain))[:16] for domain in own
     }
 
 
-def _plan(planner: Planner, chosen: set[Task]) -> list[Json]:
-    selection = planner.selection
-    position = {(t.domain, t.task_id): n for n, t in enumerate(selection.unsharded)}
+def _entries(plan: Plan, chosen: set[Task]) -> list[PlanEntry]:
+    selection = plan.selection
+    positions = {task.key: position for position, task in enumerate(selection.unsharded)}
     digests = {key: task_digests(task) for key, task in selection.definitions.items()}
-    absent = _never_stored(planner, chosen)
-    return [
-        {
-            **task.identity(),
-            "position": position[task.domain, task.task_id],
-            **digests[task.domain, task.task_id],
-            "idle_passes": None,
-            **({"never_stored": True} if task in absent else {}),
-        }
-        for task in selection.tasks
-        if task in chosen or task in absent
-    ]
+    absent = _never_stored(plan, chosen)
+    entries = []
+    for task in selection.tasks:
+        if task in chosen or task in absent:
+            entry = PlanEntry(
+                **task.identity(), position=positions[task.key], never_stored=task in absent
+            )
+            entry.set_digests(digests[task.key])
+            entries.append(entry)
+    return entries
 
 
-def _never_stored(planner: Planner, chosen: set[Task]) -> set[Task]:
+def _never_stored(plan: Plan, chosen: set[Task]) -> set[Task]:
     """The trials that a replay's source lacks. Having no test, they go with their task's others."""
-    absent = set(planner.selection.tasks) - set(planner.tested)
-    if chosen and len(chosen) == len(planner.tested):
+    absent = set(plan.selection.tasks) - set(plan.tested)
+    if chosen and len(chosen) == len(plan.tested):
         return absent
-    names = {task.task_name for task in chosen}
-    return {task for task in absent if task.task_name in names}
+    keys = {task.key for task in chosen}
+    return {task for task in absent if task.key in keys}
 
 
-def _subset(planner: Planner) -> list[str]:
-    settings = planner.settings
-    subset = list(planner.stored.subset) if planner.stored else []
-    if settings.task_split.lower() not in ("base", "full") and not planner.stored:
+def _subset(plan: Plan) -> list[str]:
+    settings, subset = plan.settings, []
+    if plan.replay:
+        subset += plan.replay.subset
+    elif settings.task_split.lower() not in ("base", "full"):
         subset.append(f"split {settings.task_split}")
     if settings.limit:
         subset.append(f"the first {settings.limit} of each domain")
     if names := settings.sample_ids:
-        subset.append(f"tasks {', '.join(names[:10])}{' and more' * (len(names) > 10)}")
+        more = " and more" if len(names) > _TASKS_NAMED else ""
+        subset.append(f"tasks {', '.join(names[:_TASKS_NAMED])}{more}")
     return subset
 
 
-def _config(planner: Planner) -> Json:
-    config = planner.settings.public()
-    earlier = planner.stored.config if planner.stored else {}
+def _config(plan: Plan) -> RunConfig:
+    """It names only the models that took part. For a replay, those are its source's."""
+    options, source = plan.settings.public(), plan.replay
     for role, key in ROLE_KEYS.items():
-        if role not in planner.roles and not (role == "agent" and planner.settings.built_in):
-            config[key] = earlier.get(key)
-    kept = ("task_split", "seed", "retrieval_variant", "retrieval_kwargs")
-    return config | {key: earlier[key] for key in kept if key in earlier}
+        if role not in plan.roles and not (role == "agent" and plan.settings.built_in):
+            options[key] = source.config.models[role] if source else None
+    config = RunConfig.model_validate(options)
+    if source:
+        config.seed = source.config.seed
+        config.task_split = source.task_split or config.task_split
+        config.retrieval_variant = source.config.retrieval_variant or config.retrieval_variant
+        config.retrieval_kwargs = source.config.retrieval_kwargs or config.retrieval_kwargs
+    return config

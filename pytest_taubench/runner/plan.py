@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.resolve import names_download
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
@@ -19,104 +20,111 @@ from pytest_taubench.data.selection import Selection, choose_domains, select
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
+from pytest_taubench.schema.manifest import DatasetInfo
+from pytest_taubench.schema.roles import AgentKind, ModelRole
+from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task, TaskKey
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # listing the tests needs neither
     from pytest_taubench.engine.engine import Engine
-    from pytest_taubench.store.replay_source import Stored
+    from pytest_taubench.store.replay_source import ReplaySource
 
 
-class Planner:
-    def __init__(self, settings: Settings, hook: Any) -> None:
-        """`hook` is pytest's `config.hook`."""
-        self.settings = settings
+@dataclasses.dataclass(frozen=True)
+class UserCode:
+    """What the user's conftests and plugins add to a run."""
+
+    agent_hooks: tuple[Callable[..., Any], ...] = ()
+    register: Callable[[Any], object] | None = None  # given tau2's registry
+
+
+class Plan:
+    def __init__(self, settings: Settings, user_code: UserCode) -> None:
+        self.user_code = user_code
         self.warnings: list[str] = []
         self.installed = find_engine()
-        self.agent_hooks = [each.function for each in hook.pytest_taubench_agent.get_hookimpls()]
-        self.agent = settings.built_in or ("own" if self.agent_hooks else "model")
-        self.stored = self._read_replay(settings.replay) if settings.replay else None
-        self._register = lambda registry: hook.pytest_taubench_register(registry=registry)
+        self.replay: ReplaySource | None = None
+        self.agent: AgentKind = settings.built_in or ("own" if user_code.agent_hooks else "model")
+        if settings.replay:
+            from pytest_taubench.store.tau2_import import read_replay_source
+
+            self.replay = read_replay_source(settings.replay)
+            self.agent = self.replay.agent
+            settings = _as_replayed(settings, self.replay)
+        self.settings = settings
+        self.selection = self._select()
+
+    @functools.cached_property
+    def data(self) -> Path:
+        """It may have to be downloaded, so a wrong category is refused first."""
+        from_environment = os.environ.get("TAU2_DATA_DIR")
+        return find_data(self.settings.data, from_environment, self.installed.bundled_data)
+
+    @functools.cached_property
+    def dataset(self) -> DatasetInfo:
+        return describe_data(self.data, self.selection.domains)
+
+    @functools.cached_property
+    def engine(self) -> "Engine":
+        """Loading it takes a second or more, which listing the standard tasks is spared."""
+        from pytest_taubench.engine.engine import Engine
+
+        return Engine(self.settings, self.data, self.user_code.register)
+
+    def prepared_engine(self) -> "Engine":
+        self.engine.prepare(self.selection.domains)
+        return self.engine
+
+    def registered_domains(self) -> list[str]:
+        return self.engine.domains()
 
     @property
     def plays_own_agent(self) -> bool:
         """A replay only names the agent of its source."""
-        return self.agent == "own" and not self.stored
-
-    @functools.cached_property
-    def data(self) -> Path:
-        bundled = self.installed.bundled_data
-        return find_data(self.settings.data, os.environ.get("TAU2_DATA_DIR"), bundled)
-
-    @functools.cached_property
-    def engine(self) -> "Engine":
-        from pytest_taubench.engine.engine import Engine
-
-        return Engine(self.settings, self.data, self._register)
-
-    @functools.cached_property
-    def domains(self) -> list[str]:
-        return choose_domains(
-            self.settings,
-            self.installed.standard_domains,
-            self.registered,
-            self.warnings.append,
-        )
-
-    @functools.cached_property
-    def selection(self) -> Selection:
-        if self.stored:
-            tasks = [task for task in self.stored.tasks if task.domain in self.domains]
-            return select(self.settings, self.stored.definitions, tasks)
-        definitions: Definitions = {}
-        for domain in self.domains:
-            definitions |= {(domain, task["id"]): task for task in self._definitions(domain)}
-        trials = range(self.settings.trials)
-        return select(
-            self.settings, definitions, [Task(*k, n) for k in definitions for n in trials]
-        )
+        return self.agent == "own" and not self.replay
 
     @property
     def tested(self) -> list[Task]:
         """The trials that become tests."""
-        absent = self.stored.never_stored if self.stored else ()
+        absent = self.replay.never_stored if self.replay else ()
         return [task for task in self.selection.tasks if task not in absent]
-
-    @functools.cached_property
-    def dataset(self) -> Json:
-        return describe_data(self.data, self.selection.domains)
 
     @property
     def required_roles(self) -> list[ModelRole]:
         """The roles that must be set, whether or not each task comes to ask them."""
         settings = self.settings
-        if self.stored:
+        if self.replay:
             return ["judge"] if "judge" in settings.endpoints else []
         banking = BANKING in self.selection.domains
-        required: dict[ModelRole, bool] = {
+        is_required: dict[ModelRole, bool] = {
             "agent": self.agent == "model",
             "user": not settings.built_in and not settings.solo_mode,
             "judge": not settings.built_in,
             "embedding": banking and settings.retrieval.embeds,
             "reranker": banking and settings.retrieval.reranks,
         }
-        return [role for role, needed in required.items() if needed]
+        return [role for role in is_required if is_required[role]]
 
     @property
     def roles(self) -> list[ModelRole]:
         """A user's own agent may ask the configured model too."""
-        lends_model = self.plays_own_agent and "agent" in self.settings.endpoints
-        return ["agent", *self.required_roles] if lends_model else self.required_roles
+        if self.plays_own_agent and "agent" in self.settings.endpoints:
+            return ["agent", *self.required_roles]
+        return self.required_roles
 
-    def registered(self) -> list[str]:
-        return self.engine.domains()
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        """Those of `roles` that are set."""
+        given = self.settings.endpoints
+        return [given[role] for role in self.roles if role in given]
 
     def check_data(self) -> None:
         """Refuse a database or a task that the engine cannot read."""
-        self.engine.prepare(self.selection.domains)
-        definitions = self.selection.definitions.items()
+        engine, definitions = self.prepared_engine(), self.selection.definitions
         for domain in self.selection.domains:
-            self.engine.check(domain, [task for (name, _), task in definitions if name == domain])
+            engine.check(domain, [definitions[key] for key in definitions if key.domain == domain])
+
+    def data_files(self) -> list[Path]:
+        return [path for part in self.dataset.parts for path in files_read(self.data, part)]
 
     def public_texts(self) -> Iterator[str]:
         """What the run is made of and named by. None of it can be a key."""
@@ -124,42 +132,51 @@ class Planner:
         yield from (endpoint.id for endpoint in settings.endpoints.values())
         yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay))
         yield json.dumps(list(selection.definitions.values()))
-        files = [path for part in self.dataset["parts"] for path in files_read(self.data, part)]
-        files += deciding_files(self.installed.package)
-        files += Path(__file__).parents[1].rglob("*.py")  # our own keys and words
-        yield from (path.read_text("utf-8", "replace") for path in files)
+        our_own_words = Path(__file__).parents[1].rglob("*.py")
+        for path in (*self.data_files(), *deciding_files(self.installed.package), *our_own_words):
+            yield path.read_text("utf-8", "replace")
         for domain in selection.domains:
             if domain not in STANDARD_DOMAINS:
                 yield from self.engine.own_domain_texts(domain)
 
+    def _select(self) -> Selection:
+        settings, standard = self.settings, self.installed.standard_domains
+        domains = choose_domains(settings, standard, self.registered_domains, self.warnings.append)
+        if self.replay:
+            tasks = [task for task in self.replay.tasks if task.domain in domains]
+            return select(settings, self.replay.definitions, tasks)
+        definitions: Definitions = {}
+        for domain in domains:
+            definitions |= {TaskKey(domain, task["id"]): task for task in self._definitions(domain)}
+        tasks = [Task(*key, trial) for key in definitions for trial in range(settings.trials)]
+        return select(settings, definitions, tasks)
+
     def _definitions(self, domain: str) -> list[Json]:
+        split = self.settings.task_split
         if domain in self.installed.standard_domains:
-            found = read_definitions(self.data, domain, self.settings.task_split)
+            found = read_definitions(self.data, domain, split)
         else:
-            found = self.engine.registered_definitions(domain, self.settings.task_split)
+            found = self.engine.registered_definitions(domain, split)
         if not found:
-            raise Refusal(f"{domain} has no tasks in split {self.settings.task_split!r}.")
+            raise Refusal(f"{domain} has no tasks in split {split!r}.")
         return found
 
-    def _read_replay(self, path: Path) -> "Stored":
-        """A replay keeps the stored run's tasks, mode and limits."""
-        from pytest_taubench.store.replay_source import read_stored
 
-        stored, settings = read_stored(path), self.settings
-        domains = tuple(dict.fromkeys(task.domain.lower() for task in stored.tasks))
-        asked = domains if "all" in settings.category else settings.category
-        if absent := [name for name in asked if name not in domains]:
-            raise Refusal(f"{path} holds no {absent[0]} tasks, only {', '.join(domains)}.")
-        data = stored.config.get("data")
-        self.agent = stored.agent
-        self.settings = dataclasses.replace(
-            settings,
-            category=asked,
-            trials=1 + max(task.trial for task in stored.tasks),
-            solo_mode=stored.config["solo_mode"],
-            max_steps=stored.config["max_steps"],
-            max_errors=stored.config["max_errors"],
-            data=settings.data
-            or (data if data and (names_download(data) or Path(data).is_dir()) else None),
-        )
-        return stored
+def _as_replayed(settings: Settings, source: "ReplaySource") -> Settings:
+    """A replay keeps the stored run's tasks, mode and limits."""
+    domains = tuple(dict.fromkeys(task.domain.lower() for task in source.tasks))
+    asked = domains if "all" in settings.category else settings.category
+    if absent := [name for name in asked if name not in domains]:
+        raise Refusal(f"{settings.replay} holds no {absent[0]} tasks, only {', '.join(domains)}.")
+    stored_data = source.config.data
+    if stored_data and not (names_download(stored_data) or Path(stored_data).is_dir()):
+        stored_data = None  # it was played on another machine
+    return dataclasses.replace(
+        settings,
+        category=asked,
+        trials=1 + max(task.trial for task in source.tasks),
+        solo_mode=source.config.solo_mode,
+        max_steps=source.config.max_steps,
+        max_errors=source.config.max_errors,
+        data=settings.data or stored_data,
+    )

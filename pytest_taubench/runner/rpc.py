@@ -1,78 +1,155 @@
-"""A channel of our own between the controller and each xdist worker, local or remote."""
+"""Typed calls and events between two processes, as JSON over any channel of bytes."""
 
 import contextlib
+import functools
 import itertools
 import json
 import queue
-from collections.abc import Callable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints
+
+from pydantic import TypeAdapter
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner.events import Event, Stop
 
-_CLOSED = None
+Host = TypeVar("Host")
+Result = TypeVar("Result")
+
+_EVENT_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Event)}
 
 
-def _send(channel: Any, *message: Any) -> None:
-    channel.send(json.dumps(message).encode())
+class Channel(Protocol):
+    """As execnet's. Once it closes, the callback gets the end marker."""
+
+    def send(self, item: bytes, /) -> None: ...
+
+    def setcallback(self, callback: Callable[[Any], None], /, endmarker: None = ...) -> None: ...
 
 
-class ControllerEnd:
-    """`answer` runs on the channel's own thread, so results are saved while pytest is busy."""
+class Call(ABC, Generic[Host, Result]):
+    """A dataclass of arguments. It is sent to the server, which runs it on its host."""
 
-    def __init__(self, channel: Any, answer: Callable[..., Any]) -> None:
-        self._channel, self._answer = channel, answer
+    @abstractmethod
+    def run(self, host: Host) -> Result: ...
+
+
+@dataclass(frozen=True)
+class _Frame:
+    number: int | None = None  # pairs a result with its call; an event has none
+    type_name: str = ""  # of a call or an event
+    value: Any = None
+    error: str | None = None
+
+    def encode(self) -> bytes:
+        return json.dumps(vars(self)).encode()  # pydantic's JSON refuses lone surrogates
+
+    @classmethod
+    def decode(cls, data: bytes) -> "_Frame":
+        return cls(**json.loads(data))
+
+
+class Server(Generic[Host]):
+    """Calls run on the channel's own thread, so results are saved while pytest is busy."""
+
+    def __init__(
+        self, channel: Channel, host: Host, calls: Iterable[type[Call[Host, Any]]]
+    ) -> None:
+        self._channel, self._host = channel, host
+        self._call_types: dict[str, type] = {kind.__name__: kind for kind in calls}
         channel.setcallback(self._receive)
 
-    def announce(self, news: str, **details: Any) -> None:
-        with contextlib.suppress(OSError):  # that worker has ended
-            _send(self._channel, "news", news, details)
+    def announce(self, event: Event) -> None:
+        self._send(_frame_of(event))
 
     def _receive(self, data: bytes) -> None:
-        number, method, arguments = json.loads(data)
+        frame = _Frame.decode(data)
         try:
-            outcome = {"value": self._answer(method, **arguments)}
+            call: Call[Host, Any] = _message_in(frame, self._call_types)
+            result = _result_adapter(call).dump_python(call.run(self._host))
+            reply = _Frame(frame.number, value=result)
         except Exception as error:
-            outcome = {"error": str(error) if isinstance(error, Refusal) else repr(error)}
-        with contextlib.suppress(OSError):
-            _send(self._channel, "answer", number, outcome)
+            reply = _Frame(
+                frame.number, error=str(error) if isinstance(error, Refusal) else repr(error)
+            )
+        self._send(reply)
+
+    def _send(self, frame: _Frame) -> None:
+        with contextlib.suppress(OSError):  # that worker has ended
+            self._channel.send(frame.encode())
 
 
-class WorkerEnd:
-    def __init__(self, channel: Any) -> None:
-        self.hear: Callable[..., None] = lambda news, **details: None
+class Client(Generic[Host]):
+    """Any thread may call. Once the server is gone, each call raises Cancelled."""
+
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._listeners: list[Callable[[Event], None]] = []
         self._numbers = itertools.count()
-        self._asked: dict[int, queue.SimpleQueue[Any]] = {}
-        self._closed = False
-        channel.setcallback(self._receive, endmarker=_CLOSED)
+        self._waiting: dict[int, queue.SimpleQueue[_Frame | None]] = {}
+        self._is_closed = False
+        channel.setcallback(self._receive, endmarker=None)
 
-    def ask(self, method: str, **arguments: Any) -> Any:
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        self._listeners.append(listener)
+
+    def call(self, call: Call[Host, Result]) -> Result:
         number = next(self._numbers)
-        answers = self._asked[number] = queue.SimpleQueue()
+        replies = self._waiting[number] = queue.SimpleQueue()
         try:
-            _send(self._channel, number, method, arguments)
-            outcome = _CLOSED if self._closed else answers.get()
+            self._channel.send(_frame_of(call, number).encode())
+            reply = None if self._is_closed else replies.get()
         except OSError:
-            outcome = _CLOSED
+            reply = None
         finally:
-            del self._asked[number]
-        if outcome is _CLOSED:
+            del self._waiting[number]
+        if reply is None:
             raise Cancelled
-        if "error" in outcome:
-            raise Refusal(outcome["error"])
-        return outcome["value"]
+        if reply.error is not None:
+            raise Refusal(reply.error)
+        result: Result = _result_adapter(call).validate_python(reply.value)
+        return result
 
     def _receive(self, data: bytes | None) -> None:
         if data is None:
-            # With the controller dead nothing can be saved, so nothing more may be paid for.
-            self._closed = True
-            for answers in list(self._asked.values()):
-                answers.put(_CLOSED)
-            self.hear("stop", cancel=True)
+            self._is_closed = True
+            for waiting in list(self._waiting.values()):
+                waiting.put(None)
+            # With the server dead nothing can be saved, so nothing more may be paid for.
+            self._announce(Stop(cancel=True))
             return
-        kind, subject, content = json.loads(data)
-        if kind == "news":
-            self.hear(subject, **content)
-        elif waiting := self._asked.get(subject):
-            waiting.put(content)
+        frame = _Frame.decode(data)
+        if frame.number is None:
+            self._announce(_message_in(frame, _EVENT_TYPES))
+        elif replies := self._waiting.get(frame.number):
+            replies.put(frame)
+
+    def _announce(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+
+def _frame_of(message: object, number: int | None = None) -> _Frame:
+    kind: type = type(message)
+    return _Frame(number, kind.__name__, _adapter(kind).dump_python(message))
+
+
+def _message_in(frame: _Frame, types: dict[str, type]) -> Any:
+    return _adapter(types[frame.type_name]).validate_python(frame.value)
+
+
+def _result_adapter(call: Call[Any, Any]) -> TypeAdapter[Any]:
+    return _adapter_of_return(type(call).run)
+
+
+@functools.cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+@functools.cache
+def _adapter_of_return(function: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(function, include_extras=True)["return"])

@@ -135,7 +135,7 @@ def _annotated(trial: TrialContext, simulation: Json, fault: Fault | None) -> Js
 def _finished(
     trial: TrialContext, record: TrialRecord, simulation: Json | None, started: float
 ) -> FinishedTrial:
-    record.digest, record.setup_digest = task_digests(trial.definition).values()
+    record.set_digests(task_digests(trial.definition))
     record.usage = trial.meter.usage
     record.notes = trial.meter.notes
     record.patches = user_patches()

@@ -1,6 +1,6 @@
 """What every stored model has in common."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
@@ -37,3 +37,7 @@ class StoredModel(BaseModel):
         defer_build=True,
         json_schema_extra=_require_what_is_always_written,
     )
+
+    def with_unknown_keys_of(self, earlier: Self) -> Self:
+        """For one that is stored in the place of the earlier one."""
+        return self.model_validate((earlier.model_extra or {}) | self.model_dump())

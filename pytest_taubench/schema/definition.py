@@ -1,8 +1,9 @@
 """Facts of a task's definition, which is tau2's payload and so a plain dictionary."""
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.task import TaskKey
 
-Definitions = dict[tuple[str, str], Json]
+Definitions = dict[TaskKey, Json]
 
 
 def initial_messages(definition: Json) -> list[Json]:

@@ -11,6 +11,7 @@ from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.usage import Usage
 
 FORMAT_VERSION = 1
+REFERENCE_FINGERPRINT = "f897707a61560fa8"  # of tau2 1.0.1, and of upstream's main branch
 
 ShortcutName = Literal[
     "lazy_package",
@@ -78,16 +79,31 @@ class PlanEntry(TrialEntry):
     never_stored: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
 
 
-class Manifest(StoredModel):
-    format_version: int
-    plugin_version: str
-    created: str
+class RunDescription(StoredModel):
+    """What was run. A manifest and a report both begin with this."""
+
     engine: EngineInfo
     dataset: DatasetInfo
     config: RunConfig
     agent: AgentKind
+    # A manifest has them only for a replay, which keeps those of its source.
+    participants: Annotated[Participants | None, MAY_BE_ABSENT] = None
+
+    @property
+    def tau2_names(self) -> Participants:
+        if self.participants:
+            return self.participants
+        agent = "llm_agent" if self.agent == "model" else f"{self.agent}_agent"
+        if self.config.solo_mode:
+            return Participants(agent=f"{agent}_solo", user="dummy_user")
+        return Participants(agent=agent, user="user_simulator")
+
+
+class Manifest(RunDescription):
+    format_version: int
+    plugin_version: str
+    created: str
     agent_digest: str | None = None  # of a user's own agent's source
-    participants: Participants | None = None  # a replay keeps those of its source
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard
@@ -108,18 +124,9 @@ class Manifest(StoredModel):
             raise ValueError("it holds a trial twice in its plan")
         return self
 
-    @property
-    def tau2_names(self) -> Participants:
-        if self.participants:
-            return self.participants
-        agent = "llm_agent" if self.agent == "model" else f"{self.agent}_agent"
-        if self.config.solo_mode:
-            return Participants(agent=f"{agent}_solo", user="dummy_user")
-        return Participants(agent=agent, user="user_simulator")
-
 
 def agent_kind(tau2_name: str) -> AgentKind:
-    """The reverse of `Manifest.tau2_names`. An agent that is not ours is tau2's, on a model."""
+    """The reverse of `tau2_names`. An agent that is not ours is tau2's, on a model."""
     kinds: dict[str, AgentKind] = {
         "own_agent": "own",
         "oracle_agent": "oracle",

@@ -1,6 +1,6 @@
 """The record: what is known about one trial of one task."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -32,6 +32,19 @@ def is_correct(reward: float) -> bool:
     return 1 - 1e-6 <= reward <= 1 + 1e-6
 
 
+class TaskDigests(NamedTuple):
+    """Of a task's content. Release 0.1 stored only the first."""
+
+    digest: str | None
+    setup_digest: str | None
+
+    def differ_from(self, other: "TaskDigests") -> bool:
+        """One that either side lacks is unknown, not different."""
+        return any(
+            ours and theirs and ours != theirs for ours, theirs in zip(self, other, strict=True)
+        )
+
+
 class TrialEntry(StoredModel):
     """Which trial a stored entry is about, and what its task's content was."""
 
@@ -45,6 +58,13 @@ class TrialEntry(StoredModel):
     @property
     def task(self) -> Task:
         return Task(self.domain, self.task_id, self.trial)
+
+    @property
+    def digests(self) -> TaskDigests:
+        return TaskDigests(self.digest, self.setup_digest)
+
+    def set_digests(self, digests: TaskDigests) -> None:
+        self.digest, self.setup_digest = digests
 
 
 class TrialRecord(TrialEntry):

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Share, StoredModel
-from pytest_taubench.schema.manifest import DatasetInfo, EngineInfo, Participants, Shortcuts
+from pytest_taubench.schema.manifest import (
+    RunDescription,
+    Shortcuts,
+)
 from pytest_taubench.schema.record import Turns
-from pytest_taubench.schema.roles import AgentKind
-from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
@@ -153,13 +154,8 @@ class Gate(StoredModel):
     subset: list[str]
 
 
-class Report(StoredModel):
+class Report(RunDescription):
     schema_version: Literal[1] = 1
-    engine: EngineInfo
-    dataset: DatasetInfo
-    config: RunConfig
-    agent: AgentKind
-    participants: Annotated[Participants | None, MAY_BE_ABSENT] = None
     run: RunInfo
     summary: RunSummary
     domains: dict[str, Summary]

@@ -1,57 +1,44 @@
 """Joining the shards of one run into one run folder."""
 
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.manifest import Manifest, Shortcuts
+from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store.conditions import differences, identity
-from pytest_taubench.store.folder import Run
-from pytest_taubench.store.record_json import add_usage
+from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.writer import RunWriter
 
 
-def merged_manifest(shards: list[Run]) -> Json:
+def merged_manifest(shards: list[RunReader]) -> Manifest:
     """The manifest of the whole run. Refuses missing, overlapping or mismatched shards."""
-    first = shards[0]
-    traits: Json = {}  # of all so far, since a shard of release 0.1 lacks some
-    for shard in shards:
-        if not shard.config["shard"]:
-            raise Refusal(f"{shard.folder} is not a shard: it ran without --taubench-shard.")
-        if found := differences(traits, _traits(shard)):
-            raise Refusal(f"{shard.folder} is not of {first.folder}'s run: {'; '.join(found)}.")
-        traits |= _traits(shard)
-    total = traits["shards"]
-    given = Counter(shard.config["shard"] for shard in shards)
-    if twice := [name for name, times in given.items() if times > 1]:
-        raise Refusal(f"shards overlap: {twice[0]} is given twice. Give each once.")
-    if absent := [name for n in range(1, total + 1) if (name := f"{n}/{total}") not in given]:
-        raise Refusal(f"shard {', '.join(absent[:10])} is missing. Give all {total} run folders.")
-    plan = [entry for shard in shards for entry in shard.manifest["plan"]]
-    if len(set(map(Task.of, plan))) < len(plan):
-        raise Refusal("shards overlap: two of them hold the same trial.")
-    other: Json = {}
-    for shard in shards:
-        add_usage(other, shard.manifest["other_usage"])
+    _require_one_run(shards)
     manifests = [shard.manifest for shard in shards]
-    return first.manifest | {
-        "config": first.config | {"shard": None},
-        "plan": sorted(plan, key=lambda entry: (entry["position"], entry["trial"])),
-        "engine": {key: value for each in manifests for key, value in each["engine"].items()},
-        "other_usage": other,
-        "stopped": next(filter(None, (each["stopped"] for each in manifests)), None),
-        "other_failures": sum(each["other_failures"] for each in manifests),
-        **{
-            key: list(dict.fromkeys(text for each in manifests for text in each[key]))
-            for key in ("subset", "notices", "failed_tests")
-        },
-    }
+    _require_each_once(manifests)
+    merged = manifests[0].model_copy(deep=True)
+    merged.config.shard = None
+    plan = [entry for each in manifests for entry in each.plan]
+    merged.plan = sorted(plan, key=lambda entry: (entry.position, entry.trial))
+    for each in manifests:
+        if each.engine.fingerprint:  # a shard of release 0.1 has none
+            merged.engine = each.engine
+    merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
+    merged.other_usage = sum_usage(each.other_usage for each in manifests)
+    merged.stopped = next((each.stopped for each in manifests if each.stopped), None)
+    merged.other_failures = sum(each.other_failures for each in manifests)
+    merged.subset = _union(each.subset for each in manifests)
+    merged.notices = _union(each.notices for each in manifests)
+    merged.failed_tests = _union(each.failed_tests for each in manifests)
+    return merged
 
 
-def copy_shards(shards: list[Run], folder: Path, manifest: Json) -> Run:
-    merged = Run(folder.absolute(), manifest)
-    definitions = {key: task for shard in shards for key, task in shard.definitions().items()}
+def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
+    definitions: Definitions = {}
     for shard in shards:  # a damaged file must be found before the folder is begun
+        definitions |= shard.definitions()
         shard.require_conversations()
         for task in shard.plan:
             shard.simulation(task)
@@ -62,19 +49,53 @@ def copy_shards(shards: list[Run], folder: Path, manifest: Json) -> Run:
             if record := shard.record(task):
                 merged.save_record(record)
     merged.create(definitions)
-    return merged
 
 
-def _traits(shard: Run) -> Json:
-    total = int(shard.config["shard"].partition("/")[2])
+def _require_one_run(shards: list[RunReader]) -> None:
+    traits: Json = {}  # of all so far, since a shard of release 0.1 lacks some
+    for shard in shards:
+        if not shard.manifest.config.shard:
+            raise Refusal(f"{shard.folder} is not a shard: it ran without --taubench-shard.")
+        if found := differences(traits, _traits(shard.manifest)):
+            raise Refusal(f"{shard.folder} is not of {shards[0].folder}'s run: {'; '.join(found)}.")
+        traits |= _traits(shard.manifest)
+
+
+def _require_each_once(manifests: list[Manifest]) -> None:
+    total = _shard_count(manifests[0])
+    given = Counter(each.config.shard for each in manifests)
+    if twice := [name for name, times in given.items() if times > 1]:
+        raise Refusal(f"shards overlap: {twice[0]} is given twice. Give each once.")
+    names = [f"{part}/{total}" for part in range(1, total + 1)]
+    if absent := [name for name in names if name not in given]:
+        raise Refusal(f"shard {', '.join(absent[:10])} is missing. Give all {total} run folders.")
+    tasks = [entry.task for each in manifests for entry in each.plan]
+    if len(set(tasks)) < len(tasks):
+        raise Refusal("shards overlap: two of them hold the same trial.")
+
+
+def _shard_count(manifest: Manifest) -> int:
+    return int((manifest.config.shard or "1/1").partition("/")[2])
+
+
+def _traits(manifest: Manifest) -> Json:
+    traits = identity(manifest)
     # Release 0.1 stored neither digest.
-    digests = {
-        "the tasks' content": shard.manifest.get("all_shards_digest"),
-        "your own agent's source": shard.manifest.get("agent_digest"),
-    }
-    return {
-        **identity(shard.manifest),
-        **{name: digest for name, digest in digests.items() if digest},
-        "shards": total,
-        "the selection": shard.manifest["pytest_filters"],
-    }
+    if manifest.all_shards_digest:
+        traits["the tasks' content"] = manifest.all_shards_digest
+    if manifest.agent_digest:
+        traits["your own agent's source"] = manifest.agent_digest
+    return traits | {"shards": _shard_count(manifest), "the selection": manifest.pytest_filters}
+
+
+def _merged_shortcuts(known: list[Shortcuts]) -> Shortcuts | None:
+    """One counts as applied only if no shard did without it."""
+    if not known:
+        return None
+    not_applied = {name: why for each in known for name, why in each.not_applied.items()}
+    applied = dict.fromkeys(name for each in known for name in each.applied)
+    return Shortcuts(applied=[n for n in applied if n not in not_applied], not_applied=not_applied)
+
+
+def _union(lists: Iterable[list[str]]) -> list[str]:
+    return list(dict.fromkeys(text for texts in lists for text in texts))

@@ -1,59 +1,76 @@
 """tau2's own results format, one file for each domain, since task ids recur across domains."""
 
 import json
+from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import atomic
 from pytest_taubench._util.secrets import scrub_json
-from pytest_taubench.analysis.gates import PICKING_BY_OUTCOME
+from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME, EngineInfo, Manifest
+from pytest_taubench.schema.run_config import ModelConfig
 from pytest_taubench.schema.task import BANKING
-from pytest_taubench.store.conditions import participants
-from pytest_taubench.store.folder import Run, export_path
+from pytest_taubench.store import layout
+from pytest_taubench.store.reader import RunReader
 
 
-def write_tau2_results(run: Run) -> None:
-    definitions = run.definitions()
-    picked_by = [flag for flag in run.manifest["subset"] if flag in PICKING_BY_OUTCOME]
-    for domain in dict.fromkeys(task.domain for task in run.plan):
-        with atomic(export_path(run.folder, domain)) as file:
+class ExportNote(StoredModel):
+    """Under the key `taubench`, which tau2 ignores. A baseline or a replay reads it back."""
+
+    engine: EngineInfo | None = None
+    picked_by: list[str] = []  # noqa: RUF012 (pydantic copies it)
+
+
+def write_tau2_results(run: RunReader) -> None:
+    manifest, definitions = run.manifest, run.definitions()
+    picked_by = [flag for flag in manifest.subset if flag in PICKING_BY_OUTCOME]
+    for domain in run.domains:
+        with atomic(layout.export_path(run.folder, domain)) as file:
             policy, separator = "", b""
             file.write(b'{"simulations": [')
-            for task in run.plan:  # one at a time, so that memory does not grow with the run
-                if task.domain == domain and (found := run.simulation(task)):
-                    errored = run.records.get(task, {}).get("status") == "error"
-                    if errored or not found.get("reward_info"):  # tau2's metrics leave these out
-                        found |= {"termination_reason": "infrastructure_error", "reward_info": None}
-                    policy = policy or found.get("policy") or ""
-                    file.write(separator + json.dumps(found).encode())
-                    separator = b", "
+            for simulation in _simulations(run, domain):
+                policy = policy or simulation.get("policy") or ""
+                file.write(separator + json.dumps(simulation).encode())
+                separator = b", "
             rest = {
-                "timestamp": run.manifest["created"],
-                "info": _info(run, domain, policy),
-                "tasks": [task for (name, _), task in definitions.items() if name == domain],
-                # tau2 ignores this key. We read it when the file is a baseline or is replayed.
-                "taubench": {"engine": run.manifest["engine"], "picked_by": picked_by},
+                "timestamp": manifest.created,
+                "info": _info(manifest, domain, policy),
+                "tasks": [task for key, task in definitions.items() if key.domain == domain],
+                "taubench": ExportNote(engine=manifest.engine, picked_by=picked_by).model_dump(),
             }
             file.write(b"], " + json.dumps(scrub_json(rest)).encode().removeprefix(b"{"))
 
 
-def _info(run: Run, domain: str, policy: str) -> Json:
-    config = run.config
-    labels, banking = participants(run.manifest), domain == BANKING
+def _simulations(run: RunReader, domain: str) -> Iterator[Json]:
+    """One at a time, so that memory does not grow with the run."""
+    for task in run.plan:
+        if task.domain == domain and (simulation := run.simulation(task)):
+            errored = task in run.records and run.records[task].status == "error"
+            if errored or not simulation.get("reward_info"):  # tau2's metrics leave these out
+                simulation |= {"termination_reason": "infrastructure_error", "reward_info": None}
+            yield simulation
 
-    def participant(implementation: str, model: Json | None) -> Json:
-        model = model or {}
-        arguments = {"temperature": 0.0, **model.get("params", {})}
-        return {"implementation": implementation, "llm": model.get("id"), "llm_args": arguments}
 
+def _info(manifest: Manifest, domain: str, policy: str) -> Json:
+    config, names, is_banking = manifest.config, manifest.tau2_names, domain == BANKING
     return {
         "git_commit": "unknown",
-        "num_trials": config["trials"],
-        "max_steps": config["max_steps"],
-        "max_errors": config["max_errors"],
-        "seed": config["seed"],
-        "agent_info": participant(labels["agent"], config["model"]),
-        "user_info": participant(labels["user"], config["user_model"]),
+        "num_trials": config.trials,
+        "max_steps": config.max_steps,
+        "max_errors": config.max_errors,
+        "seed": config.seed,
+        "agent_info": _participant(names.agent, config.model),
+        "user_info": _participant(names.user, config.user_model),
         "environment_info": {"domain_name": domain, "policy": policy},
-        "retrieval_config": config["retrieval_variant"] if banking else None,
-        "retrieval_config_kwargs": config["retrieval_kwargs"] if banking else None,
+        "retrieval_config": config.retrieval_variant if is_banking else None,
+        "retrieval_config_kwargs": config.retrieval_kwargs if is_banking else None,
+    }
+
+
+def _participant(implementation: str, model: ModelConfig | None) -> Json:
+    params = model.params if model else None
+    return {
+        "implementation": implementation,
+        "llm": model.id if model else None,
+        "llm_args": {"temperature": 0.0, **(params or {})},
     }

@@ -10,9 +10,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.shared import ROOT, read
+from pytest_taubench.schema.json_report import json_schema
+from tests.support.shared import read
 
-SCHEMA = read(ROOT / "pytest_taubench/reports/schema.json")
+SCHEMA = json_schema()
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""Running under xdist: the controller, its workers, and the link between them."""
+"""Running under xdist: its two sides, the scheduler and the fork server."""

@@ -1,156 +1,173 @@
-"""The controller's side of xdist: briefing workers, answering them, and dealing items."""
+"""The controller's side of xdist: setting workers up, answering them, and coping when one dies."""
 
-import base64
 import functools
 import pickle
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pytest
 
-from pytest_taubench._plugin.distributed import forkserver
-from pytest_taubench._plugin.distributed.scheduler import TaskScheduling
-from pytest_taubench._plugin.distributed.worker import Orders
-from pytest_taubench._plugin.task_result import VERDICT
-from pytest_taubench._util import secrets
-from pytest_taubench._util.documents import Json
-from pytest_taubench.data.fingerprint import files_read
-from pytest_taubench.runner.rpc import ControllerEnd
+from pytest_taubench._plugin import compat
+from pytest_taubench._plugin.distributed.forkserver import CannotFork, ForkServer
+from pytest_taubench._plugin.distributed.scheduler import Dealer, TaskScheduler
+from pytest_taubench._plugin.distributed.setup import CHANNEL, SETUP, WorkerSetup
+from pytest_taubench._plugin.distributed.worker import warm_up
+from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
+from pytest_taubench._util.files import pack_files
+from pytest_taubench.engine.shortcuts.status import TURNED_OFF
+from pytest_taubench.runner import remote, rpc
+from pytest_taubench.runner.checks import CheckedPlan
+from pytest_taubench.runner.collected import Collected, TrialTest
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.events import Event, Prefetch
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.record_json import error_record
 
-if TYPE_CHECKING:
-    from pytest_taubench._plugin.conductor import Conductor
+OpenRun = Callable[[Collected, int], Coordinator]  # given the tests, and the number of workers
 
 
-class Controller:
-    def __init__(self, config: pytest.Config, conductor: "Conductor") -> None:
-        self._config, self._conductor, self._planner = config, conductor, conductor.planner
-        self._links: dict[str, ControllerEnd] = {}
-        self._collected: Json = {}
-        self._scheduler: TaskScheduling | None = None
-        self._launcher: str | None = None
-        self._suspects: set[Task] = set()
+class XdistController:
+    """It is also the `remote.Host` on which the workers' calls run."""
+
+    def __init__(self, config: pytest.Config, checked: CheckedPlan, open_run: OpenRun) -> None:
+        compat.require_apis("pytest-xdist")
+        self._config, self._open_run = config, open_run
+        self._plan, self._shortcuts = checked.plan, checked.shortcuts
+        self._worker_count = 0
+        self._servers: dict[str, rpc.Server[remote.Host]] = {}
+        self._collected: Collected | None = None
+        self._coordinator: Coordinator | None = None
+        self._scheduler: TaskScheduler | None = None  # unless another --dist was given
+        self._suspects: set[Task] = set()  # what the last worker to end was playing
         self._tried_again: set[str] = set()
-        self._dsession = cast(Any, config.pluginmanager.get_plugin("dsession"))
-        # xdist's loop calls `worker_<event>` for each event on its queue.
-        self._dsession.worker_taubench_top_up = lambda: self._scheduler and self._scheduler.top_up()
-        conductor.listeners.append(self._announce)
-        if not self._planner.settings.no_shortcuts and len(config.getoption("tx")) > 1:
-            self._launcher = forkserver.start(config, self._orders(remote=False))
+        self._deal_more = compat.caller_in_xdists_loop(config, self._deal)
+        self._fork_server = self._start_fork_server()
+
+    # What the workers ask
+
+    @property
+    def coordinator(self) -> Coordinator:
+        assert self._coordinator, "no test is dealt before the run is open"
+        return self._coordinator
+
+    def accept_collected(self, collected: Collected) -> None:
+        self._collected = self._collected or collected
+
+    def packed_data(self) -> dict[str, str]:
+        return pack_files(self._plan.data, self._plan.data_files())
+
+    def trial_finished(self) -> None:
+        if self._plan.settings.concurrency > 1:  # its test may not be reported for a while
+            self._deal_more()
+
+    # xdist's hooks
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
-        for spec in specs:
-            if self._launcher and spec.popen and not (spec.python or spec.via or spec.env):
-                spec.python = self._launcher
+        self._worker_count = len(specs)
+        if self._fork_server:
+            for spec in specs:
+                compat.start_with(spec, self._fork_server.command)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        spec, name = node.gateway.spec, node.gateway.id
-        channel = node.workerinput["taubench"] = node.gateway.newchannel()
-        self._links[name] = ControllerEnd(channel, self._answer)
-        orders = self._orders(remote=not spec.popen or bool(spec.via))
-        node.workerinput["taubench_orders"] = pickle.dumps(orders)
+    def pytest_configure_node(self, node: compat.Node) -> None:
+        setup = WorkerSetup.of(self._plan, is_remote=not compat.is_on_this_machine(node))
+        node.workerinput[SETUP] = pickle.dumps(setup)
+        node.workerinput[CHANNEL] = channel = compat.new_channel(node)
+        self._servers[compat.worker_name(node)] = rpc.Server(channel, self, remote.CALLS)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> TaskScheduling | None:
-        conductor = self._conductor
+    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> TaskScheduler | None:
         if config.getoption("dist") == "load":
-            self._scheduler = TaskScheduling(
-                config,
-                log,
-                self._planner.settings.concurrency,
-                conductor.weight,
-                lambda node_id: node_id in conductor.run_ahead,
-                lambda node_id: conductor.ledger.is_done(conductor.tasks[node_id]),
-                lambda node, indices: self._links[node.gateway.id].announce(
-                    "assigned", indices=indices
-                ),
-            )
+            concurrency = self._plan.settings.concurrency
+            self._scheduler = TaskScheduler(config, self._worker_count, concurrency)
         return self._scheduler
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        # A worker whose collection raised says nothing, and its usage error is on its way.
-        if not self._conductor.is_open and self._collected:
-            self._conductor.open(self._collected)
+        # A worker whose collection raised sends nothing, and its usage error is on its way.
+        if self._coordinator or not self._collected:
+            return
+        if self._fork_server and self._fork_server.has_failed:
+            self._note_not_forked("the process to fork them from could not start")
+        self._coordinator = self._open_run(self._collected, self._worker_count)
+        self._coordinator.subscribe(self._announce)
+        if self._scheduler:
+            self._scheduler.dealer = Dealer(self._coordinator, self._collected, self._prefetch)
             # Only our scheduler deals a task's first test first, so that none waits in vain.
-            for node_id in self._collected["first_of_several"] if self._scheduler else ():
-                self._conductor.desk.reserved[self._conductor.tasks[node_id]] = node_id
+            for test in self._collected.tests:
+                if test.has_followers:
+                    self._coordinator.reserve(test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        task = self._conductor.tasks.get(report.nodeid)
-        if task and self._conductor.desk.reserved.get(task) == report.nodeid:
-            del self._conductor.desk.reserved[task]
+        if test := self._test(report.nodeid):
+            self.coordinator.end_reservation(test)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any, error: object) -> None:
-        conductor = self._conductor
-        self._links.pop(node.gateway.id, None)
-        if not conductor.is_open:
+    def pytest_testnodedown(self, node: compat.Node, error: object) -> None:
+        name = compat.worker_name(node)
+        self._servers.pop(name, None)
+        if not (self._coordinator and self._collected):
             return
-        # Any of these may have killed the worker. Played alone, it takes no other with it.
-        self._suspects = suspects = conductor.ledger.release_all(node.gateway.id)
-        conductor.run_ahead -= {name for name, task in conductor.tasks.items() if task in suspects}
-        if error:
-            conductor.desk.reserved.clear()  # its items are dealt again, out of order
+        self._suspects = self._coordinator.release_worker(name)
+        if self._scheduler and self._scheduler.dealer:
+            # Any of these may have killed the worker. Played alone, it takes no other with it.
+            self._scheduler.dealer.play_alone(self._suspects)
+        if error:  # its tests are dealt again, out of order
+            for test in self._collected.tests:
+                self._coordinator.end_reservation(test)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> bool | None:
-        if not (task := self._conductor.tasks.get(crashitem)):
+        test = self._test(crashitem)
+        if test is None:
             return None
-        ledger = self._conductor.ledger
         report.when = "setup"  # a failure there is an ERROR in every report
-        if self._scheduler and self._suspects - {task} and crashitem not in self._tried_again:
+        others_may_be_to_blame = bool(self._suspects - {test.task})
+        if self._scheduler and others_may_be_to_blame and crashitem not in self._tried_again:
             self._tried_again.add(crashitem)
             report.outcome, report.longrepr = "passed", None  # it has only begun
-            ledger.run.manifest["notices"].append(
-                f"a worker died during {task.name}; its tests were run again one at a time."
+            self.coordinator.run.manifest.notices.append(
+                f"a worker died during {test.task.name}; its tests were run again one at a time."
             )
             self._scheduler.mark_test_pending(crashitem)
             return True
-        setattr(report, VERDICT, None if ledger.is_done(task) else {"failed_checks": []})
-        ledger.note_unplayed(error_record(task, "worker_died", str(report.longrepr)))
+        setattr(report, IS_TASKS_OUTCOME, not self.coordinator.is_done(test.task))
+        record = TrialRecord.of_harness_error(test.task, "worker_died", str(report.longrepr))
+        self.coordinator.record_unplayed(record)
         return None
 
-    def _announce(self, news: str, **details: Any) -> None:
-        for link in list(self._links.values()):
-            link.announce(news, **details)
+    def _test(self, node_id: str) -> TrialTest | None:
+        return self._collected.by_id.get(node_id) if self._coordinator and self._collected else None
 
-    def _answer(self, method: str, **arguments: Any) -> Any:
-        if method == "collected":
-            self._collected = arguments["found"]
+    def _deal(self) -> None:
+        if self._scheduler:
+            self._scheduler.deal()
+
+    def _announce(self, event: Event) -> None:
+        for server in list(self._servers.values()):
+            server.announce(event)
+
+    def _prefetch(self, node: compat.Node, test_ids: list[str]) -> None:
+        self._servers[compat.worker_name(node)].announce(Prefetch(test_ids))
+
+    def _start_fork_server(self) -> ForkServer | None:
+        specs = self._config.getoption("tx")
+        if len(specs) < 2 or not any("popen" in spec for spec in specs):
+            return None  # there is nothing to save
+        if self._plan.settings.no_shortcuts:
+            self._note_not_forked(TURNED_OFF)
             return None
-        if method == "data_files":
-            return self._data_files
-        answer = self._conductor.ask(method, **arguments)
-        if method == "finish" and self._planner.settings.concurrency > 1:
-            self._dsession.queue.put(("taubench_top_up", {}))
-        return answer
+        try:
+            setup = WorkerSetup.of(self._plan, is_remote=False)
+            server = ForkServer(functools.partial(warm_up, setup))
+        except CannotFork as error:
+            self._note_not_forked(str(error))
+            return None
+        self._config.add_cleanup(server.stop)
+        self._shortcuts.applied.append("forked_workers")
+        return server
 
-    @functools.cached_property
-    def _data_files(self) -> dict[str, str]:
-        root, parts = self._planner.data, self._planner.dataset["parts"]
-        return {
-            path.relative_to(root).as_posix(): base64.b64encode(path.read_bytes()).decode()
-            for part in parts
-            for path in files_read(root, part)
-        }
-
-    def _orders(self, *, remote: bool) -> Orders:
-        planner = self._planner
-        packed = pickle.dumps(planner.settings)
-        return Orders(
-            settings=planner.settings,
-            # Another machine is told only of the keys that the settings carry there anyway.
-            keys=[key for key in secrets.known() if not remote or key.encode() in packed],
-            tasks=planner.tested,
-            available=planner.selection.available,
-            domains=planner.selection.domains,
-            roles=planner.roles,
-            own_agent=planner.plays_own_agent,
-            engine=planner.installed.public(),
-            dataset=planner.dataset,
-            remote=remote,
-        )
+    def _note_not_forked(self, reason: str) -> None:
+        self._shortcuts.applied = [n for n in self._shortcuts.applied if n != "forked_workers"]
+        self._shortcuts.not_applied["forked_workers"] = reason

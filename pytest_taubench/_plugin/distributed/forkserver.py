@@ -1,7 +1,8 @@
-"""Starting xdist workers from one warm process.
+"""Starting xdist's workers as forks of one warm process.
 
 Each worker would otherwise import pytest, tau2 and an SDK, and load the database, by itself.
 xdist runs `launcher.py` as a worker's interpreter, which hands its pipes to this server to fork.
+If the server is not there, the launcher becomes an ordinary Python.
 """
 
 import atexit
@@ -17,14 +18,13 @@ import socket
 import subprocess
 import sys
 import threading
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
-import pytest
-
-from pytest_taubench._plugin.distributed.worker import Orders
+from pytest_taubench._plugin import compat
 from pytest_taubench._util.scratch import ScratchFolder
-from pytest_taubench.engine.engine import Engine
-from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench._util.secrets import scrub
 
 # Plugins are imported through pytest, so that it has rewritten their asserts as a worker expects.
 _SERVER = f"""
@@ -36,88 +36,105 @@ pytest.main(["-VV", "--noconftest", "-c", os.devnull, "--rootdir", "."])
 from {__name__} import serve
 serve(int(sys.argv[1]))
 """
+_LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
-def start(config: pytest.Config, orders: Orders) -> str | None:
-    """Returns the command that stands in for the interpreter, or None where forking is unsafe."""
-    if sys.platform != "linux":
-        return None
-    folder = ScratchFolder("warm")
-    config.add_cleanup(folder.remove)
-    address = str(folder.path / "socket")
-    with socket.socket(socket.AF_UNIX) as listener:
-        try:
-            listener.bind(address)
-        except OSError:  # the path is too long for a socket
-            return None
-        listener.listen(64)
-        server = subprocess.Popen(
-            [sys.executable, "-c", _SERVER, str(listener.fileno()), *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # if it fails, workers start the ordinary way and say why
-            pass_fds=[listener.fileno()],
-            env={name: value for name, value in os.environ.items() if name != "PYTEST_ADDOPTS"},
-        )
-    lifeline = server.stdin
-    assert lifeline
-    with contextlib.suppress(BrokenPipeError):
-        pickle.dump(
-            (orders.settings, orders.dataset["path"], orders.domains, orders.roles), lifeline
-        )
-        lifeline.flush()
+class CannotFork(Exception):
+    """With the reason. Workers then start the ordinary way."""
 
-    def stop() -> None:
+
+class ForkServer:
+    def __init__(self, warm_up: Callable[[], None]) -> None:
+        """`warm_up` is pickled, and called once in the server."""
+        if sys.platform != "linux":
+            raise CannotFork("forking is safe only on Linux")
+        if problem := compat.missing_api("execnet"):
+            raise CannotFork(problem)
+        self._folder = ScratchFolder("fork")
+        address = str(self._folder.path / "socket")
+        # What to run in the place of Python.
+        self.command = shlex.join([sys.executable, "-I", "-S", str(_LAUNCHER), address])
+        with socket.socket(socket.AF_UNIX) as listener:
+            try:
+                listener.bind(address)
+            except OSError:
+                self._folder.remove()
+                raise CannotFork("the temporary folder's path is too long for a socket") from None
+            listener.listen(64)
+            self._process = _start_server(listener)
+        assert self._process.stdin
+        self._lifeline = self._process.stdin  # the server ends when this closes
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(warm_up, self._lifeline)
+            self._lifeline.flush()
+
+    @property
+    def has_failed(self) -> bool:
+        return self._process.poll() is not None
+
+    def stop(self) -> None:
         with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
-            lifeline.close()
-            server.wait(5)
-        server.kill()
-        server.wait()
+            self._lifeline.close()
+            self._process.wait(5)
+        self._process.kill()
+        self._process.wait()
+        self._folder.remove()
 
-    config.add_cleanup(stop)
-    return shlex.join(
-        [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), address]
+
+def _start_server(listener: socket.socket) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-c", _SERVER, str(listener.fileno()), *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,  # if it fails, workers start the ordinary way and say why
+        pass_fds=[listener.fileno()],
+        env={name: value for name, value in os.environ.items() if name != "PYTEST_ADDOPTS"},
     )
 
 
 def serve(listening_on: int) -> None:
-    settings, data, domains, roles = pickle.load(sys.stdin.buffer)
-    Engine(settings, Path(data), lambda _: None).prepare(domains)
-    load_sdks(settings.endpoints[role] for role in roles)
+    warm_up = pickle.load(sys.stdin.buffer)
+    warm_up()
     gc.freeze()  # so that collecting garbage does not copy the pages that workers share
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     listener = socket.socket(fileno=listening_on)
     workers = []
-    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+    while True:
+        readable, _, _ = select.select([listener, sys.stdin], [], [])
+        if sys.stdin in readable:
+            break
         launcher, _ = listener.accept()
         with launcher:
-            workers.append(os.fork())
-            if workers[-1] == 0:
+            process_id = os.fork()
+            if process_id == 0:
                 listener.close()
                 _become_worker(launcher)
-    for worker in workers:
-        os.waitpid(worker, 0)
+        workers.append(process_id)
+    for process_id in workers:
+        os.waitpid(process_id, 0)
     os._exit(0)
 
 
 def _become_worker(launcher: socket.socket) -> None:
+    """Take over the launcher's streams, environment and command line. It never returns."""
     try:
         _, streams, _, _ = socket.recv_fds(launcher, 1, 3)
         for target, stream in enumerate(streams):
             os.dup2(stream, target)
             os.close(stream)
         with launcher.makefile("rb") as lines:
-            given = json.loads(lines.readline())
+            environment, cwd, python_arguments = json.loads(lines.readline())
         os.environ.clear()
-        os.environ.update(given["environment"])
-        os.chdir(given["cwd"])
+        os.environ.update(environment)
+        os.chdir(cwd)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", 1, closefd=False)  # noqa: SIM115
-        sys.argv = ["-c"]
         launcher.sendall(b"!")
         threading.Thread(target=_die_with, args=(launcher,), daemon=True).start()
-        exec(given["code"], vars(sys.modules["__main__"]))
+        compat.run_bootstrap(python_arguments)
+    except Exception:
+        print(scrub(traceback.format_exc()), file=sys.stderr, flush=True)
     finally:
         atexit._run_exitfuncs()
         os._exit(0)

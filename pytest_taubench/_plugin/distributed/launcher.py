@@ -1,4 +1,4 @@
-"""Stands in for an xdist worker's interpreter: `launcher.py SOCKET -u -c CODE`. See `warm.py`."""
+"""Stands in for a worker's Python: `launcher.py SOCKET ARGUMENTS`. See `forkserver.py`."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import sys
 
 def main() -> None:
     address, *python_arguments = sys.argv[1:]
-    given = {"environment": dict(os.environ), "cwd": os.getcwd(), "code": python_arguments[-1]}  # noqa: PTH109
+    given = [dict(os.environ), os.getcwd(), python_arguments]  # noqa: PTH109
     with socket.socket(socket.AF_UNIX) as server, contextlib.suppress(OSError):
         server.connect(address)
         socket.send_fds(server, [b"!"], [0, 1, 2])

@@ -1,78 +1,158 @@
-"""Dealing items to xdist workers one at a time, the longest first."""
+"""Dealing tests to xdist's workers one at a time, in the policy's order.
+
+xdist's own scheduler deals runs of neighbours, so slow neighbours would share a worker.
+"""
 
 import contextlib
-import itertools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import pytest
-from xdist.scheduler import LoadScheduling
+
+from pytest_taubench._plugin import compat
+from pytest_taubench._plugin.compat import Node
+from pytest_taubench._plugin.items import in_policy_order
+from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.schema.task import Task
 
 
-class TaskScheduling(LoadScheduling):  # type: ignore[misc]
-    """xdist deals runs of neighbours, so slow tasks that sit together would share one worker.
-
-    A worker that runs ahead is topped up when a simulation ends, not when it is reported.
-    """
+class Dealer:
+    """What the scheduler needs of an open run."""
 
     def __init__(
         self,
-        config: pytest.Config,
-        log: Any,
-        concurrency: int,
-        weight: Callable[[str], int],
-        runs_ahead: Callable[[str], bool],
-        is_done: Callable[[str], bool],
-        announce: Callable[[Any, list[int]], None],
+        coordinator: Coordinator,
+        collected: Collected,
+        prefetch: Callable[[Node, list[str]], None],
     ) -> None:
-        super().__init__(config, log)
-        self._concurrency, self._weight, self._announce = concurrency, weight, announce
-        self._runs_ahead, self._is_done = runs_ahead, is_done
+        self._coordinator, self._tests, self.prefetch = coordinator, collected.by_id, prefetch
+        self._prefetched = {test.id: test.task for test in collected.tests if test.may_prefetch}
+
+    def order(self, node_ids: list[str]) -> list[int]:
+        return in_policy_order(node_ids, self._tests, self._coordinator)
+
+    def is_prefetched(self, node_id: str) -> bool:
+        return node_id in self._prefetched
+
+    def awaits_only_its_report(self, node_id: str) -> bool:
+        return node_id in self._prefetched and self._coordinator.is_done(self._prefetched[node_id])
+
+    def play_alone(self, tasks: set[Task]) -> None:
+        self._prefetched = {each: t for each, t in self._prefetched.items() if t not in tasks}
+
+
+class TaskScheduler:
+    """An `xdist.scheduler.Scheduling`. A test is known by its position in the collection."""
+
+    def __init__(self, config: pytest.Config, worker_count: int, concurrency: int) -> None:
+        self.dealer: Dealer | None = None  # nothing is dealt until the run is open
+        self.config = config  # pytest-rerunfailures expects it, as xdist's schedulers have it
+        self._worker_count, self._concurrency = worker_count, concurrency
+        self._collections: dict[Node, list[str]] = {}
+        self._node_ids: list[str] | None = None  # once the workers have agreed on them
+        self._undealt: list[int] = []
+        self._held: dict[Node, list[int]] = {}
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._held)
+
+    @property
+    def collection_is_completed(self) -> bool:
+        return len(self._collections) >= self._worker_count
+
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._undealt) or any(self._held.values())
+
+    @property
+    def tests_finished(self) -> bool:
+        """A worker runs its last test only once it is told to shut down."""
+        all_dealt = self.collection_is_completed and not self._undealt
+        return all_dealt and all(len(held) < 2 for held in self._held.values())
+
+    def add_node(self, node: Node) -> None:
+        self._held[node] = []
+
+    def add_node_collection(
+        self, node: Node, collection: Sequence[str], group_names: object = None
+    ) -> None:
+        # A replacement for a dead worker is given nothing unless it has found the same tests.
+        if self._node_ids is None or list(collection) == self._node_ids:
+            self._collections[node] = list(collection)
 
     def schedule(self) -> None:
-        if self.collection is None:  # type: ignore[has-type]
-            if not self._check_nodes_have_same_collection():
-                return
-            self.collection = ids = next(iter(self.node2collection.values()))
-            # Only neighbours of one function change places. That spares their fixtures, and
-            # keeps a task's first test ahead of those that will wait for it.
-            for _, run in itertools.groupby(range(len(ids)), lambda n: _function(ids[n])):
-                self.pending += sorted(run, key=lambda n: -self._weight(ids[n]))
-        self.top_up()
+        if self._node_ids is None and self.dealer and self._collections_agree():
+            self._node_ids = next(iter(self._collections.values()))
+            self._undealt = self.dealer.order(self._node_ids)
+        self.deal()
 
-    def check_schedule(self, node: Any, duration: float = 0) -> None:
-        self.top_up()
+    def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
+        self._held[node].remove(item_index)
+        self.deal()
 
-    def top_up(self) -> None:
-        ready = [n for n in self.nodes if n in self.node2collection and not n.shutting_down]
-        loads = {node: self._load(node) for node in ready} if self.pending else {}
-        dealt: dict[Any, list[int]] = {}
-        while self.pending and loads:
-            node = min(loads, key=lambda each: loads[each])
-            # A worker starts an item only once it holds the next, so each has one to spare.
-            if loads[node] > self._concurrency:
-                break
-            dealt.setdefault(node, []).append(index := self.pending.pop(0))
-            loads[node] += self._share(index)
-        for node, indices in dealt.items():
-            self.node2pending[node] += indices
-            self._announce(node, [n for n in indices if self._runs_ahead(self.collection[n])])
+    def mark_test_pending(self, item: str) -> None:
+        assert self._node_ids is not None
+        self._undealt.insert(0, self._node_ids.index(item))
+        self.deal()
+
+    def remove_pending_tests_from_node(self, node: Node, indices: Sequence[int]) -> None:
+        raise NotImplementedError("only a scheduler that steals tests is told this")
+
+    def remove_node(self, node: Node) -> str | None:
+        """Returns the test that it was running, if it died in one."""
+        held = self._held.pop(node)
+        if not held or self._node_ids is None:
+            return None
+        self._undealt += held[1:]
+        self.deal()
+        return self._node_ids[held[0]]
+
+    def deal(self) -> None:
+        """Give each next test to the least busy worker, until all are full."""
+        if self.dealer is None or self._node_ids is None:
+            return
+        dealer, node_ids = self.dealer, self._node_ids
+
+        def load_of(position: int) -> int:
+            """A test that is not prefetched takes the whole worker."""
+            return 1 if dealer.is_prefetched(node_ids[position]) else self._concurrency
+
+        loads = {}
+        for node in self._ready_nodes():
+            busy = [n for n in self._held[node] if not dealer.awaits_only_its_report(node_ids[n])]
+            loads[node] = sum(map(load_of, busy))
+        dealt: dict[Node, list[int]] = {}
+        # A worker starts a test only once it holds the next, so each has one to spare.
+        while self._undealt and loads and min(loads.values()) <= self._concurrency:
+            node = min(loads, key=loads.__getitem__)
+            position = self._undealt.pop(0)
+            dealt.setdefault(node, []).append(position)
+            loads[node] += load_of(position)
+        for node, positions in dealt.items():
+            self._held[node] += positions
+            dealt_ids = [node_ids[position] for position in positions]
+            dealer.prefetch(node, list(filter(dealer.is_prefetched, dealt_ids)))
             with contextlib.suppress(OSError):  # it has died, and xdist is about to say so
-                node.send_runtest_some(indices)
-        if self.collection is not None and not self.pending:
-            for node in ready:
-                node.shutdown()
+                compat.send_tests(node, positions)
+        if not self._undealt:
+            for node in loads:
+                compat.shut_down(node)
 
-    def _load(self, node: Any) -> int:
-        held = self.node2pending[node]
-        ids = self.collection
-        playing = (n for n in held if not (self._runs_ahead(ids[n]) and self._is_done(ids[n])))
-        return sum(map(self._share, playing))
+    def _ready_nodes(self) -> list[Node]:
+        collected = [node for node in self._held if node in self._collections]
+        return [node for node in collected if not compat.is_shutting_down(node)]
 
-    def _share(self, index: int) -> int:
-        """An item that cannot run ahead takes the whole worker."""
-        return 1 if self._runs_ahead(self.collection[index]) else self._concurrency
-
-
-def _function(node_id: str) -> str:
-    return node_id.partition("[")[0]
+    def _collections_agree(self) -> bool:
+        """If not, this is reported as an error in collection, and nothing is run."""
+        (first_node, first), *others = self._collections.items()
+        for node, collection in others:
+            if collection != first:
+                names = f"{compat.worker_name(first_node)} and {compat.worker_name(node)}"
+                only_one = sorted(set(first) ^ set(collection))
+                detail = f"Only one has {only_one[0]}." if only_one else "Their order differs."
+                message = f"Different tests were collected between {names}. {detail}"
+                report = pytest.CollectReport(compat.worker_name(node), "failed", message, [])
+                self.config.hook.pytest_collectreport(report=report)
+                return False
+        return True

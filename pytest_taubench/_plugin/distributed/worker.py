@@ -1,111 +1,125 @@
-"""An xdist worker's side of the run. It reads no settings or tasks: the controller sends them."""
+"""An xdist worker's side of the run."""
 
-import base64
 import pickle
 import signal
+import sys
 import threading
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from pytest_taubench._plugin.activation import as_usage_error
 from pytest_taubench._plugin.collection import Collection
-from pytest_taubench._plugin.player import Player
-from pytest_taubench._plugin.running import Running, agent_from_hook
+from pytest_taubench._plugin.distributed.setup import CHANNEL, SETUP, WorkerSetup
+from pytest_taubench._plugin.execution import Execution
+from pytest_taubench._plugin.items import describe_items
+from pytest_taubench._plugin.markers import Markers
+from pytest_taubench._plugin.settings import as_usage_error
+from pytest_taubench._plugin.user_hooks import agent_factory, user_code
 from pytest_taubench._util import secrets
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.settings import Settings
+from pytest_taubench._util.files import unpack_files
+from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.runner.rpc import WorkerEnd
-from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import Task
+from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench.runner import remote, rpc
+from pytest_taubench.runner.events import Event, Interrupt, Prefetch
+from pytest_taubench.runner.worker import TrialRunner, Worker
 
 
-@dataclass(frozen=True)
-class Orders:
-    settings: Settings
-    keys: list[str]
-    tasks: list[Task]
-    available: list[Task]
-    domains: list[str]
-    roles: list[ModelRole]
-    own_agent: bool
-    engine: Json
-    dataset: Json
-    remote: bool
+def warm_up(setup: WorkerSetup) -> None:
+    """Load, in the fork server, what each worker would by itself."""
+    Engine(setup.settings, setup.data).prepare(setup.domains)
+    load_sdks(setup.endpoints)
 
 
-def join_run(config: pytest.Config, node_ids: list[str]) -> None:
-    given = config.workerinput  # type: ignore[attr-defined]
-    orders: Orders = pickle.loads(given.pop("taubench_orders"))
-    for key in orders.keys:
-        secrets.remember(key)
-    worker = _Worker(config, orders, WorkerEnd(given["taubench"]), given["workerid"])
-    config.pluginmanager.register(worker, "taubench-worker")
-    collection = Collection(config, orders.tasks, orders.available, node_ids, worker.registered)
-    config.pluginmanager.register(collection, "taubench-collection")
-
-
-class _Worker:
-    def __init__(self, config: pytest.Config, orders: Orders, line: WorkerEnd, name: str) -> None:
-        self._config, self._orders, self._line = config, orders, line
-        own_agent = agent_from_hook(config) if orders.own_agent else None
-        player = Player(
-            orders.settings,
-            orders.roles,
-            lambda: self._engine,
-            own_agent,
-            line,
-            name,
-            orders.remote,
+class XdistWorker:
+    def __init__(self, config: pytest.Config, node_ids: list[str]) -> None:
+        given = vars(config)["workerinput"]
+        self._config = config
+        self._setup: WorkerSetup = pickle.loads(given.pop(SETUP))
+        self._client: rpc.Client[remote.Host] = rpc.Client(given[CHANNEL])
+        self._thread = threading.current_thread()
+        self._engine: Engine | None = None
+        self._execution: Execution | None = None  # once the tests are collected
+        for key in self._setup.keys:
+            secrets.remember(key)
+        self._runner = TrialRunner(
+            self._worker(given["workerid"]), remote.RemoteCoordinator(self._client)
         )
-        self._running = Running(config, player, lambda found: line.ask("collected", found=found))
-        self._runs_on = threading.current_thread()
-        line.hear = self._hear
-        config.pluginmanager.register(self._running, "taubench-running")
+        config.add_cleanup(self._runner.close)
+        self._client.subscribe(self._runner.handle)
+        self._client.subscribe(self._handle)
+        markers = Markers(self._setup.available, lambda: self._load_engine().domains())
+        collection = Collection(config, self._setup.tasks, markers, node_ids)
+        config.pluginmanager.register(collection, "taubench-collection")
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self, session: pytest.Session) -> None:
-        self._session, orders, hook = session, self._orders, self._config.hook
+    def pytest_collection(self) -> None:
+        setup = self._setup
         with as_usage_error():
-            data = self._copy_of_data() if orders.remote else Path(orders.dataset["path"])
-            self._engine = Engine(
-                orders.settings, data, lambda it: hook.pytest_taubench_register(registry=it)
-            )
-            self._engine.prepare(orders.domains)
-            lacking = set(orders.domains) - set(self.registered())
-            if lacking or (orders.own_agent and not hook.pytest_taubench_agent.get_hookimpls()):
+            lacks_domains = set(setup.domains) - set(self._load_engine().domains())
+            lacks_agent = setup.plays_own_agent and not user_code(self._config).agent_hooks
+            if lacks_domains or lacks_agent:
                 raise Refusal(
                     "a worker lacks your conftest's hooks. Put it in the worker's folder."
                 )
 
-    def registered(self) -> list[str]:
-        return self._engine.domains()
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if sys.exception():  # pytest calls this hook even while a usage error passes through
+            return
+        collected = describe_items(session, self._setup.settings)
+        self._execution = Execution(session, self._runner, collected)
+        self._config.pluginmanager.register(self._execution, "taubench-execution")
+        self._client.call(remote.SendCollected(collected))
+
+    def _worker(self, name: str) -> Worker:
+        setup = self._setup
+        own_agent = agent_factory(self._config) if setup.plays_own_agent else None
+        return Worker(
+            setup.settings,
+            setup.endpoints,
+            choose_agent(setup.settings, own_agent),
+            self._load_engine,
+            name,
+            setup.is_remote,
+            aborting_errors=(pytest.fail.Exception,),
+        )
+
+    def _load_engine(self) -> Engine:
+        if self._engine is None:
+            setup = self._setup
+            data = self._copy_of_data() if setup.is_remote else setup.data
+            self._engine = Engine(setup.settings, data, user_code(self._config).register)
+            self._engine.prepare(setup.domains)
+            load_sdks(setup.endpoints)
+        return self._engine
 
     def _copy_of_data(self) -> Path:
-        if (engine := find_engine().public()) != self._orders.engine:
-            raise Refusal(f"a worker has {engine}, not {self._orders.engine}. Install the same.")
-        fingerprint: str = self._orders.dataset["fingerprint"]
+        ours, wanted = find_engine().info(), self._setup.engine
+        if ours != wanted:
+            raise Refusal(
+                f"a worker has {ours} [{ours.fingerprint}], not {wanted} [{wanted.fingerprint}]. "
+                "Install the same."
+            )
+        fingerprint = self._setup.data_fingerprint
 
         def fill(folder: Path) -> str:
-            for name, content in self._line.ask("data_files").items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(base64.b64decode(content))
+            unpack_files(folder, self._client.call(remote.GetData()))
             return fingerprint
 
         return cached_data(f"copy-{fingerprint}", fill)
 
-    def _hear(self, news: str, **details: Any) -> None:
-        if news == "assigned":
-            self._running.ahead.offer(self._session.items[index] for index in details["indices"])
-        elif news != "interrupt":
-            self._running.player.hear(news, **details)
-        elif self._running.in_simulation and self._runs_on is threading.main_thread():
-            signal.pthread_kill(
-                self._runs_on.ident or 0, signal.SIGTERM
-            )  # ends a request in flight
+    def _handle(self, event: Event) -> None:
+        if self._execution is None:
+            return
+        if isinstance(event, Prefetch):
+            self._execution.prefetcher.offer(event.test_ids)
+        elif isinstance(event, Interrupt) and self._execution.is_waiting_for_a_trial:
+            self._end_request_in_flight()
+
+    def _end_request_in_flight(self) -> None:
+        if self._thread is threading.main_thread() and self._thread.ident:
+            signal.pthread_kill(self._thread.ident, signal.SIGTERM)

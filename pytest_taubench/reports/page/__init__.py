@@ -11,13 +11,15 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import atomic
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench.reports import tables
-from pytest_taubench.store.folder import Run
+from pytest_taubench.reports import sentences, tables
+from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store.reader import RunReader
 
 _SHOWN = ("role", "content", "tool_calls", "requestor", "error")
 
 
-def write_page(path: Path, run: Run, report: Json) -> None:
+def write_page(path: Path, run: RunReader, report: Report) -> None:
     parts = {
         name: resources.files(__name__).joinpath(f"page.{name}").read_text("utf-8")
         for name in ("html", "css", "js")
@@ -30,40 +32,50 @@ def write_page(path: Path, run: Run, report: Json) -> None:
         file.write(head.encode())
         file.write(_block("overview", _json(_overview(run, report)).replace(b"<", b"\\u003c")))
         for index, task in enumerate(run.plan):
-            messages = (run.simulation(task) or {}).get("messages") or []
-            detail = {
-                "record": run.record(task),
-                "scenario": definitions[task.domain, task.task_id].get("user_scenario"),
-                "messages": [{key: each.get(key) for key in _SHOWN} for each in messages],
-            }
+            detail = _detail(run, task, definitions[task.key])
             # Packed, and unpacked on demand, so that a page of thousands opens at once.
             file.write(_block(f"detail-{index}", base64.b64encode(zlib.compress(_json(detail)))))
         file.write(tail.replace("/*SCRIPT*/", parts["js"]).encode())
 
 
-def _overview(run: Run, report: Json) -> Json:
-    text, green = tables.verdict(report)
+def _overview(run: RunReader, report: Report) -> Json:
     return {
-        "report": report,
-        "verdict": {"text": text, "green": green, "settle": tables.how_to_settle(report)},
-        "scored": tables.scored(report),
+        "report": report.model_dump(),
+        "verdict": {
+            "text": sentences.verdict(report),
+            "green": sentences.is_green(report),
+            "settle": sentences.how_to_settle(report),
+        },
+        "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
         "tables": {
             "gate": tables.gate_checks(report),
             "scores": tables.scores(report),
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),
         },
-        "facts": tables.facts(report),
-        "trials": [
-            {
-                **task.identity(),
-                "name": task.name,
-                "task_name": task.task_name,
-                "status": run.records.get(task, {}).get("status", "missing"),
-                "cause": run.records.get(task, {}).get("cause"),
-            }
-            for task in run.plan
-        ],
+        "facts": sentences.facts(report),
+        "trials": [_trial(run, task) for task in run.plan],
+    }
+
+
+def _trial(run: RunReader, task: Task) -> Json:
+    record = run.records.get(task)
+    return {
+        **task.identity(),
+        "name": task.name,
+        "task_name": task.task_name,
+        "status": record.status if record else "missing",
+        "cause": record.cause if record else None,
+    }
+
+
+def _detail(run: RunReader, task: Task, definition: Json) -> Json:
+    record = run.record(task)
+    messages = (run.simulation(task) or {}).get("messages") or []
+    return {
+        "record": record.model_dump() if record else None,
+        "scenario": definition.get("user_scenario"),
+        "messages": [{key: each.get(key) for key in _SHOWN} for each in messages],
     }
 
 

@@ -1,10 +1,12 @@
 """Fixtures and hooks that could change a simulation, were it played before its test's set-up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import pytest
+
+from pytest_taubench._plugin import compat
+from pytest_taubench.runner.collected import Blocker
 
 # Whatever these do around a test, it does not reach a simulation.
 _HARMLESS = (
@@ -31,13 +33,7 @@ _HOOKS_BEFORE_A_SIMULATION = (
 )
 
 
-@dataclass(frozen=True, order=True)
-class Obstacle:
-    name: str  # to give --taubench-concurrency-safe
-    description: str
-
-
-def obstacles(item: pytest.Item, declared_safe: tuple[str, ...]) -> list[Obstacle]:
+def blockers_of(item: pytest.Item, declared_safe: tuple[str, ...]) -> list[Blocker]:
     safe = {*_HARMLESS, *(name.replace("-", "_") for name in declared_safe)}
     found = []
     for kind, name, function in _run_before(item):
@@ -46,23 +42,22 @@ def obstacles(item: pytest.Item, declared_safe: tuple[str, ...]) -> list[Obstacl
         if {package, name} & safe:
             continue
         if _is_plugin(module, item.config):
-            found.append(Obstacle(package, f"the plugin {package} (its {kind} {name})"))
+            found.append(Blocker(package, f"the plugin {package} (its {kind} {name})"))
         else:
-            found.append(Obstacle(name, f"the {kind} {name} in {module}"))
+            found.append(Blocker(name, f"the {kind} {name} in {module}"))
     return found
 
 
-def is_per_test(fixture: Any, item: pytest.Item) -> bool:
-    return bool(
-        fixture.scope == "function"
-        or (fixture.scope == "class" and not item.getparent(pytest.Class))
-    )
+def is_per_test(fixture: pytest.FixtureDef[Any], item: pytest.Item) -> bool:
+    if fixture.scope == "class":
+        return item.getparent(pytest.Class) is None
+    return fixture.scope == "function"
 
 
 def _run_before(item: pytest.Item) -> Iterator[tuple[str, str, Any]]:
-    for name, definitions in item._fixtureinfo.name2fixturedefs.items():  # type: ignore[attr-defined]
-        if is_per_test(definitions[-1], item):
-            yield "fixture", name, definitions[-1].func
+    for name, fixture in compat.fixtures_of(item).items():
+        if is_per_test(fixture, item):
+            yield "fixture", name, fixture.func
     for hook in _HOOKS_BEFORE_A_SIMULATION:
         for each in getattr(item.ihook, hook).get_hookimpls():
             yield "hook", hook, each.function

@@ -1,0 +1,139 @@
+"""A run in the controlling process, from checking its plan to opening it."""
+
+import contextlib
+import gc
+from collections.abc import Generator, Iterator
+
+import pytest
+
+from pytest_taubench._plugin.conclusion import Conclusion
+from pytest_taubench._plugin.execution import Execution
+from pytest_taubench._plugin.items import describe_items, in_policy_order
+from pytest_taubench._plugin.outcomes import Outcomes
+from pytest_taubench._plugin.report_plugins import RecordsInReports
+from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
+from pytest_taubench._plugin.terminal import Progress, say
+from pytest_taubench._plugin.user_hooks import agent_factory
+from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.engine.shortcuts.status import shortcut_notices
+from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench.runner.checks import check_plan
+from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.policy import choose_policy
+from pytest_taubench.runner.prepare import prepare_run
+from pytest_taubench.runner.worker import TrialRunner, Worker
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, plan: Plan, node_ids: list[str]) -> None:
+        self._config, self._plan, self._node_ids = config, plan, node_ids
+        self._cleanup = contextlib.ExitStack()
+        config.add_cleanup(self._cleanup.close)
+        self._conclusion: Conclusion | None = None  # once the run is open
+        self._other_errors = 0
+        self._is_distributed = config.pluginmanager.has_plugin("dsession")
+        self._checked = check_plan(plan, config.invocation_params.dir)
+        if self._is_distributed:
+            from pytest_taubench._plugin.distributed.controller import XdistController
+
+            xdist = XdistController(config, self._checked, self._open)
+            config.pluginmanager.register(xdist, "taubench-xdist")
+            # Done now, while the fork server loads the same on another core.
+            with _gc_paused():
+                load_sdks(plan.endpoints)
+                plan.prepared_engine()
+
+    def warnings(self) -> list[str]:
+        return [*self._plan.warnings, *shortcut_notices(self._checked.shortcuts)]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        aborts = session.testsfailed and not self._config.getoption("continue_on_collection_errors")
+        if not self._is_distributed and not aborts:
+            self._play_here(session)
+        return (yield)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._other_errors += report.failed
+
+    def pytest_internalerror(self) -> None:
+        self._other_errors += 1
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """Outermost, so that every report sees our exit status, and our line comes last."""
+        last_line = None
+        if self._conclusion:
+            last_line = self._conclusion.conclude(session, self._other_errors)
+        elif session.exitstatus == pytest.ExitCode.OK:  # with no run, nothing was measured
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        yield
+        if last_line:
+            say(self._config, last_line)
+
+    def _open(self, collected: Collected, processes: int) -> Coordinator:
+        """Prepare the run for these tests, and begin to follow what pytest reports of them."""
+        config, plan = self._config, self._plan
+        if warning := collected.blocker_warning():
+            plan.warnings.append(warning)
+            say(config, f"taubench warning: {warning}")
+        filters = pytest_filters(config, self._node_ids)
+        with as_usage_error(), _gc_paused():
+            prepared = prepare_run(self._checked, collected.tasks, filters, self._cleanup)
+        definitions, width = plan.selection.definitions, processes * plan.settings.concurrency
+        coordinator = Coordinator(
+            prepared.run,
+            definitions,
+            choose_policy(definitions, collected.tests, width, config.getoption("maxfail") or 0),
+            collected.tests,
+            plan.settings.budget,
+            prepared.preflight,
+            plan.replay.simulation if plan.replay else None,
+        )
+        outcomes = Outcomes(config, coordinator, collected)
+        config.pluginmanager.register(RecordsInReports(config, coordinator, collected))
+        config.pluginmanager.register(outcomes)  # later, so that it hears of each report first
+        config.pluginmanager.register(Progress(config, coordinator))
+        self._conclusion = Conclusion(config, self._checked, coordinator, outcomes)
+        return coordinator
+
+    def _play_here(self, session: pytest.Session) -> None:
+        plan, settings = self._plan, self._plan.settings
+        collected = describe_items(session, settings)
+        coordinator = self._open(collected, processes=1)
+        agent = choose_agent(
+            settings, agent_factory(self._config) if plan.plays_own_agent else None
+        )
+        worker = Worker(
+            settings,
+            plan.endpoints,
+            agent,
+            plan.prepared_engine,
+            aborting_errors=(pytest.fail.Exception,),
+        )
+        runner = TrialRunner(worker, coordinator)
+        self._cleanup.callback(runner.close)
+        coordinator.subscribe(runner.handle)
+        execution = Execution(session, runner, collected)
+        self._config.pluginmanager.register(execution, "taubench-execution")
+        positions = in_policy_order([i.nodeid for i in session.items], collected.by_id, coordinator)
+        ordered = [session.items[position] for position in positions]
+        if settings.concurrency == 1:
+            session.items[:] = ordered
+        else:  # pytest still reports them in its own order
+            execution.prefetcher.offer(item.nodeid for item in ordered)
+
+
+@contextlib.contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Modules and databases are never garbage, and searching them for it takes a second a run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,142 @@
+"""Running tests in a process that plays trials: the only one, or an xdist worker."""
+
+import contextlib
+from collections.abc import Generator
+
+import pytest
+
+from pytest_taubench._plugin import compat
+from pytest_taubench._plugin.collection import is_ours, task_of
+from pytest_taubench._plugin.fixtures import GET_RESULT
+from pytest_taubench._plugin.items import wide_fixtures, will_play
+from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME, NOT_RUN
+from pytest_taubench._plugin.task_result import TaskResult, TrialView
+from pytest_taubench._util.text import printable
+from pytest_taubench.agents.own import OwnAgent
+from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.prefetch import Prefetcher, PrefetchJob
+from pytest_taubench.runner.worker import TrialRunner
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store.conditions import beside_the_agent, difference
+
+_TRIAL = pytest.StashKey[TrialView]()
+
+
+class Execution:
+    def __init__(self, session: pytest.Session, runner: TrialRunner, collected: Collected) -> None:
+        self._runner, self._settings = runner, runner.worker.settings
+        self._first_tests = {test.id for test in collected.tests if test.is_first}
+        items = {item.nodeid: item for item in session.items}
+        jobs = [
+            PrefetchJob(test.id, test.task, wide_fixtures(items[test.id]))
+            for test in collected.tests
+            if test.may_prefetch
+        ]
+        self.prefetcher = Prefetcher(runner, self._settings.concurrency, jobs)
+        self.is_waiting_for_a_trial = False
+        session.config.stash[GET_RESULT] = self._result_for
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> bool | None:
+        """A test whose trial the coordinator leaves out is not reported. A resume will play it."""
+        if not self._is_left_out(item):
+            return None
+        self._before_teardown(nextitem)
+        compat.tear_down_without_running(item, nextitem)
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        if item.session.shouldfail or item.session.shouldstop:
+            self._runner.cancel()
+        self._before_teardown(nextitem)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        trial = item.stash.get(_TRIAL, None)
+        if trial is None:
+            return report
+        error = call.excinfo.value if call.excinfo else None
+        is_tasks_outcome = error is not None and error is trial.failure
+        if is_tasks_outcome:
+            setattr(report, IS_TASKS_OUTCOME, True)
+        if call.when == "setup" and is_tasks_outcome:
+            _deny_xfail(report)  # it excuses a failure, not a broken endpoint
+        elif call.when == "call" and is_ours(item.nodeid) and error and not is_tasks_outcome:
+            _deny_xfail(report)  # nor a broken check
+        elif call.when == "call":
+            with contextlib.suppress(Cancelled):  # the controller is gone
+                self._record_checks(item, trial, report, is_tasks_outcome)
+        elif call.when == "teardown":
+            del item.stash[_TRIAL]  # pytest keeps every item to the end
+        return report
+
+    def _result_for(self, item: pytest.Item, task: Task) -> TaskResult:
+        __tracebackhide__ = True
+        self.is_waiting_for_a_trial = True
+        try:
+            self.prefetcher.wait_for(item.nodeid, task)
+            self._runner.ensure_result(task, item.nodeid)
+        except Cancelled:
+            compat.skip_from_fixture(NOT_RUN)
+        finally:
+            self.is_waiting_for_a_trial = False
+        trial = item.stash[_TRIAL] = TrialView(task, self._runner.coordinator)
+        if trial.record.status == "error":
+            trial.fail([])
+        if self._settings.resume and item.nodeid in self._first_tests:
+            self._require_same_patches(trial.record)
+        check = item.config.hook.pytest_taubench_check  # every loaded conftest's, wherever it is
+        return TaskResult(trial, lambda result: check(result=result))
+
+    def _record_checks(
+        self, item: pytest.Item, trial: TrialView, report: pytest.TestReport, has_failed: bool
+    ) -> None:
+        coordinator = self._runner.coordinator
+        if has_failed:
+            known_bad = getattr(report, "wasxfail", None)
+            coordinator.record_failure(trial.task, trial.failed_checks, known_bad)
+        if is_ours(item.nodeid) and trial.record.checks_pending:
+            coordinator.record_checks_done(trial.task)
+
+    def _require_same_patches(self, record: TrialRecord) -> None:
+        """A fixture's patches show only now, too late to refuse the resume."""
+        __tracebackhide__ = True
+        stored, now = record.patches, user_patches()
+        if stored is None:
+            return
+        # An own agent's hook may patch tau2's agent, and has not run for a stored result.
+        if isinstance(self._runner.worker.agent, OwnAgent):
+            stored, now = beside_the_agent(stored), beside_the_agent(now)
+        if change := difference("what your fixtures patch in tau2", stored, now):
+            text = f"the stored result cannot stand: {change}. Restore them, or start a new run."
+            pytest.fail(printable(text), pytrace=False)
+
+    def _is_left_out(self, item: pytest.Item) -> bool:
+        task = task_of(item)
+        if not task or not self._runner.is_stopping:
+            return False
+        if self.prefetcher.is_playing(task) or not will_play(item):
+            return False
+        try:
+            return self._runner.coordinator.leaves_out(task)
+        except Cancelled:  # the controller is gone
+            return True
+
+    def _before_teardown(self, next_item: pytest.Item | None) -> None:
+        next_fixtures = wide_fixtures(next_item) if next_item and task_of(next_item) else None
+        self.prefetcher.before_teardown(next_fixtures)
+
+
+def _deny_xfail(report: pytest.TestReport) -> None:
+    if hasattr(report, "wasxfail"):
+        del report.wasxfail
+        report.outcome = "failed"

@@ -1,0 +1,86 @@
+"""What the runner needs to know of pytest's items."""
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+
+import pytest
+
+from pytest_taubench._plugin import compat
+from pytest_taubench._plugin.blockers import blockers_of, is_per_test
+from pytest_taubench._plugin.collection import is_ours, parameters_of, task_of
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.runner.collected import Blocker, Collected, TrialTest
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.schema.task import Task
+
+
+def wanted_trial(item: pytest.Item) -> Task | None:
+    """The trial whose result this test asks for, if it does."""
+    return task_of(item) if "taubench_result" in getattr(item, "fixturenames", ()) else None
+
+
+def will_play(item: pytest.Item) -> bool:
+    return wanted_trial(item) is not None and not compat.is_marked_not_to_run(item)
+
+
+def describe_items(session: pytest.Session, settings: Settings) -> Collected:
+    tasks = {item: task for item in session.items if (task := wanted_trial(item))}
+    playing = {item for item in tasks if will_play(item)}
+    tests_per_task = Counter(tasks[item] for item in playing)
+    has_checks = bool(session.config.hook.pytest_taubench_check.get_hookimpls())
+    tests, seen = [], set()
+    all_blockers: set[Blocker] = set()
+    for item, task in tasks.items():
+        # Of a task's several tests the first plays it, and the others find it played.
+        is_first = item in playing and task not in seen
+        may_prefetch = False
+        if is_first:
+            seen.add(task)
+        if is_first and settings.concurrency > 1:
+            blockers = blockers_of(item, settings.concurrency_safe)
+            all_blockers.update(blockers)
+            may_prefetch = not blockers
+        tests.append(
+            TrialTest(
+                item.nodeid,
+                task,
+                is_first=is_first,
+                has_followers=is_first and tests_per_task[task] > 1,
+                may_prefetch=may_prefetch,
+                asserts_reward=is_ours(item.nodeid) and not item.get_closest_marker("xfail"),
+                runs_checks=has_checks and item in playing and is_ours(item.nodeid),
+            )
+        )
+    return Collected(tests, sorted(all_blockers))
+
+
+def wide_fixtures(item: pytest.Item) -> Hashable:
+    """Equal for items that see the same wider-scoped fixtures, once one of them is set up."""
+    parameters = parameters_of(item)
+    wide = [name for name, each in compat.fixtures_of(item).items() if not is_per_test(each, item)]
+    return (item.parent, *((name, id(parameters.get(name))) for name in wide))
+
+
+def in_policy_order(
+    node_ids: Sequence[str], tests: Mapping[str, TrialTest], coordinator: Coordinator
+) -> list[int]:
+    """The positions of these tests, in the order in which the policy wants their trials.
+
+    Only neighbours of one function change places. That spares their fixtures, and keeps a task's
+    first test ahead of those that will wait for it.
+    """
+    tasks = {n: tests[node_id].task for n, node_id in enumerate(node_ids) if node_id in tests}
+    as_collected = list(dict.fromkeys(tasks.values()))
+    wanted = coordinator.order(as_collected)
+    if wanted == as_collected:
+        return list(range(len(node_ids)))
+    rank = {task: number for number, task in enumerate(wanted)}
+    ordered: list[int] = []
+    for _, neighbours in itertools.groupby(range(len(node_ids)), lambda n: _function(node_ids[n])):
+        ordered += sorted(neighbours, key=lambda n: rank[tasks[n]] if n in tasks else len(rank))
+    return ordered
+
+
+def _function(node_id: str) -> str:
+    return node_id.partition("[")[0]

@@ -1,0 +1,68 @@
+"""What `@pytest.mark.taubench(...)` says about the run's tasks."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench.config import values
+from pytest_taubench.data.selection import named
+from pytest_taubench.schema.task import STANDARD_DOMAINS, Task, TaskKey
+
+
+@dataclass(frozen=True)
+class Markers:
+    available: list[Task]  # one trial of everything in the run's domains and split
+    registered_domains: Callable[[], list[str]]  # slow, since it imports the engine
+
+    def selected_by(self, marker: pytest.Mark, tasks: list[Task]) -> list[Task]:
+        values.table("marker", dict(marker.kwargs), ("tasks", "skip", "xfail"))
+        names = marker.kwargs.get("tasks")
+        if names is None:
+            wanted = self._in_its_domains(marker)
+        else:
+            wanted = self._named(marker, [names] if isinstance(names, str | int) else names)
+        keys = {task.key for task in wanted}
+        return [task for task in tasks if task.key in keys]
+
+    def known_bad(self, items: list[pytest.Item]) -> dict[TaskKey, list[pytest.MarkDecorator]]:
+        """The skips and xfails of each task. They hold for every test of it, ours too."""
+        found = (item.get_closest_marker("taubench") for item in items)
+        distinct = {id(marker): marker for marker in found if marker}
+        marks: dict[TaskKey, list[pytest.MarkDecorator]] = {}
+        for marker in distinct.values():
+            for task, mark in self._marks_of(marker):
+                marks.setdefault(task.key, []).append(mark)
+        return marks
+
+    def _marks_of(self, marker: pytest.Mark) -> Iterator[tuple[Task, pytest.MarkDecorator]]:
+        for kind in ("skip", "xfail"):
+            given = marker.kwargs.get(kind) or {}
+            reasons = given if isinstance(given, dict) else dict.fromkeys(given, "known to be bad")
+            for name, reason in reasons.items():
+                for task in self._named(marker, [name]):
+                    yield task, getattr(pytest.mark, kind)(reason=reason)
+
+    def _in_its_domains(self, marker: pytest.Mark) -> list[Task]:
+        listed = [name for each in marker.args for name in values.words("its domains", each)]
+        domains = {name.lower() for name in listed}
+        familiar = {*STANDARD_DOMAINS, *(task.domain.lower() for task in self.available)}
+        if not domains <= familiar:
+            registered = [name.lower() for name in self.registered_domains()]
+            if strange := domains - familiar - set(registered):
+                raise unknown("domain in a taubench marker", min(strange), registered)
+        return [task for task in self.available if not domains or task.domain.lower() in domains]
+
+    def _named(self, marker: pytest.Mark, names: Iterable[object]) -> list[Task]:
+        """An id that is not in this run may be in another split, so it is no error."""
+        found, candidates = [], self._in_its_domains(marker)
+        for name in names:
+            try:
+                found += named(candidates, (str(name),))
+            except Refusal:
+                if candidates:
+                    text = f"a taubench marker names task {name!r}, which this split lacks"
+                    warnings.warn(pytest.PytestCollectionWarning(text), stacklevel=1)
+        return found

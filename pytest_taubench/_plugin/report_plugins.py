@@ -1,0 +1,93 @@
+"""Our results in the reports of other plugins: json-report, JUnit and pytest-html."""
+
+import html
+import json
+from pathlib import Path
+
+import pytest
+
+from pytest_taubench._plugin import compat
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import one_line
+from pytest_taubench.reports import sentences
+from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.report import Report
+
+
+class RecordsInReports:
+    """Each test's record."""
+
+    def __init__(
+        self, config: pytest.Config, coordinator: Coordinator, collected: Collected
+    ) -> None:
+        self._coordinator, self._tests = coordinator, collected.by_id
+        self._wants_junit = bool(config.getoption("xmlpath", None))
+        self._wants_html = bool(config.getoption("htmlpath", None))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Only for the reports that were asked for, since pytest keeps all of this in memory."""
+        if report.when != "teardown" or not (self._wants_junit or self._wants_html):
+            return
+        record = self._record_of(report.nodeid)
+        if record and self._wants_junit:
+            report.user_properties = [*report.user_properties, *_junit_properties(record)]
+        if record and self._wants_html:
+            vars(report)["extras"] = [*getattr(report, "extras", []), *_html_extras(record)]
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_json_modifyreport(self, json_report: Json) -> None:
+        for test in json_report.get("tests", ()):
+            if record := self._record_of(test["nodeid"]):
+                test["metadata"] = {**test.get("metadata", {}), "taubench": record.model_dump()}
+            if test["outcome"] == "rerun" and test.get("call", {}).get("outcome") == "passed":
+                test["outcome"] = "passed"
+
+    def _record_of(self, node_id: str) -> TrialRecord | None:
+        test = self._tests.get(node_id)
+        return self._coordinator.record(test.task) if test else None
+
+
+class VerdictInReports:
+    """The run's report. It is registered once that exists, just before the others are written."""
+
+    def __init__(self, config: pytest.Config, report: Report) -> None:
+        self._report = report
+        if report.gate:
+            compat.add_junit_property(config, "taubench_gate", report.gate.verdict)
+        if report.gate and report.gate.settle:
+            compat.add_junit_property(config, "taubench_gate_settle", "; ".join(report.gate.settle))
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_json_modifyreport(self, json_report: Json) -> None:
+        json_report["taubench"] = self._report.model_dump()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_summary(self, prefix: list[str]) -> None:
+        lines = [sentences.verdict(self._report), *sentences.how_to_settle(self._report)]
+        prefix += [f"<p>taubench: {html.escape(one_line(line, 2000))}</p>" for line in lines]
+
+
+def _junit_properties(record: TrialRecord) -> list[tuple[str, object]]:
+    properties = {
+        "sample_id": record.sample_id,
+        "trial": record.trial,
+        "status": record.status,
+        "reward": record.reward,
+        "termination_reason": record.termination_reason,
+        "simulation": record.simulation,
+        "reward_info": json.dumps(record.reward_info),
+        "fault": json.dumps(record.fault.model_dump() if record.fault else None),
+    }
+    return [(f"taubench_{name}", value) for name, value in properties.items() if value is not None]
+
+
+def _html_extras(record: TrialRecord) -> list[object]:
+    from pytest_html import extras
+
+    added = [extras.json(record.reward_info, name="reward_info")]
+    if record.simulation:
+        added.append(extras.url(Path(record.simulation).as_uri(), name="simulation"))
+    return added

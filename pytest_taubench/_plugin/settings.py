@@ -1,0 +1,52 @@
+"""Reading the settings from pytest, and reporting our refusals through it."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pytest
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench._util.text import printable
+from pytest_taubench.config.config_file import is_inline
+from pytest_taubench.config.options import flags_by_key
+from pytest_taubench.config.resolve import resolve_settings
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise pytest.UsageError(printable(scrub(f"taubench: {refusal}"))) from None
+
+
+def read_settings(config: pytest.Config, overrides: Mapping[str, object] | None = None) -> Settings:
+    default = config.getini("taubench_config") or None
+    if default and not is_inline(default):
+        default = str((config.inipath.parent if config.inipath else Path.cwd()) / default)
+    flags = {**flags_by_key(config.option), **(overrides or {})}
+    return resolve_settings(flags, os.environ, config.invocation_params.dir, default)
+
+
+def flags_picking_by_outcome(config: pytest.Config) -> list[str]:
+    return [flag for flag, name in PICKING_BY_OUTCOME.items() if config.getoption(name, False)]
+
+
+def pytest_filters(config: pytest.Config, node_ids: list[str]) -> list[str]:
+    """pytest's own ways of narrowing this run, in words."""
+    filters = []
+    if keyword := config.getoption("keyword"):
+        filters.append(f"-k {keyword!r}")
+    if expression := config.getoption("markexpr"):
+        filters.append(f"-m {expression!r}")
+    if config.getoption("deselect"):
+        filters.append("--deselect")
+    filters += flags_picking_by_outcome(config)[:1]  # one of them may switch another on
+    if node_ids:
+        filters.append("the node ids given")
+    return filters

@@ -1,0 +1,43 @@
+"""The user's implementations of our hooks, in the forms that the runner takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from pytest_taubench.runner.plan import UserCode
+
+
+def user_code(config: pytest.Config) -> UserCode:
+    hook = config.hook
+    return UserCode(
+        agent_hooks=tuple(each.function for each in hook.pytest_taubench_agent.get_hookimpls()),
+        register=lambda registry: hook.pytest_taubench_register(registry=registry),
+    )
+
+
+def agent_factory(config: pytest.Config) -> Callable[[Any], Any]:
+    return lambda context: config.hook.pytest_taubench_agent(context=context)
+
+
+class LateHookGuard:
+    """A conftest that loads during collection comes too late for the hooks that shape a run."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._hooks = (config.hook.pytest_taubench_agent, config.hook.pytest_taubench_register)
+        self._in_time: set[str] = set()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        self._in_time = self._implementers()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self) -> None:
+        if late := self._implementers() - self._in_time:
+            raise pytest.UsageError(
+                f"taubench: {min(late)} was loaded too late to apply to the whole run. Move its "
+                "pytest_taubench_agent and pytest_taubench_register to the top conftest.py."
+            )
+
+    def _implementers(self) -> set[str]:
+        return {each.plugin_name for hook in self._hooks for each in hook.get_hookimpls()}

@@ -1,0 +1,62 @@
+"""The sentences that a report adds to its scores."""
+
+from collections import Counter
+
+from pytest_taubench._util.text import count
+from pytest_taubench.analysis.baseline import describe_agent
+from pytest_taubench.config.settings import Gates
+from pytest_taubench.schema.manifest import Participants, agent_kind
+from pytest_taubench.schema.record import CALL_AS_TEXT, TrialRecord
+from pytest_taubench.schema.report import Summary
+from pytest_taubench.schema.roles import BUILT_IN_AGENTS, AgentKind
+
+
+def of_agent(agent: AgentKind) -> list[str]:
+    if agent not in BUILT_IN_AGENTS:
+        return []
+    return [
+        f"{agent} is a built-in agent: this checks the harness and scores no model. "
+        f"Natural-language assertions are taken as {'met' if agent == 'oracle' else 'unmet'}."
+    ]
+
+
+def of_replayed_participants(stored: Participants) -> list[str]:
+    notices = []
+    is_ours = agent_kind(stored.agent) != "model"
+    if not is_ours and stored.agent.removesuffix("_solo") != "llm_agent":
+        notices.append(
+            f"the stored agent is not tau2's llm_agent: it is {describe_agent(stored.agent)}."
+        )
+    if stored.user not in ("user_simulator", "dummy_user"):
+        notices.append(f"the stored simulator is not tau2's user_simulator: it is {stored.user}.")
+    return notices
+
+
+def of_idle_options(gates: Gates) -> list[str]:
+    """Not refused: one config may serve runs with a baseline and runs without."""
+    given, defaults = gates.public(), Gates().public()
+    idle = []
+    if not gates.baseline:
+        idle += [key for key in given if "baseline" in key]
+    if not gates:
+        idle.append("allow_errors")
+    changed = [key for key in idle if given[key] != defaults[key]]
+    return [f"{key} has no effect, since its gate is not set." for key in changed]
+
+
+def of_records(records: list[TrialRecord], summary: Summary) -> list[str]:
+    notes = Counter(note for record in records for note in record.notes)
+    notices = [f"{note} ({count(n, 'simulation')})" for note, n in sorted(notes.items())]
+    if summary.ended_early:
+        notices.append(
+            f"in all, the simulator ended {count(summary.ended_early, 'conversation')} early. "
+            "Their rewards are tau2's, but say little about the agent."
+        )
+    if notes[CALL_AS_TEXT] and not summary.turns.get("tool_calls"):
+        notices.append("the agent never made a real tool call. Check the server's tool parser.")
+    if faulty := sum(r.status == "failed" and r.fault is not None for r in records):
+        notices.append(
+            f"{count(faulty, 'simulation')} ended on a faulty agent reply and scored 0. "
+            "tau2's own runner would have played each up to four times."
+        )
+    return notices

@@ -1,0 +1,91 @@
+"""The summary's sentences, shared by the terminal, Markdown and the page."""
+
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.analysis.exit_status import ExitStatus, exit_status
+from pytest_taubench.schema.report import Comparison, Report, TaskChange, Verdict
+from pytest_taubench.schema.task import BANKING
+
+_GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
+
+
+def is_green(report: Report) -> bool:
+    return exit_status(report) == ExitStatus.OK
+
+
+def verdict(report: Report) -> str:
+    summary, run, gate = report.summary, report.run, report.gate
+    text = f"{summary.passed} of {summary.planned} passed"
+    if not summary.planned:
+        text = "no task was selected, so nothing was measured"
+    if report.comparison and report.comparison.broke:
+        text += f", and {count(len(report.comparison.broke), 'task')} broke since the baseline"
+    if report.config.is_lone_shard:
+        waits = ", gate inconclusive until `taubench merge`" if gate else ""
+        text = f"shard {run.shard}{waits}: {text}"
+    elif gate:
+        text = f"gate {_GATE_WORDS[gate.verdict]}: {text}"
+    if run.subset:
+        text += f" (subset: {'; '.join(run.subset)})"
+    if own := run.other_failures + run.failed_checks:
+        which = f" ({some_of(run.failed_tests, 3)})" if run.failed_tests else ""
+        text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
+    if run.source_gap:
+        text += f"; the replayed run {run.source_gap}"
+    if report.is_cut_short:
+        text += f"; stopped early: {run.stopped or 'results are missing'}"
+    return text
+
+
+def how_to_settle(report: Report) -> list[str]:
+    if report.gate and report.gate.settle:
+        return [f"to settle the gate: {'; '.join(report.gate.settle)}"]
+    return []
+
+
+def facts(report: Report) -> list[str]:
+    lines = []
+    if report.summary.terminations:
+        lines.append(f"endings: {_counted(report.summary.terminations)}")
+    if report.summary.faults:
+        lines.append(f"faults: {_counted(report.summary.faults)}")
+    if report.comparison:
+        lines += _changes(report.comparison)
+    lines.append(_comparability(report))
+    if report.leaderboard.departures:
+        lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")
+    return lines
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in counts.items())
+
+
+def _changes(comparison: Comparison) -> list[str]:
+    lines = [
+        _listed("broke since the baseline", comparison.broke),
+        _listed("fixed since the baseline", comparison.fixed),
+    ]
+    if comparison.not_measured:
+        lines.append(_listed("not measured in this run", comparison.not_measured))
+    if comparison.not_compared:
+        lines.append(f"{count(comparison.not_compared, 'task')} had no baseline result")
+    return lines + [f"accepted difference: {text}" for text in comparison.accepted_differences]
+
+
+def _listed(title: str, changes: list[TaskChange]) -> str:
+    names = some_of([change.name for change in changes], 20)
+    return f"{title} ({len(changes)}): {names or 'none'}"
+
+
+def _comparability(report: Report) -> str:
+    if not report.leaderboard.comparable:
+        return f"not comparable with the τ³ leaderboard: {'; '.join(report.leaderboard.reasons)}"
+    config, given = report.config, []
+    if config.user_model:
+        given.append(f"user_model {config.user_model.id}")
+    if config.judge_model:
+        given.append(f"judge_model {config.judge_model.id}")
+    if BANKING in report.domains:
+        given.append(f"retrieval {config.retrieval_variant}")
+    given.append(count(config.trials, "trial"))
+    return f"comparable with the τ³ leaderboard, given {', '.join(given)}"

@@ -1,0 +1,49 @@
+"""Noticing a fault that every later trial would meet too."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from pytest_taubench.schema.faults import Fault, FaultKind
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import Role
+from pytest_taubench.schema.task import Task
+
+_LASTING: tuple[FaultKind, ...] = ("refused", "unreachable", "bad_parameter")
+_DEAD_AFTER = 3  # trials in a row in which one role never answered
+
+
+class BreakdownWatch:
+    def __init__(self, earlier: Mapping[Task, TrialRecord]) -> None:
+        """`earlier` are the records that a resume found."""
+        self.met_bad_parameter = False
+        self._earlier_causes = {task: each.cause for task, each in earlier.items() if each.fault}
+        self._unanswered: Counter[Role] = Counter()
+
+    def stop_reason(self, record: TrialRecord) -> str | None:
+        """Told of each trial as it finishes."""
+        fault = record.fault if record.status == "error" else None
+        answered: set[Role] = {role for role, usage in record.usage.items() if usage.requests}
+        if fault is None:
+            self._forgive(answered | {"agent", "sandbox"})  # these may make no requests of ours
+            return None
+        self._forgive(answered - {fault.role})
+        # A resume plays the errored tasks back to back, and those that always err prove nothing.
+        is_news = self._earlier_causes.get(record.task) != record.cause
+        if is_news and _was_silent(fault, ever_answered=fault.role in answered):
+            self._unanswered[fault.role] += 1
+        if fault.kind == "bad_parameter":
+            self.met_bad_parameter = True
+        if fault.kind in _LASTING or self._unanswered[fault.role] >= _DEAD_AFTER:
+            return fault.message
+        return None
+
+    def _forgive(self, roles: set[Role]) -> None:
+        for role in roles:
+            self._unanswered[role] = 0
+
+
+def _was_silent(fault: Fault, *, ever_answered: bool) -> bool:
+    if fault.kind == "unavailable":
+        return True
+    own_agent_raised = fault.role == "agent" and fault.kind == "exception"
+    return not ever_answered and (fault.kind == "timeout" or own_agent_raised)

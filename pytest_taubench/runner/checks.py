@@ -1,0 +1,86 @@
+"""The checks that need neither the tests nor a model, so that no worker starts in vain."""
+
+import datetime
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
+from pytest_taubench.config.endpoint import ROLE_KEYS
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.shortcuts.status import shortcuts_for
+from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.manifest import Shortcuts
+from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.layout import holds_a_run
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    plan: Plan
+    folder: Path
+    baseline: Baseline | None
+    shortcuts: Shortcuts
+
+
+def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
+    settings = plan.settings
+    folder = settings.out or cwd / "taubench-runs" / _new_name()
+    for role in plan.required_roles:
+        settings.endpoint(role)
+    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    _require_prices(plan)
+    require_unused(folder, settings)
+    if settings.html:
+        _require_writable(settings.html)
+    baseline = read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+    if plan.replay:
+        require_fair_selection(settings.gates, plan.replay.subset, str(settings.replay))
+    _add_warnings(plan)
+    return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
+
+
+def require_unused(folder: Path, settings: Settings) -> None:
+    if holds_a_run(folder) and not settings.resume:
+        raise Refusal(
+            f"{folder} already holds a run, which is never overwritten. "
+            "Add --taubench-resume to finish it, or choose another --taubench-out."
+        )
+
+
+def _new_name() -> str:
+    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+
+
+def _require_prices(plan: Plan) -> None:
+    budget = plan.settings.budget
+    if budget is None or budget.in_tokens:
+        return
+    for endpoint in plan.endpoints:
+        if endpoint.prices is None:
+            raise Refusal(
+                f"a budget in money needs prices for {ROLE_KEYS[endpoint.role]}, such as "
+                '{"input": 2, "output": 8} (dollars per million tokens). Or give it in tokens.'
+            )
+
+
+def _require_writable(path: Path) -> None:
+    existing = next(parent for parent in path.parents if parent.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise Refusal(f"cannot write {path}: {existing} is not a writable folder.")
+
+
+def _add_warnings(plan: Plan) -> None:
+    settings = plan.settings
+    if settings.budget and plan.plays_own_agent:
+        plan.warnings.append(
+            "the budget cannot see the requests that your own agent makes by itself. It counts "
+            "the other roles, and what the agent asks through context.chat or context.tau2_llm."
+        )
+    if settings.gates and "user" in plan.roles and not settings.simulator_named:
+        plan.warnings.append(
+            "this gated run names no user simulator, so the model under test plays the "
+            "customer too, and it changes with each candidate. Give --taubench-user-model."
+        )

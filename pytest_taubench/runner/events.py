@@ -1,0 +1,54 @@
+"""What the coordinator tells the workers: an assignment when they ask, and events unasked."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.usage import Usage
+
+
+class Action(StrEnum):
+    PLAY = auto()
+    GRADE = auto()  # the conversation is stored already
+    REUSE = auto()  # so is the record
+    WAIT = auto()  # another test has the trial; ask again
+    STOP = auto()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    action: Action
+    definition: Json = field(default_factory=dict)
+    earlier_usage: Usage = field(default_factory=dict)  # attempts that were paid for too
+    simulation: Json | None = None  # to grade
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Start nothing new."""
+
+    cancel: bool  # and abandon the conversations in flight
+
+
+@dataclass(frozen=True)
+class Pause:
+    """A worker has met a rate limit."""
+
+    role: ModelRole
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    """The session is ending, so do not wait even for a request in flight."""
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """This worker will be given these tests, and may begin their trials."""
+
+    test_ids: list[str]
+
+
+Event = Stop | Pause | Interrupt | Prefetch

@@ -1,0 +1,213 @@
+"""The coordinator, as a worker in another process reaches it: a call for each of its methods."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.meter import Spend
+from pytest_taubench.llm.preflight import Learned
+from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.events import Assignment
+from pytest_taubench.runner.rpc import Call, Client
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.task import Task
+
+
+class Host(Protocol):
+    """The controlling process. It has a coordinator only once a worker has collected the tests."""
+
+    @property
+    def coordinator(self) -> Coordinator: ...
+
+    def accept_collected(self, collected: Collected) -> None: ...
+
+    def packed_data(self) -> dict[str, str]: ...
+
+    def trial_finished(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SendCollected(Call[Host, None]):
+    collected: Collected
+
+    def run(self, host: Host) -> None:
+        host.accept_collected(self.collected)
+
+
+@dataclass(frozen=True)
+class GetData(Call[Host, dict[str, str]]):
+    def run(self, host: Host) -> dict[str, str]:
+        return host.packed_data()
+
+
+@dataclass(frozen=True)
+class Assign(Call[Host, Assignment]):
+    task: Task
+    worker: str
+    test_id: str
+
+    def run(self, host: Host) -> Assignment:
+        return host.coordinator.assign(self.task, self.worker, self.test_id)
+
+
+@dataclass(frozen=True)
+class LeavesOut(Call[Host, bool]):
+    task: Task
+
+    def run(self, host: Host) -> bool:
+        return host.coordinator.leaves_out(self.task)
+
+
+@dataclass(frozen=True)
+class Release(Call[Host, None]):
+    task: Task
+
+    def run(self, host: Host) -> None:
+        host.coordinator.release(self.task)
+
+
+@dataclass(frozen=True)
+class SaveConversation(Call[Host, None]):
+    task: Task
+    simulation: Json
+
+    def run(self, host: Host) -> None:
+        host.coordinator.save_conversation(self.task, self.simulation)
+
+
+@dataclass(frozen=True)
+class Finish(Call[Host, None]):
+    record: TrialRecord
+    simulation: Json | None
+
+    def run(self, host: Host) -> None:
+        host.coordinator.finish(self.record, self.simulation)
+        host.trial_finished()
+
+
+@dataclass(frozen=True)
+class RecordFailure(Call[Host, None]):
+    task: Task
+    failed_checks: list[str]
+    known_bad: str | None
+
+    def run(self, host: Host) -> None:
+        host.coordinator.record_failure(self.task, self.failed_checks, self.known_bad)
+
+
+@dataclass(frozen=True)
+class RecordChecksDone(Call[Host, None]):
+    task: Task
+
+    def run(self, host: Host) -> None:
+        host.coordinator.record_checks_done(self.task)
+
+
+@dataclass(frozen=True)
+class AddSpend(Call[Host, None]):
+    task: Task
+    spend: Spend
+
+    def run(self, host: Host) -> None:
+        host.coordinator.spend(self.task, self.spend)
+
+
+@dataclass(frozen=True)
+class RateLimited(Call[Host, None]):
+    role: ModelRole
+    seconds: float
+
+    def run(self, host: Host) -> None:
+        host.coordinator.rate_limited(self.role, self.seconds)
+
+
+@dataclass(frozen=True)
+class GetRecord(Call[Host, TrialRecord | None]):
+    task: Task
+
+    def run(self, host: Host) -> TrialRecord | None:
+        return host.coordinator.record(self.task)
+
+
+@dataclass(frozen=True)
+class GetSimulation(Call[Host, Json | None]):
+    task: Task
+
+    def run(self, host: Host) -> Json | None:
+        return host.coordinator.simulation(self.task)
+
+
+@dataclass(frozen=True)
+class GetDefinition(Call[Host, Json]):
+    task: Task
+
+    def run(self, host: Host) -> Json:
+        return host.coordinator.definition(self.task)
+
+
+@dataclass(frozen=True)
+class GetLearned(Call[Host, dict[ModelRole, Learned]]):
+    def run(self, host: Host) -> dict[ModelRole, Learned]:
+        return host.coordinator.learned()
+
+
+@dataclass(frozen=True)
+class GetDocumentVectors(Call[Host, dict[str, str]]):
+    def run(self, host: Host) -> dict[str, str]:
+        return host.coordinator.document_vectors()
+
+
+CALLS: list[type] = [kind for kind in Call.__subclasses__() if kind.__module__ == __name__]
+
+
+class RemoteCoordinator:
+    def __init__(self, client: Client[Host]) -> None:
+        self._call = client.call
+
+    def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
+        return self._call(Assign(task, worker, test_id))
+
+    def leaves_out(self, task: Task) -> bool:
+        return self._call(LeavesOut(task))
+
+    def release(self, task: Task) -> None:
+        self._call(Release(task))
+
+    def save_conversation(self, task: Task, simulation: Json) -> None:
+        self._call(SaveConversation(task, simulation))
+
+    def finish(self, record: TrialRecord, simulation: Json | None) -> None:
+        self._call(Finish(record, simulation))
+
+    def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
+        self._call(RecordFailure(task, failed_checks, known_bad))
+
+    def record_checks_done(self, task: Task) -> None:
+        self._call(RecordChecksDone(task))
+
+    def spend(self, task: Task, spend: Spend) -> None:
+        self._call(AddSpend(task, spend))
+
+    def rate_limited(self, role: ModelRole, seconds: float) -> None:
+        self._call(RateLimited(role, seconds))
+
+    def record(self, task: Task) -> TrialRecord | None:
+        return self._call(GetRecord(task))
+
+    def simulation(self, task: Task) -> Json | None:
+        return self._call(GetSimulation(task))
+
+    def definition(self, task: Task) -> Json:
+        return self._call(GetDefinition(task))
+
+    def learned(self) -> dict[ModelRole, Learned]:
+        return self._call(GetLearned())
+
+    def document_vectors(self) -> dict[str, str]:
+        return self._call(GetDocumentVectors())
+
+
+# mypy checks each use against both, so they cannot drift apart.
+CoordinatorClient = Coordinator | RemoteCoordinator

@@ -1,0 +1,132 @@
+"""Playing trials in this process, as the coordinator assigns them."""
+
+import functools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_taubench._util.files import unpack_files
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine import sandbox
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.play import Agent
+from pytest_taubench.llm.chat_model import ChatModel, connect
+from pytest_taubench.llm.embeddings import embeddings_folder
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner.events import Action, Assignment, Event, Pause, Stop
+from pytest_taubench.runner.remote import CoordinatorClient
+from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_grade
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.task import Task
+
+_ASK_AGAIN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What this process plays with."""
+
+    settings: Settings
+    endpoints: list[Endpoint]
+    agent: Agent
+    load_engine: Callable[[], Engine]
+    name: str = "main"
+    is_remote: bool = False  # on another machine, with a cache of its own
+    # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
+    aborting_errors: tuple[type[BaseException], ...] = ()
+
+
+class TrialRunner:
+    """Any number of threads may use one."""
+
+    def __init__(self, worker: Worker, coordinator: CoordinatorClient) -> None:
+        self.worker, self.coordinator = worker, coordinator
+        self.is_stopping = False
+        self._cancelled = threading.Event()
+        self._models: dict[ModelRole, ChatModel] = {}
+        self._engine: Engine | None = None
+        self._starting = threading.Lock()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def ensure_result(self, task: Task, test_id: str) -> None:
+        """See that the trial has a record, playing it only if need be.
+
+        Raises Cancelled if the run stops first.
+        """
+        assignment = self._assignment(task, test_id)
+        if assignment.action is Action.REUSE:
+            return
+        try:
+            finished = self._carry_out(task, assignment)
+            self.coordinator.finish(finished.record, finished.simulation)
+        except BaseException:
+            self.coordinator.release(task)
+            raise
+
+    def handle(self, event: Event) -> None:
+        if isinstance(event, Stop):
+            self.is_stopping = True
+            if event.cancel:
+                self._cancelled.set()
+        elif isinstance(event, Pause) and event.role in self._models:
+            self._models[event.role].throttle.slow_down(event.seconds)
+
+    def cancel(self) -> None:
+        self.handle(Stop(cancel=True))
+
+    def close(self) -> None:
+        self.cancel()
+        sandbox.remove_leftovers()
+        for model in self._models.values():
+            model.close()
+
+    def _assignment(self, task: Task, test_id: str) -> Assignment:
+        while True:
+            assignment = self.coordinator.assign(task, self.worker.name, test_id)
+            if assignment.action is Action.STOP:
+                raise Cancelled
+            if assignment.action is not Action.WAIT:
+                return assignment
+            if self._cancelled.wait(_ASK_AGAIN_SECONDS):
+                raise Cancelled
+
+    def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
+        engine, settings, agent = self._started_engine(), self.worker.settings, self.worker.agent
+        meter = Meter(settings.timeout, self._cancelled, usage=assignment.earlier_usage)
+        if settings.budget:
+            meter.on_spend = functools.partial(self.coordinator.spend, task)
+        try:
+            trial = engine.new_trial(task, assignment.definition, self._models, meter)
+            if assignment.action is Action.GRADE:
+                return grade_stored(trial, agent, assignment.simulation)
+            save = functools.partial(self.coordinator.save_conversation, task)
+            return play_and_grade(trial, agent, save)
+        except self.worker.aborting_errors as error:
+            record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
+            record.usage = meter.usage
+            return FinishedTrial(record, None)
+
+    def _started_engine(self) -> Engine:
+        """The first trial also connects the models, which needs the preflight to be over."""
+        with self._starting:
+            if self._engine is None:
+                self._connect_models()
+                self._engine = self.worker.load_engine()
+            return self._engine
+
+    def _connect_models(self) -> None:
+        if self.worker.is_remote:
+            unpack_files(embeddings_folder(), self.coordinator.document_vectors())
+        retry_policy = RetryPolicy(self.worker.settings.retry_seconds)
+        self._models = connect(self.worker.endpoints, retry_policy, self.coordinator.rate_limited)
+        for role, learned in self.coordinator.learned().items():
+            self._models[role].dropped = frozenset(learned.dropped)
+            self._models[role].width = learned.width

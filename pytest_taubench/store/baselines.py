@@ -1,0 +1,147 @@
+"""Reading a baseline from a run folder, our JSON report or tau2's results."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_taubench._util.documents import read_json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.json_report import JsonReport
+from pytest_taubench.schema.manifest import RunDescription, picked_by_outcome
+from pytest_taubench.schema.record import TaskDigests, TrialRecord, is_correct
+from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.simulation import is_gradable
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store import conditions, layout
+from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.replay_source import ReplaySource
+from pytest_taubench.store.tau2_import import parse_tau2_results, read_replay_source
+
+_WHAT = "a baseline (our JSON report, or tau2's results)"
+
+
+def read_baseline(path: Path) -> Baseline:
+    if path.name in (layout.MANIFEST, layout.SUMMARY):
+        path = path.parent
+    if layout.is_run_folder(path):
+        return _from_run(path, RunReader.open(path))
+    if path.is_dir():
+        return _from_tau2(path, read_replay_source(path))
+    document = read_json(path)
+    with well_formed(path, _WHAT):
+        if "schema_version" in document:
+            raise Refusal(f"{path} is only a summary. Give its run folder, or the JSON report.")
+        json_report = JsonReport.model_validate(document) if "exitcode" in document else None
+    if json_report:
+        return _from_json_report(path, json_report)
+    return _from_tau2(path, parse_tau2_results(document, path))
+
+
+def _from_run(path: Path, run: RunReader) -> Baseline:
+    trials = [
+        _trial(entry.task, _outcome(run.records.get(entry.task)), entry.digests)
+        for entry in run.manifest.plan
+    ]
+    return _ours(path, run.manifest, run.manifest.subset, trials, run.records.values())
+
+
+def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
+    report = json_report.taubench
+    if report is None:
+        raise Refusal(f"{path} cannot be read as {_WHAT}: it lacks 'taubench'.")
+    records = _reported(json_report, path)
+    digests = {task: record.digests for task, record in records.items()}
+    if not all(each.setup_digest for each in digests.values()):
+        digests |= _digests_in_its_folder(report)
+    trials = [_trial(task, _outcome(record), digests[task]) for task, record in records.items()]
+    if report.summary.missing:  # a run that was cut short has no test for the trials that it left
+        meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
+        unknown = TaskDigests(None, None)
+        trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
+    return _ours(path, report, report.run.subset, trials, records.values())
+
+
+def _reported(json_report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
+    """Test functions that share a task each carry its record, which is not a second trial."""
+    records: dict[Task, TrialRecord] = {}
+    seen: set[tuple[Task, str]] = set()
+    for test in json_report.tests:
+        if test.metadata and (record := test.metadata.taubench):
+            task, function = record.task, test.nodeid.partition("[")[0]
+            ours_again = (task, function) in seen and function.startswith("taubench::")
+            if ours_again or records.get(task, record) != record:
+                raise Refusal(f"the baseline {path} holds {task.name} twice. Give a single run.")
+            records[task] = record
+            seen.add((task, function))
+    return records
+
+
+def _digests_in_its_folder(report: Report) -> dict[Task, TaskDigests]:
+    """A report of release 0.1 has no `setup_digest`. Its run folder may still be there."""
+    try:
+        manifest = RunReader.open(Path(report.run.folder or "")).manifest
+    except Refusal:
+        return {}
+    if manifest.created != report.run.created:
+        return {}
+    return {entry.task: entry.digests for entry in manifest.plan}
+
+
+def _ours(
+    path: Path,
+    run: RunDescription,
+    subset: list[str],
+    trials: list[BaselineTrial],
+    records: Iterable[TrialRecord],
+) -> Baseline:
+    return Baseline(
+        source=str(path),
+        model=run.config.model.id if run.config.model else None,
+        conditions=conditions.conditions(run),
+        trials=trials,
+        agent=run.tau2_names.agent,
+        picked_by=picked_by_outcome(subset),
+        patches=conditions.patches_in_play(records),
+    )
+
+
+def _from_tau2(path: Path, source: ReplaySource) -> Baseline:
+    config = source.config
+    known = conditions.limit_conditions(config)
+    if config.retrieval_variant:
+        known["retrieval_variant"] = config.retrieval_variant
+    known[conditions.SIMULATOR_ID] = config.user_model.id if config.user_model else None
+    if not config.solo_mode:
+        known[conditions.SIMULATOR_CLASS] = source.participants.user
+    if source.engine:
+        known |= conditions.engine_conditions(source.engine)
+    with well_formed(path, "tau2's results"):
+        digests = {key: task_digests(task) for key, task in source.definitions.items()}
+    return Baseline(
+        source=str(path),
+        model=config.model.id if config.model else None,
+        conditions=known,
+        trials=[_trial(t, _tau2_outcome(source, t), digests[t.key]) for t in source.tasks],
+        agent=source.participants.agent,
+        picked_by=picked_by_outcome(source.subset),
+    )
+
+
+def _outcome(record: TrialRecord | None) -> bool | None:
+    return record.correct if record and record.is_measured else None
+
+
+def _tau2_outcome(source: ReplaySource, task: Task) -> bool | None:
+    simulation = source.simulation(task)
+    if not simulation or not is_gradable(simulation):
+        return None
+    reward = (simulation.get("reward_info") or {}).get("reward")
+    return None if reward is None else is_correct(reward)
+
+
+def _trial(task: Task, correct: bool | None, digests: TaskDigests) -> BaselineTrial:
+    trial = BaselineTrial(**task.identity(), correct=correct)
+    trial.set_digests(digests)
+    return trial

@@ -1,0 +1,77 @@
+"""The files of a run folder, which `docs/reports.md` describes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_taubench._util.documents import digest
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.schema.task import Task
+
+MANIFEST = "run.json"
+TASKS = "tasks.json"
+BASELINE_COPY = "baseline.json"
+SUMMARY = "summary.json"
+MARKDOWN = "summary.md"
+SPREADSHEET = "results.csv"
+RECORDS = "records"
+SIMULATIONS = "simulations"
+# Not beside `simulations/`, or tau2 would read a file there as its directory format.
+EXPORTS = "tau2-results"
+SET_ASIDE = "set-aside"
+LOCK = ".lock"
+
+_SIGNS_OF_A_RUN = (MANIFEST, RECORDS, SIMULATIONS, EXPORTS, SUMMARY, SPREADSHEET)
+
+
+def record_path(folder: Path, task: Task) -> Path:
+    return folder / RECORDS / _trial_file(task)
+
+
+def simulation_path(folder: Path, task: Task) -> Path:
+    return folder / SIMULATIONS / _trial_file(task)
+
+
+def export_path(folder: Path, domain: str) -> Path:
+    return folder / EXPORTS / f"{_safe_name(domain)}.json"
+
+
+def is_run_folder(folder: Path) -> bool:
+    """Even one that has lost its manifest. tau2's directory format has `simulations` too."""
+    return (folder / MANIFEST).exists() or (folder / RECORDS).exists()
+
+
+def holds_a_run(folder: Path) -> bool:
+    """Also true of a user's own files under our names, which must not be overwritten."""
+    if any((folder / name).exists() for name in _SIGNS_OF_A_RUN):
+        return True
+    # Beside our lock, it is all that a run had written when it was killed.
+    return (folder / TASKS).exists() and not (folder / LOCK).exists()
+
+
+def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path | None]) -> None:
+    """A report may go into a run folder, but not in the place of one of its files."""
+    protected = [path.resolve() for source in sources if source for path in _files_of(source)]
+    for output in outputs:
+        if output and any(output.resolve().is_relative_to(path) for path in protected):
+            raise Refusal(f"a report would overwrite {output}, a stored result. Give another path.")
+
+
+def _files_of(source: Path) -> list[Path]:
+    folder = source.parent if source.name in (MANIFEST, SUMMARY) else source
+    paths = [folder / name for name in (*_SIGNS_OF_A_RUN, TASKS, BASELINE_COPY)]
+    if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
+        paths.append(folder / "results.json")  # tau2's directory format
+    if source.is_file():
+        paths.append(source)
+    return paths
+
+
+def _trial_file(task: Task) -> Path:
+    name = task.name.removeprefix(f"{task.domain}-")
+    return Path(_safe_name(task.domain), f"{name}.json")
+
+
+def _safe_name(domain: str) -> str:
+    """A domain's name comes from users and from files, so it may not suit a file."""
+    is_plain = domain.replace("-", "_").isidentifier() and len(domain) <= 100
+    return domain if is_plain else digest(domain)[:16]

@@ -1,0 +1,71 @@
+"""Writing a run folder. One process does so at a time, and each file appears whole."""
+
+import contextlib
+from pathlib import Path
+
+import filelock
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.files import write_json
+from pytest_taubench._util.secrets import scrub_json
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store import layout
+from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.reader import RunReader
+
+
+class RunWriter(RunReader):
+    """Hold `lock_folder` while using one."""
+
+    def create(self, definitions: Definitions) -> None:
+        """The manifest comes last: without it, a folder holds no run."""
+        planned = dict.fromkeys(task.key for task in self.plan)
+        entries = [{"domain": key.domain, "task": definitions[key]} for key in planned]
+        write_json(self.folder / layout.TASKS, entries)
+        self.save_manifest()
+
+    def save_manifest(self) -> None:
+        write_json(self.folder / layout.MANIFEST, self.manifest.model_dump())
+
+    def save_baseline(self, baseline: Baseline) -> None:
+        write_json(self.folder / layout.BASELINE_COPY, baseline.model_dump())
+
+    def save_simulation(self, task: Task, simulation: Json) -> None:
+        write_json(layout.simulation_path(self.folder, task), simulation)
+
+    def save_record(self, record: TrialRecord) -> None:
+        """If the disk refuses it, the record is still held for this process's reports."""
+        task = record.task
+        scrubbed = TrialRecord.model_validate(scrub_json(record.model_dump()))
+        scrubbed.simulation = None
+        if self.has_simulation(task):
+            scrubbed.simulation = layout.simulation_path(Path(), task).as_posix()
+        self._unsaved[task] = scrubbed
+        self.records[task] = scrubbed.brief()
+        write_json(layout.record_path(self.folder, task), scrubbed.model_dump())
+        del self._unsaved[task]
+
+
+def lock_folder(folder: Path) -> contextlib.ExitStack:
+    """Be the folder's only writer until the result is closed, or the process dies."""
+    held = contextlib.ExitStack()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held.enter_context(filelock.FileLock(folder / layout.LOCK, timeout=0, thread_local=False))
+        _remove_partial_files(folder)
+    except filelock.Timeout:
+        raise Refusal(f"another run is writing to {folder}. Wait, or use another folder.") from None
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    return held
+
+
+def _remove_partial_files(folder: Path) -> None:
+    """Those that a killed run has left."""
+    for place in ("", f"{layout.EXPORTS}/", f"{layout.RECORDS}/*/", f"{layout.SIMULATIONS}/*/"):
+        for partial in folder.glob(f"{place}.*.partial"):
+            partial.unlink()
