@@ -1,0 +1,74 @@
+import threading
+
+import pytest
+
+from tests.support.protocols import Say
+from tests.support.runner import until
+
+
+def meet(server, size):
+    """Hold the first conversations until `size` of them are in flight together."""
+    barrier = threading.Barrier(size, timeout=60)
+
+    def wait(seen):
+        if not seen.own_turns and len(server.started()) <= size:
+            barrier.wait()
+
+    server.when("user", wait)
+    return barrier
+
+
+@pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 6), ("-n2", 12)])
+def test_simulations_run_together_and_each_once(run, server, workers, in_flight):
+    barrier = meet(server, in_flight)
+    outcome = run(workers, limit=30, concurrency=6)
+    assert (outcome.counts(), len(server.started()), barrier.broken) == ((30, 0, 0), 30, False)
+
+
+def test_a_slow_task_holds_up_no_other(run, server):
+    def last_to_end(seen):
+        if len(server.started()) == 1 and not seen.own_turns:
+            until(lambda: len(server.started()) == 20)
+
+    server.when("user", last_to_end)
+    assert run("-n1", limit=20, concurrency=3).counts() == (20, 0, 0)
+
+
+def test_nothing_deselected_or_skipped_is_paid_for(run, server, pytester):
+    pytester.makeconftest("""
+        import pytest
+        def pytest_collection_modifyitems(items):
+            items[1].add_marker(pytest.mark.skipif("1 > 0", reason="no"))
+            items[2].add_marker(pytest.mark.xfail(run=False))
+    """)
+    outcome = run("-k", "not retail-5", limit=6, concurrency=8)
+    assert (outcome.counts(), outcome.summary["skipped"], len(server.started())) == (
+        (3, 0, 0),
+        2,
+        3,
+    )
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_exit_first_stops_promptly(run, server, workers):
+    server.when("agent", Say("Hmm."))
+    outcome = run("-x", workers, concurrency=3)
+    assert outcome.status in (1, 2)
+    assert len(server.started()) <= 9
+
+
+def test_a_tool_that_raises_past_tau2_does_not_hang_the_threads(run, monkeypatch):
+    run(model="oracle", limit=5)
+    monkeypatch.setattr(
+        "tau2.domains.retail.tools.RetailTools._get_order", lambda *_: pytest.fail("no")
+    )
+    assert run(model="oracle", limit=5, concurrency=2).counts() == (0, 0, 5)
+
+
+def test_exit_first_ignores_a_reward_that_no_test_asserts_on(run, server, pytester):
+    server.when("agent", Say("Hmm."))
+    pytester.makepyfile(
+        test_own="import pytest\n@pytest.mark.taubench\ndef test_it(taubench_result): assert taubench_result.messages"
+    )
+    flags = ("test_own.py", "--deselect=taubench::", "-x")
+    assert run(*flags, limit=6, concurrency=2, fail_under=0).status == 0

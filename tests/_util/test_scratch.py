@@ -1,0 +1,50 @@
+import os
+import signal
+import threading
+
+import pytest
+
+from pytest_taubench._util.scratch import ScratchFolder, remove_abandoned
+from tests.support.runner import until
+
+RUN = {"task": "0,1,19", "out": "run", "resume": True}
+
+
+@pytest.fixture
+def held(server):
+    """The second conversation waits until the test ends."""
+    released = threading.Event()
+    server.when(
+        "user", lambda seen: (len(server.started()) > 1 and released.wait(120) and None) or None
+    )
+    yield released
+    released.set()
+
+
+def test_the_next_run_removes_what_a_killed_one_left(
+    run, server, pytester, monkeypatch, held, tmp_path_factory
+):
+    temporary = tmp_path_factory.mktemp("t")  # short enough for a socket's path
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    started = run.start("-n2", **RUN)
+    until(lambda: len(server.started()) >= 2)
+    os.killpg(started.process.pid, signal.SIGKILL)
+    started.wait()
+    held.set()
+    (pytester.path / "run/records/retail").mkdir(parents=True, exist_ok=True)
+    for name in ("run/.run.json", "run/records/retail/.1.json", ".page.html"):
+        (pytester.path / f"{name}.0a1b2c3d.partial").touch()
+    assert list(temporary.iterdir())
+    assert run(html="page.html", **RUN).status == 0
+    assert not [*temporary.iterdir(), *pytester.path.rglob("*.partial")]
+
+
+def test_a_folder_in_use_is_not_taken_for_abandoned(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    folder = ScratchFolder("shell")
+    (tmp_path / "taubench-runs").mkdir()
+    remove_abandoned()
+    assert set(tmp_path.iterdir()) == {folder.path, tmp_path / "taubench-runs"}
+    folder.remove()
+    assert not folder.path.exists()

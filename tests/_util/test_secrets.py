@@ -1,0 +1,209 @@
+import base64
+import json
+import re
+import zlib
+
+import pytest
+
+from tests.support.protocols import Say
+from tests.support.server import error
+
+KEYS = {
+    name: f"sk-{name}-4f9a81c27be05d36"
+    for name in ("inline", "env", "header", "query", "login", "ambient")
+}
+
+
+def everything_written(folder):
+    for path in folder.rglob("*"):
+        if path.is_file() and path.suffix not in (".py", ".pyc"):
+            text = path.read_text(errors="replace")
+            packed = re.findall(r'id="detail-\d+">([^<]*)', text)
+            yield text + "".join(
+                zlib.decompress(base64.b64decode(each)).decode() for each in packed
+            )
+
+
+def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
+    monkeypatch.setenv("JUDGE_MODEL_API_KEY", KEYS["env"] + "\n")
+    monkeypatch.setenv("OPENAI_API_KEY", KEYS["ambient"])
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "step.md"))
+    pytester.makepyfile(
+        test_own="""
+        import logging, os
+        def test_careless():
+            key = os.environ["OPENAI_API_KEY"]
+            print(key)
+            logging.error("key %s", key)
+            assert key == "other"
+    """
+    )
+
+    def echo(seen):
+        return f"{seen.path} {seen.headers} {list(KEYS.values())}"
+
+    server.when("judge", lambda seen: error(400, echo(seen)))
+    server.when(
+        "agent", lambda seen: Say(echo(seen)) if "<<0>>" in seen.messages[2]["content"] else None
+    )
+    login = server.url.replace("//", f"//me:{KEYS['login']}@") + f"?api-key={KEYS['query']}"
+    for workers in ("-n0", "-n2"):
+        outcome = run(
+            workers,
+            "test_own.py",
+            "-vv",
+            "--showlocals",
+            "--junitxml=junit.xml",
+            "--html=pytest.html",
+            "--log-level=DEBUG",
+            "--log-file=log.txt",
+            "--log-file-level=DEBUG",
+            "-rA",
+            task="0,19",
+            html="page.html",
+            model=run.model(
+                "agent",
+                api_key=KEYS["inline"],
+                headers={"X-Gate": KEYS["header"]},
+                params={"stream": True},
+            ),
+            user_model={"id": "user", "base_url": login},
+        )
+        assert outcome.counts() == (0, 1, 1)
+        written = "\n".join([outcome.text, *everything_written(pytester.path)])
+        assert not [name for name, key in KEYS.items() if key in written]
+        assert base64.b64encode(f"me:{KEYS['login']}".encode()).decode() not in written
+    agent, user, judge = (server.asked(name)[0] for name in ("agent", "user", "judge"))
+    assert (agent.headers["authorization"], agent.headers["x-gate"]) == (
+        f"Bearer {KEYS['inline']}",
+        KEYS["header"],
+    )
+    assert (user.headers["authorization"][:5], KEYS["query"] in user.path) == ("Basic", True)
+    assert judge.headers["authorization"] == f"Bearer {KEYS['env']}"
+
+
+def test_a_stand_in_key_leaves_the_conversation_alone(run, server):
+    server.when("agent", Say("Is there anything else?"))
+    outcome = run(task="0", model=run.model("agent", api_key="anything"))
+    assert outcome.messages[2]["content"] == "Is there anything else?"
+
+
+def test_broken_inline_json_is_not_echoed(pytester):
+    for text in (
+        '{"model": {"api_key": "%s"',
+        '\'{"model": {"api_key": "%s"}}\'',
+        '{"model": {"api_key": ["%s"]}}',
+    ):
+        result = pytester.runpytest("--taubench-config=" + text % KEYS["inline"][::-1])
+        assert result.ret == 4
+        assert KEYS["inline"][::-1] not in f"{result.stdout}{result.stderr}"
+
+
+@pytest.mark.parametrize("flag", ["--taubench-model='%s'", "--taubench-modle=%s"])
+def test_a_slip_in_a_model_flag_does_not_echo_its_key(run, flag):
+    key = KEYS["env"][::-1]
+    outcome = run(flag % json.dumps({"id": "agent", "api_key": key}), task="0", apart=True)
+    assert (outcome.status, key in outcome.text) == (4, False)
+
+
+def test_a_routing_header_is_no_key(run):
+    model = run.model("gpt-4.1-2025-agent", headers={"x-deployment": "gpt-4.1-2025-agent"})
+    for _ in ("play", "resume"):
+        assert (
+            run(task="0", model=model, out="run", resume=True).ours["config"]["model"]["id"]
+            == model["id"]
+        )
+
+
+@pytest.mark.parametrize("capture", ["no", "tee-sys"])
+def test_no_key_in_uncaptured_output_or_a_logged_traceback(run, pytester, monkeypatch, capture):
+    monkeypatch.setenv("OPENAI_API_KEY", KEYS["ambient"])
+    pytester.makepyfile(
+        test_own="""
+        import logging, os
+        def test_careless():
+            try:
+                raise ValueError("refused " + os.environ["OPENAI_API_KEY"])
+            except ValueError as error:
+                print(error)
+                logging.exception("failed")
+    """
+    )
+    outcome = run("test_own.py", f"--capture={capture}", "--log-file=log.txt", task="0", apart=True)
+    for text in (outcome.text, (pytester.path / "log.txt").read_text()):
+        assert "refused ***" in text
+        assert KEYS["ambient"] not in text
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"headers": {"X-Feature": "get_order_details"}},
+        {"headers": {"X-Api-Key": "exchange_delivered_order_items"}},
+        {"api_key": "credit_card_9513926"},
+        {"headers": {"X-Route": "the-judge-2026"}},
+        {"headers": {"X-Routing-Key": "the-judge-2026"}},
+        {"headers": {"X-Log": "termination_reason"}},
+    ],
+    ids=str,
+)
+def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run, fields):
+    models = {"model": run.model("agent", **fields), "judge_model": run.model("the-judge-2026")}
+    outcome = run(task="0", out="run", **models)
+    assert outcome.status == 0
+    assert "***" not in "".join(everything_written(outcome.folder))
+    assert run(task="0", out="run", resume=True, baseline="run", **models).status == 0
+    assert run(replay="run", judge_model=None).status == 0
+
+
+@pytest.mark.parametrize("key", [KEYS["header"], "a passphrase of plain words"])
+def test_a_key_reaches_tools_and_models_as_it_was_said_and_no_file(run, server, pytester, key):
+    calls = [("cancel_pending_order", {"order_id": "#W0", "reason": "no", key: 1})]
+    server.when(
+        "agent", lambda seen: Say(calls=calls) if seen.own_turns == 1 else Say(f"It is {key}.")
+    )
+    model = run.model("agent", headers={"X-Gate": key}, params={"user": key})
+    outcome = run(task="0", model=model, out="run", html="page.html")
+    assert f"argument '{key}'" in server.asked("agent")[-1].messages[-1]["content"]
+    assert server.asked("user")[-1].messages[-1]["content"] == f"It is {key}."
+    assert key not in "\n".join([outcome.text, *everything_written(pytester.path)])
+    assert run(task="0", model=model, out="run", resume=True).counts() == (0, 1, 0)
+    assert run(replay="run", judge_model=None).counts() == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("role", "reply"),
+    [
+        ("agent", Say(calls=[("calculate", "x" * 1985 + KEYS["inline"])])),
+        ("judge", Say("x" * 382 + KEYS["inline"])),
+    ],
+)
+def test_a_message_that_is_cut_short_keeps_no_part_of_a_key(run, server, pytester, role, reply):
+    server.when(role, reply)
+    outcome = run(task="19", model=run.model("agent", api_key=KEYS["inline"]))
+    assert outcome.record["fault"]["role"] == role
+    assert KEYS["inline"][:12] not in "\n".join([outcome.text, *everything_written(pytester.path)])
+
+
+def test_a_key_given_as_a_models_id_stays_secret(run, pytester):
+    model = run.model(KEYS["inline"], api_key=KEYS["inline"])
+    outcome = run(task="0", model=model)
+    assert KEYS["inline"] not in "\n".join([outcome.text, *everything_written(pytester.path)])
+
+
+def test_a_header_that_holds_a_random_model_id_hides_no_change_of_model(run):
+    judge = "judge-ft-9aB3xK7mQ2pL5vN8"
+    config = {
+        "task": "0",
+        "out": "run",
+        "resume": True,
+        "model": run.model("agent", headers={"X-Route": judge}),
+    }
+    assert run(judge_model=run.model(judge), **config).ours["config"]["judge_model"]["id"] == judge
+    run(judge_model=run.model("other"), **config).refused("judge_model.id")
+
+
+def test_an_applications_title_is_no_key(run, server):
+    server.when("agent", Say("Welcome to Acme Support Desk."))
+    outcome = run(task="0", model=run.model("agent", headers={"X-Title": "Acme Support Desk"}))
+    assert outcome.messages[2]["content"] == "Welcome to Acme Support Desk."

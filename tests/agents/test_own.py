@@ -1,0 +1,124 @@
+import shutil
+
+import pytest
+
+from tests.support.server import error
+from tests.support.shared import ROOT
+
+EXAMPLES = ROOT / "conftest_examples"
+
+
+@pytest.fixture
+def example(pytester):
+    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
+
+
+def test_an_own_agents_endpoint_is_blamed_as_ours_is(run, server, example):
+    example("own_agent")
+    server.when("agent", error(400, "maximum context length is 8192 tokens"))
+    assert run(task="0").record["termination_reason"] == "context_window_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "kind"),
+    [
+        ("return ''", "failed", "empty_reply"),
+        ("context.call('get_user_details', '{')", "failed", "malformed_arguments"),
+        ("raise OSError('my database is down')", "error", "exception"),
+        ("time.sleep(30)", "error", "timeout"),
+        ("return 5", "error", "bad_parameter"),
+    ],
+)
+def test_an_own_agents_faults(run, pytester, body, status, kind):
+    pytester.makeconftest(f"""
+        import time
+        def pytest_taubench_agent(context):
+            async def agent(text):
+                {body}
+            return agent
+    """)
+    record = run(task="0", model=None, timeout=2).record
+    assert (record["status"], record["fault"]["role"], record["fault"]["kind"]) == (
+        status,
+        "agent",
+        kind,
+    )
+
+
+def test_an_own_agent_in_solo_mode(run, server, pytester):
+    server.domain = "telecom"
+    task = next(iter(run.definitions("telecom").values()))
+    pytester.makeconftest(f"""
+        def pytest_taubench_agent(context):
+            def agent(ticket):
+                assert ticket == {task["ticket"]!r}
+                for action in {task["evaluation_criteria"]["actions"]!r}:
+                    context.call(action["name"], action["arguments"])
+            return agent
+    """)
+    record = run(
+        task=[task["id"]], task_split="full", solo_mode=True, model=None, user_model=None
+    ).record
+    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+
+
+def test_a_tau2_agent_as_the_own_agent(run, server, pytester):
+    pytester.makeconftest("""
+        def pytest_taubench_agent(context):
+            from tau2.agent.llm_agent import LLMAgent
+            return LLMAgent(context.tau2_tools, "My policy.", llm=context.tau2_llm)
+    """)
+    assert run(task="0").status == 0
+    assert "My policy." in server.asked("agent")[0].messages[0]["content"]
+
+
+def test_an_own_agent_that_always_raises_stops_the_run_and_shows_its_frame(run, pytester):
+    pytester.makeconftest(
+        "import json\ndef pytest_taubench_agent(context): return lambda text: json.loads(text)"
+    )
+    outcome = run(limit=5, model=None)
+    assert (outcome.status, outcome.counts()) == (2, (0, 0, 3))
+    assert outcome.ours["causes"][0]["cause"] == "error: agent JSONDecodeError"
+    assert "conftest.py:2 in <lambda>" in outcome.text
+
+
+TAU2_AGENT = """
+    def pytest_taubench_agent(context):
+        from tau2.agent.llm_agent import LLMAgent
+        class Agent(LLMAgent):
+            def stop(self, message=None, state=None): message.content
+        return Agent(context.tau2_tools, context.policy, llm=context.tau2_llm, llm_args={})
+"""
+
+
+def test_stopping_a_tau2_agent_does_not_take_another_roles_blame(run, server, pytester):
+    pytester.makeconftest(TAU2_AGENT)
+    server.when("user", error(401, "bad key"))
+    fault = run(task="0").record["fault"]
+    assert (fault["role"], fault["kind"]) == ("user", "refused")
+
+
+def test_llm_args_that_would_be_lost_are_refused(run, pytester):
+    pytester.makeconftest(TAU2_AGENT.replace("{}", "{'top_p': 0.3}"))
+    run(task="0").refused("Move top_p to the params")
+
+
+@pytest.mark.parametrize("budget", ["1usd", "1M-tokens"])
+def test_an_own_agent_that_asks_its_model_itself_has_an_unknown_cost(run, pytester, budget):
+    pytester.makeconftest("def pytest_taubench_agent(context): return lambda text: 'No.'")
+    config = run.models("openai-chat", prices={"input": 1, "output": 1}) | {"model": None}
+    config |= {"task": "0,1", "budget": budget, "out": "run", "resume": True}
+    assert run("-x", **config).summary["missing"] == 1
+    outcome = run(**config)
+    assert (outcome.counts(), outcome.summary["cost"]) == ((0, 2, 0), None)
+    assert outcome.summary["usage"]["user"]["cost"] > 0
+    assert "the budget cannot see the requests that your own agent makes" in outcome.text
+    assert run(**config | {"budget": "300-tokens", "out": "other"}).summary["missing"] == 1
+
+
+def test_an_own_agent_that_asks_through_us_has_a_known_cost(run, example):
+    example("own_agent")
+    assert (
+        run(task="0", **run.models("openai-chat", prices={"input": 1, "output": 1})).summary["cost"]
+        > 0
+    )

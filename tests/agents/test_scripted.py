@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.data import IDLE_PASSES, IDLE_PASSES_IN_TAU3
+from tests.support.needs import needs
+
+
+def test_oracle_passes_everything_with_no_endpoint(run, server):
+    outcome = run(
+        model="oracle", category="airline,retail,telecom", user_model=None, judge_model=None
+    )
+    assert (outcome.status, outcome.counts(), server.seen) == (0, (278, 0, 0), [])
+    assert "scores no model" in outcome.ours["notices"][0]
+    assert "taken as met" in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("config", "size"),
+    [
+        ({"category": "telecom-workflow"}, 114),
+        ({"category": "all", "solo_mode": True}, 228),
+        pytest.param({"category": "banking_knowledge"}, 97, marks=needs("reference")),
+    ],
+)
+def test_oracle_passes_the_other_modes(run, config, size):
+    assert run(model="oracle", **config).counts() == (size, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "passes", [IDLE_PASSES, pytest.param(IDLE_PASSES_IN_TAU3, marks=needs("tau3-data"))]
+)
+def test_idle_passes_the_floor(run, passes):
+    outcome = run(model="idle", category="airline")
+    assert {int(r["task_id"]) for r in outcome.records.values() if r["correct"]} == passes
+    assert outcome.summary["floor"] == outcome.summary["pass_rate"] == len(passes) / 50

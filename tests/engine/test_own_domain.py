@@ -1,0 +1,51 @@
+import shutil
+import tomllib
+
+import pytest
+
+from tests.support.shared import ROOT
+
+EXAMPLES = ROOT / "conftest_examples"
+
+
+@pytest.fixture
+def example(pytester):
+    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
+
+
+def test_a_domain_registered_at_import_as_a_fork_does(run, pytester, example, monkeypatch):
+    example("own_domain")
+    pytester.makeconftest("""
+        import smart_lock
+        from tau2.registry import registry
+        registry.register_domain(smart_lock.get_environment, "library")
+        registry.register_tasks(lambda task_split_name="base": smart_lock.get_tasks(), "library")
+    """)
+    synth = tomllib.loads((EXAMPLES / "tau2_synth/taubench.toml").read_text())
+    outcome = run(
+        **synth | {"category": "library,retail", "model": "oracle", "limit": 5}, apart=True
+    )
+    assert (outcome.counts(), outcome.ours["config"]["max_steps"]) == ((10, 0, 0), 500)
+    assert "DEBUG" not in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "phrase"),
+    [
+        ("tasks.json", '"set_code"', '"set_cod"', "Did you mean 'set_code'?"),
+        ("tasks.json", '{"active": true}', '{"activ": true}', "gold action set_plan: missing"),
+        (
+            "tasks.json",
+            '"evaluation_criteria"',
+            '"evaluation_critera"',
+            "Did you mean 'evaluation_criteria'?",
+        ),
+        ("tasks.json", '"opens_with"', '"open_with"', "Did you mean 'opens_with'?"),
+        ("smart_lock.py", "AgentTools(Account())", "AgentTools(Acount())", "smart_lock.py:"),
+    ],
+)
+def test_a_mistake_in_an_own_domain_is_refused(run, pytester, example, file, right, wrong, phrase):
+    example("own_domain")
+    path = pytester.path / file
+    path.write_text(path.read_text().replace(right, wrong))
+    run(category="smart_lock", model="oracle", apart=True).refused(phrase)

@@ -1,0 +1,152 @@
+"""What endpoints and models really send, on each protocol, and the right result."""
+
+import itertools
+import json
+import random
+import threading
+
+import pytest
+
+from tests.support.protocols import Say
+from tests.support.server import RESET, Http, error
+from tests.support.shared import PROTOCOLS
+
+
+@pytest.fixture(params=PROTOCOLS)
+def play(request, run):
+    def play(task="0", params=None, **config):
+        return run(task=task, **run.models(request.param, params=params) | config)
+
+    play.protocol = request.param
+    return play
+
+
+def verdict(outcome):
+    record = outcome.record
+    fault = record["fault"] or {}
+    return record["status"], record["termination_reason"], fault.get("role"), fault.get("kind")
+
+
+@pytest.mark.parametrize(
+    ("role", "expected"),
+    [
+        ("agent", ("failed", "context_window_exceeded")),
+        ("user", ("error", "infrastructure_error")),
+        ("judge", ("error", "user_stop")),
+    ],
+)
+def test_context_overflow_fails_only_the_agent(play, server, role, expected):
+    server.when(role, error(400, "prompt is too long: 210000 tokens > 200000 maximum"))
+    assert verdict(play("19")) == (*expected, role, "context_overflow")
+    assert len(server.asked(role)) == 1
+
+
+@pytest.mark.parametrize("role", ["agent", "user", "judge"])
+def test_another_400_is_an_error_with_the_message(play, server, role):
+    server.when(role, error(400, "flagged by the content filter"))
+    outcome = play("19")
+    assert (outcome.status, outcome.record["status"], outcome.record["fault"]["role"]) == (
+        1,
+        "error",
+        role,
+    )
+    assert "flagged by the content filter" in outcome.record["fault"]["message"]
+
+
+def test_a_refused_default_is_dropped_and_recorded(play, server):
+    refusal = error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    server.intercept = lambda seen: refusal if "temperature" in seen.body else None
+    outcome = play()
+    assert outcome.status == 0
+    assert (
+        "agent: the server refused our default temperature, so it is not sent"
+        in outcome.record["notes"]
+    )
+    assert not any("temperature" in seen.body for seen in server.asked("agent"))
+    play(params={"temperature": 0.3}).refused("Remove or change temperature")
+
+
+def test_a_parameter_refused_only_later_is_still_a_usage_error(play, server):
+    server.when("agent", error(400, "not with tools", param="top_p"))
+    outcome = play("0,1", params={"top_p": 0.5})
+    assert (outcome.status, outcome.summary["missing"]) == (4, 1)
+
+
+def test_hiccups_retry_that_request_alone(play, server):
+    hiccups = [
+        Http(429, "slow down", {"Retry-After": "0.01"}),
+        error(503, "busy"),
+        RESET,
+        Http(200, "<html>"),
+        Http(200, {}),
+        Http(200, "data: [DONE]\n\n"),
+        Http(200, '{"choi'),
+        Http(200, {"error": {"message": "upstream", "code": 502}}),
+        Http(200, 'data: {"choices": [{"delta": {"content": "That input is too long"}}]}\n\n'),
+        Http(200, 'data: {"choices": [{"delta": {"role": "assistant"}}]}\n\ndata: [DONE]\n\n'),
+        Http(200, {"choices": [{"message": {"content": ""}, "finish_reason": "abort"}]}),
+    ]
+    pending = iter(hiccups)
+    server.when(
+        "agent", lambda seen: next(pending, None) if len(server.asked("agent")) % 3 else None
+    )
+    outcome = play("2", retry_seconds=3)
+    assert (outcome.status, len(server.started())) == (0, 1)
+    assert outcome.record["usage"]["agent"]["retries"] == len(hiccups)
+
+
+def test_a_lasting_failure_is_an_error_and_a_dead_endpoint_stops_the_run(play, server):
+    server.when("agent", error(502, "bad gateway"))
+    outcome = play("0,1,2,3,4")
+    assert (outcome.status, outcome.counts(), outcome.summary["missing"]) == (2, (0, 0, 3), 2)
+    assert outcome.records["retail-0"]["fault"]["kind"] == "unavailable"
+
+
+@pytest.mark.parametrize("role", ["agent", "user", "judge"])
+def test_a_timeout_names_who_was_waited_for(run, server, role):
+    released = threading.Event()
+    server.when(role, lambda seen: released.wait(60) and None)
+    fault = run(task="19", timeout=2).record["fault"]
+    released.set()
+    assert (fault["role"], fault["kind"]) == (role, "timeout")
+
+
+def test_an_oversized_reply_is_refused(run, server):
+    server.when("agent", Say("x" * 33 * 2**20))
+    assert "over the limit of 32 MB" in run(task="0").record["fault"]["message"]
+
+
+def test_a_fifth_of_requests_failing_changes_no_verdict(run, server):
+    server.when(
+        "agent", lambda seen: Say("Hmm.") if "<<1" in json.dumps(seen.messages[2]) else None
+    )
+    clean = run("-n4")
+    chance, steady = random.Random(1), server.intercept
+    faults = itertools.cycle(
+        [error(429, "slow down"), error(500, "oops"), RESET, Http(200, "<html>")]
+    )
+    server.intercept = lambda seen: next(faults) if chance.random() < 0.2 else steady(seen)
+    noisy = run("-n4", retry_seconds=10)
+    assert noisy.outcomes == clean.outcomes
+    assert 0 < noisy.summary["failed"] < 114
+    assert noisy.summary["usage"]["agent"]["retries"] > 50
+
+
+@pytest.mark.parametrize(
+    ("thinking", "room", "ending"),
+    [(0, 3000, "user_stop"), (10_000, 12_500, "user_stop"), (10_000, 0, "context_window_exceeded")],
+)
+def test_the_room_that_we_reserve_for_a_reply_is_not_the_agents_overflow(
+    run, server, thinking, room, ending
+):
+    def reply(seen):
+        if seen.body["max_tokens"] <= thinking:
+            return error(400, "`max_tokens` must be greater than `thinking.budget_tokens`")
+        if seen.body["max_tokens"] > room:
+            return error(400, "input length and `max_tokens` exceed context limit")
+        return None
+
+    server.when("agent", reply)
+    params = {"thinking": {"type": "enabled", "budget_tokens": thinking}}
+    outcome = run(task="0", model=run.model("agent", "anthropic", params=params))
+    assert outcome.record["termination_reason"] == ending

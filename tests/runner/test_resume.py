@@ -1,0 +1,121 @@
+import shlex
+import signal
+import threading
+
+import pytest
+
+from tests.support.protocols import Say
+from tests.support.runner import Started, until
+from tests.support.server import error
+
+
+def test_resume_plays_only_what_is_missing_or_errored(run, server):
+    replies = {"<<0>>": Say("Hmm."), "<<1>>": error(400, "no")}
+    server.when("agent", lambda seen: replies.get(seen.messages[2]["content"].split()[-1]))
+    server.when("judge", Say("{}"))
+    config = {"task": "0,1,5,19", "out": "run"}
+    first = run(**config)
+    assert first.counts() == (1, 1, 2)
+    run(**config).refused("never overwritten")
+    server.intercept, server.seen = lambda seen: None, []
+    second = run(
+        resume=True, concurrency=2, model=run.model("agent", api_key="sk-a-new-key-123"), **config
+    )
+    assert second.outcomes == {
+        "retail-0": "failed",
+        "retail-1": "passed",
+        "retail-5": "passed",
+        "retail-19": "passed",
+    }
+    assert (len(server.started()), len(server.asked("judge"))) == (1, 1)
+    usage = second.records["retail-19"]["usage"]
+    assert (usage["agent"], usage["judge"]["requests"]) == (
+        first.records["retail-19"]["usage"]["agent"],
+        4,
+    )
+    server.seen = []
+    assert (run(resume=True, **config).counts(), server.seen) == ((3, 1, 0), [])
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"model": "other"}, 'model.id was "agent" and is now "other"'),
+        ({"user_model": {"id": "user", "params": {"temperature": 1}}}, "user_model.params"),
+        ({"judge_model": "other"}, "judge_model.id"),
+        ({"max_steps": 50}, "max_steps was 200"),
+        ({"seed": 1}, "seed was 300"),
+        ({"trials": 2}, "trials was 1"),
+        ({"data": "copied-data"}, "data (retail)"),
+    ],
+)
+def test_resume_refuses_a_change_that_affects_scores(run, server, change, phrase):
+    (run.copy_of_data("retail") / "tau2/domains/retail/policy.md").write_text("Be kind.")
+    run(task="0", out="run")
+    server.seen = []
+    run(task="0", out="run", resume=True, **change).refused(phrase)
+    assert not server.seen
+
+
+def test_an_endpoint_that_dies_stops_the_run_resumably(run, server, servers):
+    server.when("user", lambda seen: server.stop() if len(server.started()) == 3 else None)
+    outcome = run(limit=6, out="run")
+    assert (outcome.status, outcome.counts(), outcome.summary["missing"]) == (2, (2, 0, 1), 3)
+    run.server = servers()
+    resumed = run(limit=6, out="run", resume=True)
+    assert (resumed.counts(), len(run.server.started())) == ((6, 0, 0), 4)
+    assert "model moved from" in resumed.text
+
+
+def test_tasks_that_always_err_do_not_stop_a_resume(run, server):
+    def broken_on_three(seen):
+        task = seen.messages[2]["content"].split()[-1]
+        return error(500, "cannot parse") if task in ("<<10>>", "<<12>>", "<<14>>") else None
+
+    server.when("agent", broken_on_three)
+    config = {"task": "10,11,12,13,14,15", "out": "run", "fail_under": 0.5, "allow_errors": 3}
+    for resume in (False, True):
+        outcome = run(resume=resume, **config)
+        assert (outcome.status, outcome.counts()) == (0, (3, 0, 3))
+
+
+def test_a_task_played_ahead_has_no_verdict_until_its_checks_run(run, server, pytester, taubench):
+    pytester.makeconftest("def pytest_taubench_check(result): assert result.task.task_id != '11'")
+
+    def late_error(seen):
+        if "<<10>>" in seen.messages[2]["content"]:
+            until((pytester.path / "run/records/retail/11.json").exists)
+            return error(400, "no")
+        return None
+
+    server.when("agent", late_error)
+    config = {"task": "10,11", "out": "run", "concurrency": 2}
+    assert run("-x", **config).counts() == (0, 0, 1)
+    server.intercept, server.seen = lambda seen: None, []
+    partly = run("--lf", resume=True, **config)
+    assert (partly.status, partly.summary["missing"], taubench("report", "run").status) == (2, 1, 2)
+    whole = run(resume=True, **config)
+    assert (whole.status, whole.counts(), len(server.started())) == (1, (1, 1, 0), 1)
+
+
+def test_the_budget_remembers_conversations_that_were_cut_off(run, server):
+    released = threading.Event()
+    server.when("agent", lambda seen: (seen.own_turns == 4 and released.wait(120) and None) or None)
+    config = {"limit": 2, "out": "run", "concurrency": 2, "budget": "1M-tokens"}
+    started = run.start(**config)
+    until(lambda: sum(seen.own_turns == 4 for seen in server.asked("agent")) == 2)
+    started.process.send_signal(signal.SIGINT)
+    assert started.wait().status == 2
+    released.set()
+    outcome = run(resume=True, **config)
+    counted = [*outcome.summary["usage"].values(), *outcome.ours["run"]["other_usage"].values()]
+    never_answered = 2
+    assert sum(usage["requests"] for usage in counted) == len(server.seen) - never_answered
+
+
+def test_the_command_to_resume_gets_past_the_failure_that_ended_the_run(run, server, pytester):
+    server.when("agent", Say("Hmm."))
+    outcome = run("-x", limit=3)
+    command = outcome.text.strip().splitlines()[-1].removeprefix("To resume: pytest ")
+    resumed = Started(shlex.split(command), outcome.report_path, pytester.path).wait()
+    assert resumed.counts() == (0, 3, 0)

@@ -1,0 +1,171 @@
+"""No result is reused or compared where the task, the engine or the agent differs."""
+
+import shutil
+
+import pytest
+
+from tests.support.shared import ROOT, read, write
+
+LOCK = {"category": "smart_lock", "model": "oracle"}
+[DEAD_BATTERY, *_] = read(ROOT / "conftest_examples/own_domain/tasks.json")
+EDITS = {
+    "env_assertions": lambda task: task["evaluation_criteria"]["env_assertions"][0].update(
+        assert_value=False
+    ),
+    "initial_state": lambda task: task.pop("initial_state"),
+    "ticket": lambda task: task.update(ticket="Mend the lock."),
+    "user_tools": lambda task: task.update(user_tools=[]),
+    "required_documents": lambda task: task.update(required_documents=["a"]),
+    "compare_args": lambda task: task["evaluation_criteria"]["actions"][0].update(compare_args=[]),
+    "requestor": lambda task: task["evaluation_criteria"]["actions"][0].pop("requestor"),
+    "history": lambda task: task["initial_state"].update(
+        message_history=[{"role": "user", "content": "Hi"}]
+    ),
+    "data": lambda task: task["initial_state"].update(
+        initialization_data={"agent_data": {"code": "1111"}}
+    ),
+}
+
+
+def edit_first_task(path, name):
+    tasks = read(path)
+    EDITS[name](tasks[0])
+    write(path, tasks)
+
+
+@pytest.mark.parametrize("name", ["env_assertions", "initial_state", "ticket"])
+def test_an_edited_task_is_named_and_refused(run, own_domain, name):
+    first = run(out="run", **LOCK)
+    edit_first_task(own_domain / "tasks.json", name)
+    for flags in ([], ["-k", "new_code"]):
+        run(*flags, out="run", resume=True, **LOCK).refused("smart_lock-dead_battery has changed")
+    for baseline in (first.folder, first.report_path, "run/tau2-results/smart_lock.json"):
+        run(baseline=str(baseline), **LOCK).refused("smart_lock-dead_battery has changed")
+
+
+def test_an_edited_standard_task_is_named_too(run):
+    config = {"model": "oracle", "task": "0", "data": str(run.copy_of_data("retail"))}
+    run(out="run", **config)
+    edit_first_task(f"{config['data']}/tau2/domains/retail/tasks.json", "ticket")
+    run(out="run", resume=True, **config).refused("retail-0 has changed")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Look the lock up", "Never look"),
+        ("len(code) == 4", "True"),
+        ('"1234"', '"54321"'),
+        ("return True", "return False"),
+        ("DIGITS = 4", "DIGITS = 44"),
+    ],
+    ids=["policy", "tool", "database", "helper", "constant"],
+)
+def test_an_edited_own_domain_is_refused(run, own_domain, old, new):
+    source = own_domain / "smart_lock.py"
+    helper = "DIGITS = 4\ndef is_code(code):\n    return True and len(code) == DIGITS\n"
+    source.write_text(source.read_text().replace("code.isdigit()", "is_code(code)") + helper)
+    run(out="run", **LOCK)
+    source.write_text(source.read_text().replace('"Done."', '"Done."  # changes nothing\n'))
+    assert run(out="run", resume=True, **LOCK).status == 0
+    source.write_text(source.read_text().replace(old, new))
+    run(out="run", resume=True, **LOCK).refused("the policy, tools or database of smart_lock")
+    run(baseline="run", **LOCK).refused("the policy, tools or database of smart_lock")
+
+
+def test_a_policy_that_tells_the_time_can_be_resumed(run, own_domain):
+    source = own_domain / "smart_lock.py"
+    source.write_text(
+        source.read_text().replace(", POLICY,", ", POLICY + str(__import__('time').time_ns()),")
+    )
+    assert [run(out="run", resume=True, **LOCK).status for _ in range(2)] == [0, 0]
+
+
+def test_shards_of_different_tasks_are_not_merged(run, own_domain, taubench):
+    first = run(shard="1/2", **LOCK).folder
+    edit_first_task(own_domain / "tasks.json", "env_assertions")
+    taubench("merge", first, run(shard="2/2", **LOCK).folder, "--out=whole").refused(
+        "the tasks' content"
+    )
+
+
+def test_a_changed_own_agent_is_named_on_a_resume_and_not_merged(run, pytester, taubench):
+    source = "def reply(text): return {!r}\ndef pytest_taubench_agent(context): return reply"
+    config = {"limit": 2, "shard": "1/2", "out": "run", "resume": True}
+    pytester.makeconftest(source.format("No."))
+    other = run(limit=2, shard="2/2").folder
+    run(**config)
+    assert "had changed" not in run(**config).text
+    pytester.makeconftest(source.format("Never."))
+    assert "your own agent's source had changed. 1 result came" in run(**config).text
+    taubench("merge", "run", other, "--out=whole").refused("your own agent's source")
+
+
+def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
+    """It stored no fingerprint and no `setup_digest`."""
+    first = run(out="run", **LOCK)
+    engine, manifest, report = first.ours["engine"], read("run/run.json"), read(first.report_path)
+    records = [test["metadata"]["taubench"] for test in report["tests"]]
+    for entry in (*manifest["plan"], *records):
+        del entry["setup_digest"]
+    for holder in (manifest, report["taubench"]):
+        holder["engine"] = {key: holder["engine"][key] for key in ("name", "version")}
+        del holder["participants"], holder["dataset"]["own_domains"]
+    for record in records:
+        write(f"run/records/smart_lock/{record['task_id']}.json", record)
+    write("run/run.json", manifest)
+    write(first.report_path, report)
+    shutil.copytree("run", "copy")
+    resumed = run(out="copy", resume=True, baseline=str(first.report_path), **LOCK)
+    assert (resumed.status, resumed.ours["engine"]) == (0, engine)
+    edit_first_task(own_domain / "tasks.json", "env_assertions")
+    for baseline in ("run", first.report_path):
+        run(baseline=str(baseline), **LOCK).refused("dead_battery has changed")
+    run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
+    (first.folder / "tasks.json").unlink()
+    run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
+    assert "a change in those cannot be seen" in run(baseline=str(first.report_path), **LOCK).text
+
+
+def relabelled(run, side, implementation):
+    path = run(task="0").folder / "tau2-results/retail.json"
+    results = read(path)
+    results["info"][f"{side}_info"]["implementation"] = implementation
+    write(path, results)
+    return str(path)
+
+
+def test_an_agent_that_was_shown_the_solution_is_named_and_keeps_its_label(run):
+    path, named = relabelled(run, "agent", "llm_agent_gt"), "llm_agent_gt, which is shown the solu"
+    replayed = run(replay=path, judge_model=None)
+    assert named in replayed.text
+    for folder in (replayed.folder, run(replay=str(replayed.folder), judge_model=None).folder):
+        info = read(folder / "tau2-results/retail.json")["info"]
+        assert info["agent_info"]["implementation"] == "llm_agent_gt"
+    run(task="0", baseline=path).refused(named)
+    for baseline in (replayed.folder, replayed.report_path):
+        run(task="0", baseline=str(baseline)).refused(named)
+    assert named in run(task="0", baseline=path, accept_baseline=True).text
+
+
+def test_another_agent_is_named_and_another_simulator_is_refused(run):
+    outcome = run(task="0", baseline=relabelled(run, "agent", "my_agent"))
+    assert (outcome.status, "the baseline's agent is my_agent" in outcome.text) == (0, True)
+    path = relabelled(run, "user", "my_user")
+    run(task="0", baseline=path).refused("my_user")
+    assert "it is my_user" in run(replay=path, judge_model=None).text
+
+
+def test_the_export_of_a_built_in_agent_is_replayed_as_one(run):
+    path = run(model="oracle", task="0").folder / "tau2-results/retail.json"
+    replayed = run(replay=str(path), judge_model=None)
+    assert (replayed.ours["agent"], "scores no model" in replayed.text) == ("oracle", True)
+
+
+def test_a_replay_is_not_resumed_on_other_conversations(run):
+    config = {"replay": "source", "judge_model": None, "out": "run", "resume": True}
+    run(task="0", out="source")
+    assert [run(**config).status, run(**config).status] == [0, 0]
+    shutil.rmtree("source")
+    run(task="0", out="source")
+    run(**config).refused("another conversation of retail-0")

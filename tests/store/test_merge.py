@@ -1,0 +1,44 @@
+IDLE = {"model": "idle", "category": "airline"}
+
+
+def test_merged_shards_give_the_unsharded_summary(run, taubench, pytester):
+    config = {
+        "model": "idle",
+        "category": "airline,retail",
+        "limit": 7,
+        "trials": 2,
+        "fail_under": 0.3,
+    }
+    whole = run("--tb=no", **config)
+    shards = [run("--tb=no", shard=f"{n}/3", **config).folder for n in (3, 1, 2)]
+    merged = taubench("merge", *shards, "--out=merged", report=pytester.path / "merged.json")
+    assert (merged.status, list(merged.records)) == (0, list(whole.records))
+    for key in ("summary", "domains", "gate", "causes"):
+        assert without_seconds(merged.ours[key]) == without_seconds(whole.ours[key])
+    assert taubench("report", "merged", "--fail-under=0.9").status == 1
+    taubench("merge", *shards, "--out=merged").refused("already holds a run")
+    taubench("merge", *shards[:2], "--out=other").refused("shard 2/3 is missing")
+    taubench("merge", *shards, shards[0], "--out=other").refused("overlap")
+    other = run("--tb=no", shard="2/3", max_steps=9, **config).folder
+    taubench("merge", *shards[:2], other, "--out=other").refused("max_steps was 200")
+    cut = run("--tb=no", "-x", shard="2/3", **config).folder
+    assert taubench("merge", *shards[:2], cut, "--out=cut").status == 2
+
+
+def without_seconds(value):
+    if isinstance(value, dict):
+        return {key: without_seconds(item) for key, item in value.items() if key != "seconds"}
+    return value
+
+
+def test_the_order_of_shards_cannot_decide_a_verdict(run, taubench):
+    def shard(part, *flags, **config):
+        return run("--tb=no", *flags, shard=f"{part}/2", limit=4, **IDLE, **config).folder
+
+    lenient, strict = shard(1, fail_under=0.1), shard(2, fail_under=0.9)
+    taubench("merge", lenient, strict, "--out=a").refused("other gates", "0.9")
+    assert taubench("merge", strict, lenient, "--out=a", "--fail-under=0.1").status == 0
+    based = shard(2, fail_under=0.1, baseline=str(run(limit=4, **IDLE).folder))
+    taubench("merge", lenient, based, "--out=b").refused("other gates", "baseline was null")
+    narrowed = shard(2, "-k", "airline-1", fail_under=0.1)
+    taubench("merge", lenient, narrowed, "--out=b").refused("the selection was []")

@@ -1,0 +1,126 @@
+"""The docs against the product, the layers against the architecture, and the stored formats."""
+
+import json
+import re
+import shlex
+import tomllib
+from dataclasses import replace
+
+import pytest
+
+from pytest_taubench.config.options import OPTIONS
+from pytest_taubench.config.resolve import resolve_settings
+from tests.support.server import error
+from tests.support.shared import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    split = filter(None, (shlex.split(line, comments=True) for line in lines))
+    return [words for words in split if words[0].endswith(("pytest", "taubench"))]
+
+
+def as_gpt_5_2(server, seen):
+    """It refuses `max_tokens`, and a temperature unless it does not reason, which is its default."""
+    if seen.model != "gpt-5.2":
+        return None
+    if "max_tokens" in seen.body:
+        return error(400, "Unsupported parameter: 'max_tokens'.", param="max_tokens")
+    if seen.body.get("reasoning_effort", "none") != "none" and "temperature" in seen.body:
+        return error(400, "Unsupported value: 'temperature'.", param="temperature")
+    is_judging = "expectedOutcomes" in str(seen.messages[-1]["content"])
+    return server.gold(replace(seen, body={"model": "judge" if is_judging else "user"}))
+
+
+def test_the_options_table_is_the_parsers(pytester):
+    rows = re.findall(
+        r"^\| `([\w-]+)` \|(?: `([\w.]+)`)? \|",
+        (ROOT / "docs/options.md").read_text().partition("## Models")[0],
+        re.MULTILINE,
+    )
+    assert {flag: key or flag for flag, key in rows} == {each.flag: each.key for each in OPTIONS}
+    offered = set(
+        re.findall(
+            r"^  --taubench-([\w-]+)", str(pytester.runpytest("--help").stdout), re.MULTILINE
+        )
+    )
+    assert offered == {flag for flag, _ in rows}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_flags_and_links_exist(page):
+    text = page.read_text("utf-8")
+    assert set(re.findall(r"--taubench-([a-z-]+)", text)) <= {each.flag for each in OPTIONS}
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        assert (path := page.parent / target if target else page).exists()
+        if anchor:
+            assert anchor in [
+                h.lower().replace(" ", "-").replace("'", "")
+                for h in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            ]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
+)
+def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
+    monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
+    local = {
+        "my-model": "agent",
+        "http://localhost:8000/v1": server.url,
+        "https://api.openai.com/v1": server.url,
+        "v1.0.1": str(run.data),
+    }
+    server.intercept = lambda seen: as_gpt_5_2(server, seen)
+    for program, *arguments in commands(page):
+        for real, stand_in in local.items():
+            arguments = [argument.replace(real, stand_in) for argument in arguments]
+        if program == "taubench":
+            assert taubench(*arguments).status == 0
+        else:
+            fewer = ["--taubench-limit=4", "-n2"] if "--taubench-trials=4" in arguments else []
+            assert pytester.runpytest(*arguments, *fewer).ret == 0
+
+
+def test_the_hosted_models_of_the_docs_and_examples_are_current():
+    files = [*PAGES, *ROOT.glob("conftest_examples/*/*.*")]
+    # That page says what other harnesses use.
+    texts = [path.read_text("utf-8") for path in files if path.name != "migrating.md"]
+    assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {"gpt-5.2"}
+
+
+@pytest.mark.parametrize("params", [{}, {"reasoning_effort": "low"}])
+def test_the_examples_simulator_takes_our_requests_with_tools(run, server, params):
+    server.domain = "telecom"
+    server.intercept = lambda seen: as_gpt_5_2(server, seen)
+    outcome = run(task="bf9cd8d0", user_model=run.model("gpt-5.2", params=params))
+    assert (outcome.status, bool(outcome.record["notes"])) == (0, bool(params))
+    assert server.asked("gpt-5.2")[0].body["tools"]
+
+
+@pytest.mark.parametrize("page", ["options.md", "migrating.md"])
+def test_the_config_examples_are_valid(page):
+    [text] = blocks(ROOT / "docs" / page, "toml")
+    assert resolve_settings(
+        {"config": json.dumps(tomllib.loads(text))}, {}, ROOT
+    ).endpoints.keys() >= {"agent", "user", "judge"}
+
+
+def test_the_python_examples_run(run, pytester):
+    agent, _, check, function = blocks(ROOT / "docs/extending.md", "python")
+    pytester.makeconftest(agent + check)
+    pytester.makepyfile(test_own=function)
+    outcome = run("test_own.py", "--deselect=taubench::", model=None, task="0")
+    assert (list(outcome.outcomes.values()), outcome.record["status"], outcome.status) == (
+        ["passed"],
+        "failed",
+        1,
+    )

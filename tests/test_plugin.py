@@ -1,0 +1,27 @@
+def test_unasked_it_imports_nothing_heavy_and_changes_nothing(pytester, monkeypatch):
+    monkeypatch.setenv("MODEL_NAME", "oracle")
+    pytester.makeini("[pytest]\ntaubench_config = missing.toml")
+    pytester.makepyfile("""
+        import sys, pytest
+        def test_light():
+            assert not {"tau2", "openai", "anthropic", "pydantic", "pytest_taubench._plugin"} & set(sys.modules)
+        @pytest.mark.taubench("retail")
+        def test_marked(taubench_result): ...
+    """)
+    result = pytester.runpytest_subprocess("--strict-markers")
+    result.assert_outcomes(passed=1, skipped=1)
+    result.stdout.no_fnmatch_line("taubench *")
+
+
+def test_a_gate_alone_cannot_pass_by_not_running(pytester):
+    result = pytester.runpytest("--taubench-fail-under=0.8")
+    assert result.ret == 4
+    result.stderr.fnmatch_lines(["*does nothing alone*"])
+
+
+def test_the_ini_key_supplies_the_config(run, pytester):
+    pytester.makeini("[pytest]\ntaubench_config = bench.toml")
+    pytester.makefile(
+        ".toml", bench=f'category = "airline"\nmodel = "oracle"\nlimit = 2\ndata = "{run.data}"'
+    )
+    pytester.runpytest("--taubench").assert_outcomes(passed=2)
