@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import sys
+import threading
 
 import pytest
 from _pytest.pytester import SysModulesSnapshot
@@ -11,6 +12,7 @@ from _pytest.pytester import SysModulesSnapshot
 from pytest_taubench import cli
 from pytest_taubench._util import secrets
 from tests.support.data import ENGINES_DATA, with_judged_tasks
+from tests.support.examples import EXAMPLES
 from tests.support.needs import (  # noqa: F401
     needs_of,
     pytest_addoption,
@@ -19,7 +21,7 @@ from tests.support.needs import (  # noqa: F401
 )
 from tests.support.runner import Outcome, Runner
 from tests.support.server import Server
-from tests.support.shared import IS_REFERENCE, ROOT, TAU3_DATA
+from tests.support.shared import IS_REFERENCE, PROTOCOLS, ROOT, TAU3_DATA
 
 # pytest loads this file for any run in the checkout, also where the dev extra is not installed.
 with contextlib.suppress(ImportError):
@@ -125,3 +127,28 @@ def taubench(capsys):
         return Outcome(status, "".join(capsys.readouterr()), report)
 
     return command
+
+
+@pytest.fixture
+def held(server):
+    """The second conversation waits until the test ends."""
+    released = threading.Event()
+    server.when(
+        "user", lambda seen: (len(server.started()) > 1 and released.wait(120) and None) or None
+    )
+    yield released
+    released.set()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def play(request, run):
+    def play(task="0", params=None, **config):
+        return run(task=task, **run.models(request.param, params=params) | config)
+
+    play.protocol = request.param
+    return play
+
+
+@pytest.fixture
+def example(pytester):
+    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)

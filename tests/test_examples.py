@@ -1,20 +1,12 @@
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from pytest_taubench.config.resolve import resolve_settings
+from tests.support.examples import EXAMPLES
 from tests.support.needs import needs
 from tests.support.protocols import Say
-from tests.support.shared import ROOT
-
-EXAMPLES = ROOT / "conftest_examples"
-
-
-@pytest.fixture
-def example(pytester):
-    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("flag", ["-n0", "-n2", "--taubench-concurrency=4"])

@@ -1,6 +1,6 @@
 """Every change that we make to tau2, and each of its internals that we rely on.
 
-A missing target is a usage error. Only a shortcut steps aside instead, as `shortcuts/guards.py`
+A missing target is a usage error. Only a shortcut steps aside instead, as `shortcut_guards.py`
 decides.
 """
 

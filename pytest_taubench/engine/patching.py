@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine.context import current_trial
-from pytest_taubench.engine.shortcuts.guards import fits_the_engine
+from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.schema.manifest import ShortcutName
 
 # Only what a run needs is patched, since an engine may lack the rest.

@@ -23,8 +23,8 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     plan = [entry for each in manifests for entry in each.plan]
     merged.plan = sorted(plan, key=lambda entry: (entry.position, entry.trial))
     for each in manifests:
-        if each.engine.fingerprint:  # a shard of release 0.1 has none
-            merged.engine = each.engine
+        if not merged.engine.fingerprint:  # a shard of release 0.1 has none
+            merged.engine = each.engine.with_unknown_keys_of(merged.engine)
     merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
     merged.other_usage = sum_usage(each.other_usage for each in manifests)
     merged.stopped = next((each.stopped for each in manifests if each.stopped), None)

@@ -1,18 +1,6 @@
-import threading
-
 import pytest
 
-
-def meet(server, size):
-    """Hold the first conversations until `size` of them are in flight together."""
-    barrier = threading.Barrier(size, timeout=60)
-
-    def wait(seen):
-        if not seen.own_turns and len(server.started()) <= size:
-            barrier.wait()
-
-    server.when("user", wait)
-    return barrier
+from tests.support.scenes import meet
 
 
 @pytest.mark.parametrize(

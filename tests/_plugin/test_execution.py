@@ -1,21 +1,8 @@
-import threading
-
 import pytest
 
 from tests.support.protocols import Say
 from tests.support.runner import until
-
-
-def meet(server, size):
-    """Hold the first conversations until `size` of them are in flight together."""
-    barrier = threading.Barrier(size, timeout=60)
-
-    def wait(seen):
-        if not seen.own_turns and len(server.started()) <= size:
-            barrier.wait()
-
-    server.when("user", wait)
-    return barrier
+from tests.support.scenes import meet
 
 
 @pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 6), ("-n2", 12)])

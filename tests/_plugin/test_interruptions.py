@@ -1,4 +1,3 @@
-import itertools
 import os
 import random
 import shlex
@@ -13,21 +12,9 @@ import pytest
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import Started, until
+from tests.support.scenes import hold_after
 from tests.support.server import error
 from tests.support.shared import read
-
-
-def hold_after(server, conversations):
-    """Let that many conversations begin, and leave the later ones waiting."""
-    released, begun = threading.Event(), itertools.count()
-    server.when(
-        "user",
-        lambda seen: (
-            (not seen.own_turns and next(begun) >= conversations and released.wait(120) and None)
-            or None
-        ),
-    )
-    return released
 
 
 def test_reruns_cannot_raise_a_score(run, server):

@@ -3,25 +3,10 @@ import pty
 import signal
 import subprocess
 import sys
-import threading
-
-import pytest
 
 from tests.support.runner import until
+from tests.support.scenes import RUN
 from tests.support.shared import read
-
-RUN = {"task": "0,1,19", "out": "run", "resume": True}
-
-
-@pytest.fixture
-def held(server):
-    """The second conversation waits until the test ends."""
-    released = threading.Event()
-    server.when(
-        "user", lambda seen: (len(server.started()) > 1 and released.wait(120) and None) or None
-    )
-    yield released
-    released.set()
 
 
 def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held):

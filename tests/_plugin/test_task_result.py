@@ -1,16 +1,6 @@
-import shutil
-
 import pytest
 
 from tests.support.server import error
-from tests.support.shared import ROOT
-
-EXAMPLES = ROOT / "conftest_examples"
-
-
-@pytest.fixture
-def example(pytester):
-    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
 
 
 def test_xfail_does_not_excuse_an_error(run, server, example):

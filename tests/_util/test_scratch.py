@@ -1,24 +1,9 @@
 import os
 import signal
-import threading
-
-import pytest
 
 from pytest_taubench._util.scratch import ScratchFolder, remove_abandoned
 from tests.support.runner import until
-
-RUN = {"task": "0,1,19", "out": "run", "resume": True}
-
-
-@pytest.fixture
-def held(server):
-    """The second conversation waits until the test ends."""
-    released = threading.Event()
-    server.when(
-        "user", lambda seen: (len(server.started()) > 1 and released.wait(120) and None) or None
-    )
-    yield released
-    released.set()
+from tests.support.scenes import RUN
 
 
 def test_the_next_run_removes_what_a_killed_one_left(

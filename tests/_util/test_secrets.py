@@ -6,12 +6,8 @@ import zlib
 import pytest
 
 from tests.support.protocols import Say
+from tests.support.scenes import KEYS
 from tests.support.server import error
-
-KEYS = {
-    name: f"sk-{name}-4f9a81c27be05d36"
-    for name in ("inline", "env", "header", "query", "login", "ambient")
-}
 
 
 def everything_written(folder):

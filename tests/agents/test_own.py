@@ -1,16 +1,6 @@
-import shutil
-
 import pytest
 
 from tests.support.server import error
-from tests.support.shared import ROOT
-
-EXAMPLES = ROOT / "conftest_examples"
-
-
-@pytest.fixture
-def example(pytester):
-    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
 
 
 def test_an_own_agents_endpoint_is_blamed_as_ours_is(run, server, example):

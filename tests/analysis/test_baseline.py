@@ -2,14 +2,9 @@ import json
 
 import pytest
 
+from tests.support.scenes import IDLE, unmet
 from tests.support.server import error
 from tests.support.shared import read
-
-IDLE = {"model": "idle", "category": "airline"}
-
-
-def unmet(outcome):
-    return [check["name"] for check in outcome.ours["gate"]["checks"] if not check["met"]]
 
 
 def test_a_weak_model_is_green_against_itself_and_red_against_a_better_one(run, taubench):

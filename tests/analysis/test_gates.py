@@ -4,15 +4,11 @@ import re
 import pytest
 
 from tests.support.protocols import Say
+from tests.support.scenes import IDLE, unmet
 from tests.support.server import error
 from tests.support.shared import read
 
-IDLE = {"model": "idle", "category": "airline"}
 HALF = {**IDLE, "task": "0,1,3,7"}  # of which idle passes two
-
-
-def unmet(outcome):
-    return [check["name"] for check in outcome.ours["gate"]["checks"] if not check["met"]]
 
 
 @pytest.mark.parametrize(

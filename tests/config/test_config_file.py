@@ -1,22 +1,14 @@
 import contextlib
-import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.resolve import resolve_settings
+from tests.support.settings import resolve
 
 JSON = '{\n"category": ["retail"],\n\n"model": {"id": "modèle"}\n}\n'
 TOML = 'category = ["retail"]\n\n[model]\nid = "modèle"\n'
-
-
-def resolve(config=None, environ=None, cwd=Path(), **flags):
-    if config is not None:
-        flags["config"] = config if isinstance(config, str) else json.dumps(config)
-    return resolve_settings(flags, environ or {}, cwd)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])

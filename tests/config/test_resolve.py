@@ -1,20 +1,14 @@
 import contextlib
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.resolve import CONFIG_KEYS, resolve_settings
+from pytest_taubench.config.resolve import CONFIG_KEYS
+from tests.support.settings import resolve
 from tests.support.strategies import json_values
-
-
-def resolve(config=None, environ=None, cwd=Path(), **flags):
-    if config is not None:
-        flags["config"] = config if isinstance(config, str) else json.dumps(config)
-    return resolve_settings(flags, environ or {}, cwd)
 
 
 def test_flags_beat_the_environment_which_beats_the_config():

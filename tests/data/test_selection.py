@@ -1,14 +1,7 @@
 import pytest
 
 from tests.support.needs import needs
-
-
-def collected(run, *flags, **config):
-    config = dict.fromkeys(("model", "user_model", "judge_model")) | config
-    outcome = run("--collect-only", "-q", *flags, **config)
-    assert outcome.status == 0, outcome.text
-    lines = [line for line in outcome.text.splitlines() if line.startswith("taubench::")]
-    return [line.removeprefix("taubench::test_task[").removesuffix("]") for line in lines]
+from tests.support.scenes import collected
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,6 @@
 from tests.support.protocols import Say
+from tests.support.scenes import verdict
 from tests.support.shared import read
-
-
-def verdict(outcome):
-    record = outcome.record
-    fault = record["fault"] or {}
-    return record["status"], record["termination_reason"], fault.get("role"), fault.get("kind")
 
 
 def test_a_broken_vpn_stays_in_its_own_simulation(run, server):

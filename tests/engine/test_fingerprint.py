@@ -1,20 +1,5 @@
-import shutil
-
-import pytest
-
 from pytest_taubench.engine.fingerprint import fingerprint
 from pytest_taubench.engine.installed import find_engine
-
-
-@pytest.fixture
-def fork(pytester):
-    folder = pytester.path / "fork/tau2"
-    package = find_engine().package
-    shutil.copytree(package, folder, ignore=shutil.ignore_patterns("data", "voice"))
-    for name in ("data", "voice"):
-        if (package / name).exists():
-            (folder / name).symlink_to(package / name)
-    return folder
 
 
 def append(path, text="\nEDITED = True\n"):

@@ -1,16 +1,8 @@
-import shutil
 import tomllib
 
 import pytest
 
-from tests.support.shared import ROOT
-
-EXAMPLES = ROOT / "conftest_examples"
-
-
-@pytest.fixture
-def example(pytester):
-    return lambda name: shutil.copytree(EXAMPLES / name, pytester.path, dirs_exist_ok=True)
+from tests.support.examples import EXAMPLES
 
 
 def test_a_domain_registered_at_import_as_a_fork_does(run, pytester, example, monkeypatch):

@@ -3,22 +3,8 @@ import json
 import pytest
 
 from tests.support.protocols import Say
-from tests.support.shared import PROTOCOLS, read
-
-
-@pytest.fixture(params=PROTOCOLS)
-def play(request, run):
-    def play(task="0", params=None, **config):
-        return run(task=task, **run.models(request.param, params=params) | config)
-
-    play.protocol = request.param
-    return play
-
-
-def verdict(outcome):
-    record = outcome.record
-    fault = record["fault"] or {}
-    return record["status"], record["termination_reason"], fault.get("role"), fault.get("kind")
+from tests.support.scenes import verdict
+from tests.support.shared import read
 
 
 @pytest.mark.parametrize("reply", [Say(None), Say(" \n"), Say(reasoning="hm", cut_off=True)])

@@ -5,47 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.banking import outputs
 from tests.support.needs import needs
-from tests.support.protocols import Say
 from tests.support.runner import until
 
 pytestmark = needs("reference")
-QUERY = {"query": "credit card annual fee"}
-ARGUMENTS = {
-    "KB_search": QUERY,
-    "KB_search_bm25": QUERY,
-    "KB_search_dense": QUERY,
-    "grep": {"pattern": "annual fee"},
-    "shell": {"command": "grep -il 'annual fee' doc_* | head -3"},
-}
-
-
-@pytest.fixture
-def bank(run, server, pytester, monkeypatch):
-    """Runs one task whose agent makes `calls`, or else uses every retrieval tool on offer."""
-    server.domain = "banking_knowledge"
-    monkeypatch.setenv("TMPDIR", str(pytester.mkdir("tmp")))
-    monkeypatch.setattr("tempfile.tempdir", None)
-
-    def bank(variant, *flags, calls=None, start=False, **config):
-        def search(seen):
-            offered = [tool.get("function", tool)["name"] for tool in seen.body["tools"]]
-            wanted = calls or [(name, ARGUMENTS[name]) for name in offered if name in ARGUMENTS]
-            return Say(calls=wanted) if wanted and seen.own_turns == 1 else Say("Hmm.")
-
-        server.when("agent", search)
-        config = {
-            "task": "task_001",
-            "embedding_model": run.model("embedder"),
-            "reranker_model": "reranker",
-        } | config
-        return (run.start if start else run)(*flags, retrieval_variant=variant, **config)
-
-    return bank
-
-
-def outputs(outcome):
-    return [message["content"] for message in outcome.messages if message["role"] == "tool"]
 
 
 @needs("sandbox")

@@ -1,16 +1,6 @@
 import pytest
 
 from tests.support.server import error
-from tests.support.shared import PROTOCOLS
-
-
-@pytest.fixture(params=PROTOCOLS)
-def play(request, run):
-    def play(task="0", params=None, **config):
-        return run(task=task, **run.models(request.param, params=params) | config)
-
-    play.protocol = request.param
-    return play
 
 
 @pytest.mark.parametrize(

@@ -3,22 +3,7 @@ import pytest
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS
 from tests.support.protocols import Say
-
-
-def tamper(server, change):
-    """Pass each gold call of the agent through `change`."""
-
-    def reply(seen):
-        gold = server.gold(seen)
-        return Say(gold.text, [change(*call) for call in gold.calls])
-
-    server.when("agent", reply)
-
-
-def wrong_item(name, arguments):
-    return name, arguments | (
-        {"new_item_ids": ["6342039236", "7747408585"]} if "new_item_ids" in arguments else {}
-    )
+from tests.support.scenes import tamper, wrong_item
 
 
 @pytest.mark.parametrize("limits", [{}, {"max_steps": 13}])

@@ -5,25 +5,10 @@ import pytest
 
 from tests.support.needs import needs
 from tests.support.protocols import Say
+from tests.support.scenes import tamper, wrong_item
 from tests.support.server import error
 
 HOSTILE = "=cmd() </script><img src=x onerror=alert(1)> **bold** [a](http://b.example) | \x1b[2J \x00 \ud800\n::error::x"
-
-
-def tamper(server, change):
-    """Pass each gold call of the agent through `change`."""
-
-    def reply(seen):
-        gold = server.gold(seen)
-        return Say(gold.text, [change(*call) for call in gold.calls])
-
-    server.when("agent", reply)
-
-
-def wrong_item(name, arguments):
-    return name, arguments | (
-        {"new_item_ids": ["6342039236", "7747408585"]} if "new_item_ids" in arguments else {}
-    )
 
 
 @pytest.fixture

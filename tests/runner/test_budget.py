@@ -1,5 +1,10 @@
 import pytest
 
+from pytest_taubench.config.gate_values import Budget
+from pytest_taubench.llm.meter import Spend
+from pytest_taubench.runner.budget import BudgetTracker
+from pytest_taubench.schema.usage import RoleUsage
+from tests.support.runs import TASKS, used
 from tests.support.server import Http
 
 
@@ -37,3 +42,23 @@ def test_a_skipped_own_test_cannot_hide_that_the_budget_cut_the_run(run, pyteste
 def test_a_budget_that_can_no_longer_be_counted_stops_the_run(run, server):
     server.when("agent", Http(200, {"choices": [{"message": {"content": "Hmm."}}]}))
     assert "no usage" in run(limit=3, budget="1M-tokens").ours["run"]["stopped"]
+
+
+@pytest.mark.parametrize("budget", [Budget(10, in_tokens=True), Budget(1, in_tokens=False)])
+def test_stored_and_running_trials_count_together(budget):
+    tracker = BudgetTracker(budget)
+    tracker.add_stored(
+        used(5, "user", cost=0.5) | {"agent": RoleUsage(cost=None)}
+    )  # an own agent's
+    assert tracker.stop_reason() is None
+    tracker.add_in_flight(TASKS[0], Spend(used(5, "user", cost=0.5)))
+    assert f"the budget of {budget} is spent" in tracker.stop_reason()
+    assert tracker.take_all_unsaved() == used(5, "user", cost=0.5)
+    assert tracker.take_unsaved(TASKS[0]) == {}
+
+
+@pytest.mark.parametrize("budget", [None, Budget(10, in_tokens=True)])
+def test_a_reply_without_usage_stops_only_a_run_that_has_a_budget(budget):
+    tracker = BudgetTracker(budget)
+    tracker.add_in_flight(TASKS[0], Spend(used(0, cost=None), is_reported=False))
+    assert bool(tracker.stop_reason()) == bool(budget)

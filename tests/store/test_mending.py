@@ -4,11 +4,9 @@ import shutil
 
 import pytest
 
-from tests.support.protocols import Say
+from tests.support.scenes import RUN
 from tests.support.server import error
 from tests.support.shared import read, write
-
-RUN = {"task": "0,1,19", "out": "run", "resume": True}
 
 
 def truncate(path):
@@ -38,18 +36,6 @@ def without_settings(path):
 def conversations(folder):
     exported = read(folder / "tau2-results/retail.json")["simulations"]
     return [(each["id"], each["messages"]) for each in exported]
-
-
-@pytest.fixture
-def first(run, server):
-    """Retail 0 fails, and 1 and 19 pass, the last with a judge. Played again, all would pass."""
-    server.when(
-        "agent", lambda seen: Say("Hmm.") if "<<0>>" in seen.messages[2]["content"] else None
-    )
-    outcome = run(**RUN)
-    assert outcome.counts() == (2, 1, 0)
-    server.intercept, server.seen = lambda seen: None, []
-    return outcome
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-IDLE = {"model": "idle", "category": "airline"}
+from tests.support.scenes import IDLE
 
 
 def test_merged_shards_give_the_unsharded_summary(run, taubench, pytester):

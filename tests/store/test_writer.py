@@ -1,24 +1,10 @@
 import errno
-import itertools
 import os
 import signal
-import threading
 
 from pytest_taubench.store import writer
 from tests.support.runner import until
-
-
-def hold_after(server, conversations):
-    """Let that many conversations begin, and leave the later ones waiting."""
-    released, begun = threading.Event(), itertools.count()
-    server.when(
-        "user",
-        lambda seen: (
-            (not seen.own_turns and next(begun) >= conversations and released.wait(120) and None)
-            or None
-        ),
-    )
-    return released
+from tests.support.scenes import hold_after
 
 
 def test_two_runs_cannot_share_a_folder(run, server):

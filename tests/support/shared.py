@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_taubench.engine.installed import find_engine
 
 ROOT = Path(__file__).parents[2]
+RELEASED_RUN = ROOT / "tests/stored/format-1"
 SHARED = Path(os.environ.get("TAUBENCH_TEST_SHARED", ROOT.parent / "shared"))
 TAU3_DATA = SHARED / "tau3-data"
 RECORDED = SHARED / "recorded-runs"

@@ -136,7 +136,7 @@ def _become_worker(launcher: socket.socket) -> None:
     except Exception:
         print(scrub(traceback.format_exc()), file=sys.stderr, flush=True)
     finally:
-        atexit._run_exitfuncs()
+        atexit._run_exitfuncs()  # noqa: SLF001 (as a Python that ends by itself would)
         os._exit(0)
 
 

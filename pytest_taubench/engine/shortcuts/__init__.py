@@ -1,1 +1,1 @@
-"""Speed-ups into tau2. `guards.py` guards each, and --taubench-no-shortcuts ends them all."""
+"""Speed-ups into tau2. Each has a guard, and --taubench-no-shortcuts ends them all."""

@@ -12,8 +12,8 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench.data.fingerprint import part_of
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
-from pytest_taubench.engine.shortcuts.guards import fits_the_engine
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.task import BANKING
 

@@ -1,6 +1,6 @@
 """Putting off the imports that text mode never uses, which are most of tau2's start-up.
 
-The stand-ins are bound only inside the modules of `guards.DEFERRED_IMPORTS`. They never enter
+The stand-ins are bound only inside the modules of `DEFERRED_IMPORTS`. They never enter
 `sys.modules`, and they import the real thing if they are ever used.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from pytest_taubench.engine.shortcuts.guards import DEFERRED_IMPORTS, fits_the_engine
+from pytest_taubench.engine.shortcut_guards import DEFERRED_IMPORTS, fits_the_engine
 
 _LLM_UTILS = "tau2.utils.llm_utils"
 _importing = False

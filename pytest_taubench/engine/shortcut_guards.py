@@ -10,7 +10,7 @@ import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_taubench.engine.shortcuts.code import (
+from pytest_taubench.engine.source_parts import (
     Selector,
     code_digest,
     import_time_uses_of,

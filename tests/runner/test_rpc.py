@@ -1,0 +1,79 @@
+import inspect
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner import remote, rpc
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.events import Action, Pause, Stop
+from tests.support.runs import TASKS, conversation, coordinator_of, errored, new_run, used
+
+TASK = TASKS[0]
+
+
+class End:
+    """One end of a channel, which carries only bytes."""
+
+    def setcallback(self, callback, endmarker=None):
+        self.receive = callback
+
+    def send(self, data):
+        assert isinstance(data, bytes)
+        self.other.receive(data)
+
+
+@pytest.fixture
+def link(tmp_path):
+    near, far = End(), End()
+    near.other, far.other = far, near
+    coordinator, events = coordinator_of(new_run(tmp_path)), []
+    host = SimpleNamespace(coordinator=coordinator, trial_finished=lambda: None)
+    coordinator.subscribe(rpc.Server(far, host, remote.CALLS).announce)
+    client = rpc.Client(near)
+    client.subscribe(events.append)
+    return SimpleNamespace(
+        remote=remote.RemoteCoordinator(client), local=coordinator, events=events, end=near
+    )
+
+
+def test_calls_results_and_events_arrive_as_their_types(link):
+    assert link.remote.assign(TASK, "a", "test").action is Action.PLAY
+    record, simulation = errored(TASK), conversation(TASK, policy="half a pair: \ud800")
+    record.usage, record.notes = used(3, cost=None), ["τ \udc00"]
+    link.remote.finish(record, simulation)
+    returned = link.remote.record(TASK)
+    assert (returned.usage, returned.fault, returned.notes) == (
+        record.usage,
+        record.fault,
+        record.notes,
+    )
+    assert link.remote.simulation(TASK) == simulation
+    link.remote.rate_limited("judge", 1.5)
+    assert link.events == [Pause("judge", 1.5)]
+
+
+def test_the_remote_coordinator_has_the_local_ones_signatures():
+    methods = [name for name in vars(remote.RemoteCoordinator) if not name.startswith("_")]
+    assert "assign" in methods
+    for name in methods:
+        ours, theirs = getattr(remote.RemoteCoordinator, name), getattr(Coordinator, name)
+        assert inspect.signature(ours) == inspect.signature(theirs), name
+
+
+def test_an_error_on_the_other_side_comes_back_in_words(link):
+    path = link.local.run.folder / "simulations/shop/0.json"
+    path.parent.mkdir(parents=True)
+    path.write_text("{")
+    with pytest.raises(Refusal, match="not valid JSON"):
+        link.remote.simulation(TASK)
+
+
+def test_a_dead_controller_cancels_the_call_that_waits_and_all_play(link):
+    link.end.send = lambda _: threading.Thread(target=link.end.receive, args=(None,)).start()
+    for _ in range(2):
+        with pytest.raises(Cancelled):
+            link.remote.assign(TASK, "a", "test")
+    assert Stop(cancel=True) in link.events

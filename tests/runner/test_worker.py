@@ -1,0 +1,91 @@
+"""A whole run through the runner alone, with no pytest session."""
+
+import contextlib
+import json
+
+import pytest
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.analysis.exit_status import exit_status
+from pytest_taubench.analysis.report import build_report
+from pytest_taubench.config.resolve import resolve_settings
+from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner.checks import check_plan
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.plan import Plan, UserCode
+from pytest_taubench.runner.policy import choose_policy
+from pytest_taubench.runner.prepare import prepare_run
+from pytest_taubench.runner.worker import TrialRunner, Worker
+from tests.support.server import error
+
+
+@pytest.fixture
+def plan_of(tmp_path, data, server):
+    def plan_of(**config):
+        models = {
+            f"{role}_model": {"id": role, "base_url": server.url} for role in ("user", "judge")
+        }
+        base = {"category": "retail", "sample_ids": "0,19", "data": str(data), **models}
+        config = base | {"model": {"id": "agent", "base_url": server.url}} | config
+        return Plan(resolve_settings({"config": json.dumps(config)}, {}, tmp_path), UserCode())
+
+    return plan_of
+
+
+@contextlib.contextmanager
+def runner_of(plan, cwd):
+    with contextlib.ExitStack() as cleanup:
+        prepared = prepare_run(check_plan(plan, cwd), plan.tested, [], cleanup)
+        definitions = plan.selection.definitions
+        policy = choose_policy(definitions, [], width=1, maxfail=0)
+        coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)
+        agent = choose_agent(plan.settings, None)
+        worker = Worker(plan.settings, plan.endpoints, agent, plan.prepared_engine)
+        runner = TrialRunner(worker, coordinator)
+        cleanup.callback(runner.close)
+        yield runner
+
+
+def test_a_plan_holds_the_chosen_trials_and_the_roles_that_they_need(plan_of):
+    plan = plan_of(trials=2, shard="2/2")
+    assert [task.name for task in plan.tested] == ["retail-19", "retail-19-trial1"]
+    assert plan.roles == ["agent", "user", "judge"]
+    assert plan_of(model="oracle").roles == []
+
+
+def test_a_plan_that_cannot_be_kept_is_refused_before_any_request(plan_of, tmp_path, server):
+    with pytest.raises(Refusal, match="needs prices"):
+        check_plan(plan_of(budget="1usd"), tmp_path)
+    assert not server.seen
+
+
+def test_each_trial_is_played_once_and_the_run_is_judged(plan_of, tmp_path, server):
+    plan = plan_of(fail_under=1)
+    with runner_of(plan, tmp_path) as runner:
+        for task in plan.tested * 2:
+            runner.ensure_result(task, task.name)
+    report = build_report(runner.coordinator.snapshot(), plan.settings.gates, None)
+    assert (report.summary.passed, len(server.started()), exit_status(report)) == (2, 2, 0)
+
+
+def test_a_conversation_whose_grading_failed_is_only_graded_on_a_resume(plan_of, tmp_path, server):
+    plan = plan_of(sample_ids="19", out="run", resume=True)
+    [task] = plan.tested
+    server.when("judge", error(400, "no"))
+    for status in ("error", "passed"):
+        with runner_of(plan, tmp_path) as runner:
+            runner.ensure_result(task, "test")
+        assert runner.coordinator.record(task).status == status
+        server.intercept = lambda seen: None
+    assert len(server.started()) == 1
+
+
+def test_a_cancelled_trial_leaves_no_record_and_is_free_again(plan_of, tmp_path, server):
+    plan = plan_of()
+    with runner_of(plan, tmp_path) as runner:
+        server.when("agent", lambda seen: runner.cancel())
+        with pytest.raises(Cancelled):
+            runner.ensure_result(plan.tested[0], "test")
+    assert not runner.coordinator.run.records
+    assert not runner.coordinator.release_worker("main")

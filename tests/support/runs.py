@@ -1,0 +1,45 @@
+"""Small runs in memory, for the tests that need neither pytest's session nor the engine."""
+
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.policy import LongestFirst
+from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.manifest import Manifest, PlanEntry
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import RoleUsage
+from pytest_taubench.store.writer import RunWriter
+from tests.support.shared import RELEASED_RUN, read
+
+TASKS = [Task("shop", str(number)) for number in range(4)]
+DEFINITIONS = {task.key: {"id": task.task_id} for task in TASKS}
+
+
+def new_run(folder):
+    manifest = Manifest.model_validate(read(RELEASED_RUN / "run.json"))
+    manifest.plan = [PlanEntry(**task.identity(), position=n) for n, task in enumerate(TASKS)]
+    manifest.config = manifest.config.with_options({"fail_under": None})
+    return RunWriter(folder, manifest)
+
+
+def coordinator_of(run, policy=None, **options):
+    return Coordinator(run, DEFINITIONS, policy or LongestFirst({}, width=1), **options)
+
+
+def used(tokens, role="agent", cost=0.0):
+    return {role: RoleUsage(requests=1, tokens=tokens, cost=cost)}
+
+
+def passed(task):
+    return TrialRecord.new(task, "passed", reward=1)
+
+
+def failed(task):
+    return TrialRecord.new(task, "failed", reward=0)
+
+
+def errored(task, role="user", kind="unavailable"):
+    return TrialRecord.of_fault(task, Fault(role=role, kind=kind, message=f"{role} is {kind}"))
+
+
+def conversation(task, ending="user_stop", **fields):
+    return {"task_id": task.task_id, "termination_reason": ending, "messages": [], **fields}

@@ -1,0 +1,77 @@
+"""Ways to set the server up, and to read a run, that the tests of several modules share."""
+
+import itertools
+import threading
+
+from tests.support.protocols import Say
+
+
+def verdict(outcome):
+    record = outcome.record
+    fault = record["fault"] or {}
+    return record["status"], record["termination_reason"], fault.get("role"), fault.get("kind")
+
+
+def meet(server, size):
+    """Hold the first conversations until `size` of them are in flight together."""
+    barrier = threading.Barrier(size, timeout=60)
+
+    def wait(seen):
+        if not seen.own_turns and len(server.started()) <= size:
+            barrier.wait()
+
+    server.when("user", wait)
+    return barrier
+
+
+def tamper(server, change):
+    """Pass each gold call of the agent through `change`."""
+
+    def reply(seen):
+        gold = server.gold(seen)
+        return Say(gold.text, [change(*call) for call in gold.calls])
+
+    server.when("agent", reply)
+
+
+def wrong_item(name, arguments):
+    return name, arguments | (
+        {"new_item_ids": ["6342039236", "7747408585"]} if "new_item_ids" in arguments else {}
+    )
+
+
+def hold_after(server, conversations):
+    """Let that many conversations begin, and leave the later ones waiting."""
+    released, begun = threading.Event(), itertools.count()
+    server.when(
+        "user",
+        lambda seen: (
+            (not seen.own_turns and next(begun) >= conversations and released.wait(120) and None)
+            or None
+        ),
+    )
+    return released
+
+
+def collected(run, *flags, **config):
+    config = dict.fromkeys(("model", "user_model", "judge_model")) | config
+    outcome = run("--collect-only", "-q", *flags, **config)
+    assert outcome.status == 0, outcome.text
+    lines = [line for line in outcome.text.splitlines() if line.startswith("taubench::")]
+    return [line.removeprefix("taubench::test_task[").removesuffix("]") for line in lines]
+
+
+IDLE = {"model": "idle", "category": "airline"}
+
+
+def unmet(outcome):
+    return [check["name"] for check in outcome.ours["gate"]["checks"] if not check["met"]]
+
+
+RUN = {"task": "0,1,19", "out": "run", "resume": True}
+
+
+KEYS = {
+    name: f"sk-{name}-4f9a81c27be05d36"
+    for name in ("inline", "env", "header", "query", "login", "ambient")
+}
