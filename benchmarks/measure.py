@@ -61,11 +61,11 @@ class Bench:
             sys.exit(f"{command[0]} exited with {process.returncode}:\n{output[-3000:]}")
         return Measured(wall, usage.ru_utime + usage.ru_stime, dict(peaks), output)
 
-    def ours(self, domain: str, *options: str) -> tuple[Measured, dict]:
+    def ours(self, domain: str, *options: str, programs: Path = BIN) -> tuple[Measured, dict]:
         """The measurement, and the run's summary."""
         out = Path(tempfile.mkdtemp(dir=self.folder))
         measured = self.run(
-            BIN / "pytest",
+            programs / "pytest",
             f"--taubench-category={domain}",
             "--taubench-model=agent",
             "--taubench-user-model=user",
@@ -80,10 +80,10 @@ class Bench:
             sys.exit(f"the run had errors:\n{measured.output[-3000:]}")
         return measured, report
 
-    def upstream(self, domain: str, *options: str) -> Measured:
+    def upstream(self, domain: str, *options: str, programs: Path = BIN) -> Measured:
         retrieval = ("--retrieval-config", "bm25") if domain == "banking_knowledge" else ()
         models = ("--agent-llm", "openai/agent", "--user-llm", "openai/user")
-        command = (BIN / "tau2", "run", "--domain", domain, "--max-concurrency", "16")
+        command = (programs / "tau2", "run", "--domain", domain, "--max-concurrency", "16")
         return self.run(*command, *models, *retrieval, *options, allowed=(0,))
 
 

@@ -1,6 +1,6 @@
 """pytest-taubench beside an installed `tau2 run`, against the gold server.
 
-python -m benchmarks.run --data DATA_FOLDER [wall] [cpu] [startup] [scale]
+python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [wall] [cpu] [startup] [scale]
 """
 
 import argparse
@@ -36,6 +36,26 @@ def wall(data: Path) -> None:
                 f"largest {'worker' if others else 'process'} "
                 f"{max(others or ours.peak_mb.values()):.0f} MB"
             )
+
+
+def beside_main(data: Path, programs: Path) -> None:
+    """Upstream's main branch, whose environment has its programs in this folder."""
+    option = "--taubench-concurrency=64"
+    with bench(data, "retail", LATENCY) as at:
+        at.ours("retail", option, programs=programs)
+        at.upstream("retail", "--num-tasks", "1", programs=programs)
+        here, there = [], []
+        for _ in range(3):  # in turn, since the machine's speed drifts
+            here.append(at.ours("retail", option)[0].wall)
+            there.append(at.ours("retail", option, programs=programs)[0].wall)
+        ours, ratio = statistics.median(there), statistics.median(there) / statistics.median(here)
+        print(f"on main, {option}: {ours:.1f} s, {ratio:.2f}x its time on this engine")
+        workers = ("--workers", "4", "--max-concurrency", "8")  # its fastest of those tried
+        theirs = at.upstream("retail", *workers, programs=programs)
+        print(
+            f"on main, tau2 run {' '.join(workers)}: {theirs.wall:.1f} s, {theirs.cpu:.0f} CPU s; "
+            f"we are {theirs.wall / ours:.1f}x faster"
+        )
 
 
 def cpu(data: Path) -> None:
@@ -106,10 +126,13 @@ def main() -> None:
     parts = {part.__name__: part for part in (wall, cpu, startup, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds tau2/")
+    parser.add_argument("--main", type=Path, help="bin/ of an environment with upstream's main")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     options = parser.parse_args()
     for name in options.parts or parts:
         parts[name](options.data)
+    if options.main:
+        beside_main(options.data, options.main)
 
 
 if __name__ == "__main__":

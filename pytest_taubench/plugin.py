@@ -6,6 +6,7 @@ import pytest
 
 from pytest_taubench import hookspecs
 from pytest_taubench._util.errors import unknown
+from pytest_taubench._util.garbage import gc_paused
 from pytest_taubench.config.options import OPTIONS, given_flags
 
 _SWITCHING_ON = ("category", "config", "replay")
@@ -48,9 +49,10 @@ def pytest_configure(config: pytest.Config) -> None:
         "taubench(*domains, tasks=None, skip=None, xfail=None): run this for each τ-bench task",
     )
     if _asked_for(config.option):
-        from pytest_taubench._plugin.activation import activate
+        with gc_paused():
+            from pytest_taubench._plugin.activation import activate
 
-        activate(config)
+            activate(config)
     elif given := list(given_flags(config.option)):
         raise pytest.UsageError(
             f"--taubench-{given[0].flag} does nothing alone. Add {_HOW_TO_ASK}."

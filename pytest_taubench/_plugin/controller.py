@@ -1,8 +1,7 @@
 """A run in the controlling process, from checking its plan to opening it."""
 
 import contextlib
-import gc
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 import pytest
 
@@ -14,6 +13,7 @@ from pytest_taubench._plugin.report_plugins import RecordsInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import Progress, say
 from pytest_taubench._plugin.user_hooks import agent_factory
+from pytest_taubench._util.garbage import gc_paused
 from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.llm.providers import load_sdks
@@ -41,9 +41,8 @@ class Controller:
             xdist = XdistController(config, self._checked, self._open)
             config.pluginmanager.register(xdist, "taubench-xdist")
             # Done now, while the fork server loads the same on another core.
-            with _gc_paused():
-                load_sdks(plan.endpoints)
-                plan.prepared_engine()
+            load_sdks(plan.endpoints)
+            plan.prepared_engine()
 
     def warnings(self) -> list[str]:
         return [*self._plan.warnings, *shortcut_notices(self._checked.shortcuts)]
@@ -80,7 +79,7 @@ class Controller:
             plan.warnings.append(warning)
             say(config, f"taubench warning: {warning}")
         filters = pytest_filters(config, self._node_ids)
-        with as_usage_error(), _gc_paused():
+        with as_usage_error(), gc_paused():
             prepared = prepare_run(self._checked, collected.tasks, filters, self._cleanup)
         definitions, width = plan.selection.definitions, processes * plan.settings.concurrency
         coordinator = Coordinator(
@@ -124,16 +123,3 @@ class Controller:
             session.items[:] = ordered
         else:  # pytest still reports them in its own order
             execution.prefetcher.offer(item.nodeid for item in ordered)
-
-
-@contextlib.contextmanager
-def _gc_paused() -> Iterator[None]:
-    """Modules and databases are never garbage, and searching them for it takes a second a run."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()

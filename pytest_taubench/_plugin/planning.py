@@ -9,6 +9,7 @@ from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error, flags_picking_by_outcome
 from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.garbage import gc_paused
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
@@ -38,7 +39,7 @@ class Planning:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         config = self._config
-        with as_usage_error():
+        with as_usage_error(), gc_paused():
             plan = Plan(self._settings, user_code(config))
             description = _describe(plan)
             forget_those_in(plan.public_texts())

@@ -48,7 +48,7 @@ def _path(flag: str, text: str, *, is_stored: bool = True) -> Option:
     return Option(flag, text, lambda _, given: Path(given), is_path=True, is_stored=is_stored)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunOptions:
     category: Annotated[
         tuple[str, ...],
@@ -139,7 +139,7 @@ class RunOptions:
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GateOptions:
     """Those that `taubench report` can apply to a stored run."""
 

@@ -32,6 +32,7 @@ DEFERRED_IMPORTS: dict[str, tuple[ShortcutName, tuple[str, ...]]] = {
     "utils.io_utils": ("lazy_libraries", ("yaml",)),
     "data_model.simulation": ("lazy_libraries", ("pandas",)),
     "voice.utils.audio_preprocessing": ("lazy_libraries", ("numpy",)),
+    "voice.synthesis.audio_effects.noise_generator": ("lazy_libraries", ("numpy",)),
     "knowledge.embeddings_cache": ("lazy_libraries", ("numpy",)),
 }
 
@@ -85,6 +86,7 @@ RELIES_ON: dict[ShortcutName, tuple[Code, ...]] = {
         _deferred("utils.io_utils", "e804fd18"),
         _deferred("data_model.simulation", "88bbd636 244ab7c8"),
         _deferred("voice.utils.audio_preprocessing", "2756b849 4f53cda1"),
+        _deferred("voice.synthesis.audio_effects.noise_generator", "77b4f917 4f53cda1"),
         _deferred("knowledge.embeddings_cache", "fcbf7451 4f53cda1"),
     ),
     "tool_cache": (
