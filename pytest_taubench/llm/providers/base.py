@@ -48,9 +48,12 @@ def own_headers_only(
     if endpoint.key or not endpoint.ambient:
         own["Authorization"] = f"Bearer {endpoint.key or PLACEHOLDER_KEY}"
     own |= endpoint.headers
-    unwanted = () if endpoint.ambient else from_environment
+    replaced = {name.lower() for name in own}
     # The omissions come first, since a name may differ from one of ours only in its case.
-    headers: dict[str, str | Omit] = {name: omit for name in unwanted if name not in own}
+    headers: dict[str, str | Omit] = {}
+    for name in from_environment:
+        if name not in own and (name.lower() in replaced or not endpoint.ambient):
+            headers[name] = omit
     headers.update(own)
     return headers
 
