@@ -46,7 +46,7 @@ class Tasks(pytest.Directory):
 
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
         for item in compat.collect_module(self, task_test):
-            item.location = (NODE, None, item.name)  # not our file's place in site-packages
+            compat.set_location(item, NODE)  # not our file's place in site-packages
             if self.config.getoption("newfirst", False):
                 item.path = self.path.parent  # --nf asks each path for its age
             yield item

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import pytest
 
@@ -41,10 +41,15 @@ class PrivateApi:
 
 
 _WORKER = "xdist.workermanage:WorkerController"
-PRIVATE_APIS: dict[str, tuple[PrivateApi, ...]] = {
+Package = Literal["pytest", "pytest-xdist", "execnet"]
+
+PRIVATE_APIS: dict[Package, tuple[PrivateApi, ...]] = {
     "pytest": (
         PrivateApi("pytest:Module._getobj", "our test function has no file in the user's tree"),
         PrivateApi("_pytest.nodes:FSCollector.__init__", "our tests' ids name no file", "nodeid"),
+        PrivateApi("pytest:Item.location", "nor do their locations, which we overwrite"),
+        PrivateApi("_pytest._code.code:ExceptionRepr.__init__", "it words an error", "reprcrash"),
+        PrivateApi("_pytest._io:TerminalWriter.write", "we redact what passes through it"),
         PrivateApi("_pytest.skipping:evaluate_skip_marks", "a skipped task is not paid for"),
         PrivateApi("_pytest.skipping:evaluate_xfail_marks", "nor is one with xfail(run=False)"),
         PrivateApi("pytest:Function.__init__", "fixtures may forbid prefetching", "_fixtureinfo"),
@@ -67,6 +72,7 @@ PRIVATE_APIS: dict[str, tuple[PrivateApi, ...]] = {
         ),
     ),
     "pytest-xdist": (
+        PrivateApi("xdist.plugin:pytest_configure", "it names xdist's session", "dsession"),
         PrivateApi("xdist.dsession:DSession.__init__", "a finished trial wakes its loop", "queue"),
         PrivateApi("xdist.dsession:DSession.loop_once", "which then calls us", "worker_"),
         PrivateApi(f"{_WORKER}.send_runtest_some", "our scheduler deals the tests"),
@@ -85,7 +91,7 @@ PRIVATE_APIS: dict[str, tuple[PrivateApi, ...]] = {
 }
 
 
-def missing_api(package: str) -> str | None:
+def missing_api(package: Package) -> str | None:
     """A sentence, if this package lacks something that we use."""
     for api in PRIVATE_APIS[package]:
         if not api.is_present():
@@ -94,7 +100,7 @@ def missing_api(package: str) -> str | None:
     return None
 
 
-def require_apis(package: str) -> None:
+def require_apis(package: Package) -> None:
     if problem := missing_api(package):
         raise Refusal(
             f"{problem}. Install a version that pytest-taubench requires (`pip check` names it), "
@@ -138,6 +144,15 @@ def directory_with_its_conftest(parent: pytest.Collector, path: Path) -> pytest.
     return node
 
 
+def set_location(item: pytest.Item, path: str) -> None:
+    item.location = (path, None, item.name)
+
+
+def crash_message(report: pytest.TestReport) -> str | None:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message) if crash else None
+
+
 def is_marked_not_to_run(item: pytest.Item) -> bool:
     from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
@@ -161,6 +176,11 @@ def skip_from_fixture(reason: str) -> NoReturn:
     raise pytest.skip.Exception(reason, _use_item_location=True) from None
 
 
+def terminal_writer(config: pytest.Config) -> Any:
+    """All of the terminal's output passes through its `write`, which the caller may replace."""
+    return config.get_terminal_writer()
+
+
 def add_warning_filter(config: pytest.Config, warning_filter: str) -> None:
     """As a last -W would, so that it beats the user's own filters."""
     options = config.known_args_namespace
@@ -178,6 +198,26 @@ def add_junit_property(config: pytest.Config, name: str, value: str) -> None:
 # xdist
 
 Node = Any  # xdist's WorkerController
+
+
+def is_distributed(config: pytest.Config) -> bool:
+    return config.getoption("dist", "no") != "no" and bool(config.getoption("tx", None))
+
+
+def start_no_workers(config: pytest.Config) -> None:
+    config.option.dist, config.option.tx = "no", []
+
+
+def worker_input(config: pytest.Config) -> dict[str, Any]:
+    """What the controller gave this worker."""
+    given: dict[str, Any] = config.workerinput  # type: ignore[attr-defined]
+    return given
+
+
+def copy_worker(source: pytest.TestReport, target: pytest.TestReport) -> None:
+    """xdist's reporters expect each report to name its worker."""
+    if hasattr(source, "node"):
+        target.node = source.node  # type: ignore[attr-defined]
 
 
 def caller_in_xdists_loop(

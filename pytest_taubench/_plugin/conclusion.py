@@ -12,8 +12,8 @@ from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.reports import publish
 from pytest_taubench.runner.checks import CheckedPlan
-from pytest_taubench.runner.conclude import SessionOutcome, finished_run
 from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.writer import RunWriter
 
@@ -37,10 +37,14 @@ class Conclusion:
         reason = str(session.shouldfail or session.shouldstop or "") or None
         coordinator.shut_down()
         self.outcomes.fail_unfinished_tests()
-        tests = SessionOutcome(
-            was_cut_short, reason, list(self.outcomes.failed_tests), other_errors
+        run = ended_run(
+            coordinator,
+            was_cut_short=was_cut_short,
+            pytests_reason=reason,
+            failed_tests=self.outcomes.failed_tests,
+            other_errors=other_errors,
         )
-        report = self._publish(finished_run(coordinator, tests))
+        report = self._publish(run)
         self.config.pluginmanager.register(VerdictInReports(self.config, report))
         self.config.pluginmanager.register(Summary(report))
         session.exitstatus = _as_pytests(exit_status(report, ending))

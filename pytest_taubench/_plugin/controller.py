@@ -5,6 +5,7 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.conclusion import Conclusion
 from pytest_taubench._plugin.execution import Execution
 from pytest_taubench._plugin.items import describe_items, in_policy_order
@@ -15,25 +16,27 @@ from pytest_taubench._plugin.terminal import Progress, say
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.garbage import gc_paused
 from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.runner.policy import choose_policy
+from pytest_taubench.runner.policy import PolicyInputs, choose_policy
 from pytest_taubench.runner.prepare import prepare_run
-from pytest_taubench.runner.worker import TrialRunner, Worker
+from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, plan: Plan, node_ids: list[str]) -> None:
+    def __init__(self, session: pytest.Session, plan: Plan, node_ids: list[str]) -> None:
+        self._session, config = session, session.config
         self._config, self._plan, self._node_ids = config, plan, node_ids
         self._cleanup = contextlib.ExitStack()
         config.add_cleanup(self._cleanup.close)
         self._conclusion: Conclusion | None = None  # once the run is open
         self._other_errors = 0
-        self._is_distributed = config.pluginmanager.has_plugin("dsession")
+        self._is_distributed = compat.is_distributed(config)
         self._checked = check_plan(plan, config.invocation_params.dir)
         if self._is_distributed:
             from pytest_taubench._plugin.distributed.controller import XdistController
@@ -55,7 +58,8 @@ class Controller:
         return (yield)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self._other_errors += report.failed
+        if report.failed:
+            self._other_errors += 1
 
     def pytest_internalerror(self) -> None:
         self._other_errors += 1
@@ -66,8 +70,8 @@ class Controller:
         last_line = None
         if self._conclusion:
             last_line = self._conclusion.conclude(session, self._other_errors)
-        elif session.exitstatus == pytest.ExitCode.OK:  # with no run, nothing was measured
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        else:
+            session.exitstatus = exit_status(None, SessionEnd(session.exitstatus))
         yield
         if last_line:
             say(self._config, last_line)
@@ -81,17 +85,25 @@ class Controller:
         filters = pytest_filters(config, self._node_ids)
         with as_usage_error(), gc_paused():
             prepared = prepare_run(self._checked, collected.tasks, filters, self._cleanup)
-        definitions, width = plan.selection.definitions, processes * plan.settings.concurrency
+        definitions = plan.selection.definitions
+        inputs = PolicyInputs(
+            settings=plan.settings,
+            definitions=definitions,
+            tests=collected.tests,
+            stored=dict(prepared.run.records),
+            processes=processes,
+            maxfail=config.getoption("maxfail") or 0,
+        )
         coordinator = Coordinator(
             prepared.run,
             definitions,
-            choose_policy(definitions, collected.tests, width, config.getoption("maxfail") or 0),
+            choose_policy(inputs),
             collected.tests,
             plan.settings.budget,
             prepared.preflight,
             plan.replay.simulation if plan.replay else None,
         )
-        outcomes = Outcomes(config, coordinator, collected)
+        outcomes = Outcomes(self._session, coordinator, collected)
         config.pluginmanager.register(RecordsInReports(config, coordinator, collected))
         config.pluginmanager.register(outcomes)  # later, so that it hears of each report first
         config.pluginmanager.register(Progress(config, coordinator))
@@ -105,14 +117,14 @@ class Controller:
         agent = choose_agent(
             settings, agent_factory(self._config) if plan.plays_own_agent else None
         )
-        worker = Worker(
+        runner_config = TrialRunnerConfig(
             settings,
             plan.endpoints,
             agent,
             plan.prepared_engine,
             aborting_errors=(pytest.fail.Exception,),
         )
-        runner = TrialRunner(worker, coordinator)
+        runner = TrialRunner(runner_config, coordinator)
         self._cleanup.callback(runner.close)
         coordinator.subscribe(runner.handle)
         execution = Execution(session, runner, collected)

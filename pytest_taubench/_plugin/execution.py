@@ -20,14 +20,14 @@ from pytest_taubench.runner.prefetch import Prefetcher, PrefetchJob
 from pytest_taubench.runner.worker import TrialRunner
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.conditions import beside_the_agent, difference
+from pytest_taubench.store.conditions import difference, without_agent_patches
 
 _TRIAL = pytest.StashKey[TrialView]()
 
 
 class Execution:
     def __init__(self, session: pytest.Session, runner: TrialRunner, collected: Collected) -> None:
-        self._runner, self._settings = runner, runner.worker.settings
+        self._runner, self._settings = runner, runner.config.settings
         self._first_tests = {test.id for test in collected.tests if test.is_first}
         items = {item.nodeid: item for item in session.items}
         jobs = [
@@ -114,8 +114,8 @@ class Execution:
         if stored is None:
             return
         # An own agent's hook may patch tau2's agent, and has not run for a stored result.
-        if isinstance(self._runner.worker.agent, OwnAgent):
-            stored, now = beside_the_agent(stored), beside_the_agent(now)
+        if isinstance(self._runner.config.agent, OwnAgent):
+            stored, now = without_agent_patches(stored), without_agent_patches(now)
         if change := difference("what your fixtures patch in tau2", stored, now):
             text = f"the stored result cannot stand: {change}. Restore them, or start a new run."
             pytest.fail(printable(text), pytrace=False)
@@ -127,7 +127,7 @@ class Execution:
         if self.prefetcher.is_playing(task) or not will_play(item):
             return False
         try:
-            return self._runner.coordinator.leaves_out(task)
+            return self._runner.coordinator.skip_if_stopped(task)
         except Cancelled:  # the controller is gone
             return True
 

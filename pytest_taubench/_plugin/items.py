@@ -76,11 +76,14 @@ def in_policy_order(
     if wanted == as_collected:
         return list(range(len(node_ids)))
     rank = {task: number for number, task in enumerate(wanted)}
+
+    def rank_of(position: int) -> int:
+        return rank[tasks[position]] if position in tasks else len(rank)
+
+    def function_of(position: int) -> str:
+        return node_ids[position].partition("[")[0]
+
     ordered: list[int] = []
-    for _, neighbours in itertools.groupby(range(len(node_ids)), lambda n: _function(node_ids[n])):
-        ordered += sorted(neighbours, key=lambda n: rank[tasks[n]] if n in tasks else len(rank))
+    for _, neighbours in itertools.groupby(range(len(node_ids)), function_of):
+        ordered += sorted(neighbours, key=rank_of)
     return ordered
-
-
-def _function(node_id: str) -> str:
-    return node_id.partition("[")[0]

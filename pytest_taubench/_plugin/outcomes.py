@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_taubench._plugin import compat
 from pytest_taubench._util.text import one_line
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
@@ -16,9 +17,9 @@ IS_TASKS_OUTCOME = "taubench_is_tasks_outcome"
 
 class Outcomes:
     def __init__(
-        self, config: pytest.Config, coordinator: Coordinator, collected: Collected
+        self, session: pytest.Session, coordinator: Coordinator, collected: Collected
     ) -> None:
-        self._config, self._coordinator, self._tests = config, coordinator, collected.by_id
+        self._session, self._coordinator, self._tests = session, coordinator, collected.by_id
         self._prefetches = any(test.may_prefetch for test in collected.tests)
         # The user's own tests and fixtures, which no gate excuses. On a resume, each stays
         # failed until it has run again.
@@ -40,10 +41,8 @@ class Outcomes:
     @pytest.hookimpl(specname="pytest_runtest_logreport", trylast=True)
     def pytest_runtest_logreport_after_the_session(self, report: pytest.TestReport) -> None:
         """By now, pytest has counted this failure towards --maxfail."""
-        if report.failed and self._config.getoption("maxfail"):
-            session = self._config.pluginmanager.get_plugin("session")
-            if isinstance(session, pytest.Session) and session.shouldfail:
-                self._coordinator.stop(MAXFAIL_REACHED, cancel=self._prefetches)
+        if report.failed and self._session.shouldfail and self._session.config.getoption("maxfail"):
+            self._coordinator.stop(MAXFAIL_REACHED, cancel=self._prefetches)
 
     def fail_unfinished_tests(self) -> None:
         """json-report and JUnit would show a test that was interrupted as passed."""
@@ -56,9 +55,8 @@ class Outcomes:
                 "interrupted before it finished",
                 "teardown",
             )
-            if hasattr(setup, "node"):  # xdist's reporters expect the worker
-                vars(report)["node"] = setup.node
-            self._config.hook.pytest_runtest_logreport(report=report)
+            compat.copy_worker(setup, report)
+            self._session.config.hook.pytest_runtest_logreport(report=report)
 
     def _record_unplayed(self, task: Task, report: pytest.TestReport) -> None:
         if report.skipped:
@@ -67,8 +65,7 @@ class Outcomes:
             if record.known_bad != NOT_RUN:
                 self._coordinator.record_unplayed(record)
         elif report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
-            crash = getattr(report.longrepr, "reprcrash", None)
-            message = one_line(crash.message if crash else report.longreprtext[-500:], 500)
+            message = one_line(compat.crash_message(report) or report.longreprtext[-500:], 500)
             record = TrialRecord.of_harness_error(task, "setup_failed", message)
             self._coordinator.record_unplayed(record)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import Collection
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error, flags_picking_by_outcome
@@ -34,10 +35,10 @@ class Planning:
             _require_usable_dist(config, settings)
             require_fair_selection(settings.gates, flags_picking_by_outcome(config), "this run")
         else:
-            config.option.dist, config.option.tx = "no", []
+            compat.start_no_workers(config)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self) -> None:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = self._config
         with as_usage_error(), gc_paused():
             plan = Plan(self._settings, user_code(config))
@@ -49,7 +50,7 @@ class Planning:
             if self._plays:
                 from pytest_taubench._plugin.controller import Controller
 
-                controller = Controller(config, plan, self._node_ids)
+                controller = Controller(session, plan, self._node_ids)
                 config.pluginmanager.register(controller, "taubench-controller")
                 warnings = controller.warnings()
             else:

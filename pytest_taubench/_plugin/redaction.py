@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from pytest_taubench._plugin import compat
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import SURROGATES
 
@@ -37,7 +38,7 @@ class Redaction:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         if session.config.pluginmanager.has_plugin("terminalreporter"):
-            _scrub_writes(session.config.get_terminal_writer())
+            _scrub_writes(compat.terminal_writer(session.config))
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -35,7 +35,8 @@ class RecordsInReports:
         if record and self._wants_junit:
             report.user_properties = [*report.user_properties, *_junit_properties(record)]
         if record and self._wants_html:
-            vars(report)["extras"] = [*getattr(report, "extras", []), *_html_extras(record)]
+            extras = [*getattr(report, "extras", []), *_html_extras(record)]
+            report.extras = extras  # type: ignore[attr-defined]
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_json_modifyreport(self, json_report: Json) -> None:

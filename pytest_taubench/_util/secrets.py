@@ -28,7 +28,10 @@ def remember(value: str) -> None:
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
     is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
-    (_placeholders if is_word else _keys)[value] = spellings
+    if is_word:
+        _placeholders[value] = spellings
+    else:
+        _keys[value] = spellings
 
 
 def forget_those_in(public_texts: Iterable[str]) -> None:
@@ -37,7 +40,9 @@ def forget_those_in(public_texts: Iterable[str]) -> None:
     Masking it would change the stored conversations, and so their rewards in a replay.
     """
     doubtful = [value for value in _keys if not _looks_issued(value)]
-    for text in public_texts if doubtful else ():
+    if not doubtful:
+        return  # without reading the texts
+    for text in public_texts:
         for value in doubtful:
             if any(spelling in text for spelling in _keys.get(value, ())):
                 del _keys[value]

@@ -29,8 +29,11 @@ class SessionEnd:
         return self.status not in (ExitStatus.OK, ExitStatus.FAILED, ExitStatus.NO_TESTS)
 
 
-def exit_status(report: Report, session: SessionEnd | None = None) -> int:
+def exit_status(report: Report | None, session: SessionEnd | None = None) -> int:
+    """There is no report if the run was never opened."""
     session = session or SessionEnd()
+    if report is None:
+        return session.status or ExitStatus.FAILED
     if session.met_bad_parameter:
         return ExitStatus.USAGE_ERROR
     if session.reached_maxfail:

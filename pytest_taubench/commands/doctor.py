@@ -30,7 +30,7 @@ from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
 
 if TYPE_CHECKING:
-    from pytest_taubench._plugin.inspecting import Setup
+    from pytest_taubench._plugin.dry_run import Setup
 
 _TOOL_REQUEST = Request(
     [{"role": "user", "content": "Look up order 42 with the tool."}],
@@ -53,7 +53,7 @@ _TOOL_REQUEST = Request(
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.inspecting import with_setup
+    from pytest_taubench._plugin.dry_run import with_setup
 
     return with_setup(given_flags(options), _check)
 
@@ -131,10 +131,16 @@ def _leaderboard(plan: Plan) -> str:
 
 
 def _show_shortcuts(plan: Plan) -> None:
+    from pytest_taubench._plugin.distributed.forkserver import why_not_forkable
+
     if plan.settings.no_shortcuts:
         _print("note", "shortcuts", "turned off")
         return
     shortcuts = shortcuts_for(plan.settings, plan.selection.domains)
+    if problem := why_not_forkable():
+        shortcuts.not_applied["forked_workers"] = problem
+    else:
+        shortcuts.applied.append("forked_workers")
     if shortcuts.applied:
         _print("ok", "shortcuts", ", ".join(shortcuts.applied))
     for notice in shortcut_notices(shortcuts):

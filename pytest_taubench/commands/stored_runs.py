@@ -15,9 +15,9 @@ from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.options import GATE_OPTIONS, flags_by_key
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.reports import publish
+from pytest_taubench.reports.json_report import json_report
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.schema.baseline import Baseline
-from pytest_taubench.schema.json_report import JsonReport, Metadata, ReportedTest
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.baselines import read_baseline
@@ -30,7 +30,7 @@ from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
 def report(options: argparse.Namespace) -> int:
-    run = RunReader.open(options.folder).finished()
+    run = RunReader.open(options.folder).without_unchecked()
     _require_usable_outputs(options, options.folder)
     gates, baseline = _gates(run, run.manifest, options)
     return _conclude(run, build_report(run, gates, baseline), options)
@@ -57,7 +57,7 @@ def merge(options: argparse.Namespace) -> int:
             copy_shards(shards, run)
         except OSError as error:
             raise cannot_write(folder, error) from None
-        run = run.finished()
+        run = run.without_unchecked()
         whole = build_report(run, gates, baseline)
         publish.write_into_folder(run, whole)
         return _conclude(run, whole, options)
@@ -121,18 +121,9 @@ def _conclude(run: RunReader, report: Report, options: argparse.Namespace) -> in
     publish.write_elsewhere(run, report, _path(options.taubench_html))
     if options.json:
         try:
-            write_json(options.json, _json_report(run, report).model_dump())
+            write_json(options.json, json_report(run, report).model_dump())
         except OSError as error:
             raise cannot_write(options.json, error) from None
     for line in summary_lines(report):
         print(line.text)
     return exit_status(report)
-
-
-def _json_report(run: RunReader, report: Report) -> JsonReport:
-    tests = []
-    for task in run.plan:
-        if record := run.record(task):
-            nodeid, metadata = f"taubench::test_task[{task.name}]", Metadata(taubench=record)
-            tests.append(ReportedTest(nodeid=nodeid, outcome=record.status, metadata=metadata))
-    return JsonReport(exitcode=int(exit_status(report)), tests=tests, taubench=report)

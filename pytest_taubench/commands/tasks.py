@@ -13,11 +13,11 @@ from pytest_taubench.schema.definition import criteria, gold_actions, reward_bas
 from pytest_taubench.schema.task import Task
 
 if TYPE_CHECKING:
-    from pytest_taubench._plugin.inspecting import Setup
+    from pytest_taubench._plugin.dry_run import Setup
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.inspecting import with_setup
+    from pytest_taubench._plugin.dry_run import with_setup
 
     return with_setup(given_flags(options), lambda setup: _list(setup, options.ids), or_bare=True)
 

@@ -1,7 +1,7 @@
 """Every option, each declared once. This loads in everybody's test run, so it imports no pydantic.
 
-An annotated field below gives an option its config key, type, default, flag, help and parser. It
-then reaches pytest's flags, `taubench`'s, the config file, `Settings` and the stored run.
+A field below, annotated with its `Option`, gives an option its config key, type, default, flag,
+help and parser. It then reaches pytest's flags, `taubench`'s, the config, `Settings` and run.json.
 """
 
 from collections.abc import Callable, Mapping

@@ -9,7 +9,7 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.task import ALL_DOMAINS, BANKING, TELECOM_DOMAINS, Task
+from pytest_taubench.schema.task import BANKING, DEFAULT_DOMAINS, TELECOM_DOMAINS, Task
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def choose_domains(
             warn("solo mode exists for the telecom domains only, so 'all' narrows to those.")
             chosen += TELECOM_DOMAINS
         else:
-            chosen += ALL_DOMAINS
+            chosen += DEFAULT_DOMAINS
     if BANKING in chosen and BANKING not in standard:
         rest = ",".join(name for name in dict.fromkeys(chosen) if name != BANKING)
         raise Refusal(

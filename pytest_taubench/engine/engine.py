@@ -31,7 +31,9 @@ class Engine:
         self.settings, self.data = settings, data
         import_engine(shortcuts=not settings.no_shortcuts)
         patches.install("core")
-        if "tau2.domains.telecom.environment" in sys.modules:  # a fork may have dropped it
+        if "tau2.domains.banking_knowledge.environment" in sys.modules:  # which 0.2 lacks
+            patches.install("tau3")
+        if "tau2.domains.telecom.environment" in sys.modules:  # which a fork may have dropped
             patches.install("telecom")
         point_at(data)
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)

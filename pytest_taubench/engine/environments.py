@@ -74,8 +74,7 @@ def with_own_vpn(
     _: TrialContext, original: Any, toolkit: Any, *arguments: Any, **keywords: Any
 ) -> None:
     original(toolkit, *arguments, **keywords)
-    if vpn := getattr(toolkit, "default_vpn_details", None):
-        toolkit.default_vpn_details = vpn.model_copy()
+    toolkit.default_vpn_details = toolkit.default_vpn_details.model_copy()
 
 
 def replaying_only_writes(

@@ -16,6 +16,7 @@ from pytest_taubench.engine import (
     stored_outputs,
 )
 from pytest_taubench.engine.patching import Feature, Patch
+from pytest_taubench.engine.shortcut_guards import DEFERRED_IMPORTS
 from pytest_taubench.engine.shortcuts import caches, databases
 
 _OUR_MODELS = "its requests go to our models, not to litellm"
@@ -43,13 +44,23 @@ PATCHES = (
         stored_outputs.set_state,
     ),
     Patch(
-        "environment.toolkit:ToolKitBase",
-        "its `calculate` tools call eval, which one huge power hangs",
+        "environment.toolkit:GenericToolKit.calculate",
+        "it and the domains' own call eval, which one huge power hangs",
         installer=calculator.install,
     ),
     Patch("utils.utils:DATA_DIR", "`loading.point_at` moves the paths under it to our data"),
     Patch("registry:registry._domains", "`user_patches` looks there for a replaced constructor"),
     Patch("agent.llm_agent:LLMSoloAgent", "in solo mode, an own agent must be given this base"),
+    Patch(
+        "environment.environment:Environment._is_mutating_tool",
+        "it says which calls grading makes again",
+        feature="tau3",
+    ),
+    Patch(
+        "domains.telecom.user_tools:TelecomUserTools.default_vpn_details",
+        "each simulation gets a copy of it",
+        feature="telecom",
+    ),
     Patch(
         "domains.telecom.user_tools:TelecomUserTools.__init__",
         "all simulations would share one VPN, which any of them may break",
@@ -70,6 +81,11 @@ PATCHES = (
             feature="banking",
         )
         for name in ("get_cached_docs", "set_cached_docs")
+    ),
+    Patch(
+        f"{_RETRIEVAL}:RETRIEVAL_VARIANTS",
+        "`loading.point_at` moves their prompts' paths to our data",
+        feature="banking",
     ),
     Patch(
         "knowledge.sandbox_manager:SandboxManager",
@@ -120,7 +136,12 @@ PATCHES = (
         )
         for name in ("get_cached_query_embedding", "cache_query_embedding")
     ),
-    # The shortcuts. Those that defer imports act while tau2 loads: see `shortcuts/imports.py`.
+    # The shortcuts. The first ones must act while tau2 loads, so `shortcuts/imports.py` makes them.
+    Patch("__init__", "it is not run until something in it is used", shortcut="lazy_package"),
+    *(
+        Patch(module, f"it imports {' and '.join(libraries)} only on use", shortcut=shortcut)
+        for module, (shortcut, libraries) in DEFERRED_IMPORTS.items()
+    ),
     Patch(
         "environment.toolkit:as_tool",
         "a tool's signature is parsed once",

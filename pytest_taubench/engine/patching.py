@@ -13,12 +13,12 @@ from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.schema.manifest import ShortcutName
 
 # Only what a run needs is patched, since an engine may lack the rest.
-Feature = Literal["core", "telecom", "banking", "search"]
+Feature = Literal["core", "tau3", "telecom", "banking", "search"]
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A row with neither a replacement nor an installer names an internal that we only rely on."""
+    """A row with neither a replacement nor an installer is applied elsewhere, or only relied on."""
 
     target: str  # "module:name" or "module:Class.name", without the leading "tau2."
     reason: str
@@ -31,13 +31,19 @@ class Patch:
 
 def apply(patches: Sequence[Patch]) -> None:
     """All or none: if a target is missing, refuse and leave tau2 as it was."""
-    wanted = [each for each in patches if each.shortcut is None or fits_the_engine(each.shortcut)]
+    wanted = [patch for patch in patches if _is_wanted(patch)]
     targets = [_find(patch) for patch in wanted]
     for patch, (holder, name) in zip(wanted, targets, strict=True):
         if patch.installer:
             patch.installer()
         elif patch.replacement:
             _replace(holder, name, patch.replacement, patch.shortcut)
+
+
+def _is_wanted(patch: Patch) -> bool:
+    if patch.shortcut is None:
+        return True
+    return patch.replacement is not None and fits_the_engine(patch.shortcut)
 
 
 def _find(patch: Patch) -> tuple[Any, str]:

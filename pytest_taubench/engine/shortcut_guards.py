@@ -128,19 +128,19 @@ RELIES_ON: dict[ShortcutName, tuple[Code, ...]] = {
 
 
 def fits_the_engine(shortcut: ShortcutName) -> bool:
-    return misfit(shortcut) is None
+    return guard_failure(shortcut) is None
 
 
 @functools.cache
-def misfit(shortcut: ShortcutName) -> str | None:
+def guard_failure(shortcut: ShortcutName) -> str | None:
     """Why it cannot apply to the installed engine. This reads tau2, and does not import it."""
     spec = importlib.util.find_spec("tau2")
     assert spec
     assert spec.origin
-    return misfit_in(Path(spec.origin).parent, shortcut)
+    return guard_failure_in(Path(spec.origin).parent, shortcut)
 
 
-def misfit_in(package: Path, shortcut: ShortcutName) -> str | None:
+def guard_failure_in(package: Path, shortcut: ShortcutName) -> str | None:
     for code in RELIES_ON[shortcut]:
         found = code_digest(code.select(_parsed(package / code.file)))
         if found not in code.known.split():

@@ -49,7 +49,7 @@ class ChatModel:
         self.endpoint = endpoint
         self.throttle = throttle or Throttle()
         self.dropped: frozenset[str] = frozenset()  # defaults that the server refuses
-        self.width: int | None = None  # of an embedder's vectors, once it is known
+        self.dimensions: int | None = None  # of an embedder's vectors, once it is known
         self._retry_policy = retry_policy
         self._on_rate_limit = on_rate_limit
         self._dialect = DIALECTS[endpoint.protocol]

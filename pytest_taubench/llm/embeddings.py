@@ -34,8 +34,8 @@ def embed(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:
             if len(batch) == 1 or error.kind not in ("bad_request", "context_overflow"):
                 raise
             size = len(batch) // 2
-    model.width = model.width or len(vectors[0])
-    if set(map(len, vectors)) != {model.width}:
+    model.dimensions = model.dimensions or len(vectors[0])
+    if set(map(len, vectors)) != {model.dimensions}:
         raise TrialError(
             "embedding", "bad_reply", "the embedder returned vectors of different sizes"
         )
@@ -82,7 +82,7 @@ def embed_documents(model: ChatModel, texts: list[str], meter: Meter) -> list[Ve
             remove_partials(path)
             vectors = _read_cache(path, len(distinct))
             # Another width means that the server now has another model under the same id.
-            if vectors is None or model.width not in (None, len(vectors[0])):
+            if vectors is None or model.dimensions not in (None, len(vectors[0])):
                 vectors = embed(model, distinct, meter)
                 with atomic(path) as file:
                     file.write(f"{len(vectors)} {len(vectors[0])}\n".encode())

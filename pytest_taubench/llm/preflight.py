@@ -19,16 +19,16 @@ _HELLO = [{"role": "user", "content": "Reply with OK."}]
 
 
 @dataclass(frozen=True)
-class Learned:
+class ServerTraits:
     """What the preflight found out about one role's server."""
 
     dropped: list[str]  # the defaults that it refuses
-    width: int | None  # of an embedder's vectors
+    dimensions: int | None  # of an embedder's vectors
 
 
 def check_all(
     endpoints: Iterable[Endpoint], meter: Meter, meanwhile: Callable[[], None]
-) -> dict[ModelRole, Learned]:
+) -> dict[ModelRole, ServerTraits]:
     """Check the roles side by side."""
     with ThreadPoolExecutor() as pool:
         try:
@@ -40,7 +40,7 @@ def check_all(
             raise
 
 
-def check(endpoint: Endpoint, meter: Meter) -> Learned:
+def check(endpoint: Endpoint, meter: Meter) -> ServerTraits:
     model = ChatModel(endpoint, RETRY_POLICY)
     try:
         if endpoint.role == "embedding":
@@ -53,7 +53,7 @@ def check(endpoint: Endpoint, meter: Meter) -> Learned:
     finally:
         model.close()
     dropped = model.dropped & {"temperature", "seed", "store", "stream_options"}
-    return Learned(sorted(dropped), model.width)
+    return ServerTraits(sorted(dropped), model.dimensions)
 
 
 def _greet(model: ChatModel, meter: Meter) -> None:

@@ -13,7 +13,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.llm.preflight import Learned
+from pytest_taubench.llm.preflight import ServerTraits
 from pytest_taubench.runner.breakdowns import BreakdownWatch
 from pytest_taubench.runner.budget import BudgetTracker
 from pytest_taubench.runner.collected import TrialTest
@@ -76,7 +76,7 @@ class Coordinator:
                 return Assignment(Action.REUSE)
             if task in self._workers:
                 return Assignment(Action.WAIT)
-            if self.leaves_out(task):
+            if self.skip_if_stopped(task):
                 return Assignment(Action.STOP)
             if self._reserved.get(task, test_id) != test_id:
                 return Assignment(Action.WAIT)
@@ -94,8 +94,8 @@ class Coordinator:
         """An error is tried again only by a resume, so that reruns cannot raise a score."""
         return task in self.finished_now or self.run.is_measured(task)
 
-    def leaves_out(self, task: Task) -> bool:
-        """Whether a trial that a test wants must go unplayed, because the run has stopped."""
+    def skip_if_stopped(self, task: Task) -> bool:
+        """Whether the stop leaves this trial unplayed. If so, the run counts as cut short."""
         with self._lock:
             if (self.stop_reason or self._is_shut_down) and not self.is_done(task):
                 self.left_some_out = True
@@ -148,7 +148,7 @@ class Coordinator:
     def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
         """Add what a failing test found. A check that failed once stays failed."""
         with self._lock, self._writing():
-            record = self.run.record(task)
+            record = self.run.whole_record(task)
             if record is None or not record.is_measured:
                 return
             checks = list(dict.fromkeys([*record.failed_checks, *failed_checks]))
@@ -160,7 +160,7 @@ class Coordinator:
 
     def record_checks_done(self, task: Task) -> None:
         with self._lock, self._writing():
-            if (record := self.run.record(task)) and record.checks_pending:
+            if (record := self.run.whole_record(task)) and record.checks_pending:
                 record.checks_pending = False
                 self.run.save_record(record)
 
@@ -184,7 +184,7 @@ class Coordinator:
     # Answering questions
 
     def record(self, task: Task) -> TrialRecord | None:
-        return self.run.record(task)
+        return self.run.whole_record(task)
 
     def simulation(self, task: Task) -> Json | None:
         return self.run.simulation(task)
@@ -192,8 +192,8 @@ class Coordinator:
     def definition(self, task: Task) -> Json:
         return self._definitions[task.key]
 
-    def learned(self) -> dict[ModelRole, Learned]:
-        return self._preflight.learned
+    def server_traits(self) -> dict[ModelRole, ServerTraits]:
+        return self._preflight.server_traits
 
     def document_vectors(self) -> dict[str, str]:
         """Packed, for a worker on another machine."""
@@ -203,7 +203,7 @@ class Coordinator:
     def snapshot(self) -> RunWriter:
         """The run as it stands. Results that arrive later are still saved, but are not in it."""
         with self._lock:
-            return self.run.finished()
+            return self.run.without_unchecked()
 
     # Pausing and stopping
 

@@ -1,4 +1,4 @@
-"""What is played next, and when a run is decided.
+"""What is played next, and whether to play on.
 
 The coordinator asks its one policy, and the serial loop, the prefetcher and xdist's scheduler all
 follow the coordinator. A new policy is a class with these two methods, and a branch in
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.schema.definition import Definitions, gold_actions
 from pytest_taubench.schema.record import TrialRecord
@@ -20,10 +21,13 @@ _SORTED_ROUNDS = 4
 
 class Policy(Protocol):
     def order(self, tasks: list[Task]) -> list[Task]:
-        """The same trials, in the order in which to start them."""
+        """The same trials, in the order in which to start them. It is asked once.
+
+        Tests of different functions do not change places.
+        """
 
     def stop_reason(self, record: TrialRecord) -> str | None:
-        """Told of each trial as it finishes. With a reason, nothing new is started."""
+        """Told of each trial as it finishes. With a reason, the rest are left for a resume."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,12 @@ class LongestFirst:
     """
 
     lengths: Mapping[TaskKey, int]  # a guess
-    width: int  # how many are played at once
+    slots: int  # how many are played at once
 
     def order(self, tasks: list[Task]) -> list[Task]:
-        if self.width == 1:
+        if self.slots == 1:
             return tasks
-        start = max(0, len(tasks) - _SORTED_ROUNDS * self.width)
+        start = max(0, len(tasks) - _SORTED_ROUNDS * self.slots)
         return tasks[:start] + sorted(tasks[start:], key=lambda task: -self.lengths[task.key])
 
     def stop_reason(self, record: TrialRecord) -> str | None:
@@ -65,9 +69,18 @@ class FailFast:
         return MAXFAIL_REACHED if self._failures_left <= 0 else None
 
 
-def choose_policy(
-    definitions: Definitions, tests: list[TrialTest], width: int, maxfail: int
-) -> Policy:
-    if maxfail > 0:
-        return FailFast(maxfail, tests)
-    return LongestFirst({key: len(gold_actions(task)) for key, task in definitions.items()}, width)
+@dataclass(frozen=True)
+class PolicyInputs:
+    settings: Settings
+    definitions: Definitions
+    tests: list[TrialTest]
+    stored: Mapping[Task, TrialRecord]  # what a resume found
+    processes: int
+    maxfail: int
+
+
+def choose_policy(inputs: PolicyInputs) -> Policy:
+    if inputs.maxfail > 0:
+        return FailFast(inputs.maxfail, inputs.tests)
+    lengths = {key: len(gold_actions(each)) for key, each in inputs.definitions.items()}
+    return LongestFirst(lengths, slots=inputs.processes * inputs.settings.concurrency)

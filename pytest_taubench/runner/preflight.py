@@ -12,7 +12,7 @@ from pytest_taubench.engine.grade import stored_verdicts
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.preflight import Learned, check_all
+from pytest_taubench.llm.preflight import ServerTraits, check_all
 from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import TrialError
@@ -28,7 +28,7 @@ from pytest_taubench.store.replay_source import ReplaySource
 
 @dataclass
 class PreflightResult:
-    learned: dict[ModelRole, Learned] = field(default_factory=dict)
+    server_traits: dict[ModelRole, ServerTraits] = field(default_factory=dict)
     document_vectors: Path | None = None
 
 
@@ -60,8 +60,10 @@ def run_preflight(
             f"{meter.unreported[0]}: the server reported no token usage, so --taubench-budget "
             "cannot be kept. Remove it."
         )
-    if "embedding" in result.learned:
-        result.document_vectors = _embed_documents(settings, result.learned["embedding"], meter)
+    if "embedding" in result.server_traits:
+        result.document_vectors = _embed_documents(
+            settings, result.server_traits["embedding"], meter
+        )
     run.manifest.other_usage = sum_usage([run.manifest.other_usage, meter.usage])
     return result
 
@@ -83,9 +85,9 @@ def _require_stored_verdicts(source: ReplaySource, tasks: list[Task]) -> None:
             )
 
 
-def _embed_documents(settings: Settings, learned: Learned, meter: Meter) -> Path:
+def _embed_documents(settings: Settings, traits: ServerTraits, meter: Meter) -> Path:
     model = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds))
-    model.width = learned.width
+    model.dimensions = traits.dimensions
     texts = knowledge.document_texts()
     with contextlib.closing(model):
         try:

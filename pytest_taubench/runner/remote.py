@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.llm.preflight import Learned
+from pytest_taubench.llm.preflight import ServerTraits
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Assignment
@@ -53,11 +53,11 @@ class Assign(Call[Host, Assignment]):
 
 
 @dataclass(frozen=True)
-class LeavesOut(Call[Host, bool]):
+class SkipIfStopped(Call[Host, bool]):
     task: Task
 
     def run(self, host: Host) -> bool:
-        return host.coordinator.leaves_out(self.task)
+        return host.coordinator.skip_if_stopped(self.task)
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,9 @@ class GetDefinition(Call[Host, Json]):
 
 
 @dataclass(frozen=True)
-class GetLearned(Call[Host, dict[ModelRole, Learned]]):
-    def run(self, host: Host) -> dict[ModelRole, Learned]:
-        return host.coordinator.learned()
+class GetServerTraits(Call[Host, dict[ModelRole, ServerTraits]]):
+    def run(self, host: Host) -> dict[ModelRole, ServerTraits]:
+        return host.coordinator.server_traits()
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,24 @@ class GetDocumentVectors(Call[Host, dict[str, str]]):
         return host.coordinator.document_vectors()
 
 
-CALLS: list[type] = [kind for kind in Call.__subclasses__() if kind.__module__ == __name__]
+CALLS = (
+    SendCollected,
+    GetData,
+    Assign,
+    SkipIfStopped,
+    Release,
+    SaveConversation,
+    Finish,
+    RecordFailure,
+    RecordChecksDone,
+    AddSpend,
+    RateLimited,
+    GetRecord,
+    GetSimulation,
+    GetDefinition,
+    GetServerTraits,
+    GetDocumentVectors,
+)
 
 
 class RemoteCoordinator:
@@ -169,8 +186,8 @@ class RemoteCoordinator:
     def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
         return self._call(Assign(task, worker, test_id))
 
-    def leaves_out(self, task: Task) -> bool:
-        return self._call(LeavesOut(task))
+    def skip_if_stopped(self, task: Task) -> bool:
+        return self._call(SkipIfStopped(task))
 
     def release(self, task: Task) -> None:
         self._call(Release(task))
@@ -202,8 +219,8 @@ class RemoteCoordinator:
     def definition(self, task: Task) -> Json:
         return self._call(GetDefinition(task))
 
-    def learned(self) -> dict[ModelRole, Learned]:
-        return self._call(GetLearned())
+    def server_traits(self) -> dict[ModelRole, ServerTraits]:
+        return self._call(GetServerTraits())
 
     def document_vectors(self) -> dict[str, str]:
         return self._call(GetDocumentVectors())

@@ -10,15 +10,15 @@ from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.conditions import changed_tasks, difference, differences, identity
 from pytest_taubench.store.errors import cannot_write
-from pytest_taubench.store.mending import Mending
 from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.writer import RunWriter
 
 
 def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     """`fresh` is the run as it would be planned now, in the stored run's folder."""
-    mending = Mending(fresh)
-    run, definitions = mending.run, plan.selection.definitions
+    repair = Repair(fresh)
+    run, definitions = repair.run, plan.selection.definitions
     digests = {key: task_digests(definition) for key, definition in definitions.items()}
     if changes := _changes(run, fresh, digests):
         raise Refusal(
@@ -30,7 +30,7 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
         if not run.manifest.engine.fingerprint:
             entry.idle_passes = None  # release 0.1 may have taken it from a spoilt cache
     try:
-        mending.mend(definitions)
+        repair.apply(definitions)
     except OSError as error:
         raise cannot_write(run.folder, error) from None
     _require_same_source(run, plan)
@@ -49,9 +49,11 @@ def _changes(run: RunReader, fresh: RunReader, digests: dict[TaskKey, TaskDigest
     if changes:
         return changes
     planned = set(run.plan)
-    unplanned = [f"{task.name} was not planned" for task in fresh.plan if task not in planned]
-    gone = [f"{task.name} is gone" for task in run.plan if task.key not in digests]
-    return unplanned[:1] + gone[:1]
+    if unplanned := [task for task in fresh.plan if task not in planned]:
+        changes.append(f"{unplanned[0].name} was not planned")
+    if gone := [task for task in run.plan if task.key not in digests]:
+        changes.append(f"{gone[0].name} is gone")
+    return changes
 
 
 def _require_same_source(run: RunReader, plan: Plan) -> None:

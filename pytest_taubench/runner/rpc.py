@@ -5,6 +5,7 @@ import functools
 import itertools
 import json
 import queue
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ class _Frame:
     number: int | None = None  # pairs a result with its call; an event has none
     type_name: str = ""  # of a call or an event
     value: Any = None
-    error: str | None = None
+    refusal: str | None = None
+    crash: str | None = None  # a traceback
 
     def encode(self) -> bytes:
         return json.dumps(vars(self)).encode()  # pydantic's JSON refuses lone surrogates
@@ -71,10 +73,10 @@ class Server(Generic[Host]):
             call: Call[Host, Any] = _message_in(frame, self._call_types)
             result = _result_adapter(call).dump_python(call.run(self._host))
             reply = _Frame(frame.number, value=result)
-        except Exception as error:
-            reply = _Frame(
-                frame.number, error=str(error) if isinstance(error, Refusal) else repr(error)
-            )
+        except Refusal as refusal:
+            reply = _Frame(frame.number, refusal=str(refusal))
+        except Exception:
+            reply = _Frame(frame.number, crash=traceback.format_exc())
         self._send(reply)
 
     def _send(self, frame: _Frame) -> None:
@@ -108,8 +110,10 @@ class Client(Generic[Host]):
             del self._waiting[number]
         if reply is None:
             raise Cancelled
-        if reply.error is not None:
-            raise Refusal(reply.error)
+        if reply.refusal is not None:
+            raise Refusal(reply.refusal)
+        if reply.crash is not None:
+            raise RuntimeError(f"the controlling process failed:\n{reply.crash}")
         result: Result = _result_adapter(call).validate_python(reply.value)
         return result
 

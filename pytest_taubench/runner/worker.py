@@ -28,14 +28,14 @@ _ASK_AGAIN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Worker:
+class TrialRunnerConfig:
     """What this process plays with."""
 
     settings: Settings
     endpoints: list[Endpoint]
     agent: Agent
     load_engine: Callable[[], Engine]
-    name: str = "main"
+    worker_name: str = "main"
     is_remote: bool = False  # on another machine, with a cache of its own
     # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
     aborting_errors: tuple[type[BaseException], ...] = ()
@@ -44,8 +44,8 @@ class Worker:
 class TrialRunner:
     """Any number of threads may use one."""
 
-    def __init__(self, worker: Worker, coordinator: CoordinatorClient) -> None:
-        self.worker, self.coordinator = worker, coordinator
+    def __init__(self, config: TrialRunnerConfig, coordinator: CoordinatorClient) -> None:
+        self.config, self.coordinator = config, coordinator
         self.is_stopping = False
         self._cancelled = threading.Event()
         self._models: dict[ModelRole, ChatModel] = {}
@@ -90,7 +90,7 @@ class TrialRunner:
 
     def _assignment(self, task: Task, test_id: str) -> Assignment:
         while True:
-            assignment = self.coordinator.assign(task, self.worker.name, test_id)
+            assignment = self.coordinator.assign(task, self.config.worker_name, test_id)
             if assignment.action is Action.STOP:
                 raise Cancelled
             if assignment.action is not Action.WAIT:
@@ -99,7 +99,7 @@ class TrialRunner:
                 raise Cancelled
 
     def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
-        engine, settings, agent = self._started_engine(), self.worker.settings, self.worker.agent
+        engine, settings, agent = self._started_engine(), self.config.settings, self.config.agent
         meter = Meter(settings.timeout, self._cancelled, usage=assignment.earlier_usage)
         if settings.budget:
             meter.on_spend = functools.partial(self.coordinator.spend, task)
@@ -109,7 +109,7 @@ class TrialRunner:
                 return grade_stored(trial, agent, assignment.simulation)
             save = functools.partial(self.coordinator.save_conversation, task)
             return play_and_grade(trial, agent, save)
-        except self.worker.aborting_errors as error:
+        except self.config.aborting_errors as error:
             record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
             record.usage = meter.usage
             return FinishedTrial(record, None)
@@ -119,14 +119,14 @@ class TrialRunner:
         with self._starting:
             if self._engine is None:
                 self._connect_models()
-                self._engine = self.worker.load_engine()
+                self._engine = self.config.load_engine()
             return self._engine
 
     def _connect_models(self) -> None:
-        if self.worker.is_remote:
+        if self.config.is_remote:
             unpack_files(embeddings_folder(), self.coordinator.document_vectors())
-        retry_policy = RetryPolicy(self.worker.settings.retry_seconds)
-        self._models = connect(self.worker.endpoints, retry_policy, self.coordinator.rate_limited)
-        for role, learned in self.coordinator.learned().items():
-            self._models[role].dropped = frozenset(learned.dropped)
-            self._models[role].width = learned.width
+        retry_policy = RetryPolicy(self.config.settings.retry_seconds)
+        self._models = connect(self.config.endpoints, retry_policy, self.coordinator.rate_limited)
+        for role, traits in self.coordinator.server_traits().items():
+            self._models[role].dropped = frozenset(traits.dropped)
+            self._models[role].dimensions = traits.dimensions

@@ -3,13 +3,13 @@
 import functools
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from pytest_taubench._util.documents import Json, digest
 
 BANKING = "banking_knowledge"
 TELECOM_DOMAINS = ("telecom", "telecom-workflow")
-ALL_DOMAINS = ("airline", "retail", "telecom", BANKING)
+DEFAULT_DOMAINS = ("airline", "retail", "telecom", BANKING)
 STANDARD_DOMAINS = ("airline", "retail", *TELECOM_DOMAINS, BANKING)
 
 
@@ -24,6 +24,13 @@ class TaskKey(NamedTuple):
         return Task(self.domain, self.task_id).task_name
 
 
+class TrialIdentity(TypedDict):
+    domain: str
+    task_id: str
+    sample_id: str
+    trial: int
+
+
 @dataclass(frozen=True, order=True)
 class Task:
     """One trial of one task: the unit that is played, graded and recorded."""
@@ -34,6 +41,7 @@ class Task:
 
     @classmethod
     def of(cls, entry: Json) -> "Task":
+        """The trial that a record in a JSON report is about."""
         return cls(entry["domain"], entry["task_id"], entry["trial"])
 
     @property
@@ -63,7 +71,7 @@ class Task:
     def aliases(self) -> tuple[str, ...]:
         return self.task_id, self.sample_id, self.short_id, self.task_name
 
-    def identity(self) -> Json:
+    def identity(self) -> TrialIdentity:
         return {
             "domain": self.domain,
             "task_id": self.task_id,

@@ -72,7 +72,7 @@ def engine_conditions(engine: EngineInfo) -> Json:
     if engine.fingerprint:
         found["engine.fingerprint"] = engine.fingerprint
     if engine.patches is not None:
-        found["engine.patches"] = beside_the_agent(engine.patches)
+        found["engine.patches"] = without_agent_patches(engine.patches)
     return found
 
 
@@ -81,10 +81,12 @@ def patches_in_play(records: Iterable[TrialRecord]) -> Patches | None:
     known = [record.patches for record in records if record.patches is not None]
     if not known:
         return None
-    return beside_the_agent({name: code for patches in known for name, code in patches.items()})
+    return without_agent_patches(
+        {name: code for patches in known for name, code in patches.items()}
+    )
 
 
-def beside_the_agent(patches: Patches) -> Patches:
+def without_agent_patches(patches: Patches) -> Patches:
     """A patch to the agent is part of what is under test, so it may differ from a baseline's."""
     return {name: code for name, code in patches.items() if not name.startswith("tau2.agent.")}
 

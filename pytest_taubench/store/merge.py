@@ -46,7 +46,7 @@ def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
         for task in shard.plan:
             if simulation := shard.simulation(task):
                 merged.save_simulation(task, simulation)
-            if record := shard.record(task):
+            if record := shard.whole_record(task):
                 merged.save_record(record)
     merged.create(definitions)
 

@@ -22,7 +22,7 @@ class RunReader:
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder.absolute(), manifest
-        self.records: dict[Task, TrialRecord] = {}  # each as `TrialRecord.brief` gives it
+        self.records: dict[Task, TrialRecord] = {}  # with no reward_info: see `whole_record`
         self._unsaved: dict[Task, TrialRecord] = {}  # whole ones that the disk has refused
 
     @classmethod
@@ -61,7 +61,7 @@ class RunReader:
         other.records = records
         return other
 
-    def finished(self) -> Self:
+    def without_unchecked(self) -> Self:
         """The run to report on. A task whose own checks have not run has no verdict yet."""
         checked = {task: each for task, each in self.records.items() if not each.checks_pending}
         return self.with_records(checked)
@@ -74,8 +74,8 @@ class RunReader:
         with reading(self.folder / layout.TASKS, "a run's tasks"):
             migrations.add_setup_digests(self.manifest, definitions)
 
-    def record(self, task: Task) -> TrialRecord | None:
-        """The whole record, with the absolute path of its simulation."""
+    def whole_record(self, task: Task) -> TrialRecord | None:
+        """Read again from its file, and with the absolute path of its simulation."""
         if task not in self.records:
             return None
         unsaved = self._unsaved.get(task)

@@ -32,3 +32,8 @@ def test_the_status(tmp_path, outcomes, fail_under, session, status):
     }
     report = build_report(run, Gates.parse({"fail_under": fail_under}), None)
     assert exit_status(report, session) == status
+
+
+@pytest.mark.parametrize(("pytests", "ours"), [(0, 1), (2, 2), (4, 4)])
+def test_a_run_that_was_never_opened_is_never_green(pytests, ours):
+    assert exit_status(None, SessionEnd(pytests)) == ours

@@ -11,7 +11,7 @@ from tests.support.shared import IS_REFERENCE
 def test_each_missing_target_is_refused_by_name_with_its_reason(run, monkeypatch):
     run(model="oracle", task="0")  # which loads the engine
     for patch in PATCHES:
-        if IS_REFERENCE or patch.feature in ("core", "telecom"):
+        if not patch.shortcut and (IS_REFERENCE or patch.feature in ("core", "telecom")):
             moved = patching.Patch(f"{patch.target}_moved", patch.reason)
             with pytest.raises(Refusal, match="_moved, which pytest-taubench needs") as refusal:
                 patching.apply([moved])

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.engine.shortcut_guards import RELIES_ON, misfit_in
+from pytest_taubench.engine.shortcut_guards import RELIES_ON, guard_failure_in
 from pytest_taubench.engine.source_parts import code_digest, named
 from tests.support.shared import IS_REFERENCE
 
@@ -13,8 +13,8 @@ UNRELATED = "\n\n# A remark.\nADDED = 1\n\n\ndef added():\n    return ADDED\n"
 SEARCH = "for user_id, user in self.db.users.items():"
 
 
-def misfits(package):
-    return [name for name in SHORTCUTS if misfit_in(package, name)]
+def failing(package):
+    return [name for name in SHORTCUTS if guard_failure_in(package, name)]
 
 
 def edit(path, old, new):
@@ -24,7 +24,7 @@ def edit(path, old, new):
 
 
 def test_every_shortcut_fits_this_engine():
-    assert not misfits(find_engine().package)
+    assert not failing(find_engine().package)
 
 
 def test_edits_beside_what_a_shortcut_relies_on_leave_it_on(fork):
@@ -32,7 +32,7 @@ def test_edits_beside_what_a_shortcut_relies_on_leave_it_on(fork):
         if (path := fork / file).exists() and "voice" not in file:  # which the fork only links to
             path.write_text(path.read_text("utf-8") + UNRELATED, "utf-8", newline="\r\n")
     edit(fork / "domains/retail/tools.py", "Order not found", "No such order")
-    assert not misfits(fork)
+    assert not failing(fork)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_edits_beside_what_a_shortcut_relies_on_leave_it_on(fork):
 )
 def test_an_edit_of_what_it_relies_on_turns_off_that_shortcut_alone(fork, file, old, new, lost):
     edit(fork / file, old, new)
-    assert misfits(fork) == lost
+    assert failing(fork) == lost
 
 
 def test_a_digest_follows_the_code_and_not_its_form():

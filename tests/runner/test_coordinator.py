@@ -5,7 +5,7 @@ import pytest
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.conclude import SessionOutcome, finished_run
+from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.runner.events import Action, Interrupt, Stop
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import Annotation, annotated
@@ -84,7 +84,7 @@ def test_a_spent_budget_starts_nothing_new_and_keeps_what_is_in_flight(stored):
     assert action(coordinator, SECOND) is Action.STOP
     coordinator.finish(passed(FIRST), conversation(FIRST))
     coordinator.shut_down()
-    run = finished_run(coordinator, SessionOutcome(False, None, [], 0))
+    run = ended_run(coordinator)
     assert list(run.records) == [FIRST]
     assert "the budget of 10 tokens is spent" in run.manifest.stopped
 

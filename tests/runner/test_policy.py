@@ -17,13 +17,13 @@ BACKWARDS = """
 
 
 @given(st.lists(st.integers(0, 20), max_size=60), st.integers(2, 8))
-def test_the_longest_go_first_among_the_last_rounds_alone(lengths, width):
+def test_the_longest_go_first_among_the_last_rounds_alone(lengths, slots):
     tasks = [Task("shop", str(number)) for number in range(len(lengths))]
     length = {task.key: each for task, each in zip(tasks, lengths, strict=True)}
-    ordered = LongestFirst(length, width).order(tasks)
+    ordered = LongestFirst(length, slots).order(tasks)
     assert sorted(ordered) == sorted(tasks)
-    assert ordered[: -4 * width] == tasks[: -4 * width]
-    last = [length[task.key] for task in ordered[-4 * width :]]
+    assert ordered[: -4 * slots] == tasks[: -4 * slots]
+    last = [length[task.key] for task in ordered[-4 * slots :]]
     assert last == sorted(last, reverse=True)
     assert LongestFirst(length, 1).order(tasks) == tasks
 

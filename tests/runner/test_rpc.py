@@ -9,6 +9,7 @@ from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner import remote, rpc
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Action, Pause, Stop
+from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, conversation, coordinator_of, errored, new_run, used
 
 TASK = TASKS[0]
@@ -77,3 +78,8 @@ def test_a_dead_controller_cancels_the_call_that_waits_and_all_play(link):
         with pytest.raises(Cancelled):
             link.remote.assign(TASK, "a", "test")
     assert Stop(cancel=True) in link.events
+
+
+def test_a_bug_on_the_other_side_is_no_usage_error_and_keeps_its_traceback(link):
+    with pytest.raises(RuntimeError, match=r"(?s)coordinator\.py.*KeyError"):
+        link.remote.definition(Task("shop", "unplanned"))

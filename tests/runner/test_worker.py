@@ -14,9 +14,9 @@ from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.plan import Plan, UserCode
-from pytest_taubench.runner.policy import choose_policy
+from pytest_taubench.runner.policy import LongestFirst
 from pytest_taubench.runner.prepare import prepare_run
-from pytest_taubench.runner.worker import TrialRunner, Worker
+from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
 from tests.support.server import error
 
 
@@ -38,10 +38,10 @@ def runner_of(plan, cwd):
     with contextlib.ExitStack() as cleanup:
         prepared = prepare_run(check_plan(plan, cwd), plan.tested, [], cleanup)
         definitions = plan.selection.definitions
-        policy = choose_policy(definitions, [], width=1, maxfail=0)
+        policy = LongestFirst({}, slots=1)
         coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)
         agent = choose_agent(plan.settings, None)
-        worker = Worker(plan.settings, plan.endpoints, agent, plan.prepared_engine)
+        worker = TrialRunnerConfig(plan.settings, plan.endpoints, agent, plan.prepared_engine)
         runner = TrialRunner(worker, coordinator)
         cleanup.callback(runner.close)
         yield runner

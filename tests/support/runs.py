@@ -22,7 +22,7 @@ def new_run(folder):
 
 
 def coordinator_of(run, policy=None, **options):
-    return Coordinator(run, DEFINITIONS, policy or LongestFirst({}, width=1), **options)
+    return Coordinator(run, DEFINITIONS, policy or LongestFirst({}, slots=1), **options)
 
 
 def used(tokens, role="agent", cost=0.0):

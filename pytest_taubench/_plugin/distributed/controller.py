@@ -9,7 +9,7 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.distributed.forkserver import CannotFork, ForkServer
-from pytest_taubench._plugin.distributed.scheduler import Dealer, TaskScheduler
+from pytest_taubench._plugin.distributed.scheduler import ScheduledRun, TaskScheduler
 from pytest_taubench._plugin.distributed.setup import CHANNEL, SETUP, WorkerSetup
 from pytest_taubench._plugin.distributed.worker import warm_up
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
@@ -93,7 +93,7 @@ class XdistController:
         self._coordinator = self._open_run(self._collected, self._worker_count)
         self._coordinator.subscribe(self._announce)
         if self._scheduler:
-            self._scheduler.dealer = Dealer(self._coordinator, self._collected, self._prefetch)
+            self._scheduler.run = ScheduledRun(self._coordinator, self._collected, self._prefetch)
             # Only our scheduler deals a task's first test first, so that none waits in vain.
             for test in self._collected.tests:
                 if test.has_followers:
@@ -110,9 +110,9 @@ class XdistController:
         if not (self._coordinator and self._collected):
             return
         self._suspects = self._coordinator.release_worker(name)
-        if self._scheduler and self._scheduler.dealer:
+        if self._scheduler and self._scheduler.run:
             # Any of these may have killed the worker. Played alone, it takes no other with it.
-            self._scheduler.dealer.play_alone(self._suspects)
+            self._scheduler.run.play_alone(self._suspects)
         if error:  # its tests are dealt again, out of order
             for test in self._collected.tests:
                 self._coordinator.end_reservation(test)

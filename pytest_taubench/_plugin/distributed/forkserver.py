@@ -43,12 +43,16 @@ class CannotFork(Exception):
     """With the reason. Workers then start the ordinary way."""
 
 
+def why_not_forkable() -> str | None:
+    if sys.platform != "linux":
+        return "forking is safe only on Linux"
+    return compat.missing_api("execnet")
+
+
 class ForkServer:
     def __init__(self, warm_up: Callable[[], None]) -> None:
         """`warm_up` is pickled, and called once in the server."""
-        if sys.platform != "linux":
-            raise CannotFork("forking is safe only on Linux")
-        if problem := compat.missing_api("execnet"):
+        if problem := why_not_forkable():
             raise CannotFork(problem)
         self._folder = ScratchFolder("fork")
         address = str(self._folder.path / "socket")

@@ -16,7 +16,7 @@ from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.schema.task import Task
 
 
-class Dealer:
+class ScheduledRun:
     """What the scheduler needs of an open run."""
 
     def __init__(
@@ -45,7 +45,7 @@ class TaskScheduler:
     """An `xdist.scheduler.Scheduling`. A test is known by its position in the collection."""
 
     def __init__(self, config: pytest.Config, worker_count: int, concurrency: int) -> None:
-        self.dealer: Dealer | None = None  # nothing is dealt until the run is open
+        self.run: ScheduledRun | None = None  # nothing is dealt until the run is open
         self.config = config  # pytest-rerunfailures expects it, as xdist's schedulers have it
         self._worker_count, self._concurrency = worker_count, concurrency
         self._collections: dict[Node, list[str]] = {}
@@ -82,9 +82,9 @@ class TaskScheduler:
             self._collections[node] = list(collection)
 
     def schedule(self) -> None:
-        if self._node_ids is None and self.dealer and self._collections_agree():
+        if self._node_ids is None and self.run and self._collections_agree():
             self._node_ids = next(iter(self._collections.values()))
-            self._undealt = self.dealer.order(self._node_ids)
+            self._undealt = self.run.order(self._node_ids)
         self.deal()
 
     def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
@@ -110,17 +110,17 @@ class TaskScheduler:
 
     def deal(self) -> None:
         """Give each next test to the least busy worker, until all are full."""
-        if self.dealer is None or self._node_ids is None:
+        if self.run is None or self._node_ids is None:
             return
-        dealer, node_ids = self.dealer, self._node_ids
+        run, node_ids = self.run, self._node_ids
 
         def load_of(position: int) -> int:
             """A test that is not prefetched takes the whole worker."""
-            return 1 if dealer.is_prefetched(node_ids[position]) else self._concurrency
+            return 1 if run.is_prefetched(node_ids[position]) else self._concurrency
 
         loads = {}
         for node in self._ready_nodes():
-            busy = [n for n in self._held[node] if not dealer.awaits_only_its_report(node_ids[n])]
+            busy = [n for n in self._held[node] if not run.awaits_only_its_report(node_ids[n])]
             loads[node] = sum(map(load_of, busy))
         dealt: dict[Node, list[int]] = {}
         # A worker starts a test only once it holds the next, so each has one to spare.
@@ -132,7 +132,7 @@ class TaskScheduler:
         for node, positions in dealt.items():
             self._held[node] += positions
             dealt_ids = [node_ids[position] for position in positions]
-            dealer.prefetch(node, list(filter(dealer.is_prefetched, dealt_ids)))
+            run.prefetch(node, list(filter(run.is_prefetched, dealt_ids)))
             with contextlib.suppress(OSError):  # it has died, and xdist is about to say so
                 compat.send_tests(node, positions)
         if not self._undealt:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import Collection
 from pytest_taubench._plugin.distributed.setup import CHANNEL, SETUP, WorkerSetup
 from pytest_taubench._plugin.execution import Execution
@@ -25,7 +26,7 @@ from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.llm.providers import load_sdks
 from pytest_taubench.runner import remote, rpc
 from pytest_taubench.runner.events import Event, Interrupt, Prefetch
-from pytest_taubench.runner.worker import TrialRunner, Worker
+from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
 
 
 def warm_up(setup: WorkerSetup) -> None:
@@ -36,7 +37,7 @@ def warm_up(setup: WorkerSetup) -> None:
 
 class XdistWorker:
     def __init__(self, config: pytest.Config, node_ids: list[str]) -> None:
-        given = vars(config)["workerinput"]
+        given = compat.worker_input(config)
         self._config = config
         self._setup: WorkerSetup = pickle.loads(given.pop(SETUP))
         self._client: rpc.Client[remote.Host] = rpc.Client(given[CHANNEL])
@@ -46,7 +47,7 @@ class XdistWorker:
         for key in self._setup.keys:
             secrets.remember(key)
         self._runner = TrialRunner(
-            self._worker(given["workerid"]), remote.RemoteCoordinator(self._client)
+            self._runner_config(given["workerid"]), remote.RemoteCoordinator(self._client)
         )
         config.add_cleanup(self._runner.close)
         self._client.subscribe(self._runner.handle)
@@ -75,10 +76,10 @@ class XdistWorker:
         self._config.pluginmanager.register(self._execution, "taubench-execution")
         self._client.call(remote.SendCollected(collected))
 
-    def _worker(self, name: str) -> Worker:
+    def _runner_config(self, name: str) -> TrialRunnerConfig:
         setup = self._setup
         own_agent = agent_factory(self._config) if setup.plays_own_agent else None
-        return Worker(
+        return TrialRunnerConfig(
             setup.settings,
             setup.endpoints,
             choose_agent(setup.settings, own_agent),

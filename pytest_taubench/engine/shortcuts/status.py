@@ -1,7 +1,7 @@
 """Which shortcuts a run gets, and why it does not get the others."""
 
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine.shortcut_guards import misfit
+from pytest_taubench.engine.shortcut_guards import guard_failure
 from pytest_taubench.engine.shortcuts import databases, imports
 from pytest_taubench.engine.user_patches import is_as_shipped
 from pytest_taubench.schema.manifest import ShortcutName, Shortcuts
@@ -52,4 +52,4 @@ def _why_not(name: ShortcutName, settings: Settings) -> str | None:
             return "a conftest or a plugin imported tau2 first"
     elif not is_as_shipped():
         return "your code has patched tau2's tools or grading"
-    return misfit(name)
+    return guard_failure(name)

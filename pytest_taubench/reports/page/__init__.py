@@ -70,7 +70,7 @@ def _trial(run: RunReader, task: Task) -> Json:
 
 
 def _detail(run: RunReader, task: Task, definition: Json) -> Json:
-    record = run.record(task)
+    record = run.whole_record(task)
     messages = (run.simulation(task) or {}).get("messages") or []
     return {
         "record": record.model_dump() if record else None,

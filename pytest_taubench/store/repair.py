@@ -20,8 +20,8 @@ from pytest_taubench.store.reader import RunReader, read_manifest
 from pytest_taubench.store.writer import RunWriter
 
 
-class Mending:
-    """It reads first and writes only in `mend`, so a resume that is refused changes nothing."""
+class Repair:
+    """It reads first and writes only in `apply`, so a resume that is refused changes nothing."""
 
     def __init__(self, fresh: RunReader) -> None:
         """`fresh` is the run as it would be planned now."""
@@ -47,7 +47,7 @@ class Mending:
             with contextlib.suppress(Damaged):
                 run.complete_digests(self._exported_definitions())
 
-    def mend(self, definitions: Definitions) -> None:
+    def apply(self, definitions: Definitions) -> None:
         """`definitions` are today's, which the caller has found to be the run's."""
         run = self.run
         found = self._lost_conversations()

@@ -1,0 +1,30 @@
+"""Noting in a run's manifest how it ended."""
+
+from collections.abc import Collection
+
+from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.store.writer import RunWriter
+
+
+def ended_run(
+    coordinator: Coordinator,
+    *,
+    was_cut_short: bool = False,  # by Ctrl-C, or by --maxfail
+    pytests_reason: str | None = None,
+    failed_tests: Collection[str] = (),  # the user's own
+    other_errors: int = 0,  # in collection, or inside pytest
+) -> RunWriter:
+    """The run to report on. Call the coordinator's `shut_down` first."""
+    run = coordinator.snapshot()
+    stop = coordinator.stop_reason
+    reason = stop.text if stop else pytests_reason
+    playable = set(run.plan) - run.never_stored
+    if was_cut_short or coordinator.left_some_out or (stop and stop.is_breakdown):
+        run.manifest.stopped = reason or "interrupted"
+    elif not playable.issubset(run.records):
+        has_unchecked = len(coordinator.run.records) > len(run.records)
+        lack = "your checks have not run on every task" if has_unchecked else "results are missing"
+        run.manifest.stopped = reason or lack
+    run.manifest.failed_tests = sorted(failed_tests)
+    run.manifest.other_failures = len(failed_tests) + other_errors
+    return run
