@@ -156,10 +156,12 @@ def crash_message(report: pytest.TestReport) -> str | None:
 def is_marked_not_to_run(item: pytest.Item) -> bool:
     from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
+    if not any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers()):
+        return False
     try:
         xfail = evaluate_xfail_marks(item)
         return bool(evaluate_skip_marks(item)) or (xfail is not None and not xfail.run)
-    except pytest.fail.Exception:  # a bad condition, which pytest will report
+    except (TypeError, pytest.fail.Exception):  # a malformed mark, which pytest will report
         return True
 
 

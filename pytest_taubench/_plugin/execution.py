@@ -102,7 +102,7 @@ class Execution:
     ) -> None:
         coordinator = self._runner.coordinator
         if has_failed:
-            known_bad = getattr(report, "wasxfail", None)
+            known_bad = str(report.wasxfail) if hasattr(report, "wasxfail") else None
             coordinator.record_failure(trial.task, trial.failed_checks, known_bad)
         if is_ours(item.nodeid) and trial.record.checks_pending:
             coordinator.record_checks_done(trial.task)

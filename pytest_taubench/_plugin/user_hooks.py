@@ -9,10 +9,17 @@ from pytest_taubench.runner.plan import UserCode
 
 
 def user_code(config: pytest.Config) -> UserCode:
-    hook = config.hook
+    agent_hook, register_hook = (
+        config.hook.pytest_taubench_agent,
+        config.hook.pytest_taubench_register,
+    )
+
+    def register(registry: Any) -> None:
+        register_hook(registry=registry)
+
     return UserCode(
-        agent_hooks=tuple(each.function for each in hook.pytest_taubench_agent.get_hookimpls()),
-        register=lambda registry: hook.pytest_taubench_register(registry=registry),
+        agent_hooks=tuple(each.function for each in agent_hook.get_hookimpls()),
+        register=register if register_hook.get_hookimpls() else None,
     )
 
 

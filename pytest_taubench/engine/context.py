@@ -35,9 +35,7 @@ class TrialContext:
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     asked_own_agent: bool = False
     lent_model: bool = False  # to that agent, which then asked it
-    # The shortcuts' state, by toolkit.
-    tool_tables: dict[Any, Json] = field(default_factory=dict)
-    loaded_tables: dict[Any, dict[str, Json]] = field(default_factory=dict)
+    tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
 
     def uses(self, shortcut: ShortcutName) -> bool:
         return not self.settings.no_shortcuts and fits_the_engine(shortcut)
@@ -51,7 +49,6 @@ class TrialContext:
         finally:
             current_trial.reset(token)
             self.tool_tables.clear()
-            self.loaded_tables.clear()
 
 
 current_trial: ContextVar[TrialContext | None] = ContextVar("taubench_trial", default=None)

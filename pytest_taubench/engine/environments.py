@@ -21,7 +21,7 @@ def for_play(trial: TrialContext) -> Any:
 def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
     # Retrieval changes no state and is skipped in replay, so grading needs no index or sandbox.
     environment = _build(trial, solo_mode, "no_knowledge", {})
-    databases.compare_by_changes(trial, environment.tools)
+    databases.compare_by_changes(environment.tools)
     return environment
 
 

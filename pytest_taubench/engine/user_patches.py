@@ -8,7 +8,7 @@ import inspect
 import operator
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -72,7 +72,11 @@ def user_patches() -> dict[str, str]:
 
 def is_as_shipped() -> bool:
     """Whether the tools and the grading are, whatever has been done to the prompts."""
-    return all(name.startswith(_PROMPTS) for name in user_patches())
+    return are_only_to_prompts(user_patches())
+
+
+def are_only_to_prompts(patches: Iterable[str]) -> bool:
+    return all(name.startswith(_PROMPTS) for name in patches)
 
 
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 from pytest_taubench._util.documents import MEGABYTE, Json, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import provider_for
+from pytest_taubench.llm.providers.base import Connection
 from pytest_taubench.llm.request_errors import RequestError
 
 if TYPE_CHECKING:
-    import anthropic
     import httpx2
-    import openai
 
 MAX_REPLY_BYTES = 32 * MEGABYTE
 _CONNECT_SECONDS = 5.0
@@ -21,7 +20,7 @@ class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         # A client for each request in flight: one shared pool costs CPU by the square of its size.
-        self._idle: list[openai.OpenAI | anthropic.Anthropic] = []
+        self._idle: list[Connection] = []
 
     def post(self, path: str, body: Json, time_left: Callable[[], float]) -> str:
         """The text of a 200. `time_left` raises once the simulation must stop."""
@@ -31,16 +30,16 @@ class Transport:
         seconds = time_left()
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
-            client = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            client = provider.new_client()
+            connection = provider.connect()
         try:
             # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
-            response = client.post(
+            response = connection.client.post(
                 path,
                 cast_to=httpx2.Response,
                 body=body,
-                options={"timeout": timeout, "headers": provider.request_headers()},
+                options={"timeout": timeout, "headers": connection.headers},
                 stream=True,
             )
             return _read(response, time_left)
@@ -61,11 +60,11 @@ class Transport:
                 connected=not isinstance(cause, unreachable),
             ) from None
         finally:
-            self._idle.append(client)
+            self._idle.append(connection)
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().close()
+            self._idle.pop().client.close()
 
 
 def _read(response: "httpx2.Response", time_left: Callable[[], float]) -> str:

@@ -39,6 +39,8 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     if plan.replay:
         require_fair_selection(settings.gates, plan.replay.subset, str(settings.replay))
     _add_warnings(plan)
+    if plan.user_code.register:  # which may patch tau2, and so rule shortcuts out
+        plan.prepared_engine()
     return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
 
 

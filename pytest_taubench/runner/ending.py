@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from pytest_taubench.engine.shortcuts.status import note_patches_in_play
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.store.writer import RunWriter
 
@@ -27,4 +28,7 @@ def ended_run(
         run.manifest.stopped = reason or lack
     run.manifest.failed_tests = sorted(failed_tests)
     run.manifest.other_failures = len(failed_tests) + other_errors
+    if run.manifest.shortcuts:
+        patches = (name for record in run.records.values() for name in record.patches or ())
+        note_patches_in_play(run.manifest.shortcuts, patches)
     return run

@@ -90,8 +90,10 @@ def _nothing_stored(trial: TrialContext) -> TrialRecord:
 
 def _graded(trial: TrialContext, simulation: Json, fault: Fault | None) -> TrialRecord:
     """The reward is also put into the simulation."""
-    if fault and not is_gradable(simulation):
-        record = TrialRecord.of_fault(trial.task, fault)
+    ending = simulation["termination_reason"]
+    if not is_gradable(simulation):
+        tau2_gave_up = Fault(role="harness", kind="aborted", message=f"tau2 ended it as {ending}")
+        record = TrialRecord.of_fault(trial.task, fault or tau2_gave_up)
     else:
         try:
             simulation["reward_info"] = grade(trial, simulation)
@@ -100,7 +102,7 @@ def _graded(trial: TrialContext, simulation: Json, fault: Fault | None) -> Trial
         else:
             record = _measured(trial, simulation, fault)
         record.turns = _turns(simulation)
-    record.termination_reason = simulation["termination_reason"]
+    record.termination_reason = ending
     return record
 
 

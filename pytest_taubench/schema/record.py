@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
@@ -98,6 +98,12 @@ class TrialRecord(TrialEntry):
     @classmethod
     def of_harness_error(cls, task: Task, kind: FaultKind, message: str) -> Self:
         return cls.of_fault(task, Fault(role="harness", kind=kind, message=message))
+
+    @field_validator("known_bad", mode="before")
+    @classmethod
+    def _as_text(cls, reason: object) -> str | None:
+        """Release 0.1 stored an xfail's reason as it was given, which may be a ticket's number."""
+        return None if reason is None else str(reason)
 
     @model_validator(mode="after")
     def _require_what_its_status_implies(self) -> Self:

@@ -16,3 +16,17 @@ def test_a_marker_never_drops_a_test_silently(run, pytester, arguments, green, p
     )
     outcome = run("test_own.py", model="oracle", task="0", fail_under=1)
     assert (outcome.status == 0, phrase in outcome.text) == (green, True), outcome.text
+
+
+def test_a_malformed_skip_and_a_numeric_reason_affect_only_their_own_tests(run, pytester):
+    pytester.makepyfile(
+        test_own="""
+        import pytest
+        @pytest.mark.skip(False, reason="meant as skipif")
+        @pytest.mark.taubench(tasks=["0"], xfail={"1": 1234})
+        def test_own(taubench_result): ...
+    """
+    )
+    outcome = run("test_own.py", model="idle", task="0,1")
+    assert sorted(outcome.outcomes.values()) == ["error", "failed", "xfailed"]
+    assert outcome.records["retail-1"]["known_bad"] == "1234"

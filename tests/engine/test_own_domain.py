@@ -41,3 +41,9 @@ def test_a_mistake_in_an_own_domain_is_refused(run, pytester, example, file, rig
     path = pytester.path / file
     path.write_text(path.read_text().replace(right, wrong))
     run(category="smart_lock", model="oracle", apart=True).refused(phrase)
+
+
+def test_a_toolkit_need_not_be_hashable(run, own_domain):
+    with (own_domain / "smart_lock.py").open("a") as file:
+        file.write("\nAgentTools.__hash__ = None  # as for a dataclass\n")
+    assert run(category="smart_lock", model="oracle").counts() == (5, 0, 0)

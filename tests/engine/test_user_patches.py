@@ -55,6 +55,7 @@ def test_a_patched_hash_decides_as_it_does_without_shortcuts(run, pytester):
     outcome = run(**IDLE)
     assert list(outcome.outcomes.values()) == ["failed", "passed", "failed"]
     assert [bool(record["notes"]) for record in outcome.records.values()] == [False, True, False]
+    assert "retail_database" in outcome.ours["run"]["shortcuts"]["not_applied"]
 
 
 def test_each_way_to_patch_is_seen(run, monkeypatch):
@@ -149,3 +150,12 @@ def test_a_patched_prompt_is_under_test_and_a_patched_simulator_is_not(run, monk
     assert "your code has patched tau2" in candidate.ours["leaderboard"]["reasons"]
     monkeypatch.setattr("tau2.user.user_simulator.UserSimulator.is_stop", lambda *_: True)
     run(task="0", baseline="run").refused("UserSimulator.is_stop")
+
+
+def test_a_patch_by_the_register_hook_rules_the_shortcuts_out_in_the_header(run, pytester):
+    pytester.makeconftest(f"def pytest_taubench_register(registry):{PATCH}")
+    outcome = run(apart=True, **IDLE)
+    assert (
+        "taubench warning: shortcut not applied (tool_cache, message_copies, retail_database)"
+        in outcome.text
+    )

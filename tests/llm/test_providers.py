@@ -7,6 +7,7 @@ import pytest
 from pytest_taubench.llm.chat_model import ChatModel, ModelError
 from pytest_taubench.llm.exchange import Request
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.providers.base import Connection
 from pytest_taubench.llm.providers.openai_api import OpenAIProvider
 from pytest_taubench.llm.retries import RetryPolicy
 from tests.support.scenes import KEYS
@@ -14,12 +15,19 @@ from tests.support.server import Http
 from tests.support.settings import resolve
 
 
-def ask(server, protocol, text="Reply with OK.", **fields):
+def model_at(server, protocol, **fields):
     url = server.root if protocol == "anthropic" else server.url
     config = {"model": {"id": "any", "base_url": url, "api_protocol": protocol, **fields}}
-    endpoint = resolve(config, os.environ).endpoints["agent"]
-    with contextlib.closing(ChatModel(endpoint, RetryPolicy(0))) as model:
-        return model.complete(Request([{"role": "user", "content": text}]), Meter())
+    return ChatModel(resolve(config, os.environ).endpoints["agent"], RetryPolicy(0))
+
+
+def request_of(text):
+    return Request([{"role": "user", "content": text}])
+
+
+def ask(server, protocol, text="Reply with OK.", **fields):
+    with contextlib.closing(model_at(server, protocol, **fields)) as model:
+        return model.complete(request_of(text), Meter())
 
 
 def test_a_key_goes_only_to_its_own_host(run, server, servers, monkeypatch):
@@ -81,10 +89,11 @@ def test_an_sdks_cloud_client_can_take_the_place_of_its_plain_one(server, monkey
     """It finds the deployment in the body, which it could not if we posted bytes."""
 
     def azure(_):
-        return openai.AzureOpenAI(azure_endpoint=server.root, api_key="made-up", api_version="1")
+        client = openai.AzureOpenAI(azure_endpoint=server.root, api_key="made-up", api_version="1")
+        return Connection(client, {})
 
     paths = []
-    monkeypatch.setattr(OpenAIProvider, "new_client", azure)
+    monkeypatch.setattr(OpenAIProvider, "connect", azure)
     monkeypatch.setattr(server, "answer", lambda path, *_: paths.append(path) or Http(404))
     with pytest.raises(ModelError):
         ask(server, "openai-chat")
@@ -99,3 +108,17 @@ def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester, model, loaded
             assert [name for name in ("openai", "anthropic") if name in sys.modules] == {loaded}
     """)
     assert run(task="0", model=run.model(model), apart=True).counts() == (1, 0, 0)
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])
+def test_a_header_that_a_client_has_read_stays_back_after_its_variable_is_gone(
+    servers, monkeypatch, protocol
+):
+    other = servers()
+    with contextlib.closing(model_at(other, protocol)) as model:
+        with monkeypatch.context() as patch:
+            for vendor in ("OPENAI", "ANTHROPIC"):
+                patch.setenv(f"{vendor}_CUSTOM_HEADERS", "X-Gate: theirs")
+            model.complete(request_of("Hi"), Meter())
+        model.complete(request_of("Hi"), Meter())
+    assert ["x-gate" in seen.headers for seen in other.seen] == [False, False]

@@ -11,12 +11,14 @@ from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner import trial
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.plan import Plan, UserCode
 from pytest_taubench.runner.policy import LongestFirst
 from pytest_taubench.runner.prepare import prepare_run
 from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
+from tests.support.runs import conversation
 from tests.support.server import error
 
 
@@ -89,3 +91,13 @@ def test_a_cancelled_trial_leaves_no_record_and_is_free_again(plan_of, tmp_path,
             runner.ensure_result(plan.tested[0], "test")
     assert not runner.coordinator.run.records
     assert not runner.coordinator.release_worker("main")
+
+
+def test_an_ending_that_says_nothing_of_the_agent_is_an_error(plan_of, tmp_path, monkeypatch):
+    plan = plan_of()
+    task = plan.tested[0]
+    monkeypatch.setattr(trial, "play", lambda *_: (conversation(task, "user_error"), None))
+    with runner_of(plan, tmp_path) as runner:
+        runner.ensure_result(task, "test")
+    record = runner.coordinator.record(task)
+    assert (record.status, record.fault.message) == ("error", "tau2 ended it as user_error")

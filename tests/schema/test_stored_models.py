@@ -113,3 +113,8 @@ def test_mypy_catches_a_misspelt_field_or_name(tmp_path):
     checked = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     lines = [line.split(":")[1] for line in checked.stdout.splitlines() if ": error:" in line]
     assert lines == ["3", "4", "5", "6", "7"], checked.stdout + checked.stderr
+
+
+def test_a_reason_that_was_stored_as_a_number_is_read():
+    record = read(RELEASED_RUN / RECORD) | {"known_bad": 1234}
+    assert TrialRecord.model_validate(record).known_bad == "1234"

@@ -42,6 +42,7 @@ _SOURCES = {
 }
 # These databases are too large to copy whole for each environment.
 SHARED_TABLES: tuple[ShortcutName, ...] = ("airline_database", "retail_database")
+_AS_LOADED = "taubench_tables_as_loaded"  # on a toolkit that is used for grading
 _loading = threading.Lock()
 
 
@@ -83,17 +84,17 @@ def _load(model: Any, path: Path, _version: int, is_shared: bool) -> Any:
     return database if is_shared else pickle.dumps(database)
 
 
-def compare_by_changes(trial: TrialContext, toolkit: Any) -> None:
+def compare_by_changes(toolkit: Any) -> None:
     """Note what a new toolkit's tables were, since a tool may replace one of them whole."""
     if tables := _shared_tables(toolkit.db):
-        trial.loaded_tables[toolkit] = {name: table.shared for name, table in tables.items()}
+        vars(toolkit)[_AS_LOADED] = {name: table.shared for name, table in tables.items()}
 
 
-def hash_of_changes(trial: TrialContext, original: Any, toolkit: Any) -> Any:
+def hash_of_changes(_: TrialContext, original: Any, toolkit: Any) -> Any:
     """The evaluator only compares two hashes, and they are equal just when the changes are."""
-    if toolkit not in trial.loaded_tables:
+    loaded = getattr(toolkit, _AS_LOADED, None)
+    if loaded is None:
         return original(toolkit)
-    loaded = trial.loaded_tables[toolkit]
     changed = {name: changes(shared, getattr(toolkit.db, name)) for name, shared in loaded.items()}
     return json.dumps(changed, sort_keys=True)
 

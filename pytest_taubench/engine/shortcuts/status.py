@@ -1,13 +1,16 @@
 """Which shortcuts a run gets, and why it does not get the others."""
 
+from collections.abc import Iterable
+
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.shortcut_guards import guard_failure
 from pytest_taubench.engine.shortcuts import databases, imports
-from pytest_taubench.engine.user_patches import is_as_shipped
+from pytest_taubench.engine.user_patches import are_only_to_prompts, is_as_shipped
 from pytest_taubench.schema.manifest import ShortcutName, Shortcuts
 from pytest_taubench.schema.task import BANKING
 
 TURNED_OFF = "--taubench-no-shortcuts was given"
+_PATCHED = "your code has patched tau2's tools or grading"
 _WHILE_IMPORTING: tuple[ShortcutName, ...] = ("lazy_package", "lazy_litellm", "lazy_libraries")
 
 
@@ -19,6 +22,16 @@ def shortcuts_for(settings: Settings, domains: list[str]) -> Shortcuts:
         else:
             shortcuts.applied.append(name)
     return shortcuts
+
+
+def note_patches_in_play(shortcuts: Shortcuts, patches: Iterable[str]) -> None:
+    """A fixture's patches show only in the records. One counts as applied if no trial lacked it."""
+    if are_only_to_prompts(patches):
+        return
+    for name in list(shortcuts.applied):
+        if name not in (*_WHILE_IMPORTING, "forked_workers"):
+            shortcuts.applied.remove(name)
+            shortcuts.not_applied[name] = _PATCHED
 
 
 def shortcut_notices(shortcuts: Shortcuts) -> list[str]:
@@ -51,5 +64,5 @@ def _why_not(name: ShortcutName, settings: Settings) -> str | None:
         if imports.comes_too_late():
             return "a conftest or a plugin imported tau2 first"
     elif not is_as_shipped():
-        return "your code has patched tau2's tools or grading"
+        return _PATCHED
     return guard_failure(name)

@@ -26,4 +26,4 @@ def load_sdks(endpoints: Iterable[Endpoint]) -> None:
         # is importing it on another thread.
         with contextlib.suppress(ImportError):
             importlib.import_module("httpx")
-        provider_for(endpoint).new_client().close()
+        provider_for(endpoint).connect().client.close()

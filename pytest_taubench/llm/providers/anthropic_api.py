@@ -1,7 +1,6 @@
 """Anthropic's API, and any server that speaks it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import anthropic
 
@@ -16,15 +15,14 @@ class AnthropicProvider:
     api_error = anthropic.APIError
     status_error = anthropic.APIStatusError
 
-    def new_client(self) -> anthropic.Anthropic:
-        return anthropic.Anthropic(
+    def connect(self) -> base.Connection:
+        client = anthropic.Anthropic(
             api_key=self.endpoint.key or base.PLACEHOLDER_KEY,
             base_url=self.endpoint.base_url,
             default_query=self.endpoint.query,
             max_retries=0,
             http_client=anthropic.DefaultHttpxClient(**base.http_options(self.endpoint)),
         )
-
-    def request_headers(self) -> dict[str, Any]:
         from_environment = base.custom_header_names("ANTHROPIC_CUSTOM_HEADERS")
-        return base.own_headers_only(self.endpoint, from_environment, anthropic.omit)
+        headers = base.own_headers_only(self.endpoint, from_environment, anthropic.omit)
+        return base.Connection(client, headers)

@@ -4,6 +4,7 @@ import functools
 import os
 import ssl
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pytest_taubench.config.endpoint import Endpoint
@@ -18,6 +19,14 @@ Omit = TypeVar("Omit")
 PLACEHOLDER_KEY = "no-key"
 
 
+@dataclass(frozen=True, repr=False)
+class Connection:
+    """A client reads the environment as it is built, so its headers are settled at that moment."""
+
+    client: "openai.OpenAI | anthropic.Anthropic"  # it neither retries nor follows redirects
+    headers: dict[str, Any]  # for each request, where they beat the client's own
+
+
 class Provider(Protocol):
     """An endpoint's address and credentials, as one SDK takes them."""
 
@@ -27,11 +36,7 @@ class Provider(Protocol):
     @property
     def status_error(self) -> "type[openai.APIStatusError | anthropic.APIStatusError]": ...
 
-    def new_client(self) -> "openai.OpenAI | anthropic.Anthropic":
-        """One that neither retries nor follows redirects."""
-
-    def request_headers(self) -> dict[str, Any]:
-        """These go with each request, where they beat whatever the client has read elsewhere."""
+    def connect(self) -> Connection: ...
 
 
 def http_options(endpoint: Endpoint) -> dict[str, Any]:

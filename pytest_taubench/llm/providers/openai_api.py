@@ -1,7 +1,6 @@
 """OpenAI's API, and any server that speaks it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import openai
 
@@ -16,19 +15,18 @@ class OpenAIProvider:
     api_error = openai.APIError
     status_error = openai.APIStatusError
 
-    def new_client(self) -> openai.OpenAI:
-        return openai.OpenAI(
+    def connect(self) -> base.Connection:
+        client = openai.OpenAI(
             api_key=self.endpoint.key or base.PLACEHOLDER_KEY,
             base_url=self.endpoint.base_url,
             default_query=self.endpoint.query,
             max_retries=0,
             http_client=openai.DefaultHttpxClient(**base.http_options(self.endpoint)),
         )
-
-    def request_headers(self) -> dict[str, Any]:
         from_environment = [
             "OpenAI-Organization",  # OPENAI_ORG_ID
             "OpenAI-Project",  # OPENAI_PROJECT_ID
             *base.custom_header_names("OPENAI_CUSTOM_HEADERS"),
         ]
-        return base.own_headers_only(self.endpoint, from_environment, openai.omit)
+        headers = base.own_headers_only(self.endpoint, from_environment, openai.omit)
+        return base.Connection(client, headers)
