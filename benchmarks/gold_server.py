@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """A loopback OpenAI-compatible server that plays tau2-bench's gold solutions.
 
 Every reply is computed from the request alone. The model name picks the part:
@@ -34,6 +33,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+
+from benchmarks.limits import Limit, parse_limit
 
 Json = dict[str, Any]
 Call = tuple[str, Json]  # tool name, arguments
@@ -247,8 +248,8 @@ def embed(request: Json) -> Json:
 class Server:
     """HTTP/1.1 with keep-alive. asyncio sets TCP_NODELAY on every connection."""
 
-    def __init__(self, cast: Cast, latency: float) -> None:
-        self.cast, self.latency, self.in_flight = cast, latency, 0
+    def __init__(self, cast: Cast, latency: float, limit: Limit | None = None) -> None:
+        self.cast, self.latency, self.limit, self.in_flight = cast, latency, limit, 0
         self.reset()
 
     def reset(self) -> None:
@@ -256,6 +257,8 @@ class Server:
         self.keys: dict[str, set[str]] = defaultdict(set)
         self.peak = self.in_flight
         self.first_request_at: float | None = None
+        self.limited_at: list[float] = []  # when each of the agent's requests was accepted
+        self.refused = 0
 
     async def route(self, method: str, path: str, key: str, body: bytes) -> tuple[int, Json]:
         if (method, path) == ("POST", "/reset"):
@@ -267,6 +270,8 @@ class Server:
                 "peak_in_flight": self.peak,
                 "authorization": {model: sorted(keys) for model, keys in self.keys.items()},
                 "first_request_at": self.first_request_at,
+                "limited_at": self.limited_at,
+                "refused": self.refused,
             }
         if method != "POST" or path not in ("/chat/completions", "/embeddings"):
             return 404, {"error": {"message": f"no route for {method} {path}"}}
@@ -275,6 +280,11 @@ class Server:
         self.peak = max(self.peak, self.in_flight)
         try:
             request = json.loads(body)
+            if self.limit and request["model"] == "agent":
+                if (closed_for := self.limit.admit(time.monotonic())) is not None:
+                    self.refused += 1
+                    return 429, {"error": {"message": "slow down"}, "retry_after": closed_for}
+                self.limited_at.append(time.monotonic())
             self.requests[request["model"]] += 1
             self.keys[request["model"]].add(key)
             await asyncio.sleep(self.latency)
@@ -299,8 +309,11 @@ class Server:
                 key = headers.get("authorization", "")
                 status, reply = await self.route(method, path, key, body)
                 payload = json.dumps(reply).encode()
+                wait = (
+                    f"Retry-After: {math.ceil(reply['retry_after'])}\r\n" if status == 429 else ""
+                )
                 writer.write(
-                    f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+                    f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{wait}"
                     f"Content-Type: application/json\r\n"
                     f"Content-Length: {len(payload)}\r\n\r\n".encode()
                     + payload
@@ -322,6 +335,7 @@ def main() -> None:
     parser.add_argument("--split", default="base", help="ignored if the domain has no splits")
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--latency", type=float, default=0.0, help="seconds per model request")
+    parser.add_argument("--limit", type=parse_limit, help="on the agent, such as bucket:20:5")
     args = parser.parse_args()
     try:
         tasks = load_tasks(args.data, args.domain, args.split)
@@ -329,7 +343,7 @@ def main() -> None:
         parser.error(f"cannot load split {args.split!r} of {args.domain!r}: {error}")
     cast = Cast(tasks, diagnose=args.domain.startswith("telecom"))
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(Server(cast, args.latency).serve(args.port))
+        asyncio.run(Server(cast, args.latency, args.limit).serve(args.port))
 
 
 if __name__ == "__main__":

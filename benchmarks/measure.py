@@ -88,13 +88,15 @@ class Bench:
 
 
 @contextlib.contextmanager
-def bench(data: Path, domain: str, latency: float, split: str = "base") -> Iterator[Bench]:
-    script = Path(__file__).with_name("gold_server.py")
-    options = [f"--data={data}", f"--domain={domain}", f"--split={split}", f"--latency={latency}"]
+def bench(data: Path, domain: str, latency: float, *more: str) -> Iterator[Bench]:
+    """`more` are further options of the server."""
+    options = [f"--data={data}", f"--domain={domain}", f"--latency={latency}", *more]
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(
-            [sys.executable, script, *options], stdout=subprocess.PIPE, text=True
+            [sys.executable, "-m", "benchmarks.gold_server", *options],
+            stdout=subprocess.PIPE,
+            text=True,
         ) as server,
     ):
         try:

@@ -1,6 +1,6 @@
 """pytest-taubench beside an installed `tau2 run`, against the gold server.
 
-python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [wall] [cpu] [startup] [scale]
+python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [PART ...]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import statistics
 import sys
 from pathlib import Path
 
+from benchmarks.limits import parse_limit
 from benchmarks.measure import BIN, bench
 
 LATENCY = 0.5
@@ -122,8 +123,40 @@ def scale(data: Path) -> None:
                 )
 
 
+def limits(data: Path) -> None:
+    """The agent's server has a rate limit that the run is not told of, and whole-second waits."""
+    for limit in ("bucket:20:2", "bucket:20:5", "window:40:2", "sliding:40:2"):
+        for options in (["--taubench-concurrency=64"], ["-n4", "--taubench-concurrency=16"]):
+            with bench(data, "retail", LATENCY, f"--limit={limit}") as at:
+                at.ours("retail", *options)
+                stats = at.stats()
+            _preflight, *times = stats["limited_at"]
+            allowed = parse_limit(limit)
+            used = len(times) / (allowed.burst + allowed.rate * (times[-1] - times[0]))
+            print(
+                f"{limit}, {' '.join(options)}: {used:.0%} of its rate, "
+                f"{stats['refused']} refusals to {len(times)} requests"
+            )
+
+
+def width(data: Path) -> None:
+    """The same 1,140 simulations, few and many at once. The latency keeps that many in flight."""
+    cpu_at = {}
+    for concurrency, latency in ((16, 0.05), (1024, 5.0)):
+        with bench(data, "retail", latency) as at:
+            ours, _ = at.ours(
+                "retail", "--taubench-trials=10", f"--taubench-concurrency={concurrency}"
+            )
+            peak = at.stats()["peak_in_flight"]
+        cpu_at[concurrency] = ours.cpu
+        print(
+            f"concurrency {concurrency}: {peak} in flight, {ours.cpu:.1f} CPU s "
+            f"({ours.cpu / cpu_at[16]:.2f}x), {max(ours.peak_mb.values()):.0f} MB"
+        )
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (wall, cpu, startup, scale)}
+    parts = {part.__name__: part for part in (wall, cpu, startup, scale, limits, width)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds tau2/")
     parser.add_argument("--main", type=Path, help="bin/ of an environment with upstream's main")

@@ -13,6 +13,11 @@ def pytest_taubench_agent(context: "AgentContext") -> Any:
     """Return the agent for one conversation: a function from text to text, or a tau2 agent."""
 
 
+@pytest.hookspec(firstresult=True)
+def pytest_taubench_api_key(role: str, model: str, base_url: str) -> str | None:
+    """Return this role's key, or None for the usual one. Called again once the key is refused."""
+
+
 @pytest.hookspec
 def pytest_taubench_register(registry: Any) -> None:
     """Register domains and their tasks with tau2's registry."""

@@ -47,8 +47,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test may meet the developer's keys, endpoints or cache."""
     for name in os.environ:
-        if re.search(r"MODEL_|^OPENAI|^ANTHROPIC|^TAU2|GITHUB_STEP|PYTEST_XDIST", name):
+        ours = r"MODEL_|^OPENAI|^ANTHROPIC|^TAU2|GITHUB_STEP|PYTEST_XDIST"
+        if re.search(rf"{ours}|^AWS_|^AZURE_|^GOOGLE_|^GCLOUD_|^CLOUD_ML_", name):
             monkeypatch.delenv(name)
+    nowhere = str(tmp_path_factory.getbasetemp() / "no-such-file")
+    for name, value in {  # the clouds' libraries must look for no login of their own
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": nowhere,
+        "AWS_SHARED_CREDENTIALS_FILE": nowhere,
+        "BOTO_CONFIG": nowhere,
+        "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+        "GOOGLE_APPLICATION_CREDENTIALS": nowhere,
+        "NO_GCE_CHECK": "true",
+    }.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("COLUMNS", "120")
@@ -94,7 +106,7 @@ def run(pytester, server, monkeypatch):
     def forget_only_the_tests_modules(_):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
         for name, module in list(sys.modules.items()):
-            if str(pytester.path) in str(vars(module).get("__file__")):
+            if module and str(pytester.path) in str(vars(module).get("__file__")):
                 del sys.modules[name]
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_only_the_tests_modules)

@@ -5,11 +5,15 @@ import re
 import shlex
 import tomllib
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import pytest
 
 from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.resolve import resolve_settings
+from pytest_taubench.llm.prices import pricing_of
+from pytest_taubench.llm.sdks import located
+from tests.support.clouds import Cloud
 from tests.support.server import error
 from tests.support.shared import ROOT
 
@@ -124,3 +128,38 @@ def test_the_python_examples_run(run, pytester):
         "failed",
         1,
     )
+
+
+RECIPES = blocks(ROOT / "docs/providers.md", "toml")
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.split()[1])
+def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, recipe):
+    pytester.makefile(".toml", recipe=recipe)
+    environ = {"MODEL_API_KEY": "made-up"}
+    settings = located(
+        resolve_settings({"config": "recipe.toml"}, environ, pytester.path), ["agent"]
+    )
+    endpoint = settings.endpoint("agent")
+    assert (pricing_of(endpoint) is None) == ("localhost" in endpoint.base_url)
+
+    stand_in = Cloud(data) if endpoint.provider else server
+    path = urlsplit(endpoint.base_url).path.replace("my-project", "p")
+    if not endpoint.provider and path:
+        path = "/v1"
+    model = tomllib.loads(recipe)["model"] | {
+        "base_url": stand_in.root + path,
+        "api_key": "made-up",
+    }
+    stand_in.when(endpoint.id, lambda seen: server.gold(replace(seen, body={"model": "agent"})))
+    try:
+        assert run(task="0", model=model).status == 0
+    finally:
+        stand_in.stop()
+
+
+def test_the_hook_of_the_providers_page_runs(run, server, pytester):
+    pytester.makeconftest(*blocks(ROOT / "docs/providers.md", "python"))
+    pytester.makefile(".txt", token="from-the-file-1")
+    assert run(task="0").status == 0
+    assert server.asked("agent")[0].headers["authorization"] == "Bearer from-the-file-1"

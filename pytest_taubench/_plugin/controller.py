@@ -18,7 +18,7 @@ from pytest_taubench._util.garbage import gc_paused
 from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
-from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench.llm.sdks import load_sdks
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator

@@ -18,6 +18,7 @@ class Setup:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self.user_code = user_code(config)
 
     @property
     def chooses_tasks(self) -> bool:
@@ -28,7 +29,7 @@ class Setup:
         return read_settings(self._config, overrides)
 
     def plan(self, settings: Settings) -> Plan:
-        return Plan(settings, user_code(self._config))
+        return Plan(settings, self.user_code)
 
 
 def with_setup(

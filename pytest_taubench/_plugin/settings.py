@@ -30,7 +30,9 @@ def read_settings(config: pytest.Config, overrides: Mapping[str, object] | None 
     if default and not is_inline(default):
         default = str((config.inipath.parent if config.inipath else Path.cwd()) / default)
     flags = {**flags_by_key(config.option), **(overrides or {})}
-    return resolve_settings(flags, os.environ, config.invocation_params.dir, default)
+    has_key_hook = bool(config.hook.pytest_taubench_api_key.get_hookimpls())
+    cwd = config.invocation_params.dir
+    return resolve_settings(flags, os.environ, cwd, default, has_key_hook=has_key_hook)
 
 
 def flags_picking_by_outcome(config: pytest.Config) -> list[str]:

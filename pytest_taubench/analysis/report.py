@@ -68,6 +68,7 @@ def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
         failed_checks=sum(bool(r.failed_checks) and r.known_bad is None for r in records),
         other_usage=manifest.other_usage,
         shortcuts=manifest.shortcuts,
+        servers=manifest.servers,
     )
 
 

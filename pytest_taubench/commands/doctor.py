@@ -1,7 +1,6 @@
 """`taubench doctor`: what a run would use, whether it works, and how to mend it."""
 
 import argparse
-import contextlib
 import functools
 from collections import Counter
 from collections.abc import Callable
@@ -17,39 +16,21 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.engine.shortcuts.status import shortcut_notices, shortcuts_for
-from pytest_taubench.llm import preflight
-from pytest_taubench.llm.chat_model import ChatModel
-from pytest_taubench.llm.exchange import Defaults, Request
-from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.llm.adaptations import describe
+from pytest_taubench.llm.prices import pricing_of
+from pytest_taubench.llm.rehearsal import rehearse
+from pytest_taubench.llm.sdks import load_sdks, located
+from pytest_taubench.llm.servers import Servers
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.preflight import probe_of, servers_of
 from pytest_taubench.schema.manifest import RunDescription
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
+from pytest_taubench.schema.task import BANKING
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.dry_run import Setup
-
-_TOOL_REQUEST = Request(
-    [{"role": "user", "content": "Look up order 42 with the tool."}],
-    [
-        {
-            "type": "function",
-            "function": {
-                "name": "get_order",
-                "description": "Look up an order.",
-                "parameters": {
-                    "type": "object",
-                    "properties": {"order_id": {"type": "string"}},
-                    "required": ["order_id"],
-                },
-            },
-        }
-    ],
-    Defaults(temperature=0.0, tool_choice="auto", max_tokens=2048),
-)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -70,10 +51,8 @@ def _check(setup: "Setup") -> int:
         roles, domains = plan.required_roles, plan.selection.domains
     else:  # the endpoints can still be checked
         healthy = False
-    customer_has_tools = not {BANKING, *TELECOM_DOMAINS}.isdisjoint(domains)
     for role in roles:
-        calls_tools = role == "agent" or (role == "user" and customer_has_tools)
-        healthy &= _show(role, functools.partial(_role, settings, role, calls_tools))
+        healthy &= _show_role(setup, settings, role, domains)
     if BANKING in domains and settings.retrieval.has_shell:
         healthy &= _show("sandbox", _sandbox)
     else:
@@ -147,25 +126,26 @@ def _show_shortcuts(plan: Plan) -> None:
         _print("note", "shortcuts", notice)
 
 
-def _role(settings: Settings, role: ModelRole, calls_tools: bool) -> str:
-    endpoint = settings.endpoint(role)
-    dropped = preflight.check(endpoint, Meter()).dropped
-    found = f"{endpoint} answers" + (f" (without {', '.join(dropped)})" if dropped else "")
-    if not calls_tools:
-        return found
-    fix = "Turn on the server's tool parser (vLLM: --enable-auto-tool-choice, --tool-call-parser)."
-    with contextlib.closing(ChatModel(endpoint, preflight.RETRY_POLICY)) as model:
-        try:
-            reply = model.complete(_TOOL_REQUEST, Meter())
-        except TrialError as error:
-            raise Refusal(f"{found}, but not with tools: {error.message} {fix}") from None
-    if not reply.calls:
-        raise Refusal(f"{found}, but made no tool call: {one_line(reply.text or '', 100)!r}. {fix}")
-    return f"{found}, and calls tools"
+def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: list[str]) -> bool:
+    try:
+        probe = probe_of(located(settings, [role]), role, domains)
+        load_sdks([probe.endpoint])
+        servers = Servers([probe.endpoint], settings.retry_seconds, setup.user_code.api_key)
+    except Refusal as refusal:
+        _print("PROBLEM", role, str(refusal))
+        return False
+    healthy = _show(role, functools.partial(rehearse, probe, servers, solo=settings.solo_mode))
+    for note in describe(servers.traits(role).adaptations):
+        _print("note", role, f"adapted: {note}")
+    if pricing := pricing_of(probe.endpoint):
+        rates = f"${pricing.tiers[0].input:g} in, ${pricing.tiers[0].output:g} out"
+        _print("note", role, f"prices: {rates} for a million tokens, from {pricing.source}")
+    return healthy
 
 
 def _options(plan: Plan) -> str:
     check_plan(plan, Path.cwd())
+    servers_of(plan)
     return " ".join(plan.warnings) or "the gates, the budget and the paths can be used"
 
 

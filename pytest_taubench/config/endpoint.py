@@ -11,11 +11,13 @@ from pytest_taubench.schema.roles import ModelRole
 
 ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
 Vendor = Literal["openai", "anthropic"]  # whose SDK, and whose environment variables
+Cloud = Literal["azure", "bedrock", "vertex"]
 PriceKind = Literal["input", "output", "cached_input", "cache_write"]
 Prices = dict[PriceKind, float]  # US dollars per million tokens
 VariableField = Literal["id", "base_url", "api_key", "api_protocol"]
 
 PROTOCOLS: tuple[ApiProtocol, ...] = get_args(ApiProtocol)
+CLOUDS: tuple[Cloud, ...] = get_args(Cloud)
 HOSTED_URLS: dict[Vendor, str] = {
     "openai": "https://api.openai.com/v1",
     "anthropic": "https://api.anthropic.com",
@@ -33,7 +35,7 @@ ROLE_KEYS: dict[ModelRole, str] = {
 class Endpoint:
     role: ModelRole
     id: str
-    base_url: str  # without credentials or a query, so it is safe to show
+    base_url: str  # without credentials or a query, so it is safe to show; may be empty on a cloud
     protocol: ApiProtocol
     key: str | None = field(repr=False)
     headers: dict[str, str] = field(repr=False)
@@ -42,9 +44,24 @@ class Endpoint:
     timeout: float | None  # for one request
     prices: Prices | None
     ambient: bool  # whether the SDK's own environment variables were meant for this host
+    provider: Cloud | None = None
+    region: str | None = None
+    project: str | None = None
+    rpm: float | None = None
+    tpm: float | None = None
+    has_key_hook: bool = False
 
     def __str__(self) -> str:
-        return f"{self.id} at {self.base_url} ({self.protocol})"
+        return f"{self.id} at {self.base_url or self.provider} ({self.protocol})"
+
+    @property
+    def rate_limit_key(self) -> tuple[str, str | None, str]:
+        """Equal for one model at one endpoint, on whichever protocol."""
+        return self.base_url.removesuffix("/v1"), self.project, self.id
+
+    @property
+    def has_changing_key(self) -> bool:
+        return self.has_key_hook or (self.provider is not None and self.key is None)
 
     @property
     def vendor(self) -> Vendor:
@@ -52,15 +69,18 @@ class Endpoint:
 
     @property
     def lacks_key(self) -> bool:
-        return self.base_url in HOSTED_URLS.values() and not self.key and not self.headers
+        has_one = self.key or self.headers or self.has_changing_key
+        return self.base_url in HOSTED_URLS.values() and not has_one
 
     def public(self) -> Json:
+        optional = ("provider", "region", "project", "rpm", "tpm")
         return {
             "id": self.id,
             "base_url": self.base_url,
             "api_protocol": self.protocol,
             "params": _masked(self.params),
             "prices": self.prices,
+            **{name: getattr(self, name) for name in optional if getattr(self, name)},
         }
 
 

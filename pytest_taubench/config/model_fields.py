@@ -15,9 +15,11 @@ from pytest_taubench._util.secrets import KEY_LIKE_NAME, remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.endpoint import (
+    CLOUDS,
     PROTOCOLS,
     ROLE_KEYS,
     ApiProtocol,
+    Cloud,
     PriceKind,
     Prices,
     VariableField,
@@ -32,6 +34,8 @@ _NOT_PARAMS = {
     "base_url": "Put it beside params.",
     "api_base": "Put it beside params, as base_url.",
     "model": "Put it beside params, as id.",
+    **dict.fromkeys(("rpm", "tpm"), "Put it beside params."),
+    "api_version": "Put it in base_url, as ?api-version=…",
     "num_retries": "Use --taubench-retry-seconds.",
     **dict.fromkeys(("messages", "tools", "input", "system"), "tau2 supplies it; remove it."),
 }
@@ -48,6 +52,11 @@ class ModelFields:
     params: Json | None = None
     prices: Prices | None = None
     headers: dict[str, str] | None = None
+    provider: Cloud | None = None
+    region: str | None = None
+    project: str | None = None
+    rpm: float | None = None
+    tpm: float | None = None
 
     def over(self, other: "ModelFields") -> "ModelFields":
         """These fields, and the other's where these have none."""
@@ -70,8 +79,10 @@ def merged_fields(
             has_blank_url = True
         if merged.base_url and layer.base_url and origin(merged.base_url) != origin(layer.base_url):
             merged.api_key = merged.headers = None  # they were given for the other host
+        if merged.provider and layer.provider not in (None, merged.provider):
+            merged.api_key = merged.headers = merged.base_url = merged.region = None
         merged = layer.over(merged)
-    if has_blank_url and merged.api_key and not merged.base_url:
+    if has_blank_url and merged.api_key and not (merged.base_url or merged.provider):
         raise Refusal(
             f"{key} has a key but an empty base_url, so the key might go to the wrong "
             f"host. Fill in the URL ({variable(role, 'base_url')}), or leave it out altogether."
@@ -155,6 +166,16 @@ def _parse(name: str, table: Json) -> ModelFields:
         model.base_url = parse_url(f"{name}.base_url", given["base_url"])
     if "api_protocol" in given:
         model.api_protocol = values.choice("protocol", given["api_protocol"], PROTOCOLS)
+    if "provider" in given:
+        model.provider = values.choice("provider", given["provider"], CLOUDS)
+    if "region" in given:
+        model.region = values.text(f"{name}.region", given["region"])
+    if "project" in given:
+        model.project = values.text(f"{name}.project", given["project"])
+    if "rpm" in given:
+        model.rpm = values.positive_number(f"{name}.rpm", given["rpm"])
+    if "tpm" in given:
+        model.tpm = values.positive_number(f"{name}.tpm", given["tpm"])
     if "prices" in given:
         model.prices = _parse_prices(f"{name}.prices", given["prices"])
     headers = values.table(f"{name}.headers", given.get("headers", {}))

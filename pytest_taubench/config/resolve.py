@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each
 
 
 def resolve_settings(
-    flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path, ini_config: str | None = None
+    flags: Mapping[str, Any],
+    environ: Mapping[str, str],
+    cwd: Path,
+    ini_config: str | None = None,
+    *,
+    has_key_hook: bool = False,
 ) -> Settings:
     """`flags` holds what each given flag says, under its option's key."""
     _remember_keys_in(environ)
@@ -32,8 +38,9 @@ def resolve_settings(
     built_in = None if "replay" in given else _built_in(models["agent"])
     if built_in:  # it never searches, so by default it needs no embedder and no sandbox
         given.setdefault("retrieval_variant", "no_knowledge")
+    endpoints = resolve_endpoints(models, environ, is_scripted=built_in is not None)
     settings = Settings(
-        endpoints=resolve_endpoints(models, environ, is_scripted=built_in is not None),
+        endpoints={role: replace(e, has_key_hook=has_key_hook) for role, e in endpoints.items()},
         **parse_options(RUN_OPTIONS, given),
         gates=Gates.parse(given),
         built_in=built_in,
@@ -53,8 +60,10 @@ def names_download(data: str) -> bool:
 
 def _remember_keys_in(environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
-        is_an_sdks = name.startswith(("OPENAI_", "ANTHROPIC_"))
-        if name.endswith("_API_KEY") or (is_an_sdks and KEY_LIKE_NAME.search(name)):
+        is_an_sdks = name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_"))
+        if name.endswith(("_API_KEY", "_TOKEN_BEDROCK")) or (
+            is_an_sdks and KEY_LIKE_NAME.search(name)
+        ):
             remember(value)
 
 

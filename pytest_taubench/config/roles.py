@@ -6,14 +6,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
-from pytest_taubench.config.endpoint import HOSTED_URLS, ApiProtocol, Endpoint, vendor_of
+from pytest_taubench.config.endpoint import ROLE_KEYS, ApiProtocol, Endpoint, vendor_of
 from pytest_taubench.config.model_fields import (
     ModelFields,
     origin,
-    parse_header_value,
-    parse_url,
     remember_query_keys,
 )
+from pytest_taubench.config.sdk_variables import ambient_key, ambient_place, ambient_url
 from pytest_taubench.schema.roles import ModelRole
 
 _FOLLOWING_THE_AGENT: tuple[ModelRole, ...] = ("user", "reranker")
@@ -43,29 +42,38 @@ def _resolve(
     protocol = own.api_protocol or leader.api_protocol or "openai-chat"
     if role == "embedding" and protocol == "anthropic":
         raise Refusal("the anthropic protocol has no embeddings. Give an OpenAI-style endpoint.")
-    url = own.base_url or _inherited_url(leader, protocol) or _ambient_url(protocol, environ)
-    leaders_url = leader.base_url or _ambient_url(leader.api_protocol, environ)
-    is_ambient = origin(url) == origin(_ambient_url(protocol, environ))
+    provider = own.provider or (None if own.base_url else leader.provider)
+    if (own.region or own.project) and not provider:
+        raise Refusal(f"{ROLE_KEYS[role]} has a region or a project, and so needs a provider.")
+    usual_url = ambient_url(provider, vendor_of(protocol), environ)
+    is_beside_leader = provider == leader.provider
+    leaders_url = leader.base_url or ambient_url(
+        leader.provider, vendor_of(leader.api_protocol), environ
+    )
+    url = own.base_url or (is_beside_leader and _inherited_url(leader, protocol)) or usual_url
+    # A cloud's key is for any of its addresses, unless the environment names one.
+    is_ambient = not usual_url or origin(url) == origin(usual_url)
 
-    inherited = ModelFields()
+    inherited = ambient_place(provider, vendor_of(protocol), environ)
     if own.id is None:
         inherited.params, inherited.prices = leader.params, leader.prices
-    if origin(url) == origin(leaders_url):
-        inherited.api_key, inherited.headers = leader.api_key, leader.headers
+    if is_beside_leader:
+        inherited = ModelFields(region=leader.region, project=leader.project).over(inherited)
+        if origin(url) == origin(leaders_url):
+            inherited.api_key, inherited.headers = leader.api_key, leader.headers
     if is_ambient:
-        ambient_key = _ambient_key(protocol, environ)
-        inherited.api_key = inherited.api_key or ambient_key
+        key = ambient_key(provider, vendor_of(protocol), environ)
+        inherited.api_key = inherited.api_key or key
     model = own.over(inherited)
 
-    parts = urlsplit(url)
     params = dict(model.params or {})
     timeout = params.pop("timeout", None)
-    query = dict(parse_qsl(parts.query)) | params.pop("extra_query", {})
+    query = dict(parse_qsl(urlsplit(url).query)) | params.pop("extra_query", {})
     remember_query_keys(query)
     return Endpoint(
         role=role,
         id=model_id,
-        base_url=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}",
+        base_url=_without_secrets(url),
         protocol=protocol,
         key=model.api_key,
         headers=(model.headers or {}) | _login_header(url),
@@ -73,7 +81,12 @@ def _resolve(
         params=params,
         timeout=timeout,
         prices=model.prices,
-        ambient=is_ambient,
+        ambient=is_ambient and not provider,
+        provider=provider,
+        region=model.region,
+        project=model.project,
+        rpm=model.rpm,
+        tpm=model.tpm,
     )
 
 
@@ -87,15 +100,9 @@ def _login_header(url: str) -> dict[str, str]:
     return {"Authorization": value}
 
 
-def _ambient_url(protocol: ApiProtocol | None, environ: Mapping[str, str]) -> str:
-    vendor = vendor_of(protocol)
-    name = f"{vendor.upper()}_BASE_URL"
-    return parse_url(name, environ.get(name, "").strip() or HOSTED_URLS[vendor])
-
-
-def _ambient_key(protocol: ApiProtocol, environ: Mapping[str, str]) -> str | None:
-    name = f"{vendor_of(protocol).upper()}_API_KEY"
-    return parse_header_value(name, environ.get(name, "")) or None
+def _without_secrets(url: str) -> str:
+    parts = urlsplit(url)
+    return url and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
 def _inherited_url(leader: ModelFields, protocol: ApiProtocol) -> str | None:
@@ -103,5 +110,7 @@ def _inherited_url(leader: ModelFields, protocol: ApiProtocol) -> str | None:
     if not leader.base_url or vendor_of(protocol) == vendor_of(leader.api_protocol):
         return leader.base_url
     parts = urlsplit(leader.base_url)
+    if leader.provider:  # an Azure resource serves both; the others have an address for each
+        return f"{parts.scheme}://{parts.netloc}" if leader.provider == "azure" else None
     root = parts.path.rstrip("/").removesuffix("/v1")
     return parts._replace(path=root if protocol == "anthropic" else f"{root}/v1").geturl()

@@ -10,6 +10,7 @@ from pytest_taubench.engine import (
     calculator,
     environments,
     generate,
+    grep,
     knowledge,
     patching,
     sandbox,
@@ -100,6 +101,12 @@ PATCHES = (
             feature="banking",
         )
         for name in ("_has_escape_pattern", "_sanitize_output")
+    ),
+    Patch(
+        "knowledge.retrievers.grep_retriever:GrepRetriever.retrieve",
+        "one pattern of the agent's can hold the interpreter for hours",
+        grep.retrieve,
+        feature="search",
     ),
     Patch(
         "knowledge:_ensure_registered",

@@ -9,6 +9,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.llm import truncation
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.judgements import read_verdicts
 from pytest_taubench.llm.trial_errors import TrialError
@@ -36,6 +37,7 @@ class RoleModel:
         self._trial = trial
         self.role: ModelRole = role
         self._natives: dict[tuple[str, ...], list[object]] = {}
+        self._truncation = truncation.TruncationWatch()
 
     def ask(self, request: Request) -> Reply:
         if self.role not in self._trial.models:
@@ -51,8 +53,11 @@ class RoleModel:
                 if natives := unused.get((message.get("content") or "", *ids)):
                     message = message | {"native": natives.pop()}
             messages.append(message)
-        request = dataclasses.replace(request, messages=messages[::-1])
-        return self._trial.models[self.role].complete(request, self._trial.meter)
+        with_reasoning = dataclasses.replace(request, messages=messages[::-1])
+        reply = self._trial.models[self.role].complete(with_reasoning, self._trial.meter)
+        if self._truncation.has_stopped_growing(request, reply):
+            self._trial.meter.note(f"{self.role}: {truncation.NOTE}")
+        return reply
 
     def keep(self, reply: Reply) -> Reply:
         key = (reply.text or "", *(call.id for call in reply.calls))
@@ -63,6 +68,8 @@ class RoleModel:
         """At temperature 0 the same request brings the same reply, so a retry adds a reminder."""
         for attempt in range(1, _ASKS + 1):
             reply = self.ask(request)
+            if reply.fault == "content_filter":
+                raise TrialError(self.role, reply.fault, _filtered(self.role, reply))
             try:
                 return read(reply)
             except ValueError as error:
@@ -72,7 +79,7 @@ class RoleModel:
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
         raise TrialError(
             self.role,
-            "empty_reply" if reply.is_empty else "bad_reply",
+            "empty_reply" if reply.is_empty and not reply.fault else "bad_reply",
             f"the {self.role} model gave no usable reply in {_ASKS} tries: {problem}. "
             f"Its last: {one_line(reply.text or '(empty)', 400)}",
         )
@@ -86,7 +93,16 @@ def _remind(messages: list[Json], reminder: str) -> list[Json]:
     return [*messages[:-1], last | {"content": f"{last['content']}\n\n{reminder}"}]
 
 
+def _filtered(role: ModelRole, reply: Reply) -> str:
+    return f"a content filter or a refusal stopped the {role} model's reply ({reply.why})"
+
+
 def check_agent_reply(reply: Reply, *, calls_only: bool) -> Reply:
+    if reply.fault == "content_filter":
+        raise BadAgentReply(reply.fault, _filtered("agent", reply), reply)
+    if reply.fault:
+        message = f"the server found the agent's tool call malformed ({reply.why})"
+        raise BadAgentReply(reply.fault, message, reply)
     if reply.is_empty:
         raise BadAgentReply("empty_reply", "the agent's reply has no text and no tool call", reply)
     for call in reply.calls:
@@ -120,6 +136,8 @@ def _user(trial: TrialContext) -> Responder:
     model = RoleModel(trial, "user")
 
     def usable(reply: Reply) -> Reply:
+        if reply.fault:
+            raise ValueError(f"the server found its tool call malformed ({reply.why})")
         if reply.is_empty:
             raise ValueError("it is empty")
         for call in reply.calls:

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import TypeAlias
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import atomic, cache_folder, locked, remove_partials
 from pytest_taubench.llm.chat_model import ChatModel, ModelError
@@ -14,10 +14,12 @@ from pytest_taubench.llm.exchange import NotAReply, Reply, parse_tokens, without
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.request_errors import RequestError
 from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.servers import Adaptations
 
 # OpenAI allows 2,048 inputs and 300,000 tokens. A server that allows fewer gets halves.
 _BATCH_TEXTS = 64
 _BATCH_CHARACTERS = 200_000
+_DEFAULTS = {"encoding_format": "float"}  # which Voyage refuses
 
 Vector: TypeAlias = "array.array[float]"
 
@@ -34,8 +36,7 @@ def embed(model: ChatModel, texts: list[str], meter: Meter) -> list[Vector]:
             if len(batch) == 1 or error.kind not in ("bad_request", "context_overflow"):
                 raise
             size = len(batch) // 2
-    model.dimensions = model.dimensions or len(vectors[0])
-    if set(map(len, vectors)) != {model.dimensions}:
+    if set(map(len, vectors)) != {model.traits.dimensions or len(vectors[0])}:
         raise TrialError(
             "embedding", "bad_reply", "the embedder returned vectors of different sizes"
         )
@@ -53,9 +54,24 @@ def _embed_batch(model: ChatModel, texts: list[str], meter: Meter) -> list[Vecto
             raise NotAReply(f"{len(texts)} texts did not each get a vector")
         return Reply(native=vectors, tokens=parse_tokens(payload.get("usage"), "prompt_tokens", ""))
 
-    params = without_nones(model.endpoint.params)
-    body = {"model": model.endpoint.id, "input": texts, "encoding_format": "float", **params}
-    return list(model.send("/embeddings", body, parse, meter).native)
+    def ask(defaults: Json) -> list[Vector]:
+        params = without_nones(defaults | model.endpoint.params)
+        body = {"model": model.endpoint.id, "input": texts, **params}
+        reply = model.send("/embeddings", body, parse, meter)
+        if reply.fault:
+            raise TrialError("embedding", reply.fault, f"{model.endpoint}: {reply.why}")
+        return list(reply.native)
+
+    if not model.traits.adaptations.dropped:
+        try:
+            return ask(_DEFAULTS)
+        except ModelError as error:
+            ours = _DEFAULTS.keys() - model.endpoint.params.keys()
+            if error.kind != "bad_request" or not error.last_error.named(ours):
+                raise
+    vectors = ask({})
+    model.adopt(Adaptations(dropped=list(_DEFAULTS)), meter)
+    return vectors
 
 
 def _vector(given: str | list[float]) -> Vector:
@@ -82,7 +98,7 @@ def embed_documents(model: ChatModel, texts: list[str], meter: Meter) -> list[Ve
             remove_partials(path)
             vectors = _read_cache(path, len(distinct))
             # Another width means that the server now has another model under the same id.
-            if vectors is None or model.dimensions not in (None, len(vectors[0])):
+            if vectors is None or model.traits.dimensions not in (None, len(vectors[0])):
                 vectors = embed(model, distinct, meter)
                 with atomic(path) as file:
                     file.write(f"{len(vectors)} {len(vectors[0])}\n".encode())

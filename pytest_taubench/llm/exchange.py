@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pytest_taubench._util.documents import Json, to_json_safe
+from pytest_taubench.schema.faults import FaultKind
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,19 @@ class Defaults:
 class Request:
     """`messages` and `tools` are as chat completions has them.
 
-    An assistant message may also hold `native`: that of the Reply which it came from.
+    An assistant message may also hold `native`, that of the Reply which it came from, and
+    `needs_reasoning`, for a server that takes no turn without.
     """
 
     messages: list[Json]
     tools: list[Json] = field(default_factory=list)
     defaults: Defaults = Defaults()
+
+    @property
+    def is_first(self) -> bool:
+        """Of its conversation: it holds at most a greeting and the user's answer."""
+        roles = [message["role"] for message in self.messages if message["role"] != "system"]
+        return len(roles) <= 2 and "tool" not in roles
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,8 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     native: Any = None  # reasoning and signatures, to return unchanged to their author
     truncated: bool = False
-    overflowed: bool = False
+    fault: FaultKind | None = None  # which the server found in it
+    why: str = ""  # in the server's words
     tokens: Tokens | None = None
     cost: float | None = None
     seconds: float = 0.0
@@ -108,10 +117,12 @@ def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
     if not isinstance(usage, dict) or not isinstance(usage.get(read), int):
         return None
     details = usage.get(f"{read}_details")
+    # Gemini and xAI count thinking only in the total.
+    unlisted = int_or_zero(usage, "total_tokens") - usage[read] if written else 0
     return Tokens(
         usage[read],
-        int_or_zero(usage, written),
-        int_or_zero(details, "cached_tokens"),
+        max(int_or_zero(usage, written), unlisted),
+        int_or_zero(details, "cached_tokens") or int_or_zero(usage, "prompt_cache_hit_tokens"),
         int_or_zero(details, "cache_write_tokens"),
     )
 

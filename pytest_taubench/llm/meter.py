@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pytest_taubench.config.endpoint import Prices
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.roles import ModelRole, Role
@@ -18,17 +17,6 @@ class Spend:
 
     usage: Usage
     is_reported: bool = True  # by the server; if not, its tokens are counted as none
-
-
-def price(tokens: Tokens | None, prices: Prices | None) -> float | None:
-    if tokens is None or prices is None:
-        return None
-    return (
-        (tokens.input - tokens.cached - tokens.cache_written) * prices["input"]
-        + tokens.cached * prices.get("cached_input", prices["input"])
-        + tokens.cache_written * prices.get("cache_write", prices["input"])
-        + tokens.output * prices.get("output", 0.0)
-    ) / 1e6
 
 
 @dataclass

@@ -1,98 +1,154 @@
 """One tiny request to each role, so that a wrong key, model or URL costs seconds."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint, variable
 from pytest_taubench.llm.chat_model import ChatModel, ModelError
 from pytest_taubench.llm.embeddings import embed
-from pytest_taubench.llm.exchange import Defaults, Request
+from pytest_taubench.llm.exchange import Defaults, Reply, Request
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.reply_limit import SMALLEST
 from pytest_taubench.llm.retries import RetryPolicy
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.llm.server_errors import NO_TOOL_PARSER, WRONG_KEY
+from pytest_taubench.llm.servers import Servers
+from pytest_taubench.llm.trial_errors import TrialError
 
 RETRY_POLICY = RetryPolicy(retry_seconds=4.0, request_seconds=12.0, min_attempts=2)
-_HELLO = [{"role": "user", "content": "Reply with OK."}]
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "get_order",
+        "description": "Look up an order.",
+        "parameters": {
+            "type": "object",
+            "properties": {"order_id": {"type": "string"}},
+            "required": ["order_id"],
+        },
+    },
+}
+_GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
 
 
 @dataclass(frozen=True)
-class ServerTraits:
-    """What the preflight found out about one role's server."""
+class Probe:
+    """A role's endpoint, and how the run will use it."""
 
-    dropped: list[str]  # the defaults that it refuses
-    dimensions: int | None  # of an embedder's vectors
+    endpoint: Endpoint
+    gets_tools: bool = False
+    greets: bool = False  # as tau2's agent does before the user has spoken
+
+    def request(self, text: str = "Reply with OK.", max_tokens: int | None = SMALLEST) -> Request:
+        converses = self.endpoint.role in ("agent", "user")
+        defaults = Defaults(
+            temperature=None if self.endpoint.role == "reranker" else 0.0,
+            seed=1 if converses else None,
+            tool_choice="auto" if self.gets_tools else None,
+            max_tokens=max_tokens,
+            cache=converses,
+        )
+        messages = [_GREETING] if self.greets else []
+        messages.append({"role": "user", "content": text})
+        return Request(messages, [TOOL] if self.gets_tools else [], defaults)
 
 
 def check_all(
-    endpoints: Iterable[Endpoint], meter: Meter, meanwhile: Callable[[], None]
-) -> dict[ModelRole, ServerTraits]:
+    probes: Iterable[Probe], servers: Servers, meter: Meter, meanwhile: Callable[[], None]
+) -> None:
     """Check the roles side by side."""
     with ThreadPoolExecutor() as pool:
         try:
-            checks = {each.role: pool.submit(check, each, meter) for each in endpoints}
+            checks = [pool.submit(check, probe, servers, meter) for probe in probes]
             meanwhile()
-            return {role: outcome.result() for role, outcome in checks.items()}
+            for outcome in checks:
+                outcome.result()
         except BaseException:
             meter.cancelled.set()
             raise
 
 
-def check(endpoint: Endpoint, meter: Meter) -> ServerTraits:
-    model = ChatModel(endpoint, RETRY_POLICY)
-    try:
-        if endpoint.role == "embedding":
-            embed(model, ["OK"], meter)
-        else:
-            _greet(model, meter)
-    except ModelError as error:
-        if error.last_error.status != 429 or error.kind == "refused":  # a busy server is alive
-            raise Refusal(f"{error.message} {likely_fix(endpoint, error)}".strip()) from None
-    finally:
-        model.close()
-    dropped = model.dropped & {"temperature", "seed", "store", "stream_options"}
-    return ServerTraits(sorted(dropped), model.dimensions)
+def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
+    """Returns whether the server answered. One that is only busy is alive, and the run may wait."""
+    with contextlib.closing(ChatModel(probe.endpoint, RETRY_POLICY, servers)) as model:
+        try:
+            if probe.endpoint.role == "embedding":
+                servers.set_dimensions(len(embed(model, ["OK"], meter)[0]))
+            else:
+                _ask(model, probe, meter)
+        except ModelError as error:
+            if error.last_error.meaning.pressure:
+                return False
+            fix = "" if error.fix else _likely_fix(model, probe, error, meter)
+            raise Refusal(f"{error.message} {fix}".strip()) from None
+        except TrialError as error:
+            raise Refusal(error.message) from None
+    return True
 
 
-def _greet(model: ChatModel, meter: Meter) -> None:
-    temperature = None if model.endpoint.role == "reranker" else 0.0
+def _ask(model: ChatModel, probe: Probe, meter: Meter) -> Reply:
+    """Any reply shows that the server is well, even an empty or a malformed one."""
     try:
-        model.complete(Request(_HELLO, defaults=Defaults(temperature, max_tokens=16)), meter)
+        return model.complete(probe.request(), meter)
     except ModelError as error:
         if error.kind != "bad_request":
             raise
         # Some reasoning models refuse so low a limit, without naming it.
-        model.complete(Request(_HELLO, defaults=Defaults(temperature)), meter)
+        return model.complete(probe.request(max_tokens=None), meter)
 
 
-def likely_fix(endpoint: Endpoint, error: ModelError) -> str:
-    status = error.last_error.status
-    if error.kind == "bad_parameter":
+def _likely_fix(model: ChatModel, probe: Probe, error: ModelError, meter: Meter) -> str:
+    endpoint, status, message = probe.endpoint, error.last_error.status, error.last_error.message
+    if error.kind == "unreachable":  # the key's source has failed, and has said why
         return ""
-    if status is None and "ReadTimeout" in error.last_error.message:
+    if status is None and "Timeout" in message:
         return "If it is only slow, give this model's params a timeout, in seconds."
     if status is None:
-        return f"Is the server up? Check {variable(endpoint.role, 'base_url')}."
-    if status in (401, 403) or re.search(r"(?i)api.key", error.last_error.message):
-        sent = "Check the key" if endpoint.key or endpoint.headers else "No key was sent: set it"
-        return f"{sent} in {variable(endpoint.role, 'api_key')} or this model's api_key."
-    if status == 402 or re.search(r"(?i)quota|credit", error.last_error.message):
-        return "Check the account's credit."
+        return f"Check {variable(endpoint.role, 'base_url')}, and that the server is well."
+    if error.last_error.meaning is WRONG_KEY:
+        return _likely_key(endpoint)
     if status >= 500:
         return "The server is failing; try again when it is well."
-    if status not in (200, 405) and re.search(r"(?i)\bmodel", error.last_error.message):
-        return f"Check that the server offers a model named {endpoint.id!r}."
     if 300 <= status < 400:
         return "Redirects are not followed: give the final URL."
-    if status in (400, 422):
+    if (
+        error.kind == "bad_request"
+        and probe.gets_tools
+        and _answers_without_tools(model, probe, meter)
+    ):
+        return f'{NO_TOOL_PARSER.fix} A hosted model may need api_protocol = "openai-responses".'
+    if status not in (200, 405) and re.search(r"(?i)\bmodel", message):
+        return f"Check that the server offers a model named {endpoint.id!r}."
+    if status not in (200, 404, 405):
         return "Check this model's params and api_protocol."
     return _likely_url(endpoint)
 
 
+def _answers_without_tools(model: ChatModel, probe: Probe, meter: Meter) -> bool:
+    try:
+        _ask(model, replace(probe, gets_tools=False), meter)
+    except TrialError:
+        return False
+    return True
+
+
+def _likely_key(endpoint: Endpoint) -> str:
+    where = f"{variable(endpoint.role, 'api_key')} or this model's api_key"
+    if endpoint.provider and not endpoint.key:
+        return f"Check that your {endpoint.provider} login may use this model, or set {where}."
+    if endpoint.has_key_hook:
+        return f"Check the key from pytest_taubench_api_key, or in {where}."
+    sent = "Check the key" if endpoint.key or endpoint.headers else "No key was sent: set it"
+    return f"{sent} in {where}."
+
+
 def _likely_url(endpoint: Endpoint) -> str:
     url = endpoint.base_url
+    if endpoint.provider or "/openai/deployments/" in url:
+        return f"Check the URL and its api-version, and that it serves {endpoint.protocol}."
     root = re.sub(r"(/v1)*(/(chat/completions|responses|messages|embeddings))?$", "", url)
     better = root if endpoint.protocol == "anthropic" else f"{root}/v1"
     if better == url:

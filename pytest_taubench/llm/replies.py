@@ -35,5 +35,5 @@ def _events(text: str) -> list[Json]:
 
 
 def _require_no_error(payload: Json, text: str) -> None:
-    if payload.get("error") or payload.get("type") == "error":
+    if payload.get("error") or payload.get("object") == "error" or payload.get("type") == "error":
         raise RequestError.from_body(200, text, {})

@@ -1,4 +1,4 @@
-"""Reading a failed request: is it worth retrying, and what does it blame?"""
+"""A failed request, read from whichever shape its server gives errors."""
 
 import contextlib
 import email.utils
@@ -6,43 +6,31 @@ import json
 import re
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench._util.text import one_line
+from pytest_taubench.llm.server_errors import PASSING, Meaning, row_for
 from pytest_taubench.schema.faults import FaultKind
 
 MAX_RETRY_AFTER = 60.0
-_OVERFLOW = re.compile(
-    r"context[ _-]?(length|window|size|limit)[ _-]?(\w+ ){0,4}exceed"
-    r"|(exceed\w*|longer than|larger than|greater than|too (long|large) for)[ _]"
-    r".{0,60}(context[ _](length|window|size|limit)|max\w*[ _](model|seq\w*|prompt|input)[ _]len)"
-    r"|maximum (context|prompt) length|(prompt|input) (is |was )?too (long|large)"
-    r"|input (token count|length|tokens).{0,40}exceed|too many (input )?tokens"
-    r"|`inputs` tokens \+|`inputs` must have less|reduce the length of the (messages|prompt)"
-    r"|range of input length|exceeded model token limit|context length is only|overflows the",
-    re.IGNORECASE,
-)
-_RATE_LIMIT = re.compile(r"rate.?limit|per minute|throttl|please wait", re.IGNORECASE)
-# llama.cpp's slots share one cache. A request that is too long by itself gets a 400 instead.
-_CACHE_FULL = "Context size has been exceeded"
-_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.IGNORECASE)
-_UNKNOWN_MODEL_OR_KEY = re.compile(
-    r"model_not_found|(unknown|invalid|no such) model|not a valid model"
-    r"|model.{0,80}(not found|not exist)|(invalid|incorrect)[ _](x-)?api[ _-]key|api key not valid",
-    re.IGNORECASE,
-)
-_USER_MUST_OPEN = re.compile(
-    r"first message.{0,40}user|start with a user|roles must alternate", re.IGNORECASE
-)
+_SHOWN = 600  # characters
+_READ = 1500
+_PARSED = 2_000_000
 _STATUS_OF_ERROR_TYPE = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
+    "validationexception": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "throttlingexception": 429,
+    "overloaded_error": 529,
 }
+# Of an error that a gateway passes on. Any other is about the gateway's own key or address.
+_INNER_STATUSES = (400, 413, 422, 429, 529)
 
 
 class RequestError(Exception):
@@ -53,64 +41,47 @@ class RequestError(Exception):
         message: str,
         status: int | None = None,
         *,
-        connected: bool = True,
+        meaning: Meaning = PASSING,
         param: str | None = None,
         retry_after: float = 0.0,
         quoting: str = "",
     ) -> None:
         """`quoting` is shown, but never read for a cause, since a model may have written it."""
-        self.message = one_line(scrub_error(message), 600)
-        self.status, self.connected = status, connected
-        self.param, self.retry_after = param, retry_after
-        shown = self.message + (f": {one_line(scrub_error(quoting), 600)}" if quoting else "")
+        self.message = one_line(scrub_error(message), _READ)
+        self.status, self.meaning = status, meaning
+        self.param, self.retry_after, self.quoting = param, retry_after, quoting
+        shown = one_line(self.message, _SHOWN)
+        if quoting:
+            shown += f": {one_line(scrub_error(quoting), _SHOWN)}"
         super().__init__(f"HTTP {status}: {shown}" if status else shown)
 
     @classmethod
     def from_body(cls, status: int, text: str, headers: Mapping[str, str]) -> "RequestError":
-        error: Any = None
-        with contextlib.suppress(ValueError, RecursionError, LookupError, AttributeError):
-            parsed = json.loads(text)
-            parsed = parsed[0] if isinstance(parsed, list) else parsed
-            error = parsed.get("error") or parsed
-        if not isinstance(error, dict) or not isinstance(error.get("message"), str):
-            return cls(text or "no message", status, retry_after=_retry_after(headers))
-        labels = [str(error[key]) for key in ("code", "type") if error.get(key)]
+        body = _read_body(text[:_PARSED])
+        if aws_type := headers.get("x-amzn-errortype"):
+            body.codes.append(aws_type.partition(":")[0])
         if status == 200:  # a gateway, or a stream, that reports its error in the body
-            status = _status_among(labels)
+            status = _status_among(body.codes) or status
+        read_as = body.inner_status or status
+        message = f"{body.message} [{', '.join(body.codes)}]" if body.codes else body.message
+        retry_after = _retry_after(headers, body.message[:_READ])
+        row = row_for(read_as, body.codes, one_line(message, _READ), retry_after)
         return cls(
-            f"{error['message']} [{', '.join(labels)}]" if labels else error["message"],
+            message,
             status,
-            param=error.get("param") if isinstance(error.get("param"), str) else None,
-            retry_after=_retry_after(headers),
+            meaning=row.meaning,
+            param=body.param,
+            retry_after=retry_after,
+            quoting=body.generation,
         )
 
     @property
     def kind(self) -> FaultKind:
-        status = self.status or 0
-        if status in (401, 402, 403, 404, 405, 407, 410) or 300 <= status < 400:
-            return "refused"
-        if _OUT_OF_CREDIT.search(self.message):
-            return "refused"
-        if status and _RATE_LIMIT.search(self.message):  # it speaks of too many tokens, too
-            return "unavailable"
-        if not self.is_crowding and _OVERFLOW.search(self.message):
-            return "context_overflow"
-        if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
-            return "refused" if _UNKNOWN_MODEL_OR_KEY.search(self.message) else "bad_request"
-        return "unavailable" if self.connected else "unreachable"
+        return self.meaning.kind
 
     @property
     def is_worth_retrying(self) -> bool:
         return self.kind in ("unavailable", "unreachable")
-
-    @property
-    def is_crowding(self) -> bool:
-        """Whether fewer requests at once would help."""
-        return self.status == 429 or (self.status != 400 and _CACHE_FULL in self.message)
-
-    @property
-    def wants_user_first(self) -> bool:
-        return bool(_USER_MUST_OPEN.search(self.message))
 
     def named(self, parameters: Iterable[str]) -> str | None:
         """The parameter that the server objects to, if it is one of these."""
@@ -123,7 +94,8 @@ class RequestError(Exception):
             distinctive = "_" in name or name in ("temperature", "seed")
             escaped = re.escape(name)
             marked = (
-                rf"['\"`]{escaped}[.'\"`]|^{escaped}[:.]|(argument|parameter).{{0,12}} {escaped}\b"
+                rf"['\"`]{escaped}[.\['\"`]|(^|body\.){escaped}[:.]"
+                rf"|(argument|parameter|field).{{0,12}} {escaped}\b"
             )
             pattern = rf"(?<!\w){escaped}(?!\w)" if distinctive else marked
             if found := re.search(pattern, self.message[:300], re.IGNORECASE):
@@ -131,17 +103,87 @@ class RequestError(Exception):
         return min(positions, key=lambda name: positions[name], default=None)
 
 
-def _status_among(labels: list[str]) -> int:
-    for label in labels:
-        if re.fullmatch(r"[45]\d\d", label):
-            return int(label)
-    for label in labels:
-        if label in _STATUS_OF_ERROR_TYPE:
-            return _STATUS_OF_ERROR_TYPE[label]
-    return 200
+@dataclass
+class _Body:
+    message: str
+    codes: list[str] = field(default_factory=list)
+    param: str | None = None
+    generation: str = ""  # what the model wrote, if the server rejected that
+    inner_status: int | None = None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
+def _read_body(text: str, *, is_inner: bool = False) -> _Body:
+    outer: Any = None
+    with contextlib.suppress(ValueError, RecursionError, IndexError):
+        outer = json.loads(text)
+        outer = outer[0] if isinstance(outer, list) else outer
+    if not isinstance(outer, dict):
+        return _Body(text or "no message")
+    error = outer["error"] if isinstance(outer.get("error"), dict) else outer
+    body = _Body(_message(error) or text, _codes(error))
+    if isinstance(error.get("param"), str):
+        body.param = error["param"]
+    if generation := error.get("failed_generation"):
+        body.generation = generation if isinstance(generation, str) else json.dumps(generation)
+    raw = _table(error, "metadata").get("raw")  # OpenRouter's place for the provider's own error
+    if raw and not is_inner:
+        inner = _read_body(raw if isinstance(raw, str) else json.dumps(raw), is_inner=True)
+        body.message += f": {inner.message}"
+        body.codes += [code for code in inner.codes if code not in body.codes]
+        body.param, body.generation = inner.param or body.param, inner.generation
+        if (status := _status_among(inner.codes)) in _INNER_STATUSES:
+            body.inner_status = status
+    return body
+
+
+def _message(error: dict[str, Any]) -> str | None:
+    for key in ("message", "Message", "error", "detail"):
+        said = error.get(key)
+        if isinstance(said, dict):
+            said = said.get("detail") or said.get("message")
+        if isinstance(said, list):
+            said = "; ".join(map(_validation_problem, said[:5]))
+        if said and isinstance(said, str):
+            link = error.get("help")  # for DashScope, all that tells two meanings apart
+            return f"{said} {link}" if isinstance(link, str) else said
+    return None
+
+
+def _validation_problem(problem: Any) -> str:
+    """As pydantic gives it, without the input that it quotes."""
+    if isinstance(problem, dict) and isinstance(problem.get("loc"), list):
+        return f"{'.'.join(map(str, problem['loc']))}: {problem.get('msg')}"
+    return str(problem)
+
+
+def _codes(error: dict[str, Any]) -> list[str]:
+    given = [error.get(key) for key in ("code", "type", "status", "status_code")]
+    given.append(_table(error, "innererror").get("code"))  # Azure
+    given.append(_table(error, "details").get("error_code"))  # Anthropic
+    if isinstance(details := error.get("details"), list):  # Google
+        given += [each.get("reason") for each in details if isinstance(each, dict)]
+    if _table(error, "metadata").get("flagged_input"):  # OpenRouter
+        given.append("moderation")
+    codes = (str(code) for code in given if code and isinstance(code, str | int))
+    return list(dict.fromkeys(codes))
+
+
+def _table(holder: dict[str, Any], key: str) -> dict[str, Any]:
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _status_among(codes: list[str]) -> int | None:
+    for code in codes:
+        if re.fullmatch(r"[45]\d\d", code):
+            return int(code)
+    for code in codes:
+        if code.lower() in _STATUS_OF_ERROR_TYPE:
+            return _STATUS_OF_ERROR_TYPE[code.lower()]
+    return None
+
+
+def _retry_after(headers: Mapping[str, str], message: str) -> float:
     seconds = 0.0
     given = headers.get("retry-after", "")
     with contextlib.suppress(ValueError, OverflowError):
@@ -151,4 +193,6 @@ def _retry_after(headers: Mapping[str, str]) -> float:
             seconds = float(given)
         elif given:
             seconds = email.utils.parsedate_to_datetime(given).timestamp() - time.time()
+        elif said := re.search(r"Please retry in ([\d.]+)s", message):  # Gemini sends no header
+            seconds = float(said[1])
     return min(seconds, MAX_RETRY_AFTER) if seconds > 0 else 0.0

@@ -1,4 +1,4 @@
-"""Slowing down as a whole when an endpoint answers 429, and recovering."""
+"""Fewer requests at once, for a server that says it has too many."""
 
 import contextlib
 import math
@@ -11,26 +11,23 @@ _GROWTH_PER_SUCCESS = 0.25
 
 
 class Throttle:
-    """A limit on requests in flight: cut on a 429, and raised a little by each success."""
+    """A limit on one process's requests in flight: cut by a refusal, and raised by successes."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._limit = math.inf
         self._in_flight = 0
         self._cut_at = 0.0
-        self._paused_until = 0.0
 
     @contextlib.contextmanager
-    def slot(self, time_left: Callable[[], float]) -> Iterator[float]:
-        """Wait for a turn, and yield when it began. `time_left` raises to give up."""
+    def slot(self, time_left: Callable[[], float]) -> Iterator[None]:
+        """`time_left` raises to give up."""
         with self._changed:
-            while (pause := self._paused_until - time.monotonic()) > 0 or (
-                self._in_flight + 1 > self._limit
-            ):
-                self._changed.wait(min(pause if pause > 0 else 0.5, 0.5, time_left()))
+            while self._in_flight + 1 > self._limit:
+                self._changed.wait(min(0.5, time_left()))
             self._in_flight += 1
         try:
-            yield time.monotonic()
+            yield
         finally:
             with self._changed:
                 self._in_flight -= 1
@@ -40,11 +37,8 @@ class Throttle:
         with self._changed:
             self._limit += _GROWTH_PER_SUCCESS
 
-    def slow_down(self, pause: float, began: float | None = None) -> None:
+    def cut(self, began: float) -> None:
         with self._changed:
-            now = time.monotonic()
-            # Requests sent before the last cut say nothing about the new limit.
-            if began is not None and began >= self._cut_at:
-                self._limit = max(1.0, min(self._limit, self._in_flight + 1) * _KEEP)
-                self._cut_at = now
-            self._paused_until = max(self._paused_until, now + pause)
+            if began >= self._cut_at:  # an earlier request says nothing about the new limit
+                self._limit = max(1.0, min(self._limit, self._in_flight) * _KEEP)
+                self._cut_at = time.monotonic()

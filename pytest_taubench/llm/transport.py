@@ -1,13 +1,18 @@
-"""One HTTP request through a provider's client."""
+"""One HTTP request through a provider's client, within a deadline and a size."""
 
+import contextlib
+import socket
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import MEGABYTE, Json, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.llm import network
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import Connection
+from pytest_taubench.llm.providers.base import Credential, sdk_for
 from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.server_errors import Meaning
+from pytest_taubench.llm.watchdog import Watchdog
 
 if TYPE_CHECKING:
     import httpx2
@@ -19,63 +24,120 @@ _CONNECT_SECONDS = 5.0
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._watchdog = Watchdog()
         # A client for each request in flight: one shared pool costs CPU by the square of its size.
-        self._idle: list[Connection] = []
+        self._idle: list[_Line] = []
 
-    def post(self, path: str, body: Json, time_left: Callable[[], float]) -> str:
+    def post(
+        self, path: str, body: Json, credential: Credential, time_left: Callable[[], float]
+    ) -> str:
         """The text of a 200. `time_left` raises once the simulation must stop."""
+        seconds = time_left()
+        line = self._line_for(credential)
+        try:
+            with self._watchdog.deadline(seconds, line.hang_up):
+                return line.post(path, body, seconds)
+        except RequestError as error:
+            if error.status is None:
+                time_left()
+            raise
+        finally:
+            self._idle.append(line)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _line_for(self, credential: Credential) -> "_Line":
+        with contextlib.suppress(IndexError):
+            while (line := self._idle.pop()).credential != credential or line.is_hung_up:
+                line.close()
+            return line
+        return _Line(self._endpoint, credential)
+
+
+class _Line:
+    """A client that one request uses at a time, so it has one socket."""
+
+    def __init__(self, endpoint: Endpoint, credential: Credential) -> None:
+        self.credential = credential
+        self.is_hung_up = False
+        self._endpoint = endpoint
+        self._socket: socket.socket | None = None
+        http = network.http_client(endpoint)
+        http.event_hooks = {"request": [self._follow], "response": [_require_success]}
+        self._connection = provider_for(endpoint).connect(endpoint, credential, http)
+
+    def post(self, path: str, body: Json, seconds: float) -> str:
         import httpx2
 
-        provider = provider_for(self._endpoint)
-        seconds = time_left()
-        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = provider.connect()
-        try:
-            # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
-            response = connection.client.post(
-                path,
-                cast_to=httpx2.Response,
-                body=body,
-                options={"timeout": timeout, "headers": connection.headers},
-                stream=True,
-            )
-            return _read(response, time_left)
+            text = self._exchange(path, body, seconds)
         except UnicodeEncodeError:  # the SDKs write UTF-8, which has no lone surrogates
             encodable = to_json_safe(body)
             if encodable == body:
                 raise
-            return self.post(path, encodable, time_left)
-        except provider.status_error as error:
-            text = error.response.text[:100_000]
-            raise RequestError.from_body(error.status_code, text, error.response.headers) from None
-        except (provider.api_error, httpx2.HTTPError) as error:
-            time_left()
-            cause = error.__cause__ if isinstance(error, provider.api_error) else error
-            unreachable = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
-            raise RequestError(
-                f"{type(cause or error).__name__}: {cause or error}",
-                connected=not isinstance(cause, unreachable),
-            ) from None
-        finally:
-            self._idle.append(connection)
+            return self.post(path, encodable, seconds)
+        except (sdk_for(self._endpoint).APIError, httpx2.HTTPError, RequestError) as error:
+            is_wrapped = not isinstance(error, httpx2.HTTPError | RequestError)
+            cause = (is_wrapped and error.__cause__) or error
+            if not self.is_hung_up:
+                if isinstance(cause, RequestError):
+                    raise cause from None
+                raise network.request_error(self._endpoint, cause) from None
+        if self.is_hung_up:
+            raise RequestError(f"ReadTimeout: no whole reply came in {seconds:.3g} s")
+        return text
+
+    def hang_up(self) -> None:
+        """From another thread. Whatever the request is waiting for, it ends."""
+        self.is_hung_up = True
+        if self._socket:
+            with contextlib.suppress(OSError):
+                # Not a TLS socket's own method, which would free state that a read is using.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().client.close()
+        self._connection.client.close()
+
+    def _exchange(self, path: str, body: Json, seconds: float) -> str:
+        import httpx2
+
+        connection = self._connection
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
+        response = connection.client.post(
+            path,
+            cast_to=httpx2.Response,
+            body=connection.body_fields | body,
+            options={"timeout": timeout, "headers": connection.headers},
+            stream=True,
+        )
+        return _read(response)
+
+    def _follow(self, request: "httpx2.Request") -> None:
+        request.extensions["trace"] = self._note_socket
+
+    def _note_socket(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = info["return_value"].get_extra_info("socket")
 
 
-def _read(response: "httpx2.Response", time_left: Callable[[], float]) -> str:
+def _require_success(response: "httpx2.Response") -> None:
+    """Before the SDK sees the response, since it would read an error of any size."""
+    if not response.is_success:
+        raise RequestError.from_body(response.status_code, _read(response), response.headers)
+
+
+def _read(response: "httpx2.Response") -> str:
     received = bytearray()
-    try:
+    with contextlib.closing(response):
         for chunk in response.iter_bytes():
             received += chunk
-            time_left()
             if len(received) > MAX_REPLY_BYTES:
-                limit = MAX_REPLY_BYTES // MEGABYTE
-                raise RequestError(f"the reply is over the limit of {limit} MB", 422)
-    finally:
-        response.close()
+                raise RequestError(
+                    f"the reply is over the limit of {MAX_REPLY_BYTES // MEGABYTE} MB",
+                    response.status_code,
+                    meaning=Meaning("bad_request"),
+                )
     return received.decode("utf-8-sig", "replace")

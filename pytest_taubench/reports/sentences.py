@@ -48,12 +48,21 @@ def facts(report: Report) -> list[str]:
         lines.append(f"endings: {_counted(report.summary.terminations)}")
     if report.summary.faults:
         lines.append(f"faults: {_counted(report.summary.faults)}")
+    lines += _price_sources(report)
     if report.comparison:
         lines += _changes(report.comparison)
     lines.append(_comparability(report))
     if report.leaderboard.departures:
         lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")
     return lines
+
+
+def _price_sources(report: Report) -> list[str]:
+    roles_by_source: dict[str, list[str]] = {}
+    for role, server in report.run.servers.items():
+        if server.pricing:
+            roles_by_source.setdefault(server.pricing.source, []).append(role)
+    return [f"prices for {', '.join(roles)}: {source}" for source, roles in roles_by_source.items()]
 
 
 def _counted(counts: dict[str, int]) -> str:

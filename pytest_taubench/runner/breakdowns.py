@@ -1,15 +1,17 @@
 """Noticing a fault that every later trial would meet too."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import Role
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import Task, TaskKey
 
-_LASTING: tuple[FaultKind, ...] = ("refused", "unreachable", "bad_parameter")
+_LASTING: tuple[FaultKind, ...] = ("refused", "unreachable", "bad_parameter", "out_of_resources")
 _DEAD_AFTER = 3  # trials in a row in which one role never answered
+_REJECTED_AFTER = 3  # tasks in a row for which one role's server gave the same 4xx
 
 
 class BreakdownWatch:
@@ -18,6 +20,7 @@ class BreakdownWatch:
         self.met_bad_parameter = False
         self._earlier_causes = {task: each.cause for task, each in earlier.items() if each.fault}
         self._unanswered: Counter[Role] = Counter()
+        self._rejected: dict[Role, dict[str, set[TaskKey]]] = {}  # by the server's words
 
     def stop_reason(self, record: TrialRecord) -> str | None:
         """Told of each trial as it finishes."""
@@ -35,11 +38,24 @@ class BreakdownWatch:
             self.met_bad_parameter = True
         if fault.kind in _LASTING or self._unanswered[fault.role] >= _DEAD_AFTER:
             return fault.message
+        if is_news and _was_rejected(fault, ever_answered=fault.role in answered):
+            words = re.sub(r"\S*\d\S*", "", fault.message)  # without ids and counts
+            tasks = self._rejected.setdefault(fault.role, {}).setdefault(words, set())
+            tasks.add(record.task.key)
+            if len(tasks) >= _REJECTED_AFTER:
+                return f"{len(tasks)} tasks in a row met this error: {fault.message}"
         return None
 
     def _forgive(self, roles: set[Role]) -> None:
         for role in roles:
             self._unanswered[role] = 0
+            self._rejected.pop(role, None)
+
+
+def _was_rejected(fault: Fault, *, ever_answered: bool) -> bool:
+    if fault.kind == "moderation":  # later in a conversation, it is about that one alone
+        return not ever_answered
+    return fault.kind in ("bad_request", "context_overflow")
 
 
 def _was_silent(fault: Fault, *, ever_answered: bool) -> bool:

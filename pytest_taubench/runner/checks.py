@@ -7,9 +7,10 @@ from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
+from pytest_taubench.llm.sdks import located
+from pytest_taubench.runner.open_files import allow_open_files
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
@@ -26,12 +27,12 @@ class CheckedPlan:
 
 
 def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
-    settings = plan.settings
+    settings = plan.settings = located(plan.settings, plan.roles)
     folder = settings.out or cwd / "taubench-runs" / _new_name()
     for role in plan.required_roles:
         settings.endpoint(role)
     require_checkable(settings.gates, plan.selection.domains, settings.trials)
-    _require_prices(plan)
+    allow_open_files(settings, plan.endpoints, len(plan.tested))
     require_unused(folder, settings)
     if settings.html:
         _require_writable(settings.html)
@@ -54,18 +55,6 @@ def require_unused(folder: Path, settings: Settings) -> None:
 
 def _new_name() -> str:
     return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
-
-
-def _require_prices(plan: Plan) -> None:
-    budget = plan.settings.budget
-    if budget is None or budget.in_tokens:
-        return
-    for endpoint in plan.endpoints:
-        if endpoint.prices is None:
-            raise Refusal(
-                f"a budget in money needs prices for {ROLE_KEYS[endpoint.role]}, such as "
-                '{"input": 2, "output": 8} (dollars per million tokens). Or give it in tokens.'
-            )
 
 
 def _require_writable(path: Path) -> None:

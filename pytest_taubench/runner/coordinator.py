@@ -13,16 +13,17 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.llm.preflight import ServerTraits
+from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.runner.breakdowns import BreakdownWatch
 from pytest_taubench.runner.budget import BudgetTracker
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, Pause, Stop
+from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, ServerChanged, Stop
 from pytest_taubench.runner.policy import Policy
 from pytest_taubench.runner.preflight import PreflightResult
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
 from pytest_taubench.schema.simulation import annotation_of, is_gradable
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_requests
@@ -54,6 +55,8 @@ class Coordinator:
         self.breakdowns = BreakdownWatch(run.records)
         self._definitions, self._policy, self._replayed = definitions, policy, replayed
         self._preflight = preflight or PreflightResult()
+        self.servers = self._preflight.servers
+        self.servers.subscribe(self._server_changed)
         self._to_be_checked = {test.task for test in tests if test.runs_checks}
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Event], None]] = []
@@ -192,9 +195,6 @@ class Coordinator:
     def definition(self, task: Task) -> Json:
         return self._definitions[task.key]
 
-    def server_traits(self) -> dict[ModelRole, ServerTraits]:
-        return self._preflight.server_traits
-
     def document_vectors(self) -> dict[str, str]:
         """Packed, for a worker on another machine."""
         path = self._preflight.document_vectors
@@ -205,15 +205,12 @@ class Coordinator:
         with self._lock:
             return self.run.without_unchecked()
 
-    # Pausing and stopping
+    # Events, and stopping
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._listeners.append(listener)
         if self.stop_reason:  # as when a resume finds its budget spent
             listener(Stop(cancel=False))
-
-    def rate_limited(self, role: ModelRole, seconds: float) -> None:
-        self._announce(Pause(role, seconds))
 
     def stop(self, reason: str, *, is_breakdown: bool = False, cancel: bool = False) -> None:
         """The first reason stands, unless a breakdown follows a limit."""
@@ -248,6 +245,16 @@ class Coordinator:
     def _book_abandoned(self, usage: Usage) -> None:
         manifest = self.run.manifest
         manifest.other_usage = sum_usage([manifest.other_usage, usage])
+
+    def _server_changed(self, role: ModelRole, traits: ServerTraits) -> None:
+        manifest = self.run.manifest
+        news: ServerInfos = {role: ServerInfo(adaptations=traits.adaptations)}
+        with self._lock, self._writing():
+            joined = join_servers([manifest.servers, news])
+            if joined != manifest.servers and not self._is_shut_down:
+                manifest.servers = joined
+                self.run.save_manifest()  # so that even a killed run's resume knows it
+        self._announce(ServerChanged(role, traits))
 
     def _keep_to_budget(self) -> None:
         if reason := self._budget.stop_reason():

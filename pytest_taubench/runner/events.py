@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import Usage
 
@@ -32,11 +33,11 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Pause:
-    """A worker has met a rate limit."""
+class ServerChanged:
+    """The run has learnt something about this role's server."""
 
     role: ModelRole
-    seconds: float
+    traits: ServerTraits
 
 
 @dataclass(frozen=True)
@@ -51,4 +52,4 @@ class Prefetch:
     test_ids: list[str]
 
 
-Event = Stop | Pause | Interrupt | Prefetch
+Event = Stop | ServerChanged | Interrupt | Prefetch

@@ -35,6 +35,7 @@ class UserCode:
 
     agent_hooks: tuple[Callable[..., Any], ...] = ()
     register: Callable[[Any], object] | None = None  # given tau2's registry
+    api_key: Callable[[Endpoint], object] | None = None
 
 
 class Plan:

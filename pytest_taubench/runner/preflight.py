@@ -6,21 +6,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import knowledge, sandbox
 from pytest_taubench.engine.grade import stored_verdicts
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.preflight import ServerTraits, check_all
-from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench.llm.preflight import Probe, check_all
+from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.sdks import load_sdks
+from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.simulation import GRADED_ENDINGS, is_gradable
-from pytest_taubench.schema.task import BANKING, Task
+from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, Task
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.replay_source import ReplaySource
@@ -28,14 +32,14 @@ from pytest_taubench.store.replay_source import ReplaySource
 
 @dataclass
 class PreflightResult:
-    server_traits: dict[ModelRole, ServerTraits] = field(default_factory=dict)
+    servers: Servers = field(default_factory=lambda: Servers([], retry_seconds=0))
     document_vectors: Path | None = None
 
 
 def run_preflight(
     plan: Plan, run: RunReader, pending: list[Task], while_waiting: Callable[[], None]
 ) -> PreflightResult:
-    """What it spends is added to the manifest."""
+    """What it spends and learns is added to the manifest."""
     settings = plan.settings
     to_play = [] if plan.replay else [task for task in pending if _needs_playing(run, task)]
     to_judge = [task for task in pending if judged_assertions(plan.selection.definition(task))]
@@ -51,21 +55,48 @@ def run_preflight(
         "embedding": to_search,
         "reranker": to_search,
     }
-    endpoints = [settings.endpoint(role) for role in plan.required_roles if tasks_by_role[role]]
-    meter = Meter()
-    load_sdks(endpoints)
-    result = PreflightResult(check_all(endpoints, meter, while_waiting))
+    roles = [role for role in plan.required_roles if tasks_by_role[role]]
+    probes = [probe_of(settings, role, plan.selection.domains) for role in roles]
+    meter, result = Meter(), PreflightResult(servers_of(plan))
+    for endpoint in plan.endpoints:
+        if earlier := run.manifest.servers.get(endpoint.role):
+            result.servers.learn(endpoint.role, earlier.adaptations)
+    load_sdks(plan.endpoints if plan.plays_own_agent else [each.endpoint for each in probes])
+    check_all(probes, result.servers, meter, while_waiting)
     if settings.budget and meter.unreported:
         raise Refusal(
             f"{meter.unreported[0]}: the server reported no token usage, so --taubench-budget "
             "cannot be kept. Remove it."
         )
-    if "embedding" in result.server_traits:
-        result.document_vectors = _embed_documents(
-            settings, result.server_traits["embedding"], meter
-        )
+    if "embedding" in roles:
+        result.document_vectors = _embed_documents(settings, result.servers, meter)
+    run.manifest.servers = join_servers([run.manifest.servers, result.servers.describe()])
     run.manifest.other_usage = sum_usage([run.manifest.other_usage, meter.usage])
     return result
+
+
+def servers_of(plan: Plan) -> Servers:
+    """With their prices. Those are looked up only now, so that no worker inherits the library."""
+    settings = plan.settings
+    servers = Servers(plan.endpoints, settings.retry_seconds, plan.user_code.api_key)
+    for endpoint in plan.endpoints:
+        pricing = pricing_of(endpoint)
+        if pricing is None and settings.budget and not settings.budget.in_tokens:
+            raise Refusal(
+                f"a budget in money needs prices for {ROLE_KEYS[endpoint.role]}, such as "
+                '{"input": 2, "output": 8} (dollars per million tokens). Or give it in tokens.'
+            )
+        servers.set_pricing(endpoint.role, pricing)
+    return servers
+
+
+def probe_of(settings: Settings, role: ModelRole, domains: list[str]) -> Probe:
+    customer_has_tools = not {BANKING, *TELECOM_DOMAINS}.isdisjoint(domains)
+    return Probe(
+        settings.endpoint(role),
+        gets_tools=role == "agent" or (role == "user" and customer_has_tools),
+        greets=role == "agent" and not settings.solo_mode,
+    )
 
 
 def _needs_playing(run: RunReader, task: Task) -> bool:
@@ -85,9 +116,8 @@ def _require_stored_verdicts(source: ReplaySource, tasks: list[Task]) -> None:
             )
 
 
-def _embed_documents(settings: Settings, traits: ServerTraits, meter: Meter) -> Path:
-    model = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds))
-    model.dimensions = traits.dimensions
+def _embed_documents(settings: Settings, servers: Servers, meter: Meter) -> Path:
+    model = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds), servers)
     texts = knowledge.document_texts()
     with contextlib.closing(model):
         try:

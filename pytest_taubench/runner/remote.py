@@ -1,31 +1,17 @@
 """The coordinator, as a worker in another process reaches it: a call for each of its methods."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.llm.preflight import ServerTraits
+from pytest_taubench.runner import remote_servers
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Assignment
+from pytest_taubench.runner.host import Host
 from pytest_taubench.runner.rpc import Call, Client
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
-
-
-class Host(Protocol):
-    """The controlling process. It has a coordinator only once a worker has collected the tests."""
-
-    @property
-    def coordinator(self) -> Coordinator: ...
-
-    def accept_collected(self, collected: Collected) -> None: ...
-
-    def packed_data(self) -> dict[str, str]: ...
-
-    def trial_finished(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -115,15 +101,6 @@ class AddSpend(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class RateLimited(Call[Host, None]):
-    role: ModelRole
-    seconds: float
-
-    def run(self, host: Host) -> None:
-        host.coordinator.rate_limited(self.role, self.seconds)
-
-
-@dataclass(frozen=True)
 class GetRecord(Call[Host, TrialRecord | None]):
     task: Task
 
@@ -148,12 +125,6 @@ class GetDefinition(Call[Host, Json]):
 
 
 @dataclass(frozen=True)
-class GetServerTraits(Call[Host, dict[ModelRole, ServerTraits]]):
-    def run(self, host: Host) -> dict[ModelRole, ServerTraits]:
-        return host.coordinator.server_traits()
-
-
-@dataclass(frozen=True)
 class GetDocumentVectors(Call[Host, dict[str, str]]):
     def run(self, host: Host) -> dict[str, str]:
         return host.coordinator.document_vectors()
@@ -170,18 +141,18 @@ CALLS = (
     RecordFailure,
     RecordChecksDone,
     AddSpend,
-    RateLimited,
     GetRecord,
     GetSimulation,
     GetDefinition,
-    GetServerTraits,
     GetDocumentVectors,
+    *remote_servers.CALLS,
 )
 
 
 class RemoteCoordinator:
     def __init__(self, client: Client[Host]) -> None:
         self._call = client.call
+        self.servers = remote_servers.RemoteServers(client)
 
     def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
         return self._call(Assign(task, worker, test_id))
@@ -207,9 +178,6 @@ class RemoteCoordinator:
     def spend(self, task: Task, spend: Spend) -> None:
         self._call(AddSpend(task, spend))
 
-    def rate_limited(self, role: ModelRole, seconds: float) -> None:
-        self._call(RateLimited(role, seconds))
-
     def record(self, task: Task) -> TrialRecord | None:
         return self._call(GetRecord(task))
 
@@ -218,9 +186,6 @@ class RemoteCoordinator:
 
     def definition(self, task: Task) -> Json:
         return self._call(GetDefinition(task))
-
-    def server_traits(self) -> dict[ModelRole, ServerTraits]:
-        return self._call(GetServerTraits())
 
     def document_vectors(self) -> dict[str, str]:
         return self._call(GetDocumentVectors())

@@ -72,6 +72,7 @@ def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
     for role, key in ROLE_KEYS.items():
         old, new = stored.config.models[role], fresh.config.models[role]
         if old and new and difference(key, old.base_url, new.base_url):
+            stored.servers.pop(role, None)  # the new server has asked for nothing
             stored.notices.append(
                 f"on resuming, {key} moved from {old.base_url} to {new.base_url}."
             )

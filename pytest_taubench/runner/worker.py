@@ -17,7 +17,7 @@ from pytest_taubench.llm.embeddings import embeddings_folder
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner.events import Action, Assignment, Event, Pause, Stop
+from pytest_taubench.runner.events import Action, Assignment, Event, Stop
 from pytest_taubench.runner.remote import CoordinatorClient
 from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_grade
 from pytest_taubench.schema.record import TrialRecord
@@ -76,8 +76,6 @@ class TrialRunner:
             self.is_stopping = True
             if event.cancel:
                 self._cancelled.set()
-        elif isinstance(event, Pause) and event.role in self._models:
-            self._models[event.role].throttle.slow_down(event.seconds)
 
     def cancel(self) -> None:
         self.handle(Stop(cancel=True))
@@ -126,7 +124,4 @@ class TrialRunner:
         if self.config.is_remote:
             unpack_files(embeddings_folder(), self.coordinator.document_vectors())
         retry_policy = RetryPolicy(self.config.settings.retry_seconds)
-        self._models = connect(self.config.endpoints, retry_policy, self.coordinator.rate_limited)
-        for role, traits in self.coordinator.server_traits().items():
-            self._models[role].dropped = frozenset(traits.dropped)
-            self._models[role].dimensions = traits.dimensions
+        self._models = connect(self.config.endpoints, retry_policy, self.coordinator.servers)

@@ -13,7 +13,10 @@ FaultKind = Literal[
     "bad_request",
     "bad_parameter",
     "context_overflow",
+    "moderation",
+    "out_of_resources",
     # of a reply
+    "content_filter",
     "empty_reply",
     "malformed_arguments",
     "text_in_solo_mode",
@@ -35,6 +38,7 @@ _AGENT_ENDINGS: dict[FaultKind, str] = {
     "empty_reply": "agent_error",
     "malformed_arguments": "agent_error",
     "text_in_solo_mode": "agent_error",
+    "content_filter": "agent_error",
     "context_overflow": "context_window_exceeded",
 }
 

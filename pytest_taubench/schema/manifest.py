@@ -8,6 +8,7 @@ from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, Stored
 from pytest_taubench.schema.record import KnownPatches, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.run_config import RunConfig
+from pytest_taubench.schema.servers import ServerInfos
 from pytest_taubench.schema.usage import Usage
 
 FORMAT_VERSION = 1
@@ -112,6 +113,7 @@ class Manifest(RunDescription):
     source_gap: str | None  # why a replay's source is less than the run that was meant
     split_sizes: dict[str, int]
     shortcuts: Shortcuts | None = None
+    servers: ServerInfos = {}
     notices: list[str]
     other_usage: Usage  # what is in no record
     stopped: str | None

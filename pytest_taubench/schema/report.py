@@ -4,12 +4,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Share, StoredModel
+from pytest_taubench.schema.base import (
+    MAY_BE_ABSENT,
+    UNLESS_NONE,
+    Count,
+    Share,
+    StoredModel,
+)
 from pytest_taubench.schema.manifest import (
     RunDescription,
     Shortcuts,
 )
 from pytest_taubench.schema.record import Turns
+from pytest_taubench.schema.servers import ServerInfos
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
@@ -71,6 +78,7 @@ class RunInfo(StoredModel):
     failed_checks: Count
     other_usage: Usage
     shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None
+    servers: Annotated[ServerInfos, MAY_BE_ABSENT] = {}
 
 
 class Leaderboard(StoredModel):

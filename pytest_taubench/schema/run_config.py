@@ -18,6 +18,7 @@ class ModelConfig(StoredModel):
     id: str
     base_url: Annotated[str | None, MAY_BE_ABSENT] = None
     api_protocol: Annotated[str | None, MAY_BE_ABSENT] = None
+    provider: Annotated[str | None, MAY_BE_ABSENT] = None
     params: Annotated[Json | None, MAY_BE_ABSENT] = None
     prices: Annotated[dict[str, float] | None, MAY_BE_ABSENT] = None
 

@@ -1,6 +1,7 @@
 """What is said when a stored file cannot be read or written."""
 
 import contextlib
+import errno
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +21,10 @@ class Damaged(Refusal):
 
 
 def cannot_write(path: Path, error: OSError) -> Refusal:
-    return Refusal(f"cannot write to {path}: {error.strerror}. Free space, or choose another path.")
+    fix = "Free space, or choose another path."
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        fix = "Raise `ulimit -n`, or lower --taubench-concurrency."
+    return Refusal(f"cannot write to {path}: {error.strerror}. {fix}")
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest, Shortcuts
+from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store.conditions import differences, identity
 from pytest_taubench.store.reader import RunReader
@@ -26,6 +27,7 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
         if not merged.engine.fingerprint:  # a shard of release 0.1 has none
             merged.engine = each.engine.with_unknown_keys_of(merged.engine)
     merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
+    merged.servers = join_servers(each.servers for each in manifests)
     merged.other_usage = sum_usage(each.other_usage for each in manifests)
     merged.stopped = next((each.stopped for each in manifests if each.stopped), None)
     merged.other_failures = sum(each.other_failures for each in manifests)

@@ -8,7 +8,8 @@ from pytest_taubench._util.files import atomic
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME, EngineInfo, Manifest
-from pytest_taubench.schema.run_config import ModelConfig
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.servers import ServerInfo
 from pytest_taubench.schema.task import BANKING
 from pytest_taubench.store import layout
 from pytest_taubench.store.reader import RunReader
@@ -59,18 +60,21 @@ def _info(manifest: Manifest, domain: str, policy: str) -> Json:
         "max_steps": config.max_steps,
         "max_errors": config.max_errors,
         "seed": config.seed,
-        "agent_info": _participant(names.agent, config.model),
-        "user_info": _participant(names.user, config.user_model),
+        "agent_info": _participant(manifest, "agent", names.agent),
+        "user_info": _participant(manifest, "user", names.user),
         "environment_info": {"domain_name": domain, "policy": policy},
         "retrieval_config": config.retrieval_variant if is_banking else None,
         "retrieval_config_kwargs": config.retrieval_kwargs if is_banking else None,
     }
 
 
-def _participant(implementation: str, model: ModelConfig | None) -> Json:
-    params = model.params if model else None
+def _participant(manifest: Manifest, role: ModelRole, implementation: str) -> Json:
+    """Its `llm_args` are what was sent."""
+    model, server = manifest.config.models[role], manifest.servers.get(role, ServerInfo())
+    defaults = {} if "temperature" in server.adaptations.dropped else {"temperature": 0.0}
+    sent = defaults | ((model and model.params) or {})
     return {
         "implementation": implementation,
         "llm": model.id if model else None,
-        "llm_args": {"temperature": 0.0, **(params or {})},
+        "llm_args": {name: value for name, value in sent.items() if value is not None},
     }

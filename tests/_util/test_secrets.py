@@ -1,23 +1,11 @@
 import base64
 import json
-import re
-import zlib
 
 import pytest
 
 from tests.support.protocols import Say
-from tests.support.scenes import KEYS
+from tests.support.scenes import KEYS, everything_written
 from tests.support.server import error
-
-
-def everything_written(folder):
-    for path in folder.rglob("*"):
-        if path.is_file() and path.suffix not in (".py", ".pyc"):
-            text = path.read_text(errors="replace")
-            packed = re.findall(r'id="detail-\d+">([^<]*)', text)
-            yield text + "".join(
-                zlib.decompress(base64.b64decode(each)).decode() for each in packed
-            )
 
 
 def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):

@@ -1,4 +1,9 @@
+import pytest
+
+from tests.llm.server_replies import WANTS_RESPONSES
 from tests.support.protocols import Say
+from tests.support.server import error
+from tests.support.shared import PROTOCOLS
 
 
 def test_doctor(run, server, taubench):
@@ -26,3 +31,28 @@ def test_doctor_checks_the_gates_too(run, taubench):
         "doctor", "--category=retail", "--model=oracle", f"--data={run.data}", "--baseline=no"
     )
     assert (shown.status, "PROBLEM options" in shown.text) == (1, True)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_doctor_shows_each_adaptation_and_the_prices(run, server, taubench, protocol):
+    def picky(seen):
+        if "temperature" in seen.body:
+            return error(400, "Unsupported value: 'temperature'.")
+        if seen.messages[0]["role"] != "user":
+            return error(400, "A conversation must start with a user message.")
+        if "its thought" in str(seen.body):
+            return error(422, "reasoning_content: Extra inputs are not permitted")
+        return Say(calls=[("get_order", {"order_id": "42"})], reasoning="its thought")
+
+    server.intercept = picky
+    models = run.models(protocol, prices={"input": 2, "output": 8})
+    shown = taubench("doctor", run.arguments(**models)[0][0])
+    assert shown.status == 0, shown.text
+    for phrase in ("default temperature", "user to speak first", "not sent back", "$2 in, $8 out"):
+        assert phrase in shown.text
+
+
+def test_doctor_makes_the_preflights_checks(run, server, taubench):
+    server.intercept = lambda seen: WANTS_RESPONSES if "tools" in seen.body else None
+    shown = taubench("doctor", run.arguments()[0][0])
+    assert (shown.status, "openai-responses" in shown.text) == (1, True)

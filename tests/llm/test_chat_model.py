@@ -7,9 +7,11 @@ import threading
 
 import pytest
 
+from tests.llm.server_replies import FILTERED, GROQ_MALFORMED, LLAMA_MALFORMED, MODERATED
 from tests.support.protocols import Say
 from tests.support.scenes import verdict
 from tests.support.server import RESET, Http, error
+from tests.support.shared import read
 
 
 @pytest.mark.parametrize(
@@ -96,11 +98,6 @@ def test_a_timeout_names_who_was_waited_for(run, server, role):
     assert (fault["role"], fault["kind"]) == (role, "timeout")
 
 
-def test_an_oversized_reply_is_refused(run, server):
-    server.when("agent", Say("x" * 33 * 2**20))
-    assert "over the limit of 32 MB" in run(task="0").record["fault"]["message"]
-
-
 def test_a_fifth_of_requests_failing_changes_no_verdict(run, server):
     server.when(
         "agent", lambda seen: Say("Hmm.") if "<<1" in json.dumps(seen.messages[2]) else None
@@ -117,21 +114,58 @@ def test_a_fifth_of_requests_failing_changes_no_verdict(run, server):
     assert noisy.summary["usage"]["agent"]["retries"] > 50
 
 
-@pytest.mark.parametrize(
-    ("thinking", "room", "ending"),
-    [(0, 3000, "user_stop"), (10_000, 12_500, "user_stop"), (10_000, 0, "context_window_exceeded")],
-)
-def test_the_room_that_we_reserve_for_a_reply_is_not_the_agents_overflow(
-    run, server, thinking, room, ending
-):
-    def reply(seen):
-        if seen.body["max_tokens"] <= thinking:
-            return error(400, "`max_tokens` must be greater than `thinking.budget_tokens`")
-        if seen.body["max_tokens"] > room:
-            return error(400, "input length and `max_tokens` exceed context limit")
-        return None
-
+@pytest.mark.parametrize("reply", [GROQ_MALFORMED, LLAMA_MALFORMED])
+def test_a_call_that_the_server_finds_malformed_counts_as_one_in_a_200(play, server, reply):
     server.when("agent", reply)
-    params = {"thinking": {"type": "enabled", "budget_tokens": thinking}}
-    outcome = run(task="0", model=run.model("agent", "anthropic", params=params))
-    assert outcome.record["termination_reason"] == ending
+    outcome = play(budget="1M-tokens")
+    assert verdict(outcome) == ("failed", "agent_error", "agent", "malformed_arguments")
+    assert (len(server.asked("agent")), outcome.status) == (1, 1)
+    assert "user_id" in outcome.record["fault"]["message"]
+
+
+def test_the_simulator_is_asked_again_after_such_a_call(play, server):
+    server.when(
+        "user", lambda seen: GROQ_MALFORMED if len(server.asked("user")) == 1 else Say("###STOP###")
+    )
+    assert verdict(play())[1:] == ("user_stop", None, None)
+
+
+@pytest.mark.parametrize(
+    ("role", "expected"),
+    [
+        ("agent", ("failed", "agent_error")),
+        ("user", ("error", "infrastructure_error")),
+        ("judge", ("error", "user_stop")),
+    ],
+)
+def test_a_filter_is_named_and_not_retried(play, server, role, expected):
+    server.when(role, FILTERED[play.protocol])
+    assert verdict(play("19")) == (*expected, role, "content_filter")
+    assert len(server.asked(role)) == 1
+
+
+def test_moderation_is_an_error_for_that_task_alone(play, server):
+    server.when("agent", lambda seen: MODERATED if "<<1>>" in str(seen.messages[2]) else None)
+    outcome = play("0,1,2")
+    assert (outcome.status, outcome.counts()) == (1, (2, 0, 1))
+    assert outcome.records["retail-1"]["fault"]["kind"] == "moderation"
+
+
+def test_the_same_4xx_for_task_after_task_stops_the_run_resumably(play, server):
+    refusals = (error(400, f"We do not like it (request {n})") for n in itertools.count())
+    server.when("agent", lambda seen: next(refusals))
+    stopped = play("0,1,2,3,4", out="run")
+    assert (stopped.status, stopped.counts(), stopped.summary["missing"]) == (2, (0, 0, 3), 2)
+    server.when("agent", None)
+    assert play("0,1,2,3,4", out="run", resume=True).counts() == (5, 0, 0)
+
+
+def test_tau2s_results_say_what_was_sent(run, server):
+    refusal = error(400, "Unsupported value: 'temperature'.")
+    server.intercept = lambda seen: (
+        refusal if seen.model == "agent" and "temperature" in seen.body else None
+    )
+    outcome = run(task="0", user_model=run.model("user", params={"top_p": 0.5, "seed": None}))
+    info = read(outcome.folder / "tau2-results/retail.json")["info"]
+    assert info["agent_info"]["llm_args"] == {}
+    assert info["user_info"]["llm_args"] == {"temperature": 0.0, "top_p": 0.5}

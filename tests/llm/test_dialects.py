@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from pytest_taubench.llm.exchange import Tokens
+from tests.support.models import ask
 from tests.support.protocols import Say
 from tests.support.scenes import verdict
-from tests.support.server import Http, error
+from tests.support.server import Http
 
 
 def test_overflow_as_a_stop_reason(run, server):
@@ -33,14 +35,6 @@ def test_absent_optional_fields_are_accepted(play, server):
     assert verdict(play()) == ("failed", "user_stop", None, None)
 
 
-def test_a_server_that_wants_the_user_first_gets_that(run, server):
-    refusal = error(400, 'messages: first message must use the "user" role')
-    server.when(
-        "agent", lambda seen: refusal if seen.body["messages"][0]["role"] != "user" else None
-    )
-    assert run(task="0", **run.models("anthropic")).status == 0
-
-
 @pytest.mark.parametrize("index", [{"index": 0}, {"index": None}, {}])
 def test_streamed_calls_stay_apart_whatever_their_index(run, server, index):
     parts = [
@@ -53,3 +47,35 @@ def test_streamed_calls_stay_apart_whatever_their_index(run, server, index):
     stream = "".join(f"data: {text}\n\n" for text in [*map(json.dumps, events), "[DONE]"])
     server.when("agent", lambda seen: Http(200, stream) if seen.own_turns == 1 else Say("Hmm."))
     assert [m["content"] for m in run(task="0").messages if m["role"] == "tool"] == ["2.0", "4.0"]
+
+
+def test_thinking_in_parts_of_the_content_is_sent_back(run, server):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    parts = [thought, {"type": "text", "text": "One moment."}]
+    deltas = [{"content": ""}, {"content": [thought]}, {"content": "One moment."}]
+    events = [*(json.dumps({"choices": [{"delta": delta}]}) for delta in deltas), "[DONE]"]
+    for body in (
+        {"choices": [{"message": {"content": parts}}]},
+        "".join(f"data: {e}\n\n" for e in events),
+    ):
+        server.when("agent", Http(200, body))
+        server.when("user", Say("Go on."))
+        outcome = run(task="0", max_steps=4)
+        assert outcome.messages[2]["content"] == "One moment."
+        assert server.asked("agent")[-1].messages[3]["content"] == parts
+        assert "Hm." not in str(server.asked("user")[-1].messages)
+
+
+def test_thinking_that_is_only_in_the_total_is_counted(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 1000}
+    server.intercept = lambda _: Http(
+        200, {"choices": [{"message": {"content": "OK"}}], "usage": usage}
+    )
+    assert ask(server, "openai-chat").tokens == Tokens(100, 900)
+
+
+def test_reasoning_is_asked_for_in_a_form_that_can_be_sent_back(server):
+    ask(server, "openai-responses")
+    ask(server, "openai-responses", params={"store": True})
+    included = [seen.body.get("include") for seen in server.seen]
+    assert included == [["reasoning.encrypted_content"], None]

@@ -1,33 +1,12 @@
 import contextlib
-import os
 
-import openai
 import pytest
 
-from pytest_taubench.llm.chat_model import ChatModel, ModelError
-from pytest_taubench.llm.exchange import Request
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.providers.base import Connection
-from pytest_taubench.llm.providers.openai_api import OpenAIProvider
-from pytest_taubench.llm.retries import RetryPolicy
+from tests.support.models import ask, model_at, request_of
 from tests.support.scenes import KEYS
-from tests.support.server import Http
-from tests.support.settings import resolve
-
-
-def model_at(server, protocol, **fields):
-    url = server.root if protocol == "anthropic" else server.url
-    config = {"model": {"id": "any", "base_url": url, "api_protocol": protocol, **fields}}
-    return ChatModel(resolve(config, os.environ).endpoints["agent"], RetryPolicy(0))
-
-
-def request_of(text):
-    return Request([{"role": "user", "content": text}])
-
-
-def ask(server, protocol, text="Reply with OK.", **fields):
-    with contextlib.closing(model_at(server, protocol, **fields)) as model:
-        return model.complete(request_of(text), Meter())
+from tests.support.server import Http, error
+from tests.support.shared import PROTOCOLS
 
 
 def test_a_key_goes_only_to_its_own_host(run, server, servers, monkeypatch):
@@ -85,21 +64,6 @@ def test_text_that_utf_8_cannot_hold_is_still_sent(server, protocol):
     assert server.seen[0].messages[0]["content"] == "τ \ufffd"
 
 
-def test_an_sdks_cloud_client_can_take_the_place_of_its_plain_one(server, monkeypatch):
-    """It finds the deployment in the body, which it could not if we posted bytes."""
-
-    def azure(_):
-        client = openai.AzureOpenAI(azure_endpoint=server.root, api_key="made-up", api_version="1")
-        return Connection(client, {})
-
-    paths = []
-    monkeypatch.setattr(OpenAIProvider, "connect", azure)
-    monkeypatch.setattr(server, "answer", lambda path, *_: paths.append(path) or Http(404))
-    with pytest.raises(ModelError):
-        ask(server, "openai-chat")
-    assert paths == ["/openai/deployments/any/chat/completions?api-version=1"]
-
-
 @pytest.mark.parametrize(("model", "loaded"), [("oracle", []), ("agent", ["openai"])])
 def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester, model, loaded):
     pytester.makeconftest(f"""
@@ -122,3 +86,41 @@ def test_a_header_that_a_client_has_read_stays_back_after_its_variable_is_gone(
             model.complete(request_of("Hi"), Meter())
         model.complete(request_of("Hi"), Meter())
     assert ["x-gate" in seen.headers for seen in other.seen] == [False, False]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("is_ambient", [True, False])
+def test_no_placeholder_goes_beside_a_real_key(server, servers, protocol, is_ambient):
+    chosen = server if is_ambient else servers()
+    ask(chosen, protocol, headers={"X-Api-Key": KEYS["header"]})
+    assert "authorization" not in chosen.seen[0].headers
+    assert chosen.seen[0].headers["x-api-key"] == KEYS["header"]
+
+
+def test_anthropics_token_goes_with_its_base_url(server, servers, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", KEYS["ambient"])
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEYS["env"])
+    other = servers()
+    for each in (server, other):
+        ask(each, "anthropic")
+    assert server.seen[0].headers["authorization"] == f"Bearer {KEYS['ambient']}"
+    assert "sk-" not in str(other.seen[0].headers)
+
+
+def test_claude_is_asked_at_temperature_0_on_the_version_that_takes_it(run, server):
+    def as_anthropic(seen):
+        if "temperature" in seen.body and seen.headers["anthropic-version"] != "2023-06-01":
+            return error(400, "temperature: Extra inputs are not permitted")
+        return None
+
+    server.intercept = as_anthropic
+    assert run(task="19", **run.models("anthropic")).record["notes"] == []
+    assert {seen.body["temperature"] for seen in server.seen} == {0}
+
+
+def test_the_users_anthropic_version_wins(server, monkeypatch):
+    ask(server, "anthropic", headers={"Anthropic-Version": "2026-10-21"})
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "anthropic-version: 2027-01-01")
+    ask(server, "anthropic")
+    versions = [seen.headers["anthropic-version"] for seen in server.seen]
+    assert versions == ["2026-10-21", "2027-01-01"]

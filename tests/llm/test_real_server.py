@@ -1,10 +1,12 @@
 """Real tasks against llama.cpp, with a small model that fails them. Opt-in, and slow.
 
 Set TAUBENCH_TEST_LLAMA to the path of llama-server, and TAUBENCH_TEST_GGUF to a chat model with
-a context of 8,192 tokens, such as SmolLM2-135M-Instruct.
+a context of 8,192 tokens, such as SmolLM2-135M-Instruct. For the tests through a gateway, install
+`litellm[proxy]` in an environment of its own, and set TAUBENCH_TEST_LITELLM to its `litellm`.
 """
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -21,15 +23,19 @@ from tests.support.shared import PROTOCOLS
 LLAMA, GGUF = os.environ.get("TAUBENCH_TEST_LLAMA"), os.environ.get("TAUBENCH_TEST_GGUF")
 pytestmark = needs("llama")
 KEY = "sk-local-0123456789"
+# It shows two example calls, without which so small a model never makes one.
+TEMPLATE = Path(__file__).parents[1] / "support/tools.jinja"
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
 
 
 @contextlib.contextmanager
 def serving(context, *options):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    # The template shows two example calls, without which so small a model never makes one.
-    template = Path(__file__).parent / "support/tools.jinja"
+    port = free_port()
     command = [
         LLAMA,
         "-m",
@@ -48,13 +54,19 @@ def serving(context, *options):
         KEY,
         "--offline",
         "--chat-template-file",
-        template,
+        TEMPLATE,
         *options,
     ]
-    root = f"http://127.0.0.1:{port}"
+    with running(command, f"http://127.0.0.1:{port}", "/health") as model:
+        yield model
+
+
+@contextlib.contextmanager
+def running(command, root, health, environment=None):
+    """Yields a function that gives the model's fields for a protocol."""
 
     def is_up():
-        with contextlib.suppress(OSError), urllib.request.urlopen(f"{root}/health"):
+        with contextlib.suppress(OSError), urllib.request.urlopen(root + health):
             return True
 
     def model(protocol):
@@ -69,7 +81,7 @@ def serving(context, *options):
         }
 
     with subprocess.Popen(
-        map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        map(str, command), env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
         try:
             until(is_up)
@@ -167,3 +179,75 @@ def test_a_cache_that_other_conversations_fill_is_not_the_agents_overflow(run, p
         )
     assert outcome.summary["terminations"] == {"max_steps": 4}
     assert outcome.summary["usage"]["agent"]["retries"]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_template_that_wants_the_user_first_gets_that(run, tmp_path, protocol):
+    strict = tmp_path / "strict.jinja"
+    check = """{%- for m in messages if m.role != 'system' %}{%- if loop.first and m.role != 'user' %}
+        {{- raise_exception('Conversation roles must alternate user/assistant/user/assistant/...') }}
+        {%- endif %}{%- endfor %}"""
+    strict.write_text(check + TEMPLATE.read_text())
+    with serving(8192, "--chat-template-file", strict) as model:
+        outcome = run(task="0", max_steps=2, model=model(protocol))
+    assert outcome.counts() == (0, 1, 0), outcome.text
+    assert "user to speak first" in str(outcome.record["notes"])
+
+
+@pytest.fixture(scope="module")
+def gateway(roomy, cramped, tmp_path_factory):
+    def entry(name, model):
+        params = {
+            "model": "openai/small",
+            "api_base": model("openai-chat")["base_url"],
+            "api_key": KEY,
+        }
+        return {"model_name": name, "litellm_params": params}
+
+    config, port = tmp_path_factory.mktemp("litellm") / "config.yaml", free_port()
+    settings = {
+        "model_list": [entry("small", roomy), entry("cramped", cramped)],
+        "router_settings": {"num_retries": 0},
+        "general_settings": {"master_key": KEY},
+    }
+    config.write_text(json.dumps(settings))
+    command = [
+        os.environ["TAUBENCH_TEST_LITELLM"],
+        "--config",
+        config,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--telemetry",
+        "False",
+    ]
+    environment = {
+        "PATH": os.environ["PATH"],
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        "LITELLM_LOCAL_BLOG_POSTS": "True",
+    }
+    with running(command, f"http://127.0.0.1:{port}", "/health/liveliness", environment) as model:
+        yield model
+
+
+@needs("litellm")
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_through_a_gateway_the_blame_is_the_same(run, gateway, protocol, stream):
+    model = gateway(protocol)
+    model["params"]["stream"] = stream
+    outcome = run(task="0", max_steps=6, model=model)
+    assert (outcome.status, outcome.counts()) == (1, (0, 1, 0)), outcome.text
+    assert outcome.record["usage"]["agent"]["input_tokens"] > 2000
+    assert "OLLAMA" not in outcome.text
+    cramped = run(task="0", model=model | {"id": "cramped"})
+    assert cramped.record["termination_reason"] == "context_window_exceeded", cramped.text
+
+
+@needs("litellm")
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_gateway_names_a_wrong_model_or_key(run, gateway, protocol):
+    run(model=gateway(protocol) | {"id": "other"}).refused("a model named 'other'")
+    run(model=gateway(protocol) | {"api_key": "sk-wrong-0123456789"}).refused("MODEL_API_KEY")

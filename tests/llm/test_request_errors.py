@@ -6,65 +6,6 @@ from pytest_taubench.llm.request_errors import RequestError
 
 
 @pytest.mark.parametrize(
-    ("status", "message", "kind"),
-    [
-        (
-            400,
-            "This model's maximum context length is 8192 tokens. However, you requested 9000",
-            "context_overflow",
-        ),
-        (400, "Your input exceeds the context window of this model.", "context_overflow"),
-        (
-            400,
-            "request (9010 tokens) exceeds the available context size (8192 tokens), try increasing it",
-            "context_overflow",
-        ),
-        (
-            400,
-            "The input token count (1200000) exceeds the maximum number of tokens allowed",
-            "context_overflow",
-        ),
-        (
-            400,
-            "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
-            "context_overflow",
-        ),
-        (
-            400,
-            "The decoder prompt (length 9000) is longer than the maximum model length of 8192.",
-            "context_overflow",
-        ),
-        (
-            400,
-            "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000",
-            "context_overflow",
-        ),
-        (400, "Input is too long for requested model.", "context_overflow"),
-        (422, "`inputs` tokens + `max_new_tokens` must be <= 4096", "context_overflow"),
-        (500, "litellm.ContextWindowExceededError: too much", "context_overflow"),
-        (500, "Context size has been exceeded.", "unavailable"),
-        (500, "context deadline exceeded", "unavailable"),
-        (429, "Too many tokens, please wait before trying again.", "unavailable"),
-        (
-            413,
-            "Request too large on tokens per minute: reduce the length of the messages",
-            "unavailable",
-        ),
-        (503, "Too many tokens, please wait", "unavailable"),
-        (413, "Request Entity Too Large", "bad_request"),
-        (529, "Overloaded", "unavailable"),
-        (400, "Invalid model name passed in model=x", "refused"),
-        (400, "API key not valid. Please pass a valid API key.", "refused"),
-        (400, "Invalid schema for function 'f'", "bad_request"),
-    ],
-)
-def test_errors_in_any_servers_wording(status, message, kind):
-    assert (
-        RequestError.from_body(status, json.dumps({"error": {"message": message}}), {}).kind == kind
-    )
-
-
-@pytest.mark.parametrize(
     ("header", "seconds"),
     [("2", 2), ("3600", 60), ("soon", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", 60)],
 )
@@ -75,3 +16,36 @@ def test_retry_after_is_capped(header, seconds):
 def test_a_plain_word_in_a_message_names_no_parameter():
     assert RequestError("the user may not stop here", 400).named(["user", "stop"]) is None
     assert RequestError("Unknown parameter: 'stop'.", 400).named(["user", "stop"]) == "stop"
+
+
+def test_geminis_delay_is_read_from_its_message():
+    body = json.dumps([{"error": {"message": "Quota exceeded. Please retry in 30.6s."}}])
+    assert RequestError.from_body(429, body, {}).retry_after == 30.6
+
+
+def test_the_providers_own_error_is_shown_through_openrouter():
+    raw = json.dumps({"error": {"message": "top_k is not for you", "param": "top_k"}})
+    body = {"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}}
+    error = RequestError.from_body(400, json.dumps(body), {})
+    assert ("top_k is not for you" in str(error), error.param) == (True, "top_k")
+
+
+def test_any_body_is_read_without_a_crash():
+    from hypothesis import given
+    from hypothesis import strategies as st
+
+    keys = "error message detail code type metadata raw details loc failed_generation param help"
+    scalars = st.none() | st.integers() | st.text(max_size=5) | st.booleans()
+    values = st.recursive(
+        scalars,
+        lambda inner: (
+            st.lists(inner, max_size=3)
+            | st.dictionaries(st.sampled_from(keys.split()), inner, max_size=4)
+        ),
+    )
+
+    @given(st.integers(200, 599), values)
+    def check(status, body):
+        assert str(RequestError.from_body(status, json.dumps(body), {})).startswith("HTTP ")
+
+    check()

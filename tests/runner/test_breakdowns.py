@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_taubench.runner.breakdowns import BreakdownWatch
+from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, errored, passed, used
 
 
@@ -32,3 +33,26 @@ def test_a_role_that_answered_and_then_timed_out_is_not_dead():
 def test_tasks_that_erred_in_the_same_way_before_prove_nothing():
     records = [errored(task) for task in TASKS]
     assert not any(stops(BreakdownWatch({record.task: record for record in records}), records))
+
+
+def rejected(task, message="HTTP 400: no", kind="bad_request"):
+    record = errored(task, kind=kind)
+    record.fault.message = message
+    return record
+
+
+def test_the_same_4xx_stops_it_after_three_tasks():
+    same = [rejected(task, f"HTTP 400: no (request r{n}x)") for n, task in enumerate(TASKS[:3])]
+    assert stops(BreakdownWatch({}), same) == [False, False, True]
+    unlike = [rejected(task, word) for task, word in zip(TASKS, "abcd", strict=True)]
+    assert not any(stops(BreakdownWatch({}), unlike))
+    trials_of_one = [rejected(Task("shop", "0", trial)) for trial in range(4)]
+    assert not any(stops(BreakdownWatch({}), trials_of_one))
+
+
+def test_moderation_stops_it_only_if_no_conversation_gets_a_word():
+    records = [rejected(task, kind="moderation") for task in TASKS[:3]]
+    assert stops(BreakdownWatch({}), records) == [False, False, True]
+    for record in records:
+        record.usage = used(1, "user")
+    assert not any(stops(BreakdownWatch({}), records))

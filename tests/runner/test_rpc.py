@@ -5,12 +5,16 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner import remote, rpc
 from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.events import Action, Pause, Stop
+from pytest_taubench.runner.events import Action, Stop
+from pytest_taubench.runner.preflight import PreflightResult
+from pytest_taubench.schema.servers import Adaptations
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, conversation, coordinator_of, errored, new_run, used
+from tests.support.settings import resolve
 
 TASK = TASKS[0]
 
@@ -30,7 +34,8 @@ class End:
 def link(tmp_path):
     near, far = End(), End()
     near.other, far.other = far, near
-    coordinator, events = coordinator_of(new_run(tmp_path)), []
+    preflight = PreflightResult(Servers(resolve({"model": "any"}).endpoints.values(), 1))
+    coordinator, events = coordinator_of(new_run(tmp_path), preflight=preflight), []
     host = SimpleNamespace(coordinator=coordinator, trial_finished=lambda: None)
     coordinator.subscribe(rpc.Server(far, host, remote.CALLS).announce)
     client = rpc.Client(near)
@@ -52,8 +57,9 @@ def test_calls_results_and_events_arrive_as_their_types(link):
         record.notes,
     )
     assert link.remote.simulation(TASK) == simulation
-    link.remote.rate_limited("judge", 1.5)
-    assert link.events == [Pause("judge", 1.5)]
+    link.remote.servers.traits("agent")
+    link.local.servers.learn("agent", Adaptations(dropped=["seed"]))
+    assert link.remote.servers.traits("agent").adaptations.dropped == ["seed"]
 
 
 def test_the_remote_coordinator_has_the_local_ones_signatures():

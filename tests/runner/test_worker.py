@@ -16,6 +16,7 @@ from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.plan import Plan, UserCode
 from pytest_taubench.runner.policy import LongestFirst
+from pytest_taubench.runner.preflight import servers_of
 from pytest_taubench.runner.prepare import prepare_run
 from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
 from tests.support.runs import conversation
@@ -56,9 +57,9 @@ def test_a_plan_holds_the_chosen_trials_and_the_roles_that_they_need(plan_of):
     assert plan_of(model="oracle").roles == []
 
 
-def test_a_plan_that_cannot_be_kept_is_refused_before_any_request(plan_of, tmp_path, server):
+def test_a_plan_that_cannot_be_kept_is_refused_before_any_request(plan_of, server):
     with pytest.raises(Refusal, match="needs prices"):
-        check_plan(plan_of(budget="1usd"), tmp_path)
+        servers_of(plan_of(budget="1usd"))
     assert not server.seen
 
 

@@ -43,7 +43,11 @@ NEEDS = {
     "actionlint": Need(bool(shutil.which("actionlint")), "install actionlint, as from conda-forge"),
     "llama": Need(
         {"TAUBENCH_TEST_LLAMA", "TAUBENCH_TEST_GGUF"} <= os.environ.keys(),
-        "install llama.cpp and a small model, as tests/test_real_server.py says",
+        "install llama.cpp and a small model, as tests/llm/test_real_server.py says",
+    ),
+    "litellm": Need(
+        "TAUBENCH_TEST_LITELLM" in os.environ,
+        "install LiteLLM's proxy, as tests/llm/test_real_server.py says",
     ),
     "full": Need(False, "a long acceptance run, with nothing to install: give --full"),
 }

@@ -14,6 +14,8 @@ class Say:
     calls: list = field(default_factory=list)  # (name, arguments as text or as an object)
     reasoning: str | None = None
     cut_off: bool = False
+    input_tokens: int = 100
+    output_tokens: int = 10
 
 
 class Malformed(Exception):
@@ -77,7 +79,7 @@ class Chat:
             "message": message,
             "finish_reason": "length" if say.cut_off else "stop",
         }
-        usage = {"prompt_tokens": 100, "completion_tokens": 10}
+        usage = {"prompt_tokens": say.input_tokens, "completion_tokens": say.output_tokens}
         return {"id": f"chat-{turn}", "model": "any", "choices": [choice], "usage": usage}
 
     @staticmethod
@@ -118,7 +120,8 @@ class Responses:
                 result = {"tool_call_id": item["call_id"], "content": item["output"]}
                 messages.append({"role": "tool", **result})
             else:
-                require(item["type"] == "reasoning" and item["encrypted_content"], "a bad item")
+                require(item["type"] == "reasoning", "a bad item")
+                require(item.get("encrypted_content") or item.get("content"), "an empty item")
         return messages
 
     @staticmethod
@@ -137,7 +140,7 @@ class Responses:
             "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
             "error": None,
             "output": output,
-            "usage": {"input_tokens": 100, "output_tokens": 10},
+            "usage": {"input_tokens": say.input_tokens, "output_tokens": say.output_tokens},
         }
 
     @staticmethod
@@ -173,7 +176,7 @@ class Messages:
                 elif block["type"] == "tool_result":
                     result = {"tool_call_id": block["tool_use_id"], "content": block["content"]}
                     messages.append({"role": "tool", **result})
-                else:
+                elif block["thinking"].strip():
                     require(block["signature"] == f"sig-{block['thinking']}", "a bad signature")
             if said["content"] or "tool_calls" in said:
                 messages.append(said)
@@ -194,7 +197,11 @@ class Messages:
             "type": "message",
             "content": content,
             "stop_reason": "max_tokens" if say.cut_off else "end_turn",
-            "usage": {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10},
+            "usage": {
+                "input_tokens": say.input_tokens - 40,
+                "cache_read_input_tokens": 40,
+                "output_tokens": say.output_tokens,
+            },
         }
 
     @staticmethod

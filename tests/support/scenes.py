@@ -1,7 +1,10 @@
 """Ways to set the server up, and to read a run, that the tests of several modules share."""
 
+import base64
 import itertools
+import re
 import threading
+import zlib
 
 from tests.support.protocols import Say
 
@@ -75,3 +78,13 @@ KEYS = {
     name: f"sk-{name}-4f9a81c27be05d36"
     for name in ("inline", "env", "header", "query", "login", "ambient")
 }
+
+
+def everything_written(folder):
+    for path in folder.rglob("*"):
+        if path.is_file() and path.suffix not in (".py", ".pyc"):
+            text = path.read_text(errors="replace")
+            packed = re.findall(r'id="detail-\d+">([^<]*)', text)
+            yield text + "".join(
+                zlib.decompress(base64.b64decode(each)).decode() for each in packed
+            )

@@ -6,8 +6,10 @@ import json
 import socket
 import struct
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from benchmarks import gold_server
 from tests.support.protocols import BY_PATH, Malformed, Say, check_history
@@ -22,6 +24,15 @@ class Http:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Endless:
+    """Bytes as they go on the wire: `start`, and then `piece` until the client hangs up."""
+
+    start: bytes
+    piece: bytes
+    seconds_apart: float = 0.05
+
+
 def error(status, message, **fields):
     return Http(status, {"error": {"message": message, **fields}})
 
@@ -32,6 +43,7 @@ class Seen:
     headers: dict
     body: dict
     messages: list
+    at: float = field(default_factory=time.monotonic)
 
     @property
     def model(self):
@@ -57,12 +69,14 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, data, domain="retail", port=0):
+    def __init__(self, data, domain="retail", port=0, tls=None):
         super().__init__(("127.0.0.1", port), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.data = data
         self.domain, self.seen, self.connections = domain, [], set()
         self.intercept = lambda seen: None
-        self.root = f"http://127.0.0.1:{self.server_port}"
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -104,7 +118,7 @@ class Server(ThreadingHTTPServer):
         return Say(message["content"], [(c["name"], json.loads(c["arguments"])) for c in calls])
 
     def answer(self, path, headers, body):
-        protocol = BY_PATH.get(path.partition("?")[0])
+        protocol = BY_PATH.get(urlsplit(path).path)  # a proxy is given the whole URL
         if not protocol and path != "/v1/embeddings":
             return error(404, "Not Found")
         try:
@@ -133,14 +147,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.connections.add(self.connection)
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if "json" in self.headers["Content-Type"]:
+            body = json.loads(body)
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.answer(self.path, headers, body)
         if reply is RESET:
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.close_connection = True
             return
-        payload = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        if isinstance(reply, Endless):
+            self.wfile.write(reply.start)
+            while True:
+                self.wfile.write(reply.piece)
+                time.sleep(reply.seconds_apart)
+        payload = reply.body
+        if not isinstance(payload, bytes):
+            payload = (payload if isinstance(payload, str) else json.dumps(payload)).encode()
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json", **reply.headers}.items():
             self.send_header(name, value)

@@ -20,6 +20,7 @@ from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Event, Prefetch
+from pytest_taubench.runner.host import Host
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
@@ -27,14 +28,14 @@ OpenRun = Callable[[Collected, int], Coordinator]  # given the tests, and the nu
 
 
 class XdistController:
-    """It is also the `remote.Host` on which the workers' calls run."""
+    """It is also the `Host` on which the workers' calls run."""
 
     def __init__(self, config: pytest.Config, checked: CheckedPlan, open_run: OpenRun) -> None:
         compat.require_apis("pytest-xdist")
         self._config, self._open_run = config, open_run
         self._plan, self._shortcuts = checked.plan, checked.shortcuts
         self._worker_count = 0
-        self._servers: dict[str, rpc.Server[remote.Host]] = {}
+        self._servers: dict[str, rpc.Server[Host]] = {}
         self._collected: Collected | None = None
         self._coordinator: Coordinator | None = None
         self._scheduler: TaskScheduler | None = None  # unless another --dist was given

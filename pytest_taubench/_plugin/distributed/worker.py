@@ -23,9 +23,11 @@ from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.llm.providers import load_sdks
+from pytest_taubench.llm.sdks import load_sdks
 from pytest_taubench.runner import remote, rpc
 from pytest_taubench.runner.events import Event, Interrupt, Prefetch
+from pytest_taubench.runner.host import Host
+from pytest_taubench.runner.open_files import allow_open_files
 from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
 
 
@@ -40,7 +42,7 @@ class XdistWorker:
         given = compat.worker_input(config)
         self._config = config
         self._setup: WorkerSetup = pickle.loads(given.pop(SETUP))
-        self._client: rpc.Client[remote.Host] = rpc.Client(given[CHANNEL])
+        self._client: rpc.Client[Host] = rpc.Client(given[CHANNEL])
         self._thread = threading.current_thread()
         self._engine: Engine | None = None
         self._execution: Execution | None = None  # once the tests are collected
@@ -60,6 +62,7 @@ class XdistWorker:
     def pytest_collection(self) -> None:
         setup = self._setup
         with as_usage_error():
+            allow_open_files(setup.settings, setup.endpoints, len(setup.tasks))
             lacks_domains = set(setup.domains) - set(self._load_engine().domains())
             lacks_agent = setup.plays_own_agent and not user_code(self._config).agent_hooks
             if lacks_domains or lacks_agent:

@@ -4,6 +4,7 @@ import contextlib
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.adaptations import OPENING
 from pytest_taubench.llm.exchange import (
     Call,
     NotAReply,
@@ -14,24 +15,19 @@ from pytest_taubench.llm.exchange import (
     parse_call,
     without_nones,
 )
+from pytest_taubench.llm.server_errors import note_stop_reasons
 
 PATH = "/v1/messages"
-# Not a parameter: dropped like one if a server wants the user to speak before tau2's greeting.
-GREETING_FIRST = "greeting_first"
-_MAX_TOKENS = 8192
-_MAX_TOKENS_OF_ANY_MODEL = 4096
-_OPENING = {"role": "user", "content": [{"type": "text", "text": "Please begin."}]}
+_OPENING = {"role": "user", "content": [{"type": "text", "text": OPENING}]}
+_BLANK_THINKING = {"type": "thinking", "thinking": " ", "signature": ""}
 _CACHED = {"type": "ephemeral"}
 
 
 def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
-    thinking = int_or_zero(params.get("thinking"), "budget_tokens")
-    added: Json = {
-        "max_tokens": thinking + (wanted.max_tokens or _MAX_TOKENS),
-        "temperature": wanted.temperature,
-        GREETING_FIRST: True,
-    }
+    added: Json = {"temperature": wanted.temperature}
+    if wanted.max_tokens:  # otherwise `reply_limit.py` finds one
+        added["max_tokens"] = thinking_budget(params) + wanted.max_tokens
     if choice := wanted.tool_choice:
         added["tool_choice"] = {"type": "any" if choice == "required" else choice}
     if wanted.json_schema:
@@ -42,8 +38,13 @@ def defaults(request: Request, params: Json) -> Json:
     return without_nones(added)
 
 
+def thinking_budget(params: Json) -> int:
+    """`max_tokens` includes it."""
+    return int_or_zero(params.get("thinking"), "budget_tokens")
+
+
 def body(request: Request, parameters: Json) -> Json:
-    sent: Json = {"max_tokens": _MAX_TOKENS_OF_ANY_MODEL, **parameters}
+    sent = dict(parameters)
     system = "\n\n".join(m["content"] for m in request.messages if m["role"] == "system")
     turns: list[Json] = []
     for message in request.messages:
@@ -52,8 +53,7 @@ def body(request: Request, parameters: Json) -> Json:
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
             turns[-1]["content"] += _blocks(message)
-    may_greet = sent.pop(GREETING_FIRST, False)
-    if not _opens_validly(turns, may_greet=may_greet):
+    if not _opens_validly(turns):
         turns.insert(0, _OPENING)
     if system:
         # The top-level mark caches this conversation; this one is shared by all of them.
@@ -64,12 +64,12 @@ def body(request: Request, parameters: Json) -> Json:
     return {"messages": turns, **sent}
 
 
-def _opens_validly(turns: list[Json], *, may_greet: bool) -> bool:
+def _opens_validly(turns: list[Json]) -> bool:
     if not turns:  # solo mode has no user at all, yet the API needs a message
         return False
     if turns[0]["role"] == "user":
         return True
-    return may_greet and all(block["type"] == "text" for block in turns[0]["content"])
+    return all(block["type"] != "tool_use" for block in turns[0]["content"])
 
 
 def _tool(function: Json) -> Json:
@@ -81,6 +81,13 @@ def _tool(function: Json) -> Json:
 
 
 def _blocks(message: Json) -> list[Json]:
+    blocks = _own_blocks(message)
+    if "needs_reasoning" in message and all("thinking" not in block["type"] for block in blocks):
+        return [_BLANK_THINKING, *blocks]
+    return blocks
+
+
+def _own_blocks(message: Json) -> list[Json]:
     if "native" in message:
         return list(message["native"])
     text = message.get("content") or ""
@@ -97,10 +104,12 @@ def parse(payload: Json) -> Reply:
     reply = Reply(
         native=[],
         truncated=payload.get("stop_reason") == "max_tokens",
-        overflowed=payload.get("stop_reason") == "model_context_window_exceeded",
         tokens=_tokens(payload.get("usage")),
     )
-    for block in payload["content"] or []:
+    note_stop_reasons(reply, payload.get("stop_reason"))
+    if "content" not in payload and not payload.get("stop_reason"):
+        raise NotAReply("it has no content")
+    for block in payload.get("content") or []:
         if block["type"] == "tool_use":
             call = parse_call(block.get("id"), block.get("name"), block.get("input"), reply.calls)
             reply.calls.append(call)

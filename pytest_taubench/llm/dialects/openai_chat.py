@@ -1,5 +1,7 @@
 """The openai-chat protocol."""
 
+import json
+
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.exchange import (
     NotAReply,
@@ -9,9 +11,12 @@ from pytest_taubench.llm.exchange import (
     parse_tokens,
     without_nones,
 )
+from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.server_errors import note_stop_reasons
 
 PATH = "/chat/completions"
 _ENDED_BY_THE_SERVER = ("error", "abort", "insufficient_system_resource")
+_OF_THE_ENDING = ("finish_reason", "native_finish_reason", "error")
 _REASONING = (
     "reasoning_content",
     "reasoning",
@@ -46,28 +51,37 @@ def body(request: Request, parameters: Json) -> Json:
 
 
 def _message(message: Json) -> Json:
-    if "native" not in message:
+    if "native" not in message and "needs_reasoning" not in message:
         return message
-    sent = {key: value for key, value in message.items() if key != "native"}
-    reasoning, signatures = message["native"]
-    if "tool_calls" in sent:
+    sent = dict(message)
+    reasoning, signatures = sent.pop("native", ({}, {}))
+    sent |= reasoning
+    if sent.get("tool_calls"):
         sent["tool_calls"] = [call | signatures.get(call["id"], {}) for call in sent["tool_calls"]]
-    return {**sent, **reasoning}
+    if sent.pop("needs_reasoning", False) and not sent.get("reasoning_content"):
+        sent["reasoning_content"] = sent.get("reasoning") or " "
+    return sent
 
 
 def parse(payload: Json) -> Reply:
     choice = payload["choices"][0]
-    message = choice["message"]
-    if choice.get("error") or choice.get("finish_reason") in _ENDED_BY_THE_SERVER:
-        raise NotAReply(f"the server gave up ({choice.get('error') or choice['finish_reason']})")
-    content = message.get("content")
-    if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
+    finish = choice.get("finish_reason")
     reply = Reply(
-        text=content or message.get("refusal") or content,
-        truncated=choice.get("finish_reason") == "length",
+        truncated=finish == "length",
         tokens=parse_tokens(payload.get("usage"), "prompt_tokens", "completion_tokens"),
     )
+    note_stop_reasons(reply, finish, choice.get("native_finish_reason"))
+    if not reply.fault:
+        _require_finished(choice)
+    if not ("message" in choice or finish or reply.tokens):
+        raise NotAReply("it has no message")
+    message = choice.get("message") or {}  # Gemini leaves an empty one out
+    content, reasoning = message.get("content"), _reasoning(message)
+    if isinstance(content, list):
+        if any(part.get("type") == "thinking" for part in content):  # as Mistral's is
+            reasoning["content"] = content
+        content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
+    reply.text = content or message.get("refusal") or content
     signatures = {}
     for given in message.get("tool_calls") or []:
         function = given["function"]
@@ -76,8 +90,15 @@ def parse(payload: Json) -> Reply:
         )
         reply.calls.append(call)
         signatures[call.id] = _reasoning(given)
-    reply.native = (_reasoning(message), signatures)
+    reply.native = (reasoning, signatures)
     return reply
+
+
+def _require_finished(choice: Json) -> None:
+    if choice.get("error"):
+        raise RequestError.from_body(200, json.dumps({"error": choice["error"]}), {})
+    if choice.get("finish_reason") in _ENDED_BY_THE_SERVER:
+        raise NotAReply(f"the server gave up ({choice['finish_reason']})")
 
 
 def _reasoning(holder: Json) -> Json:
@@ -87,22 +108,23 @@ def _reasoning(holder: Json) -> Json:
 def assemble(events: list[Json]) -> Json:
     message: Json = {}
     calls: list[Json] = []
-    finish = usage = None
+    ending: Json = {}
+    usage = None
     for event in events:
         usage = event.get("usage") or usage
         for choice in event.get("choices") or []:
             if choice.get("index"):
                 continue
-            finish = choice.get("finish_reason") or finish
+            ending |= {key: choice[key] for key in _OF_THE_ENDING if choice.get(key)}
             delta = dict(choice.get("delta") or {})
             for part in delta.pop("tool_calls", None) or []:
                 _extend(_call_of(part, calls), part)
             _extend(message, delta)
     said = calls or any(value for key, value in message.items() if key != "role")
-    if finish is None and not (said and any(event.get("done") for event in events)):
+    if not ending and not (said and any(event.get("done") for event in events)):
         raise NotAReply("the stream ended early")
     message["tool_calls"] = calls
-    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+    return {"choices": [{"message": message, "finish_reason": None, **ending}], "usage": usage}
 
 
 def _call_of(part: Json, calls: list[Json]) -> Json:
@@ -125,5 +147,13 @@ def _extend(whole: Json, delta: Json) -> None:
             whole[key] = value
         elif isinstance(value, dict):
             _extend(known, value)
+        elif key == "content" and list in (type(known), type(value)):
+            whole[key] = _as_parts(known) + _as_parts(value)
         elif isinstance(value, str | list):
             whole[key] = known + value
+
+
+def _as_parts(content: str | list[Json] | None) -> list[Json]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []

@@ -9,8 +9,14 @@ from pytest_taubench.llm.exchange import (
     parse_tokens,
     without_nones,
 )
+from pytest_taubench.llm.server_errors import note_stop_reasons
 
 PATH = "/responses"
+_BLANK_REASONING = {
+    "type": "reasoning",
+    "summary": [],
+    "content": [{"type": "reasoning_text", "text": " "}],
+}
 
 
 def defaults(request: Request, params: Json) -> Json:
@@ -21,6 +27,8 @@ def defaults(request: Request, params: Json) -> Json:
         "store": False,
         "max_output_tokens": wanted.max_tokens,
     }
+    if not params.get("store"):  # without this, reasoning cannot be sent back
+        added["include"] = ["reasoning.encrypted_content"]
     if wanted.reasoning_effort:
         added["reasoning"] = {"effort": wanted.reasoning_effort}
     if wanted.json_schema:
@@ -39,6 +47,13 @@ def body(request: Request, parameters: Json) -> Json:
 
 
 def _items(message: Json) -> list[Json]:
+    items = _own_items(message)
+    if "needs_reasoning" in message and all(item.get("type") != "reasoning" for item in items):
+        return [_BLANK_REASONING, *items]
+    return items
+
+
+def _own_items(message: Json) -> list[Json]:
     if "native" in message:
         return list(message["native"])
     if message["role"] == "tool":
@@ -57,12 +72,16 @@ def parse(payload: Json) -> Reply:
         raise NotAReply(f"the response has status {status}")
     for echoed in ("tools", "instructions"):
         payload.pop(echoed, None)  # they would be saved with every turn
+    why_incomplete = (payload.get("incomplete_details") or {}).get("reason")
     reply = Reply(
         native=[],
-        truncated=(payload.get("incomplete_details") or {}).get("reason") == "max_output_tokens",
+        truncated=why_incomplete == "max_output_tokens",
         tokens=parse_tokens(payload.get("usage"), "input_tokens", "output_tokens"),
     )
-    for item in payload["output"] or []:
+    note_stop_reasons(reply, why_incomplete)
+    if "output" not in payload and not why_incomplete:
+        raise NotAReply("it has no output")
+    for item in payload.get("output") or []:
         if item.get("type") == "function_call":
             call = parse_call(
                 item.get("call_id"), item.get("name"), item.get("arguments"), reply.calls

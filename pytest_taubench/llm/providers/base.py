@@ -1,77 +1,140 @@
 """What a provider gives the transport, and what all of them do alike."""
 
-import functools
+import contextlib
+import importlib
 import os
-import ssl
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol
 
-from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import remember
+from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint
 
 if TYPE_CHECKING:
-    import anthropic
-    import openai
+    import httpx2
 
-Omit = TypeVar("Omit")
-
+# As `tau2 run` sends. The SDK's default refuses a temperature.
+ANTHROPIC_VERSION = "2023-06-01"
 # Given no key, an SDK would send the environment's to whichever host it is pointed at.
 PLACEHOLDER_KEY = "no-key"
+
+
+@dataclass(frozen=True, repr=False)
+class Credential:
+    key: str | None = None
+    is_entra_token: bool = False  # Azure takes it in another header than a key
+    aws_access_key: str | None = None  # with this, `key` is the secret that signs
+    aws_session_token: str | None = None
+
+    def remember(self) -> None:
+        for secret in (self.key, self.aws_access_key, self.aws_session_token):
+            remember(secret or "")
+
+
+Login = Callable[[], Credential]  # it renews the credential before that expires
+
+
+class Client(Protocol):
+    """What the SDKs' clients have in common."""
+
+    @property
+    def post(self) -> Callable[..., Any]: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, repr=False)
 class Connection:
     """A client reads the environment as it is built, so its headers are settled at that moment."""
 
-    client: "openai.OpenAI | anthropic.Anthropic"  # it neither retries nor follows redirects
+    client: Client
     headers: dict[str, Any]  # for each request, where they beat the client's own
+    body_fields: Json = field(default_factory=dict)  # where the user's params have none
 
 
 class Provider(Protocol):
-    """An endpoint's address and credentials, as one SDK takes them."""
+    """What a provider's module has. Register a new one in `providers._PROVIDERS`."""
 
-    @property
-    def api_error(self) -> "type[openai.APIError | anthropic.APIError]": ...
+    def locate(self, endpoint: Endpoint) -> Endpoint:
+        """With its whole address. Refuses if that, or a library, is missing."""
 
-    @property
-    def status_error(self) -> "type[openai.APIStatusError | anthropic.APIStatusError]": ...
+    def log_in(self, endpoint: Endpoint) -> Login:
+        """For an endpoint that has no key."""
 
-    def connect(self) -> Connection: ...
-
-
-def http_options(endpoint: Endpoint) -> dict[str, Any]:
-    """For an SDK's `DefaultHttpxClient`. A redirect could carry a key to another host."""
-    is_secure = endpoint.base_url.startswith("https")
-    return {"verify": _certificates(is_secure), "follow_redirects": False}
+    def connect(
+        self, endpoint: Endpoint, credential: Credential, http: "httpx2.Client"
+    ) -> Connection: ...
 
 
-def own_headers_only(
-    endpoint: Endpoint, from_environment: Iterable[str], omit: Omit
-) -> dict[str, str | Omit]:
+def sdk_for(endpoint: Endpoint) -> ModuleType:
+    return importlib.import_module(endpoint.vendor)
+
+
+def client_options(endpoint: Endpoint, http: "httpx2.Client") -> dict[str, Any]:
+    return {"default_query": endpoint.query, "max_retries": 0, "http_client": http}
+
+
+def headers_for(endpoint: Endpoint, defaults: dict[str, str] | None = None) -> dict[str, Any]:
     """The endpoint's headers, and the SDK's `omit` for those that were meant for another host."""
-    own: dict[str, str] = {}
-    if endpoint.key or not endpoint.ambient:
-        own["Authorization"] = f"Bearer {endpoint.key or PLACEHOLDER_KEY}"
+    given = {name.lower() for name in endpoint.headers}
+    own = {name: value for name, value in (defaults or {}).items() if name.lower() not in given}
     own |= endpoint.headers
     replaced = {name.lower() for name in own}
     # The omissions come first, since a name may differ from one of ours only in its case.
-    headers: dict[str, str | Omit] = {}
-    for name in from_environment:
+    headers: dict[str, Any] = {}
+    for name in headers_in_environment(endpoint):
         if name not in own and (name.lower() in replaced or not endpoint.ambient):
-            headers[name] = omit
-    headers.update(own)
-    return headers
+            headers[name] = sdk_for(endpoint).omit
+    return headers | own
 
 
-def custom_header_names(variable: str) -> list[str]:
-    """Both SDKs read a `Name: value` from each line of such a variable."""
-    lines = os.environ.get(variable, "").split("\n")
-    return [line.partition(":")[0].strip() for line in lines if ":" in line]
+def headers_in_environment(endpoint: Endpoint) -> list[str]:
+    """The names of those that the SDK adds by itself."""
+    lines = os.environ.get(f"{endpoint.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
+    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    if endpoint.vendor == "openai":  # from OPENAI_ORG_ID and OPENAI_PROJECT_ID
+        names += ["OpenAI-Organization", "OpenAI-Project"]
+    return names
 
 
-@functools.cache
-def _certificates(is_secure: bool) -> ssl.SSLContext:
-    """Loading them takes tens of milliseconds, so it is done once, and never for plain HTTP."""
+def address_of(make_client: Callable[["httpx2.Client"], Any]) -> str:
+    """The base URL that an SDK settles on."""
     import httpx2
 
-    return httpx2.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with (
+        as_refusal("Check this model's region, project and base_url."),
+        httpx2.Client(transport=httpx2.BaseTransport()) as unconnected,
+    ):
+        return str(make_client(unconnected).base_url).rstrip("/")
+
+
+def require_extra(endpoint: Endpoint, module: str) -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        raise Refusal(
+            f"{ROLE_KEYS[endpoint.role]} on {endpoint.provider} needs {module}. Install this "
+            f'plugin\'s extra for it: pip install "pytest-taubench[{endpoint.provider}]"'
+        ) from None
+
+
+def lacking(endpoint: Endpoint, what: str, variables: str) -> Refusal:
+    key = ROLE_KEYS[endpoint.role]
+    return Refusal(
+        f"{key} on {endpoint.provider} needs {what}. Give it in {key}, or set {variables}."
+    )
+
+
+@contextlib.contextmanager
+def as_refusal(fix: str) -> Iterator[None]:
+    """The clouds' libraries raise errors of many kinds."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:
+        first_line = str(error).strip().partition("\n")[0][:400]
+        raise Refusal(f"{type(error).__name__}: {first_line.rstrip('.')}. {fix}") from None

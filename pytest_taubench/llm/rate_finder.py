@@ -1,0 +1,89 @@
+"""Finding the rate that a server allows, from which of our requests it refuses.
+
+A refusal means that the allowance was used up at that moment. So the requests that were accepted
+between two refusals, over the time between them, give the server's rate.
+"""
+
+import bisect
+from dataclasses import dataclass
+
+_FIRST_RATE = 30.0  # requests a second
+_SAMPLE = 20  # accepted requests to measure over
+_MEMORY_SECONDS = 150.0  # over two of the usual windows
+_GROWTH = 0.001  # for each request, times the number accepted in a row
+_MOST_GROWTH = 0.05
+# A search doubles the rate after each step in which few requests were refused.
+_STEP = 16
+_STEP_SECONDS = 0.4  # at least, so that its refusals can arrive
+_REFUSALS_THAT_END_A_SEARCH = 8  # among as many requests as a step has
+_FALL_THAT_STARTS_A_SEARCH = 0.7
+
+
+@dataclass(frozen=True, order=True)
+class Sent:
+    number: int
+    at: float
+
+
+class RateFinder:
+    def __init__(self, now: float) -> None:
+        """Made at the first refusal."""
+        self.rate = _FIRST_RATE
+        self._latest = Sent(0, now)
+        self._refusals = [self._latest]
+        self._step_began: Sent | None = self._latest  # None unless searching
+        self._best = 0.0  # since the last search
+
+    @property
+    def refused_in_a_row(self) -> int:
+        """Up to the latest that was refused."""
+        latest = self._refusals[-1].number
+        numbers = (each.number for each in reversed(self._refusals))
+        return sum(number == latest - back for back, number in enumerate(numbers))
+
+    @property
+    def refused_since(self) -> float:
+        return self._refusals[-self.refused_in_a_row].at
+
+    def send(self, at: float, *, had_to_wait: bool) -> Sent:
+        """The rate grows only while it holds requests back."""
+        sent = self._latest = Sent(self._latest.number + 1, at)
+        if (step := self._step_began) is None:
+            if had_to_wait:
+                accepted_in_a_row = sent.number - self._refusals[-1].number
+                self.rate *= 1 + min(_GROWTH * accepted_in_a_row, _MOST_GROWTH)
+        elif sent.number - step.number > _STEP and at - step.at > _STEP_SECONDS:
+            self._step_began = sent
+            if had_to_wait:
+                self.rate *= 2
+        return sent
+
+    def refused(self, sent: Sent) -> None:
+        bisect.insort(self._refusals, sent)
+        while len(self._refusals) > _SAMPLE and sent.at - self._refusals[0].at > _MEMORY_SECONDS:
+            del self._refusals[0]
+        if self._step_began:
+            lately = sum(each.number > sent.number - _STEP for each in self._refusals)
+            if lately < _REFUSALS_THAT_END_A_SEARCH:
+                return
+            self._step_began, self._best = None, 0.0
+        self._measure()
+
+    def served(self) -> None:
+        """Refusals that have nothing to do with our rate wear it down, so it is tried higher."""
+        if self._step_began is None and self.rate < self._best * _FALL_THAT_STARTS_A_SEARCH:
+            self._step_began = self._latest
+            self.rate = self._best
+
+    def _measure(self) -> None:
+        """Any span may include a lull of ours, so the higher of a short and a long one counts."""
+        *earlier, latest = self._refusals
+        rates: list[float] = []
+        for back, each in enumerate(reversed(earlier), start=1):
+            accepted = latest.number - each.number - back
+            is_first_sample = accepted >= _SAMPLE and not rates
+            if accepted and latest.at > each.at and (is_first_sample or back == len(earlier)):
+                rates.append(accepted / (latest.at - each.at))
+        self.rate = max(rates, default=self.rate)
+        if len(rates) > 1:
+            self._best = max(self._best, self.rate)

@@ -1,0 +1,148 @@
+"""Getting one request through: its turn, its key, its retries, and its place on the meter."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.llm.exchange import NotAReply, Reply, Tokens
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.pacer import Ticket, Turn
+from pytest_taubench.llm.prices import price
+from pytest_taubench.llm.providers.base import Credential
+from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.server_errors import WRONG_KEY, Meaning
+from pytest_taubench.llm.servers import SharedServers
+from pytest_taubench.llm.throttle import Throttle
+from pytest_taubench.llm.transport import Transport
+
+Parse = Callable[[str], Reply]
+
+# The model wrote something, and the server turned it into an error. Others pass it on.
+_FAULTS_OF_THE_REPLY = ("malformed_arguments", "content_filter")
+
+
+@dataclass
+class _Attempts:
+    """At one request."""
+
+    count: int = 0
+    refusals: int = 0  # by a rate limit
+    failing_since: float | None = None  # leaving out time in which the server served others
+
+
+class Sender:
+    def __init__(
+        self, endpoint: Endpoint, policy: RetryPolicy, servers: SharedServers, throttle: Throttle
+    ) -> None:
+        self._endpoint, self._role = endpoint, endpoint.role
+        self._policy, self._servers, self._throttle = policy, servers, throttle
+        self._transport = Transport(endpoint)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def send(self, path: str, body: Json, parse: Parse, meter: Meter) -> Reply:
+        """Retry this request alone for as long as that may help. Then raise its RequestError."""
+        attempts = _Attempts()
+        while True:
+            attempts.count += 1
+            try:
+                reply = self._attempt(path, body, parse, meter, attempts)
+                break
+            except RequestError as error:
+                now = time.monotonic()
+                attempts.failing_since = attempts.failing_since or now
+                is_spent = self._policy.is_spent(attempts.count, now - attempts.failing_since)
+                if is_spent or not error.is_worth_retrying:
+                    raise
+                pause = self._asked_pause(error) + self._policy.backoff(attempts.count)
+            meter.count_retry(self._role)
+            meter.sleep(self._role, pause)
+        reply.cost = price(reply.tokens, self._servers.traits(self._role).pricing)
+        meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
+        return reply
+
+    def _attempt(
+        self, path: str, body: Json, parse: Parse, meter: Meter, attempts: _Attempts
+    ) -> Reply:
+        def time_left() -> float:
+            return meter.time_left(
+                self._role, self._endpoint.timeout or self._policy.request_seconds
+            )
+
+        with self._throttle.slot(time_left):
+            ticket, turn = self._wait_for_turn(body, meter, attempts)
+            began = time.monotonic()
+            try:
+                reply = _parsed(parse, self._post(path, body, time_left))
+            except RequestError as error:
+                if error.meaning.pressure:
+                    self._slow_down(error, turn, began, attempts)
+                if error.kind not in _FAULTS_OF_THE_REPLY:
+                    raise
+                reply = Reply(error.quoting, fault=error.kind, why=str(error), tokens=Tokens(0, 0))
+        reply.seconds = time.monotonic() - began
+        self._throttle.succeeded()
+        if self._servers.traits(self._role).is_paced:
+            used = reply.tokens and reply.tokens.input + reply.tokens.output
+            self._servers.served(self._role, ticket, turn, used or None)
+        return reply
+
+    def _wait_for_turn(self, body: Json, meter: Meter, attempts: _Attempts) -> tuple[Ticket, Turn]:
+        if not self._servers.traits(self._role).is_paced:
+            return Ticket("", characters=0), Turn(0)
+        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(body)), attempts.refusals)
+        while True:
+            turn = self._servers.turn(self._role, ticket)
+            meter.sleep(self._role, turn.wait)
+            if turn.is_given:
+                return ticket, turn
+
+    def _post(self, path: str, body: Json, time_left: Callable[[], float]) -> str:
+        """A key that is refused may have expired, so its source is asked once for another."""
+        credential = self._credential(refused=None)
+        try:
+            return self._transport.post(path, body, credential, time_left)
+        except RequestError as error:
+            if error.meaning is not WRONG_KEY:
+                raise
+            renewed = self._credential(refused=credential)
+            if renewed == credential:
+                raise
+        return self._transport.post(path, body, renewed, time_left)
+
+    def _credential(self, refused: Credential | None) -> Credential:
+        if not self._endpoint.has_changing_key:
+            return Credential(self._endpoint.key)
+        try:
+            return self._servers.credential(self._role, refused)
+        except Refusal as refusal:  # its source may be back in a moment
+            raise RequestError(str(refusal), meaning=Meaning("unreachable")) from None
+
+    def _slow_down(
+        self, error: RequestError, turn: Turn, began: float, attempts: _Attempts
+    ) -> None:
+        attempts.refusals += 1
+        if error.meaning.pressure == "in_flight":
+            self._throttle.cut(began)
+        unserved_for = self._servers.refused(self._role, turn, self._asked_pause(error))
+        if attempts.failing_since:
+            attempts.failing_since = max(attempts.failing_since, time.monotonic() - unserved_for)
+
+    def _asked_pause(self, error: RequestError) -> float:
+        return min(error.retry_after, self._policy.retry_seconds)
+
+
+def _parsed(parse: Parse, text: str) -> Reply:
+    try:
+        return parse(text)
+    except NotAReply as error:
+        raise RequestError(str(error), 200, quoting=text) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise RequestError("the body is no reply of this protocol", 200, quoting=text) from None

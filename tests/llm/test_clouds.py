@@ -1,0 +1,310 @@
+"""Azure, Bedrock and Vertex through their SDKs' own clients, and keys that expire."""
+
+import datetime
+import json
+import os
+import socket
+import sys
+import time
+
+import pytest
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.llm.sdks import located
+from tests.support.clouds import Cloud, printing, service_account
+from tests.support.protocols import Say
+from tests.support.scenes import KEYS, everything_written
+from tests.support.settings import resolve
+from tests.support.shared import PROTOCOLS
+
+KEY = KEYS["inline"]
+VERTEX = "/v1/projects/p/locations/global"
+
+
+@pytest.fixture(autouse=True)
+def _only_loopback(monkeypatch):
+    asked, look_up = [], socket.getaddrinfo
+
+    def guarded(host, *arguments, **keywords):
+        if host != "127.0.0.1":
+            asked.append(host)
+            raise OSError(f"{host} is not ours")
+        return look_up(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not asked
+
+
+@pytest.fixture
+def cloud(data, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEYS["ambient"])
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, f"X-Gate: {KEYS['ambient']}")
+    cloud = Cloud(data)
+    yield cloud
+    cloud.stop()
+    assert KEYS["ambient"] not in str([headers for _, headers, _ in cloud.requests])
+
+
+def model_on(cloud, provider, protocol, **fields):
+    path = {
+        "azure": "",
+        "bedrock": "" if protocol == "anthropic" else "/openai/v1",
+        "vertex": "/v1" if protocol == "anthropic" else f"{VERTEX}/endpoints/openapi",
+    }[provider]
+    place = {"bedrock": {"region": "us-east-1"}, "vertex": {"region": "global", "project": "p"}}
+    model = {
+        "id": "agent",
+        "provider": provider,
+        "api_protocol": protocol,
+        "base_url": cloud.root + path,
+    }
+    return model | place.get(provider, {}) | fields
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
+def test_a_task_passes_with_a_key(run, cloud, provider, protocol, stream):
+    model = model_on(cloud, provider, protocol, api_key=KEY, params={"stream": stream})
+    outcome = run(task="0", model=model, user_model="user")
+    assert (outcome.status, outcome.record["notes"]) == (0, []), outcome.text
+    assert {seen.model for seen in cloud.seen} == {"agent", "user"}
+    _, headers, body = cloud.requests[-1]
+    assert KEY in (headers.get("api-key"), headers.get("authorization", "").removeprefix("Bearer "))
+    assert body["temperature"] == 0
+    if protocol == "anthropic":
+        versions = {
+            "azure": "2023-06-01",
+            "bedrock": "bedrock-2023-05-31",
+            "vertex": "vertex-2023-10-16",
+        }
+        assert body.get("anthropic_version", headers.get("anthropic-version")) == versions[provider]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "path"),
+    [
+        ("openai-chat", "/openai/deployments/agent/chat/completions"),
+        ("openai-responses", "/openai/responses"),
+    ],
+)
+def test_azures_own_variables_are_enough(run, cloud, monkeypatch, protocol, path):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{cloud.root}/")
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_VERSION", "2025-04-01-preview")
+    model = {"id": "agent", "provider": "azure", "api_protocol": protocol}
+    assert run(task="0", model=model).status == 0
+    sent_to, headers, _ = cloud.requests[-1]
+    assert (sent_to, headers["api-key"]) == (f"{path}?api-version=2025-04-01-preview", KEY)
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", KEYS["env"])
+    assert run(task="0", model=model).status == 0
+    headers = cloud.requests[-1][1]
+    assert (headers["authorization"], "api-key" in headers) == (f"Bearer {KEYS['env']}", False)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "path"), [*((p, None) for p in PROTOCOLS), ("anthropic", "/anthropic")]
+)
+def test_bedrocks_requests_are_signed(run, cloud, monkeypatch, protocol, path):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAMADEUP0000000001")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", KEY)
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    model = model_on(
+        cloud, "bedrock", protocol, region=None, **({"base_url": cloud.root + path} if path else {})
+    )
+    assert run(task="0", model=model).status == 0
+    signature = cloud.requests[-1][1]["authorization"]
+    assert signature.startswith("AWS4-HMAC-SHA256 Credential=AKIAMADEUP0000000001/")
+    assert "/eu-west-1/bedrock" in signature
+
+
+def log_in(provider, cloud, folder, monkeypatch):
+    """Returns a function that makes a token the only valid one, and has it issued from then on."""
+    issued = folder / "issued.json"
+    soon = datetime.datetime.now(datetime.UTC) + datetime.timedelta(hours=1)
+    if provider == "azure":
+        printing(folder / "az", issued)
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+        monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")
+    elif provider == "bedrock":
+        (folder / "aws").write_text(
+            f"[default]\ncredential_process = {printing(folder / 'sso', issued)}\n"
+        )
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(folder / "aws"))
+    else:
+        account = service_account(folder / "google.json", f"{cloud.root}/token")
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(account))
+
+    def rotate(token):
+        for_azure = {"accessToken": token, "expires_on": int(time.time()) + 3600}
+        for_aws = {
+            "Version": 1,
+            "AccessKeyId": "ASIAMADEUP0000000001",
+            "SecretAccessKey": KEY,
+            "SessionToken": token,
+            "Expiration": soon.isoformat(),
+        }
+        issued.write_text(json.dumps(for_azure | for_aws))
+        cloud.issue_token = lambda: token
+        cloud.accepts = lambda headers: token in str(headers)
+
+    return rotate
+
+
+TOKENS = [f"token-{n}-7c1d90e2f4b8a6355e" for n in range(2)]
+
+
+def expire_midway_and_echo(server, rotate):
+    def reply(seen):
+        if len(server.asked("agent")) == 3:
+            rotate(TOKENS[1])
+        gold = server.gold(seen)
+        return Say(f"{gold.text or ''} {seen.headers}", gold.calls)
+
+    rotate(TOKENS[0])
+    server.when("agent", reply)
+
+
+def assert_no_token_is_kept(outcome, folder):
+    written = "\n".join([outcome.text, *everything_written(folder)])
+    assert "***" in written
+    assert not [token for token in TOKENS if token in written]
+
+
+@pytest.mark.parametrize(("protocol", "flags"), [("openai-chat", []), ("anthropic", ["-n2"])])
+@pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
+def test_a_login_that_expires_is_renewed_and_redacted(
+    run, cloud, tmp_path, monkeypatch, provider, protocol, flags
+):
+    expire_midway_and_echo(cloud, log_in(provider, cloud, tmp_path, monkeypatch))
+    outcome = run(*flags, task="0,1", model=model_on(cloud, provider, protocol))
+    assert outcome.counts() == (2, 0, 0), outcome.text
+    assert TOKENS[1] in str(cloud.requests[-1][1])
+    assert_no_token_is_kept(outcome, run.pytester.path)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "flags"), [("openai-chat", ["-n2"]), ("openai-responses", []), ("anthropic", [])]
+)
+def test_any_key_is_renewed_through_the_hook_once_for_the_run(
+    run, cloud, pytester, tmp_path, protocol, flags
+):
+    pytester.makeconftest(f"""
+        import pathlib
+        def pytest_taubench_api_key(role, model, base_url):
+            if role == "agent":
+                folder = pathlib.Path({str(tmp_path)!r})
+                with open(folder / "calls", "a") as calls:
+                    print(model, base_url, file=calls)
+                return (folder / "key").read_text() + "\\n"
+    """)
+
+    def rotate(token):
+        (tmp_path / "key").write_text(token)
+        cloud.accepts = lambda headers: headers["authorization"] == f"Bearer {token}"
+
+    expire_midway_and_echo(cloud, rotate)
+    url = cloud.root + ("/anthropic" if protocol == "anthropic" else "/openai/v1")
+    model = {"id": "agent", "base_url": url, "api_protocol": protocol}
+    outcome = run(*flags, task="0,1,2,3", concurrency=2, model=model)
+    assert outcome.counts() == (4, 0, 0), outcome.text
+    assert (tmp_path / "calls").read_text().splitlines() == [f"agent {url}"] * 2
+    assert_no_token_is_kept(outcome, pytester.path)
+
+
+def test_a_hook_that_fails_or_gives_a_bad_key_is_named(run, cloud, pytester):
+    cloud.accepts = lambda headers: False
+    model = {"id": "agent", "base_url": f"{cloud.root}/openai/v1"}
+    pytester.makeconftest("def pytest_taubench_api_key(role): return 'wrong-key-1'")
+    run(task="0", model=model).refused("HTTP 401", "Check the key from pytest_taubench_api_key")
+    pytester.makeconftest("def pytest_taubench_api_key(role): raise OSError('the vault is shut')")
+    run(task="0", model=model).refused("pytest_taubench_api_key raised OSError: the vault is shut")
+
+
+@pytest.mark.parametrize(
+    ("provider", "fix"),
+    [("azure", "az login"), ("bedrock", "Log in to AWS"), ("vertex", "gcloud auth")],
+)
+def test_a_missing_login_is_refused_with_the_fix(run, cloud, provider, fix):
+    run(task="0", model=model_on(cloud, provider, "anthropic")).refused("agent model", fix)
+    assert not cloud.requests
+
+
+@pytest.mark.parametrize(
+    ("provider", "module"),
+    [
+        ("azure", "azure.identity"),
+        ("bedrock", "boto3"),
+        ("vertex", "google.auth.transport.requests"),
+    ],
+)
+def test_a_missing_extra_is_named_before_spending(
+    run, server, cloud, monkeypatch, provider, module
+):
+    monkeypatch.setitem(sys.modules, module, None)
+    run(judge_model=model_on(cloud, provider, "openai-chat")).refused(
+        f"pytest-taubench[{provider}]"
+    )
+    assert not server.seen + cloud.requests
+
+
+def address(environ=None, **model):
+    settings = resolve({"model": {"id": "any", "api_key": KEY, **model}}, environ)
+    return located(settings, ["agent"]).endpoints["agent"].base_url
+
+
+def test_addresses_come_from_the_sdks_usual_variables():
+    aws, google = (
+        {"AWS_REGION": "us-east-1"},
+        {"CLOUD_ML_REGION": "global", "GOOGLE_CLOUD_PROJECT": "p"},
+    )
+    assert [
+        address({"AZURE_OPENAI_ENDPOINT": "https://r.openai.azure.com/"}, provider="azure"),
+        address({"ANTHROPIC_FOUNDRY_RESOURCE": "r"}, provider="azure", api_protocol="anthropic"),
+        address(aws, provider="bedrock"),
+        address(aws, provider="bedrock", api_protocol="anthropic"),
+        address(google, provider="vertex"),
+        address(google, provider="vertex", api_protocol="openai-responses"),
+        address(google, provider="vertex", api_protocol="anthropic"),
+    ] == [
+        "https://r.openai.azure.com/openai/v1",
+        "https://r.services.ai.azure.com/anthropic",
+        "https://bedrock-mantle.us-east-1.api.aws/openai/v1",
+        "https://bedrock-runtime.us-east-1.amazonaws.com",
+        f"https://aiplatform.googleapis.com{VERTEX}/endpoints/openapi",
+        f"https://aiplatform.googleapis.com{VERTEX}/publishers/openai/v1",
+        "https://aiplatform.googleapis.com/v1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable"),
+    [("azure", "AZURE_OPENAI_ENDPOINT"), ("bedrock", "AWS_REGION"), ("vertex", "CLOUD_ML_REGION")],
+)
+def test_a_missing_address_names_its_variable(provider, variable):
+    with pytest.raises(Refusal, match=variable):
+        address(provider=provider)
+
+
+def test_a_clouds_key_stays_with_its_cloud_and_its_resource():
+    environ = {"AZURE_OPENAI_ENDPOINT": "https://r.openai.azure.com", "AZURE_OPENAI_API_KEY": KEY}
+    config = {
+        "model": {"id": "a", "provider": "azure"},
+        "user_model": {"id": "b", "base_url": "http://localhost/v1"},
+        "judge_model": {
+            "id": "c",
+            "provider": "azure",
+            "base_url": "https://other.openai.azure.com",
+        },
+        "reranker_model": {"id": "d", "provider": "bedrock"},
+    }
+    keys = {role: each.key for role, each in resolve(config, environ).endpoints.items()}
+    assert keys == {"agent": KEY, "user": None, "judge": None, "reranker": None}
+    on_two_clouds = {
+        "model": {"id": "a", "provider": "bedrock", "api_key": KEY},
+        "user_model": {"id": "b", "provider": "vertex"},
+    }
+    assert resolve(on_two_clouds).endpoints["user"].key is None

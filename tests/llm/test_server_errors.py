@@ -1,0 +1,75 @@
+"""Each row of the table, over HTTP on each protocol."""
+
+import contextlib
+import json
+
+import pytest
+
+from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.server_errors import ROWS
+from tests.llm.server_replies import BY_ROW
+from tests.support.models import ask, model_at, request_of
+from tests.support.server import Http
+from tests.support.shared import PROTOCOLS
+
+# What becomes of the request, written out so that a slip in the table is caught.
+OUTCOMES = {
+    "malformed_arguments": "malformed_call",
+    "content_filter": "output_filtered",
+    "moderation": "input_moderated",
+    "context_overflow": "overflow_by_type overflow",
+    "bad_parameter": "tools_only_on_responses no_tool_parser",
+    "bad_request": "larger_than_a_minutes_limit wants_an_adaptation bad_request",
+    "refused": "account_spent payment_required daily_limit no_such_deployment no_api_version wrong_key wrong_key_as_400 unknown_model wrong_address",
+    "slowed down and retried": "credit_held_by_other_requests token_rate_as_quota too_many_at_once shared_cache_full throttled throttled_as_400",
+    "retried": "try_again server_failed",
+}
+
+
+def outcome_of(server, protocol, reply):
+    """The server gives this reply once, and is well after that."""
+    replies = iter([reply])
+    server.intercept = lambda seen: next(replies, None)
+    with contextlib.closing(model_at(server, protocol, params={"max_tokens": 99})) as model:
+        request = request_of("Reply with OK.")
+        request.messages.extend([{"role": "assistant", "content": "OK"}, *request.messages])
+        try:
+            fault = model.complete(request, Meter()).fault
+        except ModelError as error:
+            return error.kind, error.last_error.meaning
+        return fault or ("slowed down and retried" if model.traits.is_paced else "retried"), None
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_each_row(server, protocol, row):
+    [expected] = [outcome for outcome, rows in OUTCOMES.items() if row.name in rows.split()]
+    for reply in BY_ROW[row.name]:
+        outcome, meaning = outcome_of(server, protocol, reply)
+        assert (outcome, meaning or row.meaning) == (expected, row.meaning), reply
+
+
+@pytest.mark.parametrize(
+    ("ending", "fault"),
+    [
+        ({"finish_reason": "content_filter: PROHIBITED_CONTENT"}, "content_filter"),
+        ({"finish_reason": "SAFETY", "message": {"content": "I was about"}}, "content_filter"),
+        ({"finish_reason": "sensitive"}, "content_filter"),
+        ({"finish_reason": "function_call_filter: MALFORMED_FUNCTION_CALL"}, "malformed_arguments"),
+        (
+            {"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"},
+            "malformed_arguments",
+        ),
+        (
+            {"finish_reason": "error", "error": {"message": "No.", "code": "tool_use_failed"}},
+            "malformed_arguments",
+        ),
+        ({"finish_reason": "stop"}, None),
+    ],
+)
+def test_stop_reasons_streamed_or_not(server, ending, fault):
+    for body in ({"choices": [ending]}, f"data: {json.dumps({'choices': [ending]})}\n\n"):
+        server.intercept = lambda seen, body=body: Http(200, body)
+        assert ask(server, "openai-chat").fault == fault
+    assert len(server.seen) == 2
