@@ -12,11 +12,13 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.sdks import located
 from tests.support.clouds import Cloud, printing, service_account
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
 from tests.support.settings import resolve
 from tests.support.shared import PROTOCOLS
 
+pytestmark = needs("clouds")
 KEY = KEYS["inline"]
 VERTEX = "/v1/projects/p/locations/global"
 

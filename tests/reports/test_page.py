@@ -22,7 +22,8 @@ def hostile_run(run, server, pytester, monkeypatch):
             (name, arguments | {HOSTILE: 1}) if name.startswith("exchange") else (name, arguments)
         ),
     )
-    server.when("judge", error(400, HOSTILE))
+    rejections = iter([error(400, HOSTILE)] * 4)  # of two tasks, since a third would stop the run
+    server.when("judge", lambda seen: next(rejections, None))
     server.when("user", lambda seen: Say(f"{HOSTILE} ###STOP###") if seen.own_turns else None)
     return run(
         "--junitxml=junit.xml", limit=6, trials=2, html="page.html", baseline=str(baseline.folder)

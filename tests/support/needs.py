@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import pytest
 
@@ -36,6 +37,7 @@ NEEDS = {
         f"install the tau2 results that docs/architecture.md describes in {RECORDED} {_MOVE_IT}",
         in_shared_folder=True,
     ),
+    "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
     "sandbox": Need(
         bool(shutil.which("srt")), "install the shell sandbox, as docs/engines.md#banking says"
     ),
