@@ -23,7 +23,9 @@ _NAMES: dict[tuple[Cloud | None, Vendor], _Names] = {
     (None, "anthropic"): _Names(
         ("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     ),
-    ("azure", "openai"): _Names(("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_API_KEY",)),
+    ("azure", "openai"): _Names(
+        ("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY")
+    ),
     ("azure", "anthropic"): _Names(("ANTHROPIC_FOUNDRY_BASE_URL",), ("ANTHROPIC_FOUNDRY_API_KEY",)),
     ("bedrock", "openai"): _Names(("AWS_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
     ("bedrock", "anthropic"): _Names(("ANTHROPIC_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
@@ -53,10 +55,6 @@ def ambient_key(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, st
     names = _NAMES[provider, vendor].api_key
     if (provider, vendor) == (None, "anthropic") and _first_set(("ANTHROPIC_BASE_URL",), environ):
         names = names[::-1]  # the token is the one that goes with a gateway
-    if (provider, vendor) == ("azure", "openai") and _first_set(
-        ("AZURE_OPENAI_AD_TOKEN",), environ
-    ):
-        return None  # the SDK prefers that token too
     name = _first_set(names, environ)
     return parse_header_value(name, environ[name]) if name else None
 

@@ -13,7 +13,11 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.servers import AdaptationName, Adaptations
 
 OPENING = "Please begin."
-_REASONING_FIELD = r"(reasoning(_content|_details)?|thinking(_blocks)?|provider_specific_fields)\b"
+# The plain words count only when marked out as a field, since models are named after them.
+_REASONING_FIELD = (
+    r"(reasoning_(content|details)|thinking_blocks|provider_specific_fields"
+    r"|(['\"`.]|(field|property|type):? )(reasoning|thinking))(?![\w-])"
+)
 _UNWANTED = r"(extra|unsupported|unknown|unrecognized|unexpected|not (permitted|allowed|supported))"
 
 

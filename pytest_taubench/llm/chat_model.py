@@ -94,6 +94,9 @@ class ChatModel:
             if not negotiation.makes_room_for(reply):
                 return reply
             cut_off = reply
+            meter.note(
+                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again"
+            )
 
     def _ask(self, body: Json, meter: Meter) -> Reply:
         parse = functools.partial(parse_reply, self._dialect)

@@ -28,7 +28,7 @@ class Negotiation:
         self._limit: ReplyLimit | None = None
         if endpoint.protocol == "anthropic" and not self._parameters().get("max_tokens"):
             self._limit = ReplyLimit(learnt.max_tokens, self._thinking)
-        self._is_limit_lasting = False
+        self._is_limit_lasting = False  # whether its present value suits later requests too
 
     @property
     def users_limit(self) -> str | None:
@@ -53,11 +53,12 @@ class Negotiation:
         """Whether the error asks for a change that is ours to make. If so, it is made."""
         if self._limit and self._limit.lower(error):
             # The room that a long conversation leaves says nothing about the others.
-            self._is_limit_lasting = error.kind == "bad_request" or self._request.is_first
+            self._is_limit_lasting = error.kind != "context_overflow" or self._request.is_first
             return True
         if error.kind != "bad_request":
             return False
-        return self._drop_default(error) or self._change_conversation(error)
+        # The conversation first, since an error about it may mention a default in passing.
+        return self._change_conversation(error) or self._drop_default(error)
 
     def makes_room_for(self, reply: Reply) -> bool:
         """Whether our own limit cut the reply off, and is now higher."""
@@ -106,11 +107,12 @@ class Negotiation:
         return False
 
     def _drop_default(self, error: RequestError) -> bool:
-        sent = self._parameters()
+        ours = [name for name in self._parameters() if name not in self._endpoint.params]
+        if self._endpoint.protocol == "anthropic":
+            ours = [name for name in ours if name != "max_tokens"]  # which it requires
         by_other_name = (n for n, other in _OTHER_NAMES.items() if other in error.message.lower())
-        name = error.named(sent) or next(by_other_name, None)
-        is_required = name == "max_tokens" and self._endpoint.protocol == "anthropic"
-        if name not in sent or name in self._endpoint.params or is_required:
+        name = error.named(ours) or next(by_other_name, None)
+        if name is None or name not in ours:
             return False
         self._dropped.add(name)
         return True

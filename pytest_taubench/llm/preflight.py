@@ -14,7 +14,7 @@ from pytest_taubench.llm.exchange import Defaults, Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.reply_limit import SMALLEST
 from pytest_taubench.llm.retries import RetryPolicy
-from pytest_taubench.llm.server_errors import NO_TOOL_PARSER, WRONG_KEY
+from pytest_taubench.llm.server_errors import NO_TOOL_PARSER
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
 
@@ -108,7 +108,7 @@ def _likely_fix(model: ChatModel, probe: Probe, error: ModelError, meter: Meter)
         return "If it is only slow, give this model's params a timeout, in seconds."
     if status is None:
         return f"Check {variable(endpoint.role, 'base_url')}, and that the server is well."
-    if error.last_error.meaning is WRONG_KEY:
+    if error.last_error.meaning.is_about_the_key:
         return _likely_key(endpoint)
     if status >= 500:
         return "The server is failing; try again when it is well."

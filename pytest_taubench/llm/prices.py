@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 _LISTS_OF_CLOUDS: dict[Cloud, str] = {"azure": "azure", "bedrock": "aws", "vertex": "google"}
 _LISTS_OF_OTHER_HOSTS = {"api.together.ai": "together"}
 # Their customers serve models of their own at the same addresses.
-_ALSO_SELF_HOSTING = re.compile(r"modal\.(run|direct)|databricks|/endpoints/(?!openapi)")
+_ALSO_SELF_HOSTING = re.compile(
+    r"modal\.(run|direct)|databricks|inference\.ml\.azure\.com|/endpoints/(?!openapi)"
+)
+_TIERS_AT_THE_LISTED_PRICE = (None, "auto", "default", "standard_only")
 _LISTED_AS: dict[PriceKind, str] = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -45,6 +48,8 @@ def pricing_of(endpoint: Endpoint) -> Pricing | None:
     if endpoint.prices is not None:
         return Pricing(source=USERS_PRICES, tiers=[_tier(0, endpoint.prices)])
     if _ALSO_SELF_HOSTING.search(endpoint.base_url) or not _may_be_hosted(endpoint):
+        return None
+    if endpoint.params.get("service_tier") not in _TIERS_AT_THE_LISTED_PRICE:
         return None
     return _listed_pricing(endpoint)
 

@@ -16,6 +16,7 @@ _SPEAKS_OF_THE_REPLY = re.compile(
     r"max\w*[_ ]tokens|completion|output|requested (about |a total of )?\d|model token limit",
     re.IGNORECASE,
 )
+_NAMES_THE_LIMIT = re.compile(r"max(imum)?[_ ]?(output[_ ]?)?tokens", re.IGNORECASE)
 _CONTEXT = re.compile(r"(?:context length (?:is|of)|must be <=) (\d+)")
 _PART_OF_THE_PROMPT = re.compile(
     r"(?<!at least )\b(\d+) (?:tokens )?(?:in the (?:messages|functions)|in your prompt"
@@ -50,7 +51,7 @@ class ReplyLimit:
         """Whether the server refused so high a limit, and a lower one is left to try."""
         if error.kind == "context_overflow":
             most = room_after_prompt(error)
-        elif error.kind == "bad_request" and error.named(["max_tokens", "maxOutputTokens"]):
+        elif self._is_refused_by(error):
             most = self._cap_named_in(error)
         else:
             return False
@@ -67,11 +68,16 @@ class ReplyLimit:
         if not reply.truncated or written < 0.9 * self.value:
             return False
         self._too_low, self._has_cut_a_reply = self.value, True
-        return self._try(self._too_high - 1)
+        return self._try(min(2 * self.value, self._too_high - 1))
 
     def settle(self) -> None:
         """For the highest that the server took."""
         self.value = self._too_low
+
+    def _is_refused_by(self, error: RequestError) -> bool:
+        if self._has_cut_a_reply:  # then nothing else is new in the request. A 402 is OpenRouter's.
+            return error.kind == "bad_request" or error.status == 402
+        return error.kind == "bad_request" and bool(_NAMES_THE_LIMIT.search(error.message[:300]))
 
     def _try(self, value: int) -> bool:
         least = self._too_low * _CLOSE_ENOUGH if self._has_cut_a_reply else self._too_low

@@ -18,6 +18,7 @@ MAX_RETRY_AFTER = 60.0
 _SHOWN = 600  # characters
 _READ = 1500
 _PARSED = 2_000_000
+_ECHO = re.compile(r", value: |input_value=")  # what follows is the request's own text
 _STATUS_OF_ERROR_TYPE = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
@@ -89,6 +90,7 @@ class RequestError(Exception):
         if self.param and (root := re.split(r"[.\[]", self.param)[0]) in names:
             return root
         positions = {}
+        complaint = _ECHO.split(self.message[:300])[0]
         for name in names:
             # Words such as "user" or "stop" count only when marked out as a name.
             distinctive = "_" in name or name in ("temperature", "seed")
@@ -98,7 +100,7 @@ class RequestError(Exception):
                 rf"|(argument|parameter|field).{{0,12}} {escaped}\b"
             )
             pattern = rf"(?<!\w){escaped}(?!\w)" if distinctive else marked
-            if found := re.search(pattern, self.message[:300], re.IGNORECASE):
+            if found := re.search(pattern, complaint, re.IGNORECASE):
                 positions[name] = found.start()
         return min(positions, key=lambda name: positions[name], default=None)
 
@@ -123,14 +125,19 @@ def _read_body(text: str, *, is_inner: bool = False) -> _Body:
     body = _Body(_message(error) or text, _codes(error))
     if isinstance(error.get("param"), str):
         body.param = error["param"]
-    if generation := error.get("failed_generation"):
+    metadata = _table(error, "metadata")
+    if generation := error.get("failed_generation") or metadata.get("failed_generation"):
         body.generation = generation if isinstance(generation, str) else json.dumps(generation)
-    raw = _table(error, "metadata").get("raw")  # OpenRouter's place for the provider's own error
+        body.codes.append("failed_generation")
+    for choice in _tables(outer, "choices"):  # OpenRouter ends a stream with both
+        if isinstance(reason := choice.get("native_finish_reason"), str):
+            body.codes.append(reason)
+    raw = metadata.get("raw")  # OpenRouter's place for the provider's own error
     if raw and not is_inner:
         inner = _read_body(raw if isinstance(raw, str) else json.dumps(raw), is_inner=True)
         body.message += f": {inner.message}"
         body.codes += [code for code in inner.codes if code not in body.codes]
-        body.param, body.generation = inner.param or body.param, inner.generation
+        body.param, body.generation = inner.param or body.param, inner.generation or body.generation
         if (status := _status_among(inner.codes)) in _INNER_STATUSES:
             body.inner_status = status
     return body
@@ -160,8 +167,9 @@ def _codes(error: dict[str, Any]) -> list[str]:
     given = [error.get(key) for key in ("code", "type", "status", "status_code")]
     given.append(_table(error, "innererror").get("code"))  # Azure
     given.append(_table(error, "details").get("error_code"))  # Anthropic
-    if isinstance(details := error.get("details"), list):  # Google
-        given += [each.get("reason") for each in details if isinstance(each, dict)]
+    for detail in _tables(error, "details"):  # Google
+        given.append(detail.get("reason"))
+        given += [violation.get("quotaId") for violation in _tables(detail, "violations")]
     if _table(error, "metadata").get("flagged_input"):  # OpenRouter
         given.append("moderation")
     codes = (str(code) for code in given if code and isinstance(code, str | int))
@@ -171,6 +179,11 @@ def _codes(error: dict[str, Any]) -> list[str]:
 def _table(holder: dict[str, Any], key: str) -> dict[str, Any]:
     value = holder.get(key)
     return value if isinstance(value, dict) else {}
+
+
+def _tables(holder: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    value = holder.get(key)
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _status_among(codes: list[str]) -> int | None:

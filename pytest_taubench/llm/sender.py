@@ -16,7 +16,7 @@ from pytest_taubench.llm.prices import price
 from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.request_errors import RequestError
 from pytest_taubench.llm.retries import RetryPolicy
-from pytest_taubench.llm.server_errors import WRONG_KEY, Meaning
+from pytest_taubench.llm.server_errors import Meaning
 from pytest_taubench.llm.servers import SharedServers
 from pytest_taubench.llm.throttle import Throttle
 from pytest_taubench.llm.transport import Transport
@@ -110,7 +110,7 @@ class Sender:
         try:
             return self._transport.post(path, body, credential, time_left)
         except RequestError as error:
-            if error.meaning is not WRONG_KEY:
+            if not error.meaning.is_about_the_key:
                 raise
             renewed = self._credential(refused=credential)
             if renewed == credential:

@@ -1,4 +1,4 @@
-"""What servers' errors mean. The first row that fits an error decides.
+"""What servers' errors mean. The first row that fits decides, so the narrow ones come first.
 
 A source such as `owner/name#1` is an issue on GitHub. `tests/llm/server_replies.py` has each row's
 replies as those sources quote them.
@@ -27,6 +27,7 @@ class Meaning:
     kind: FaultKind
     fix: str = ""  # may hold the model's {id}
     pressure: Pressure | None = None
+    is_about_the_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ THROTTLED = Meaning("unavailable", pressure="rate")
 CROWDED = Meaning("unavailable", pressure="in_flight")
 PASSING = Meaning("unavailable")
 SPENT = Meaning("refused", "Check the account's credit and its limits.")
-WRONG_KEY = Meaning("refused")
+WRONG_KEY = Meaning("refused", is_about_the_key=True)
 NO_TOOL_PARSER = Meaning(
     "bad_parameter",
     "The model must be served with tool calls. vLLM needs --enable-auto-tool-choice and "
@@ -67,13 +68,18 @@ ROWS = (
         "malformed_call",
         Meaning("malformed_arguments"),
         "Groq: groq/groq-typescript#28; llama.cpp: ggml-org/llama.cpp#22072; "
-        "Ollama: ollama/ollama#17638; Bedrock's guide to ModelErrorException",
+        "Ollama: ollama/ollama#17638, #16810 and #17647; vLLM: vllm-project/vllm#51977; "
+        "Bedrock's guide to ModelErrorException",
         _ANY,
-        ("tool_use_failed", "output_parse_failed", "malformed_function_call"),
+        ("tool_use_failed", "output_parse_failed", "malformed_function_call", "failed_generation"),
         r"failed to parse (tool.?call|function.?call|input at pos)|error parsing tool call"
         r"|tool_use_failed|tool call validation failed|malformed.function.call"
         r"|invalid sequence as part of tooluse|model produced output that does not match"
-        r"|model (generated|produced) .{0,30}(tool|function).call",
+        r"|model (generated|produced) .{0,30}((tool|function).call|invalid content|not be parsed)"
+        r"|failed to call a function|failed_generation|but model called a tool"
+        r"|xml syntax error|failed to parse xml|expected element type <"
+        r"|^invalid character .{3,6} (after (object|array)|in string)|now finding less tool calls"
+        r"|unexpected tokens remaining in message header|while expecting start token",
     ),
     Row(
         "output_filtered",
@@ -95,7 +101,8 @@ ROWS = (
             "moderation",
         ),
         r"requires moderation|(was|been) flagged|flagged (for|as|by)|content management policy"
-        r"|content violates|contentpolicyviolation|content exists risk",
+        r"|content violates|contentpolicyviolation|content exists risk|request blocked"
+        r"|violated guardrail|limited access to this content|unsafe or sensitive content",
     ),
     # Passing limits that read as an empty account.
     Row(
@@ -104,6 +111,13 @@ ROWS = (
         "OpenRouter: macanderson/stella#4380",
         (402,),
         has_retry_after=True,
+    ),
+    Row(
+        "credit_held_with_no_header",
+        CROWDED,
+        "The same, where it comes in a stream or through a gateway",
+        (402,),
+        wording=r"in[ _-]flight",
     ),
     Row(
         "token_rate_as_quota",
@@ -116,7 +130,8 @@ ROWS = (
         "account_spent",
         SPENT,
         "OpenAI's, DeepSeek's and xAI's error codes; Anthropic: anthropics/claude-code#2127; "
-        "LiteLLM's guide to budgets",
+        "LiteLLM's guide to budgets; Gemini, Ollama and GLM: continuedev/continue#10062, #11444 "
+        "and #11823",
         (*_INVALID, 403, 412, 429),
         (
             "insufficient_quota",
@@ -127,10 +142,13 @@ ROWS = (
             "budget_exceeded",
             "arrearage",
             "exceeded_current_quota_error",
+            "usage_limit_reached",
+            "1113",
         ),
         r"insufficient[_ ](quota|balance|credits|funds)|credit balance is too low|api usage limits"
         r"|spend(ing)? limit|all available credits|budget has been exceeded|exceededbudget"
-        r"|key limit exceeded|credits are depleted",
+        r"|key limit exceeded|credits are depleted|(session|weekly|monthly) usage limit"
+        r"|for metric: \S+ limit: 0\b",
     ),
     Row("payment_required", SPENT, "OpenRouter's and DeepSeek's error codes", (402,)),
     Row(
@@ -181,8 +199,32 @@ ROWS = (
         "Azure OpenAI's REST reference",
         (400, 404),
         ("missingapiversionparameter",),
-        r"api[ -]version|^resource not found \[404",
+        r"api[ -]version[^\[]{0,30}(not supported|required|missing|invalid)"
+        r"|(missing|invalid|unsupported) api[ -]version|^resource not found \[404",
     ),
+    # Their statuses would otherwise read as a wrong key, a wrong address or a passing failure.
+    Row(
+        "wants_an_adaptation",
+        Meaning("bad_request"),
+        "llm/adaptations.py",
+        (*_INVALID_OR_CRASHED, 404),
+        wording="|".join(adaptation.wording for adaptation in ADAPTATIONS),
+    ),
+    Row(
+        "parameter_not_offered",
+        Meaning("bad_request"),
+        "OpenRouter's guide to provider routing; llama.cpp's server",
+        (404, 500),
+        wording=r"no endpoints found that (support the provided|can handle)|unsupported param",
+    ),
+    Row(
+        "forbidden_behind_a_gateway",
+        Meaning("bad_request"),
+        "OpenRouter's error reference",
+        (403,),
+        wording=r"^provider returned error",
+    ),
+    Row("throttled_as_403", THROTTLED, "Google's API errors", (403,), ("rate_limit_exceeded",)),
     Row(
         "wrong_key",
         WRONG_KEY,
@@ -192,9 +234,15 @@ ROWS = (
     Row(
         "wrong_key_as_400",
         WRONG_KEY,
-        "Gemini's and xAI's error codes; AWS's common errors",
+        "Gemini's and xAI's error codes; AWS's common errors; a LiteLLM proxy with no database",
         _INVALID,
-        ("api_key_invalid", "expiredtoken", "expiredtokenexception", "expired_key"),
+        (
+            "api_key_invalid",
+            "expiredtoken",
+            "expiredtokenexception",
+            "expired_key",
+            "no_db_connection",
+        ),
         r"(invalid|incorrect|expired)[ _](x-)?api[ _-]key|api key (not valid|expired)",
     ),
     Row(
@@ -203,8 +251,8 @@ ROWS = (
         "OpenAI's, OpenRouter's, Mistral's and Groq's error codes; Bedrock's troubleshooting guide",
         (400, 404, 410, 422),
         ("model_not_found", "invalid_model", "model_decommissioned", "model_not_available"),
-        r"(unknown|invalid|no such) model|not a valid model|model.{0,80}(not found|not exist)"
-        r"|model identifier is invalid|on-demand throughput isn",
+        r"(unknown|invalid|no such) model(?! input)|model(?! returned).{0,80}(not found|not exist)"
+        r"|not a valid model|model identifier is invalid|on-demand throughput isn",
     ),
     Row(
         "wrong_address",
@@ -227,6 +275,7 @@ ROWS = (
         wording=r"context size has been exceeded",
     ),
     Row("throttled", THROTTLED, "RFC 6585; Groq's (498) and Anthropic's (529)", (429, 498, 529)),
+    Row("overloaded", THROTTLED, "Gemini's error codes", (503,), wording="overloaded|high demand"),
     Row(
         "throttled_as_400",
         THROTTLED,
@@ -244,6 +293,7 @@ ROWS = (
             "context_length_exceeded",
             "context_window_exceeded",
             "exceed_context_size_error",
+            "tokens_limit_reached",
             "1261",
         ),
         r"ContextWindowExceededError",
@@ -260,15 +310,10 @@ ROWS = (
         r"|(input|prompt|requested) (token count|length|tokens).{0,40}exceed"
         r"|too many (input )?tokens|`inputs` tokens \+|`inputs` must have less"
         r"|reduce the length of the (messages|prompt)|range of input length"
-        r"|exceeded model token limit|context length is only|overflows the"
+        r"|exceeded model token limit|context length (is|of) only|overflows the"
+        r"|but (the )?model only supports up to|max length exceeded|configured context size is"
+        r"|prompt \(\d+ tokens\) is too long|max_prompt_tokens|must be less than max_seq_len"
         r"|prompt exceeds max|max\w*_tokens must be at least \d+, got -\d",
-    ),
-    Row(
-        "wants_an_adaptation",
-        Meaning("bad_request"),
-        "llm/adaptations.py",
-        _INVALID_OR_CRASHED,
-        wording="|".join(adaptation.wording for adaptation in ADAPTATIONS),
     ),
     Row("try_again", PASSING, "RFC 9110; nginx's 499", (408, 409, 424, 425, 499)),
     Row("bad_request", Meaning("bad_request"), "RFC 9110", _CLIENT),

@@ -61,8 +61,12 @@ def by_aws(status, kind, message):
     return Http(status, {"message": message}, {"x-amzn-ErrorType": f"{kind}:http://internal/"})
 
 
-def overflows(*messages):
-    return [error(400, message) for message in messages]
+def by_google(status, message, *details):
+    return Http(status, [error(status, message, code=status, details=details).body])
+
+
+def each_of(status, *messages):
+    return [error(status, message) for message in messages]
 
 
 BY_ROW = {
@@ -74,6 +78,22 @@ BY_ROW = {
         error(500, "Failed to parse input at pos 12: the prompt is too long, please wait"),
         Http(500, {"error": "error parsing tool call: raw='{', err=unexpected end of JSON input"}),
         by_aws(424, "ModelErrorException", "Model produced invalid sequence as part of ToolUse."),
+        *each_of(
+            500,
+            "XML syntax error on line 8: element <function> closed by </parameter>",
+            "expected element type <function> but have <parameter>",
+            "invalid character ']' after object key:value pair",
+            'unexpected tokens remaining in message header: Some("to=functions.x")',
+            "Invalid diff: now finding less tool calls!",
+            "The model produced invalid content. Consider modifying your prompt.",
+        ),
+        error(400, "Unexpected token 12606 while expecting start token 200006"),
+        error(200, "Upstream error from Groq: Failed to call a function.", code=502),
+        error(502, "No.", metadata={"failed_generation": BAD_CALL}),
+        Http(
+            200,
+            'data: {"choices": [{"native_finish_reason": "MALFORMED_FUNCTION_CALL"}], "error": {"code": 502, "message": "Provider returned error"}}\n\n',
+        ),
     ],
     "output_filtered": [
         error(400, "Output blocked by content filtering policy", type="invalid_request_error"),
@@ -81,6 +101,7 @@ BY_ROW = {
     ],
     "input_moderated": [
         MODERATED,
+        error(403, "Request blocked: prompt injection patterns detected"),
         error(
             400,
             "The response was filtered.",
@@ -99,6 +120,9 @@ BY_ROW = {
             {"Retry-After": "1"},
         )
     ],
+    "credit_held_with_no_header": [
+        error(200, "This would exceed your credits given your in-flight requests.", code=402)
+    ],
     "token_rate_as_quota": [
         error(
             429,
@@ -113,6 +137,9 @@ BY_ROW = {
         ),
     ],
     "account_spent": [
+        by_google(429, "Quota exceeded for metric: free_tier_requests, limit: 0, model: gemini"),
+        error(429, "余额不足或无可用资源包,请充值。", code="1113"),
+        Http(429, {"error": "you have reached your session usage limit"}),
         error(429, "You exceeded your current quota.", code="insufficient_quota"),
         error(400, "Your credit balance is too low to access the Anthropic API."),
         error(400, "You have reached your specified workspace API usage limits."),
@@ -140,6 +167,7 @@ BY_ROW = {
         error(402, "This request requires more credits, or fewer max_tokens."),
     ],
     "daily_limit": [
+        by_google(429, "Over quota.", {"violations": [{"quotaId": "RequestsPerDayPerProject"}]}),
         error(429, "Rate limit reached for model `x` on tokens per day (TPD)."),
         error(429, "Rate limit exceeded: free-models-per-day"),
     ],
@@ -167,6 +195,12 @@ BY_ROW = {
     ],
     "no_such_deployment": [NO_DEPLOYMENT],
     "no_api_version": [NO_API_VERSION, error(400, "API version not supported", code="BadRequest")],
+    "parameter_not_offered": [
+        error(404, "No endpoints found that support the provided 'tool_choice' value."),
+        error(500, "Unsupported param: tool_choice"),
+    ],
+    "forbidden_behind_a_gateway": [by_openrouter(403, "Request not allowed")],
+    "throttled_as_403": [by_google(403, "Slow down.", {"reason": "RATE_LIMIT_EXCEEDED"})],
     "wrong_key": [
         error(401, "Incorrect API key provided"),
         by_aws(
@@ -174,6 +208,7 @@ BY_ROW = {
         ),
     ],
     "wrong_key_as_400": [
+        error(400, "No connected db.", type="no_db_connection"),
         Http(
             400,
             [
@@ -205,6 +240,7 @@ BY_ROW = {
     ],
     "shared_cache_full": [error(500, "Context size has been exceeded.")],
     "throttled": [
+        by_google(429, "Over quota.", {"violations": [{"quotaId": "InputTokensPerMinute"}]}),
         error(429, "Too many tokens, please wait before trying again."),
         Http(
             429,
@@ -226,6 +262,7 @@ BY_ROW = {
         ),
         by_openrouter(400, error(429, "Slow down", type="rate_limit_error")),
     ],
+    "overloaded": [by_google(503, "The model is overloaded. Please try again later.")],
     "throttled_as_400": [by_aws(400, "ThrottlingException", "Too many tokens.")],
     "overflow_by_type": [
         error(400, "Too much.", code="context_length_exceeded"),
@@ -233,7 +270,8 @@ BY_ROW = {
         error(500, "litellm.ContextWindowExceededError: too much"),
     ],
     "overflow": [
-        *overflows(
+        *each_of(
+            400,
             "This model's maximum context length is 8192 tokens. However, your request has 9000 input tokens.",
             "Your input exceeds the context window of this model.",
             "request (9010 tokens) exceeds the available context size (8192 tokens), try increasing it",
@@ -248,6 +286,11 @@ BY_ROW = {
             "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
             "The prompt is too long: 140000, model maximum context length: 131071",
             "invalid params, context window exceeds limit",
+            "the input token count is 135538 but model only supports up to 131072",
+            "However, the model is loaded with context length of only 4096 tokens",
+            "model max length exceeded, max length:8192",
+            "Prompt has 9000 tokens, but the configured context size is 8192 tokens",
+            "Input prompt (2664 tokens) is too long and exceeds limit of 2048",
         ),
         error(
             422, "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens"
@@ -261,7 +304,15 @@ BY_ROW = {
         by_aws(424, "ModelErrorException", "Try your request again."),
     ],
     "bad_request": [
-        error(400, "Invalid schema for function 'f'"),
+        *each_of(
+            400,
+            "Invalid schema for function 'f'",
+            "tool_choice value as required is enabled only for api versions 2024-06-01 and later",
+            "The model returned the following errors: Tool reference 'x' not found",
+        ),
+        error(
+            400, "`top_k` is not supported in API version 2026-10-21", type="invalid_request_error"
+        ),
         Http(413, "Request Entity Too Large"),
         Http(
             422,
@@ -279,7 +330,13 @@ BY_ROW = {
     "server_failed": [
         error(503, "Too many tokens, please wait"),
         error(503, "Too many tokens are being processed"),
-        error(500, "context deadline exceeded"),
+        *each_of(
+            500,
+            "context deadline exceeded",
+            "An unexpected error occurred. Received Model Group=kimi-k2-thinking",
+            "Unknown error while serving 'grok-4-fast-reasoning'",
+            "invalid character '<' looking for beginning of value",
+        ),
         Http(502, "<html>Bad Gateway</html>"),
     ],
 }

@@ -113,6 +113,8 @@ CASES = {
             ),
             error(400, "'messages.2' : property 'reasoning' is unsupported"),
             error(422, "Unknown field: reasoning_content"),
+            error(400, "The encrypted content for item rs_1 could not be verified."),
+            error(404, "Item not found. Items are not persisted when `store` is set to false."),
         ],
     ),
 }
@@ -139,6 +141,7 @@ def test_each_is_made_only_when_asked_and_learnt_once(server, protocol, adaptati
             meters = [Meter(), Meter()]
             assert [model.complete(request, meter).text for meter in meters] == ["OK", "OK"]
             assert model.traits.adaptations.conversation == [adaptation.name]
+            assert not model.traits.adaptations.dropped
         assert len(server.seen) == 3
         assert [meter.notes for meter in meters] == [[f"agent: {adaptation.note}"]] * 2
 
@@ -183,6 +186,20 @@ def test_a_default_is_dropped_by_whichever_name(server, protocol, name, refusal)
     server.intercept = lambda seen: refusal if name in seen.body else None
     request = Request(request_of("Hi").messages, defaults=Defaults(seed=1, cache=True))
     assert ask(server, protocol, request).text == "OK"
+
+
+def test_a_default_that_is_only_quoted_is_kept(server):
+    server.intercept = lambda seen: error(400, "Bad field: 'x', value: 'set the temperature'")
+    with pytest.raises(ModelError):
+        ask(server, "openai-chat", Request([USER], defaults=Defaults(temperature=0)))
+    assert len(server.seen) == 1
+
+
+def test_of_two_that_cannot_go_together_ours_is_dropped(server):
+    refusal = error(400, "`top_p` and `temperature` cannot both be specified for this model.")
+    server.intercept = lambda seen: refusal if "temperature" in seen.body else Say("OK")
+    ask(server, "anthropic", Request([USER], defaults=Defaults(temperature=0)), params={"top_p": 1})
+    assert {"top_p", "temperature"} & server.seen[-1].body.keys() == {"top_p"}
 
 
 def test_voyage_gets_no_encoding_format(server):

@@ -291,8 +291,9 @@ def test_a_missing_address_names_its_variable(provider, variable):
         address(provider=provider)
 
 
-def test_a_clouds_key_stays_with_its_cloud_and_its_resource():
-    environ = {"AZURE_OPENAI_ENDPOINT": "https://r.openai.azure.com", "AZURE_OPENAI_API_KEY": KEY}
+@pytest.mark.parametrize("variable", ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"])
+def test_a_clouds_key_stays_with_its_cloud_and_its_resource(variable):
+    environ = {"AZURE_OPENAI_ENDPOINT": "https://r.openai.azure.com", variable: KEY}
     config = {
         "model": {"id": "a", "provider": "azure"},
         "user_model": {"id": "b", "base_url": "http://localhost/v1"},

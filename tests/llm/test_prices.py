@@ -58,8 +58,11 @@ def test_a_self_hosted_model_never_has_one(url, name):
     assert pricing(id=name, base_url=url) is None
 
 
-def test_an_unknown_model_has_none():
+def test_what_the_library_does_not_list_has_none():
     assert pricing(id="our-own-model") is None
+    assert pricing(id="gpt-4o", params={"service_tier": "priority"}) is None
+    own_machine = "https://mine.eastus.inference.ml.azure.com/v1"
+    assert pricing(id="gpt-4o", provider="azure", base_url=own_machine) is None
 
 
 @pytest.mark.parametrize(

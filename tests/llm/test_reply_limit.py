@@ -15,6 +15,7 @@ from tests.support.server import error
 CAPS = [
     "max_tokens: {asked} > {most}, which is the maximum allowed number of output tokens for claude-3-5-20241022",
     "max_tokens is too large for this model",
+    "The maximum tokens you requested exceeds the model limit of {most}",
 ]
 OVERFLOWS = [
     "input length and `max_tokens` exceed context limit: {prompt} + {asked} > {context}",
@@ -80,6 +81,23 @@ def test_a_reply_past_the_models_own_limit_stays_cut_off(server, wording):
         reply = model.complete(request_of("Hi"), Meter())
         assert reply.truncated
         assert 29_000 < reply.tokens.output == model.traits.adaptations.max_tokens <= 32_000
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [error(400, "Bad request"), error(402, "This requires more credits, or fewer max_tokens.")],
+)
+def test_a_higher_limit_that_is_refused_in_any_words_is_lowered_again(server, refusal):
+    server.intercept = writing(20_000, lambda asked: asked > 25_000 and refusal)
+    assert twice(server) == ("OK", "OK", 1)
+
+
+def test_the_limit_grows_no_more_than_is_needed_and_the_record_says_so(server):
+    server.intercept = writing(20_000)
+    with contextlib.closing(model_at(server, "anthropic")) as model:
+        model.complete(request_of("Hi"), meter := Meter())
+    assert list(map(asked_for, server.seen)) == [16_384, 32_768]
+    assert "asked for again" in meter.notes[0]
 
 
 def test_the_users_limit_is_kept(server):

@@ -25,7 +25,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
         is_foundry = endpoint.vendor == "anthropic"
         name = "ANTHROPIC_FOUNDRY_RESOURCE" if is_foundry else "AZURE_OPENAI_ENDPOINT"
         raise base.lacking(endpoint, "a base_url", name)
-    if not (endpoint.key or endpoint.has_key_hook or _token_in_environment(endpoint)):
+    if not (endpoint.key or endpoint.has_key_hook):
         base.require_extra(endpoint, "azure.identity")
     url, query = endpoint.base_url, endpoint.query
     is_resource = not urlsplit(url).path
@@ -41,8 +41,6 @@ def locate(endpoint: Endpoint) -> Endpoint:
 
 
 def log_in(endpoint: Endpoint) -> Login:
-    if token := _token_in_environment(endpoint):
-        return lambda: Credential(token, is_entra_token=True)
     base.require_extra(endpoint, "azure.identity")
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
@@ -58,7 +56,7 @@ def log_in(endpoint: Endpoint) -> Login:
 
 def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Connection:
     key = credential.key or base.PLACEHOLDER_KEY
-    is_token = credential.is_entra_token or key.startswith("eyJ")  # as a hook's JWT does
+    is_token = credential.is_entra_token or _is_token(key)
     options = base.client_options(endpoint, http) | {"base_url": endpoint.base_url}
     sdk, version = base.sdk_for(endpoint), endpoint.query.get("api-version")
     if endpoint.vendor == "openai" and (endpoint.base_url.endswith("/v1") or not version):
@@ -74,7 +72,6 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     return Connection(client, base.headers_for(endpoint, defaults))
 
 
-def _token_in_environment(endpoint: Endpoint) -> str | None:
-    if endpoint.vendor == "anthropic":
-        return None
-    return os.environ.get("AZURE_OPENAI_AD_TOKEN", "").strip() or None
+def _is_token(key: str) -> bool:
+    """A JWT, as a hook may give, or the environment's token."""
+    return key.startswith("eyJ") or key == os.environ.get("AZURE_OPENAI_AD_TOKEN", "").strip()
