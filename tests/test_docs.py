@@ -159,7 +159,8 @@ def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, 
 
 
 def test_the_hook_of_the_providers_page_runs(run, server, pytester):
-    pytester.makeconftest(*blocks(ROOT / "docs/providers.md", "python"))
+    [hook] = blocks(ROOT / "docs/providers.md", "python")
+    pytester.makeconftest(hook.replace("https://gateway.example.org", server.root))
     pytester.makefile(".txt", token="from-the-file-1")
     assert run(task="0").status == 0
-    assert server.asked("agent")[0].headers["authorization"] == "Bearer from-the-file-1"
+    assert {seen.headers["authorization"] for seen in server.seen} == {"Bearer from-the-file-1"}

@@ -75,7 +75,9 @@ def _describe(plan: Plan) -> list[str]:
         lines.append(f"agent: {settings.built_in} (checks the harness, scores no model)")
     elif plan.agent == "own":
         lines.append("agent: your own, from pytest_taubench_agent")
-    lines += [f"{endpoint.role}: {endpoint}" for endpoint in plan.endpoints]
+    for endpoint in plan.endpoints:
+        ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
+        lines.append(f"{endpoint.role}: {endpoint}{ceilings}")
     if settings.no_shortcuts:
         lines.append("shortcuts: turned off")
     return lines

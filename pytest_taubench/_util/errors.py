@@ -17,9 +17,14 @@ _OUR_WORD_FOR = {
     **dict.fromkeys(("domain", "subset_list"), "category"),
     **dict.fromkeys(("task", "task_ids"), "sample_ids"),
     **dict.fromkeys(("model", "name"), "id"),
+    **dict.fromkeys(("aws", "amazon"), "bedrock"),
+    **dict.fromkeys(("gcp", "google"), "vertex"),
+    "requests_per_minute": "rpm",
+    "tokens_per_minute": "tpm",
     "num_tasks": "limit",
     "retrieval_config": "retrieval_variant",
 }
+_ONLY_IN_A_MODEL = ("provider", "region", "project", "rpm", "tpm")
 
 
 class Refusal(Exception):
@@ -31,6 +36,8 @@ def unknown(what: str, given: str, valid: Iterable[str]) -> Refusal:
     names = list(valid)
     given = given[:240]
     message = f"unknown {what} {given!r}."
+    if given in _ONLY_IN_A_MODEL and "model" in names:
+        return Refusal(f"{message} Put it inside model, or another role's model.")
     wanted = _OUR_WORD_FOR.get(given.lower(), "")
     alike = wanted if wanted in names else given.lower()
     if nearest := difflib.get_close_matches(alike, names, n=1, cutoff=0.0):

@@ -140,6 +140,8 @@ def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: lis
     if pricing := pricing_of(probe.endpoint):
         rates = f"${pricing.tiers[0].input:g} in, ${pricing.tiers[0].output:g} out"
         _print("note", role, f"prices: {rates} for a million tokens, from {pricing.source}")
+    else:
+        _print("note", role, "prices: none are known, so give this model prices to see its cost")
     return healthy
 
 

@@ -60,6 +60,12 @@ class Endpoint:
         return self.base_url.removesuffix("/v1"), self.project, self.id
 
     @property
+    def ceilings(self) -> str:
+        """In words; empty if there are none."""
+        given = {"rpm": self.rpm, "tpm": self.tpm}
+        return " and ".join(f"{name} = {value:,.10g}" for name, value in given.items() if value)
+
+    @property
     def has_changing_key(self) -> bool:
         return self.has_key_hook or (self.provider is not None and self.key is None)
 

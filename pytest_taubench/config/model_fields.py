@@ -167,7 +167,7 @@ def _parse(name: str, table: Json) -> ModelFields:
     if "api_protocol" in given:
         model.api_protocol = values.choice("protocol", given["api_protocol"], PROTOCOLS)
     if "provider" in given:
-        model.provider = values.choice("provider", given["provider"], CLOUDS)
+        model.provider = _parse_provider(given["provider"])
     if "region" in given:
         model.region = values.text(f"{name}.region", given["region"])
     if "project" in given:
@@ -185,6 +185,13 @@ def _parse(name: str, table: Json) -> ModelFields:
         headers = headers | values.table(f"{name}.extra_headers", extra_headers)
     model.headers = _parse_headers(f"{name}.headers", headers) or None
     return model
+
+
+def _parse_provider(given: Any) -> Cloud:
+    try:
+        return values.choice("provider", given, CLOUDS)
+    except Refusal as refusal:
+        raise Refusal(f"{refusal} For any other host, leave it out and give base_url.") from None
 
 
 def _parse_headers(name: str, given: Json) -> dict[str, str]:

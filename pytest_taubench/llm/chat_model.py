@@ -22,6 +22,11 @@ from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Adaptations
 
 
+def with_fix(message: str, fix: str) -> str:
+    """A server's own words often have no full stop."""
+    return f"{message.rstrip('.')}. {fix}" if fix else message
+
+
 class ModelError(TrialError):
     """A request failed for good: it cannot be retried, or has been for long enough."""
 
@@ -31,8 +36,8 @@ class ModelError(TrialError):
         self.last_error = error
         self.fix = fix or error.meaning.fix.format(id=endpoint.id)
         blamed = "harness" if error.kind == "out_of_resources" else endpoint.role
-        message = f"{endpoint.role} model {endpoint}: {error} {self.fix}"
-        super().__init__(blamed, kind or error.kind, message.strip())
+        message = with_fix(f"{endpoint.role} model {endpoint}: {error}", self.fix)
+        super().__init__(blamed, kind or error.kind, message)
 
 
 class ChatModel:

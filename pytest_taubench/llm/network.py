@@ -25,6 +25,7 @@ _OUT_OF_RESOURCES = Meaning(
 _UNKNOWN_CERTIFICATE = Meaning(
     "unreachable", "If its certificate is from a private CA, name that CA's file in SSL_CERT_FILE."
 )
+_NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its base_url.")
 
 
 def http_client(endpoint: Endpoint) -> "httpx2.Client":
@@ -55,6 +56,8 @@ def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
         return RequestError(message, meaning=_OUT_OF_RESOURCES)
     if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes):
         return RequestError(message, meaning=_UNKNOWN_CERTIFICATE)
+    if "WRONG_VERSION_NUMBER" in message:
+        return RequestError(message, meaning=_NOT_TLS)
     if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return RequestError(message)
     fix = f"Is the server up? Check {variable(endpoint.role, 'base_url')}."

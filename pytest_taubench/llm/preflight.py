@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint, variable
-from pytest_taubench.llm.chat_model import ChatModel, ModelError
+from pytest_taubench.llm.chat_model import ChatModel, ModelError, with_fix
 from pytest_taubench.llm.embeddings import embed
 from pytest_taubench.llm.exchange import Defaults, Reply, Request
 from pytest_taubench.llm.meter import Meter
@@ -31,6 +31,7 @@ TOOL = {
         },
     },
 }
+_PATH_OF_A_REQUEST = "/(chat/completions|responses|messages|embeddings)"
 _GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
 
 
@@ -83,7 +84,7 @@ def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
             if error.last_error.meaning.pressure:
                 return False
             fix = "" if error.fix else _likely_fix(model, probe, error, meter)
-            raise Refusal(f"{error.message} {fix}".strip()) from None
+            raise Refusal(with_fix(error.message, fix)) from None
         except TrialError as error:
             raise Refusal(error.message) from None
     return True
@@ -140,16 +141,26 @@ def _likely_key(endpoint: Endpoint) -> str:
     if endpoint.provider and not endpoint.key:
         return f"Check that your {endpoint.provider} login may use this model, or set {where}."
     if endpoint.has_key_hook:
-        return f"Check the key from pytest_taubench_api_key, or in {where}."
+        hook = f"pytest_taubench_api_key for the role {endpoint.role!r}"
+        return f"Check the key from {hook}, or else in {where}."
     sent = "Check the key" if endpoint.key or endpoint.headers else "No key was sent: set it"
     return f"{sent} in {where}."
+
+
+def _likely_cloud_url(endpoint: Endpoint) -> str:
+    if path := re.search(f"{_PATH_OF_A_REQUEST}$", endpoint.base_url):
+        return f"Leave {path[0]} out of base_url."
+    if "claude" in endpoint.id and endpoint.protocol != "anthropic":
+        return 'Claude needs api_protocol = "anthropic".'
+    place = "its region" if endpoint.provider in ("bedrock", "vertex") else "its api-version"
+    return f"Check the URL and {place}, and that it serves {endpoint.protocol}."
 
 
 def _likely_url(endpoint: Endpoint) -> str:
     url = endpoint.base_url
     if endpoint.provider or "/openai/deployments/" in url:
-        return f"Check the URL and its api-version, and that it serves {endpoint.protocol}."
-    root = re.sub(r"(/v1)*(/(chat/completions|responses|messages|embeddings))?$", "", url)
+        return _likely_cloud_url(endpoint)
+    root = re.sub(rf"(/v1)*({_PATH_OF_A_REQUEST})?$", "", url)
     better = root if endpoint.protocol == "anthropic" else f"{root}/v1"
     if better == url:
         return f"Check the URL, and that the server speaks {endpoint.protocol}."

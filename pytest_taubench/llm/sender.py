@@ -20,11 +20,13 @@ from pytest_taubench.llm.server_errors import Meaning
 from pytest_taubench.llm.servers import SharedServers
 from pytest_taubench.llm.throttle import Throttle
 from pytest_taubench.llm.transport import Transport
+from pytest_taubench.llm.trial_errors import TrialError
 
 Parse = Callable[[str], Reply]
 
 # The model wrote something, and the server turned it into an error. Others pass it on.
 _FAULTS_OF_THE_REPLY = ("malformed_arguments", "content_filter")
+_RENEWALS = 2  # the first may bring another request's key, which can have expired in its turn
 
 
 @dataclass
@@ -100,22 +102,28 @@ class Sender:
         ticket = Ticket(os.urandom(8).hex(), len(json.dumps(body)), attempts.refusals)
         while True:
             turn = self._servers.turn(self._role, ticket)
-            meter.sleep(self._role, turn.wait)
+            try:
+                meter.sleep(self._role, turn.wait)
+            except TrialError as timeout:
+                limit = self._endpoint.ceilings or "the server's rate limit"
+                message = f"{timeout.message}, whose request was held back by {limit}"
+                raise TrialError(self._role, "timeout", message) from None
             if turn.is_given:
                 return ticket, turn
 
     def _post(self, path: str, body: Json, time_left: Callable[[], float]) -> str:
-        """A key that is refused may have expired, so its source is asked once for another."""
+        """A key that is refused may have expired, so its source is asked for another."""
         credential = self._credential(refused=None)
-        try:
-            return self._transport.post(path, body, credential, time_left)
-        except RequestError as error:
-            if not error.meaning.is_about_the_key:
-                raise
-            renewed = self._credential(refused=credential)
-            if renewed == credential:
-                raise
-        return self._transport.post(path, body, renewed, time_left)
+        for _ in range(_RENEWALS):
+            try:
+                return self._transport.post(path, body, credential, time_left)
+            except RequestError as error:
+                if not error.meaning.is_about_the_key:
+                    raise
+                refused, credential = credential, self._credential(refused=credential)
+                if credential == refused:
+                    raise
+        return self._transport.post(path, body, credential, time_left)
 
     def _credential(self, refused: Credential | None) -> Credential:
         if not self._endpoint.has_changing_key:

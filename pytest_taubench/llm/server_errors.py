@@ -194,7 +194,8 @@ ROWS = (
         "no_api_version",
         Meaning(
             "refused",
-            'Azure needs provider = "azure", or a URL with an api-version that it knows.',
+            'On Azure, give provider = "azure" and a base_url with no path, or check the '
+            "URL's path and its api-version.",
         ),
         "Azure OpenAI's REST reference",
         (400, 404),

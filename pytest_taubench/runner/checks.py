@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sdks import located
@@ -16,6 +17,8 @@ from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.layout import holds_a_run
+
+_TOKENS_OF_A_FIRST_PROMPT = 4000
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,12 @@ def _add_warnings(plan: Plan) -> None:
             "the budget cannot see the requests that your own agent makes by itself. It counts "
             "the other roles, and what the agent asks through context.chat or context.tau2_llm."
         )
+    for endpoint in plan.endpoints:
+        if endpoint.tpm and endpoint.tpm < _TOKENS_OF_A_FIRST_PROMPT:
+            plan.warnings.append(
+                f"{ROLE_KEYS[endpoint.role]} has a tpm of less than one prompt's tokens, so a "
+                "request may wait a minute. To limit requests, give rpm."
+            )
     if settings.gates and "user" in plan.roles and not settings.simulator_named:
         plan.warnings.append(
             "this gated run names no user simulator, so the model under test plays the "

@@ -15,6 +15,7 @@ from tests.support.clouds import Cloud, printing, service_account
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
+from tests.support.server import Http
 from tests.support.settings import resolve
 from tests.support.shared import PROTOCOLS
 
@@ -251,6 +252,33 @@ def test_a_missing_extra_is_named_before_spending(
         f"pytest-taubench[{provider}]"
     )
     assert not server.seen + cloud.requests
+
+
+@pytest.mark.parametrize(
+    ("provider", "path", "fix"),
+    [
+        ("azure", "/openai/deployments/x/chat/completions", "Leave /chat/completions out"),
+        ("bedrock", "/elsewhere", 'Claude needs api_protocol = "anthropic"'),
+    ],
+)
+def test_a_wrong_address_gets_its_likely_fix(run, cloud, provider, path, fix):
+    cloud.answer = lambda *request: Http(404, "Not Found")
+    model = model_on(cloud, provider, "openai-chat", api_key=KEY)
+    run(model=model | {"id": "claude", "base_url": cloud.root + path}).refused(fix)
+
+
+@pytest.mark.parametrize(
+    ("config", "fix"),
+    [
+        ({"model": {"provider": "aws"}}, "Did you mean 'bedrock'"),
+        ({"model": {"provider": "openai"}}, "leave it out and give base_url"),
+        ({"model": {"requests_per_minute": 5}}, "Did you mean 'rpm'"),
+        ({"rpm": 5}, "Put it inside model"),
+    ],
+)
+def test_a_field_by_another_name_is_led_to_ours(config, fix):
+    with pytest.raises(Refusal, match=fix):
+        resolve(config)
 
 
 def address(environ=None, **model):

@@ -102,6 +102,13 @@ def test_a_ceiling_holds_across_workers(run, server, ceiling):
     assert times[-1] - times[0] >= 0.8 * (len(times) - 1) / 20
 
 
+def test_a_ceiling_that_holds_a_run_up_is_named(run):
+    outcome = run(task="0", timeout=0.5, model=run.model("agent", tpm=100))
+    assert "held back by tpm = 100" in outcome.record["fault"]["message"]
+    assert "within tpm = 100" in outcome.text
+    assert "To limit requests, give rpm" in outcome.text
+
+
 @pytest.mark.parametrize("flags", [[], ["-n2"]])
 def test_throttling_makes_no_task_an_error(run, server, flags):
     window, lock, refused = FixedWindow(20, 0.5), threading.Lock(), itertools.count()

@@ -135,3 +135,8 @@ def test_running_out_of_files_is_the_harnesss_fault(server, monkeypatch):
     with pytest.raises(ModelError, match="ulimit -n") as raised:
         ask(server, "openai-chat")
     assert (raised.value.role, raised.value.kind) == ("harness", "out_of_resources")
+
+
+def test_https_to_a_plain_port_suggests_http(server):
+    with pytest.raises(ModelError, match="try http://"):
+        ask(server, "openai-chat", base_url=server.url.replace("http:", "https:"))

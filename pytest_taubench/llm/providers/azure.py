@@ -1,5 +1,6 @@
 """Azure: OpenAI's protocols on Azure OpenAI, and Anthropic's on Microsoft Foundry."""
 
+import logging
 import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
         name = "ANTHROPIC_FOUNDRY_RESOURCE" if is_foundry else "AZURE_OPENAI_ENDPOINT"
         raise base.lacking(endpoint, "a base_url", name)
     if not (endpoint.key or endpoint.has_key_hook):
-        base.require_extra(endpoint, "azure.identity")
+        base.require_login_library(endpoint, "azure.identity")
     url, query = endpoint.base_url, endpoint.query
     is_resource = not urlsplit(url).path
     if endpoint.vendor == "anthropic":
@@ -41,9 +42,11 @@ def locate(endpoint: Endpoint) -> Endpoint:
 
 
 def log_in(endpoint: Endpoint) -> Login:
-    base.require_extra(endpoint, "azure.identity")
+    base.require_login_library(endpoint, "azure.identity")
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
+    # It logs each failure at length as well as raising it.
+    logging.getLogger("azure.identity").setLevel(logging.ERROR)
     with base.as_refusal(_LOG_IN):
         latest_token = get_bearer_token_provider(DefaultAzureCredential(), _SCOPES[endpoint.vendor])
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
-from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint
+from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
 
 if TYPE_CHECKING:
     import httpx2
@@ -111,14 +111,20 @@ def address_of(make_client: Callable[["httpx2.Client"], Any]) -> str:
         return str(make_client(unconnected).base_url).rstrip("/")
 
 
-def require_extra(endpoint: Endpoint, module: str) -> None:
+def require_extra(endpoint: Endpoint, module: str, alternative: str = "") -> None:
     try:
         importlib.import_module(module)
     except ImportError:
         raise Refusal(
-            f"{ROLE_KEYS[endpoint.role]} on {endpoint.provider} needs {module}. Install this "
-            f'plugin\'s extra for it: pip install "pytest-taubench[{endpoint.provider}]"'
+            f"{ROLE_KEYS[endpoint.role]} on {endpoint.provider} needs an extra ({module} is "
+            f'missing). Where the plugin is installed, run: pip install "pytest-taubench'
+            f'[{endpoint.provider}]"{alternative}'
         ) from None
+
+
+def require_login_library(endpoint: Endpoint, module: str) -> None:
+    name = variable(endpoint.role, "api_key")
+    require_extra(endpoint, module, f". Or, in place of a login, give it a key in {name}.")
 
 
 def lacking(endpoint: Endpoint, what: str, variables: str) -> Refusal:

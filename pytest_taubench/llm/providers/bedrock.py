@@ -19,8 +19,10 @@ _LOG_IN = "Log in to AWS as for its CLI, or give this model a Bedrock api_key."
 
 
 def locate(endpoint: Endpoint) -> Endpoint:
-    if not endpoint.key or (endpoint.vendor == "anthropic" and endpoint.params.get("stream")):
+    if endpoint.vendor == "anthropic" and endpoint.params.get("stream"):
         base.require_extra(endpoint, "boto3")
+    if not (endpoint.key or endpoint.has_key_hook):
+        base.require_login_library(endpoint, "boto3")
     in_url = _REGION_IN_URL.search(endpoint.base_url)
     region = (in_url and in_url[1]) or endpoint.region or _region_of_profile(endpoint)
     if not region:
@@ -31,7 +33,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
 
 
 def log_in(endpoint: Endpoint) -> Login:
-    base.require_extra(endpoint, "boto3")
+    base.require_login_library(endpoint, "boto3")
     import boto3
 
     # At DEBUG it logs each reply from AWS, with keys that we do not know yet.

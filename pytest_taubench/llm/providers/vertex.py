@@ -20,7 +20,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
     if endpoint.vendor == "openai":
         base.require_extra(endpoint, "openai.providers.vertex")
     if not (endpoint.key or endpoint.has_key_hook):
-        base.require_extra(endpoint, _LIBRARY)
+        base.require_login_library(endpoint, _LIBRARY)
     if endpoint.vendor == "anthropic" or not endpoint.base_url:
         endpoint = _with_region_and_project(endpoint)
     url = base.address_of(lambda http: _client(endpoint, base.PLACEHOLDER_KEY, http))
@@ -31,7 +31,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
 
 
 def log_in(endpoint: Endpoint) -> Login:
-    base.require_extra(endpoint, _LIBRARY)
+    base.require_login_library(endpoint, _LIBRARY)
     from google.auth.transport.requests import Request
 
     found, _ = _default_login()
@@ -82,7 +82,7 @@ def _with_region_and_project(endpoint: Endpoint) -> Endpoint:
         raise base.lacking(endpoint, "a region", "CLOUD_ML_REGION or GOOGLE_CLOUD_LOCATION")
     project = endpoint.project
     if not (project or endpoint.key):
-        base.require_extra(endpoint, _LIBRARY)
+        base.require_login_library(endpoint, _LIBRARY)
         _, project = _default_login()
     if not project:
         raise base.lacking(endpoint, "a project", "GOOGLE_CLOUD_PROJECT")
