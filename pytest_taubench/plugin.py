@@ -6,7 +6,7 @@ import pytest
 
 from pytest_taubench import hookspecs
 from pytest_taubench._util.errors import unknown
-from pytest_taubench._util.garbage import gc_paused
+from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.config.options import OPTIONS, given_flags
 
 _SWITCHING_ON = ("category", "config", "replay")

@@ -14,7 +14,7 @@ from pytest_taubench._plugin.report_plugins import RecordsInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import Progress, say
 from pytest_taubench._plugin.user_hooks import agent_factory
-from pytest_taubench._util.garbage import gc_paused
+from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices

@@ -11,6 +11,7 @@ from pytest_taubench._plugin.fixtures import GET_RESULT
 from pytest_taubench._plugin.items import wide_fixtures, will_play
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME, NOT_RUN
 from pytest_taubench._plugin.task_result import TaskResult, TrialView
+from pytest_taubench._util.interpreter import tuned_for
 from pytest_taubench._util.text import printable
 from pytest_taubench.agents.own import OwnAgent
 from pytest_taubench.engine.user_patches import user_patches
@@ -38,6 +39,9 @@ class Execution:
         self.prefetcher = Prefetcher(runner, self._settings.concurrency, jobs)
         self.is_waiting_for_a_trial = False
         session.config.stash[GET_RESULT] = self._result_for
+        tuning = contextlib.ExitStack()
+        tuning.enter_context(tuned_for(min(self._settings.concurrency, len(jobs))))
+        session.config.add_cleanup(tuning.close)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(

@@ -10,7 +10,7 @@ from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error, flags_picking_by_outcome
 from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.garbage import gc_paused
+from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
