@@ -2,9 +2,13 @@
 
 A refusal means that the allowance was used up at that moment. So the requests that were accepted
 between two refusals, over the time between them, give the server's rate.
+
+A few such requests can give one that is far too low: while a sliding window is full, it admits only
+as many as the preflight made a window ago. So the smaller the sample, the more we doubt it.
 """
 
 import bisect
+import math
 from dataclasses import dataclass
 
 _FIRST_RATE = 30.0  # requests a second
@@ -33,6 +37,7 @@ class RateFinder:
         self._refusals = [self._latest]
         self._step_began: Sent | None = self._latest  # None unless searching
         self._best = 0.0  # since the last search
+        self._doubt = 1.0  # how many times too small the latest sample was
 
     @property
     def refused_in_a_row(self) -> int:
@@ -51,7 +56,8 @@ class RateFinder:
         if (step := self._step_began) is None:
             if had_to_wait:
                 accepted_in_a_row = sent.number - self._refusals[-1].number
-                self.rate *= 1 + min(_GROWTH * accepted_in_a_row, _MOST_GROWTH)
+                growth = min(_GROWTH * accepted_in_a_row * self._doubt, _MOST_GROWTH)
+                self.rate *= 1 + growth * self._doubt
         elif sent.number - step.number > _STEP and at - step.at > _STEP_SECONDS:
             self._step_began = sent
             if had_to_wait:
@@ -84,6 +90,9 @@ class RateFinder:
             is_first_sample = accepted >= _SAMPLE and not rates
             if accepted and latest.at > each.at and (is_first_sample or back == len(earlier)):
                 rates.append(accepted / (latest.at - each.at))
-        self.rate = max(rates, default=self.rate)
+        if not rates:
+            return
+        self._doubt = max(1.0, _SAMPLE / accepted)
+        self.rate = max(rates) * math.sqrt(self._doubt)
         if len(rates) > 1:
             self._best = max(self._best, self.rate)

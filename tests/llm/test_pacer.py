@@ -61,6 +61,28 @@ def test_most_of_a_servers_rate_is_used_with_few_refusals(kind, arguments, reque
     assert (traffic.refused < requests / 3, traffic.given_up) == (True, 0)
 
 
+@pytest.mark.parametrize("preflight", [[-1.0], [-1.6, -0.8], [-1.8, -1.2, -0.6]])
+@pytest.mark.parametrize(
+    ("arguments", "requests"), [((40, 2), 664), ((60, 60), 600), ((500, 60), 5000)]
+)
+def test_the_preflights_requests_are_not_taken_for_a_sliding_windows_rate(
+    arguments, requests, preflight
+):
+    window = SlidingWindow(*arguments)
+    for at in preflight:
+        window.admit(at)
+    traffic = simulate(window.admit, requests)
+    assert (requests - window.burst) / traffic.accepted[-1][0] >= 0.8 * window.rate
+    assert traffic.refused < requests / 3
+
+
+@pytest.mark.parametrize("limit", [Bucket(20, 5), FixedWindow(40, 2), SlidingWindow(40, 2)])
+def test_the_rate_recovers_when_another_client_stops_using_it(limit):
+    left_over = Bucket(0.5, 1)
+    traffic = simulate(lambda now: (left_over if now < 10 else limit).admit(now), 2400)
+    assert len(traffic.accepted) / (traffic.accepted[-1][0] - 10) >= 0.8 * limit.rate
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_no_request_starves_while_others_are_served(seed):
     assert simulate(FixedWindow(20, 2).admit, 300, retry_seconds=4, seed=seed).given_up == 0
