@@ -347,3 +347,10 @@ def note_stop_reasons(reply: Reply, *reasons: object) -> None:
             if isinstance(reason, str) and word in reason.lower():
                 reply.fault, reply.why = kind, f"it ended with {reason[:100]!r}"
                 return
+
+
+def note_refusal(reply: Reply, refusal: object) -> None:
+    """OpenAI gives a refusal in the place of the content, where Anthropic gives a stop reason."""
+    if refusal and isinstance(refusal, str) and reply.is_empty:
+        reply.text = refusal
+        reply.fault, reply.why = "content_filter", f"it refused with {refusal[:100]!r}"

@@ -50,6 +50,23 @@ FILTERED = {
     ),
     "anthropic": Http(200, {"content": [], "stop_reason": "refusal"}),
 }
+REFUSED = {
+    "openai-chat": Http(
+        200,
+        {
+            "choices": [
+                {"finish_reason": "stop", "message": {"content": None, "refusal": "I won't."}}
+            ]
+        },
+    ),
+    "openai-responses": Http(
+        200,
+        {"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "I won't."}]}]},
+    ),
+    "anthropic": Http(
+        200, {"content": [{"type": "text", "text": "I won't."}], "stop_reason": "refusal"}
+    ),
+}
 
 
 def by_openrouter(status, inner):

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tests.llm.server_replies import FILTERED, GROQ_MALFORMED, LLAMA_MALFORMED, MODERATED
+from tests.llm.server_replies import FILTERED, GROQ_MALFORMED, LLAMA_MALFORMED, MODERATED, REFUSED
 from tests.support.protocols import Say
 from tests.support.scenes import verdict
 from tests.support.server import RESET, Http, error
@@ -142,6 +142,14 @@ def test_a_filter_is_named_and_not_retried(play, server, role, expected):
     server.when(role, FILTERED[play.protocol])
     assert verdict(play("19")) == (*expected, role, "content_filter")
     assert len(server.asked(role)) == 1
+
+
+def test_a_refusal_in_words_fails_on_every_protocol(play, server):
+    server.when("agent", REFUSED[play.protocol])
+    outcome = play()
+    assert verdict(outcome) == ("failed", "agent_error", "agent", "content_filter")
+    assert len(server.asked("agent")) == 1
+    assert "I won't." in outcome.text
 
 
 def test_moderation_is_an_error_for_that_task_alone(play, server):

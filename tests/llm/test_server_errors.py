@@ -66,6 +66,11 @@ def test_each_row(server, protocol, row):
             "malformed_arguments",
         ),
         ({"finish_reason": "stop"}, None),
+        (
+            {"finish_reason": "stop", "message": {"refusal": "No."}, "delta": {"refusal": "No."}},
+            "content_filter",
+        ),
+        ({"finish_reason": "stop", "message": {"content": "Yes.", "refusal": "No."}}, None),
     ],
 )
 def test_stop_reasons_streamed_or_not(server, ending, fault):

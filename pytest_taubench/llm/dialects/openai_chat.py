@@ -12,7 +12,7 @@ from pytest_taubench.llm.exchange import (
     without_nones,
 )
 from pytest_taubench.llm.request_errors import RequestError
-from pytest_taubench.llm.server_errors import note_stop_reasons
+from pytest_taubench.llm.server_errors import note_refusal, note_stop_reasons
 
 PATH = "/chat/completions"
 _ENDED_BY_THE_SERVER = ("error", "abort", "insufficient_system_resource")
@@ -81,7 +81,7 @@ def parse(payload: Json) -> Reply:
         if any(part.get("type") == "thinking" for part in content):  # as Mistral's is
             reasoning["content"] = content
         content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
-    reply.text = content or message.get("refusal") or content
+    reply.text = content
     signatures = {}
     for given in message.get("tool_calls") or []:
         function = given["function"]
@@ -91,6 +91,7 @@ def parse(payload: Json) -> Reply:
         reply.calls.append(call)
         signatures[call.id] = _reasoning(given)
     reply.native = (reasoning, signatures)
+    note_refusal(reply, message.get("refusal"))
     return reply
 
 

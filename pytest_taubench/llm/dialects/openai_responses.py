@@ -9,7 +9,7 @@ from pytest_taubench.llm.exchange import (
     parse_tokens,
     without_nones,
 )
-from pytest_taubench.llm.server_errors import note_stop_reasons
+from pytest_taubench.llm.server_errors import note_refusal, note_stop_reasons
 
 PATH = "/responses"
 _BLANK_REASONING = {
@@ -81,6 +81,7 @@ def parse(payload: Json) -> Reply:
     note_stop_reasons(reply, why_incomplete)
     if "output" not in payload and not why_incomplete:
         raise NotAReply("it has no output")
+    refusal = ""
     for item in payload.get("output") or []:
         if item.get("type") == "function_call":
             call = parse_call(
@@ -90,9 +91,11 @@ def parse(payload: Json) -> Reply:
             item = item | {"call_id": call.id, "arguments": call.raw_arguments.strip() or "{}"}
         elif item.get("type") == "message":
             parts = item.get("content") or []
-            text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+            text = "".join(part.get("text") or "" for part in parts)
+            refusal += "".join(part.get("refusal") or "" for part in parts)
             reply.text = f"{reply.text}\n\n{text}" if reply.text else text
         reply.native.append(without_nones(item))
+    note_refusal(reply, refusal)
     return reply
 
 
