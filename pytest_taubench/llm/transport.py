@@ -113,7 +113,10 @@ class _Line:
             options={"timeout": timeout, "headers": connection.headers},
             stream=True,
         )
-        return _read(response)
+        try:
+            return _read(response)
+        except connection.stream_errors as error:
+            raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
 
     def _follow(self, request: "httpx2.Request") -> None:
         request.extensions["trace"] = self._note_socket

@@ -88,6 +88,28 @@ def test_a_task_passes_with_a_key(run, cloud, provider, protocol, stream):
 
 
 @pytest.mark.parametrize(
+    "damage",
+    [lambda frames: frames[:40] + b"?" + frames[41:], lambda frames: b"<html>Bad gateway</html>"],
+    ids=["checksum", "no_frames"],
+)
+def test_a_damaged_stream_from_bedrock_is_asked_for_again(run, cloud, damage):
+    answer = cloud.answer
+
+    def damage_the_first_turn(path, headers, body):
+        reply = answer(path, headers, body)
+        if path.endswith("-stream") and body.get("system") and not damaged:
+            damaged.append(path)
+            return Http(200, damage(reply.body), reply.headers)
+        return reply
+
+    damaged, cloud.answer = [], damage_the_first_turn
+    model = model_on(cloud, "bedrock", "anthropic", api_key=KEY, params={"stream": True})
+    outcome = run(task="0", model=model, user_model="user")
+    assert outcome.status == 0, outcome.text
+    assert sum(role["retries"] for role in outcome.record["usage"].values()) == 1
+
+
+@pytest.mark.parametrize(
     ("protocol", "path"),
     [
         ("openai-chat", "/openai/deployments/agent/chat/completions"),

@@ -53,6 +53,7 @@ class Connection:
     client: Client
     headers: dict[str, Any]  # for each request, where they beat the client's own
     body_fields: Json = field(default_factory=dict)  # where the user's params have none
+    stream_errors: tuple[type[Exception], ...] = ()  # that the SDK lets through from a broken body
 
 
 class Provider(Protocol):

@@ -60,7 +60,12 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     if _is_mantle(endpoint):
         version = {"anthropic-version": base.ANTHROPIC_VERSION}
         return Connection(client, base.headers_for(endpoint, version))
-    return Connection(client, base.headers_for(endpoint), {"anthropic_version": _ANTHROPIC_VERSION})
+    body_fields = {"anthropic_version": _ANTHROPIC_VERSION}
+    if not endpoint.params.get("stream"):
+        return Connection(client, base.headers_for(endpoint), body_fields)
+    from botocore.eventstream import ParserError
+
+    return Connection(client, base.headers_for(endpoint), body_fields, (ParserError,))
 
 
 def _client(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Any:
