@@ -61,7 +61,10 @@ def _price_sources(report: Report) -> list[str]:
     roles_by_source: dict[str, list[str]] = {}
     for role, server in report.run.servers.items():
         if server.pricing:
-            roles_by_source.setdefault(server.pricing.source, []).append(role)
+            source = server.pricing.source
+            if others := dict.fromkeys(each.source for each in server.other_pricings):
+                source += f"; part of the run had other prices, from {' and '.join(others)}"
+            roles_by_source.setdefault(source, []).append(role)
     return [f"prices for {', '.join(roles)}: {source}" for source, roles in roles_by_source.items()]
 
 

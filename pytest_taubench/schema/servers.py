@@ -52,12 +52,19 @@ class Pricing(StoredModel):
 class ServerInfo(StoredModel):
     adaptations: Adaptations = Field(default_factory=Adaptations)
     pricing: Pricing | None = None
+    other_pricings: list[Pricing] = Field(
+        default=[], description="Different prices, which parts of a resumed or merged run had."
+    )
 
     def joined(self, later: "ServerInfo") -> "ServerInfo":
         """For a run that was played in parts."""
         joined = self.model_copy()
         joined.adaptations = self.adaptations | later.adaptations
         joined.pricing = later.pricing or self.pricing
+        joined.other_pricings = []
+        for pricing in (*self.other_pricings, self.pricing, *later.other_pricings):
+            if pricing and pricing not in (joined.pricing, *joined.other_pricings):
+                joined.other_pricings.append(pricing)
         return joined
 
 

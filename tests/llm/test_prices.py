@@ -103,3 +103,14 @@ def test_reports_say_where_each_price_came_from_and_the_users_win(run, server):
     for text in (outcome.text, *(path.read_text() for path in files)):
         assert f"prices for agent: {LIBRARY} (azure: gpt-4o)" in text
         assert "prices for user, judge: your config" in text
+
+
+def test_a_resume_at_other_prices_names_both(run, server):
+    listed = {"id": "gpt-4o", "provider": "azure", "base_url": server.url, "api_key": "made-up"}
+    own = listed | {"prices": {"input": 1, "output": 2}}
+    first = run("-x", task="0,1", max_steps=3, model=listed, out="run")
+    second = run(task="0,1", max_steps=3, model=own, out="run", resume=True)
+    both = f"your config; part of the run had other prices, from {LIBRARY} (azure: gpt-4o)"
+    assert both in second.text
+    [other] = second.ours["run"]["servers"]["agent"]["other_pricings"]
+    assert other == first.ours["run"]["servers"]["agent"]["pricing"]
