@@ -39,8 +39,10 @@ with contextlib.suppress(ImportError):
 with contextlib.suppress(ImportError):
     import importlib_metadata  # noqa: F401
 
-# A shell starts background jobs with Ctrl-C ignored, and the runs that we interrupt would inherit that.
+# A background job ignores Ctrl-C, and one under nohup ignores hangups.
+# The runs that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
