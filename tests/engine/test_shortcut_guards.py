@@ -100,7 +100,9 @@ def test_one_that_steps_aside_is_named_and_changes_no_reward(run, fork, monkeypa
     edit(fork / "domains/retail/tools.py", SEARCH, f"{SEARCH}\n            user.email += '!'")
     monkeypatch.setenv("PYTHONPATH", str(fork.parent))
     forked = run(apart=True, **config)
-    assert forked.counts() == (3, 0, 0)
+    # tau2 1.0.1 replays no search when it grades, so there this fork fails every task.
+    plain = run(apart=True, no_shortcuts=True, **config)
+    assert forked.counts() == plain.counts() == ((0, 3, 0) if IS_REFERENCE else (3, 0, 0))
     assert list(forked.ours["run"]["shortcuts"]["not_applied"]) == ["retail_database"]
     said = "shortcut not applied (retail_database): code that it relies on in tau2/domains/retail/tools.py"
     assert f"taubench warning: {said}" in forked.text
