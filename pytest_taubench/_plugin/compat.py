@@ -5,6 +5,7 @@
 
 import importlib.metadata
 import inspect
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -56,6 +57,11 @@ PRIVATE_APIS: dict[Package, tuple[PrivateApi, ...]] = {
         PrivateApi("_pytest.fixtures:FuncFixtureInfo.name2fixturedefs", "it holds those fixtures"),
         PrivateApi("_pytest.runner:pytest_sessionstart", "a stop leaves tests out", "_setupstate"),
         PrivateApi("_pytest.runner:SetupState.teardown_exact", "and still ends their fixtures"),
+        PrivateApi(
+            "_pytest.runner:_update_current_test_var",
+            "it must delete no variable while simulations read the environment",
+            "PYTEST_CURRENT_TEST",
+        ),
         PrivateApi(
             "pytest:skip.Exception.__init__",
             "a skip points at the test, not into this package",
@@ -172,6 +178,27 @@ def fixtures_of(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
 
 def tear_down_without_running(item: pytest.Item, next_item: pytest.Item | None) -> None:
     item.session._setupstate.teardown_exact(next_item)
+
+
+def keep_current_test_variable(config: pytest.Config) -> None:
+    """Until the run ends. pytest deletes it after each test, and a thread that is going through
+    `os.environ` just then, as any new HTTP client does, gets a KeyError."""
+    from _pytest import runner
+
+    update = runner._update_current_test_var
+
+    def update_but_keep(
+        item: pytest.Item, when: Literal["setup", "call", "teardown"] | None
+    ) -> None:
+        if when is not None:
+            update(item, when)
+
+    def restore() -> None:
+        runner._update_current_test_var = update
+        os.environ.pop("PYTEST_CURRENT_TEST", None)
+
+    runner._update_current_test_var = update_but_keep
+    config.add_cleanup(restore)
 
 
 def skip_from_fixture(reason: str) -> NoReturn:

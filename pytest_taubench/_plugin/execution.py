@@ -42,6 +42,8 @@ class Execution:
         tuning = contextlib.ExitStack()
         tuning.enter_context(tuned_for(min(self._settings.concurrency, len(jobs))))
         session.config.add_cleanup(tuning.close)
+        if self._settings.concurrency > 1:
+            compat.keep_current_test_variable(session.config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(

@@ -19,8 +19,8 @@ _MODULES = ("tau2.registry", "tau2.evaluator.evaluator", "tau2.orchestrator.orch
 def import_engine(*, shortcuts: bool) -> None:
     # Otherwise importing reads a .env file into the environment, and fetches a price list.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    added = "PYTHON_DOTENV_DISABLED" not in os.environ
-    os.environ.setdefault("PYTHON_DOTENV_DISABLED", "1")
+    users_choice = os.environ.get("PYTHON_DOTENV_DISABLED", "")
+    os.environ["PYTHON_DOTENV_DISABLED"] = users_choice or "1"
     deferring = deferring_imports() if shortcuts else contextlib.nullcontext()
     try:
         with warnings.catch_warnings(action="ignore"), deferring:
@@ -33,8 +33,8 @@ def import_engine(*, shortcuts: bool) -> None:
         fix = "Run: pip install audioop-lts" if error.name == "audioop" else INSTALL
         raise Refusal(f"tau2 cannot be imported: {error}. {fix}") from None
     finally:
-        if added:
-            del os.environ["PYTHON_DOTENV_DISABLED"]
+        # Emptied, not deleted: the preflight's threads may be going through the environment.
+        os.environ["PYTHON_DOTENV_DISABLED"] = users_choice
 
 
 def point_at(data: Path) -> None:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.protocols import Say
@@ -59,3 +61,30 @@ def test_exit_first_ignores_a_reward_that_no_test_asserts_on(run, server, pytest
     )
     flags = ("test_own.py", "--deselect=taubench::", "-x")
     assert run(*flags, limit=6, concurrency=2, fail_under=0).status == 0
+
+
+def test_a_simulation_can_read_the_environment_while_pytest_ends_a_test(run, pytester):
+    # What building an HTTP client or starting a process does, with a test's end in its middle.
+    pytester.makeconftest("""
+        import os, threading
+        listed, between_tests, read = threading.Event(), threading.Event(), threading.Event()
+
+        def pytest_taubench_agent(context):
+            if context.task.task_id == "0":
+                assert listed.wait(60)
+            else:
+                names = list(os.environ)
+                listed.set()
+                assert between_tests.wait(60)
+                try:
+                    values = [os.environ[name] for name in names]
+                finally:
+                    read.set()
+            return lambda text: "Hmm."
+
+        def pytest_runtest_logfinish():
+            between_tests.set()
+            assert read.wait(60)
+    """)
+    assert run(task="0,1", concurrency=2).counts() == (0, 2, 0)
+    assert "test_task" not in os.environ.get("PYTEST_CURRENT_TEST", "")

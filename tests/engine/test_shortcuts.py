@@ -108,6 +108,8 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
         def test_engine():
             assert not {{"litellm", "pandas", "deepdiff", "anthropic"}} & set(sys.modules)
             assert "FROM_DOTENV" not in os.environ
+            import dotenv
+            assert dotenv.load_dotenv(".env") and os.environ["FROM_DOTENV"] == "1"
             from tau2.data_model.message import UserMessage
             from tau2.utils import DATA_DIR, show_dict_diff
             from tau2.utils.llm_utils import generate
