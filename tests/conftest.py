@@ -107,8 +107,9 @@ def server(servers, monkeypatch):
 def run(pytester, server, monkeypatch):
     def forget_only_the_tests_modules(_):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
+        folder = str(pytester.path)
         for name, module in list(sys.modules.items()):
-            if module and str(pytester.path) in str(vars(module).get("__file__")):
+            if module and folder in str(vars(module).get("__file__")):
                 del sys.modules[name]
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_only_the_tests_modules)

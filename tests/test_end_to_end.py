@@ -10,7 +10,7 @@ from tests.support.shared import PROTOCOLS, read
 
 
 def test_retail_on_sixteen_workers(run, server):
-    outcome = run("-n16")
+    outcome = run("-n16", apart=True)
     assert (outcome.status, outcome.counts()) == (0, (114, 0, 0))
     criteria = [task["evaluation_criteria"] for task in run.definitions("retail").values()]
     assert len(server.asked("judge")) == sum(bool(each["nl_assertions"]) for each in criteria) > 30

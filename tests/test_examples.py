@@ -21,7 +21,7 @@ def test_the_own_agent_example(run, server, example, flag):
 @pytest.mark.parametrize(("model", "flag", "passed"), [("oracle", "-n2", 5), ("idle", "-n0", 0)])
 def test_the_own_domain_example(run, example, model, flag, passed):
     example("own_domain")
-    outcome = run(flag, "-m", "smart_lock", category="smart_lock", model=model)
+    outcome = run(flag, "-m", "smart_lock", category="smart_lock", model=model, apart=True)
     assert (outcome.counts(), outcome.summary["floor"]) == ((passed, 5 - passed, 0), 0)
 
 

@@ -33,7 +33,7 @@ def test_a_missing_one_of_xdists_is_refused_before_any_worker_starts(run, server
         from xdist.workermanage import WorkerController
         del WorkerController.send_runtest_some
     """)
-    run("-n2", task="0").refused("pytest-xdist", "send_runtest_some")
+    run("-n2", task="0", apart=True).refused("pytest-xdist", "send_runtest_some")
     assert not server.seen
 
 
@@ -43,7 +43,7 @@ def test_without_execnets_the_workers_start_the_ordinary_way_and_it_is_said(run,
         original = io.popen_args
         io.popen_args = lambda spec: original(spec)
     """)
-    outcome = run("-n2", model="oracle", task="0,1")
+    outcome = run("-n2", model="oracle", task="0,1", apart=True)
     assert outcome.counts() == (2, 0, 0)
     assert "warning: shortcut not applied (forked_workers): execnet" in outcome.text
     assert list(outcome.ours["run"]["shortcuts"]["not_applied"]) == ["forked_workers"]

@@ -38,7 +38,7 @@ def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch):
                 workers.append(subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE))
             workers[-1].stdout.readline()
             specs.append(f"--tx=socket={address}")
-        outcome = run(*specs, "--dist=load", limit=8, concurrency=2)
+        outcome = run(*specs, "--dist=load", limit=8, concurrency=2, apart=True)
     finally:
         for worker in workers:
             worker.kill()

@@ -102,13 +102,13 @@ def test_a_fifth_of_requests_failing_changes_no_verdict(run, server):
     server.when(
         "agent", lambda seen: Say("Hmm.") if "<<1" in json.dumps(seen.messages[2]) else None
     )
-    clean = run("-n4")
+    clean = run(concurrency=4)
     chance, steady = random.Random(1), server.intercept
     faults = itertools.cycle(
         [error(429, "slow down"), error(500, "oops"), RESET, Http(200, "<html>")]
     )
     server.intercept = lambda seen: next(faults) if chance.random() < 0.2 else steady(seen)
-    noisy = run("-n4", retry_seconds=10)
+    noisy = run("-n2", concurrency=16, retry_seconds=10)
     assert noisy.outcomes == clean.outcomes
     assert 0 < noisy.summary["failed"] < 114
     assert noisy.summary["usage"]["agent"]["retries"] > 50

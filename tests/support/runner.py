@@ -9,8 +9,10 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from pytest_taubench.schema.json_report import json_schema
+from tests.support.installed import plugin_distributions
 from tests.support.shared import read
 
 SCHEMA = json_schema()
@@ -98,11 +100,12 @@ class Runner:
         return [f"--taubench-config={json.dumps(config)}", *reporting, *flags], report
 
     def __call__(self, *flags, apart=False, **config):
-        """With `apart`, or under xdist, the run gets a process of its own."""
+        """With `apart`, the run gets a process of its own, for what it changes to end with it."""
         arguments, report = self.arguments(*flags, **config)
-        if apart or any(flag.startswith(("-n", "--tx")) for flag in flags):
+        if apart:
             return Started(arguments, report, self.pytester.path).wait()
-        result = self.pytester.runpytest_inprocess(*arguments)
+        with mock.patch("importlib.metadata.distributions", plugin_distributions):
+            result = self.pytester.runpytest_inprocess(*arguments)
         return Outcome(result.ret, f"{result.stdout}\n{result.stderr}", report)
 
     def start(self, *flags, **config):
