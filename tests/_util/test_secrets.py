@@ -43,7 +43,7 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
             "--log-file=log.txt",
             "--log-file-level=DEBUG",
             "-rA",
-            apart=workers != "-n0",
+            apart=True,
             task="0,19",
             html="page.html",
             model=run.model(

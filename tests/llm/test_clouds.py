@@ -199,7 +199,7 @@ def assert_no_token_is_kept(outcome, folder):
     assert not [token for token in TOKENS if token in written]
 
 
-@pytest.mark.parametrize(("protocol", "flags"), [("openai-chat", ["-n2"]), ("anthropic", [])])
+@pytest.mark.parametrize(("protocol", "flags"), [("openai-chat", []), ("anthropic", ["-n2"])])
 @pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
 def test_a_login_that_expires_is_renewed_and_redacted(
     run, cloud, tmp_path, monkeypatch, provider, protocol, flags
