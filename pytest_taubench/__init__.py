@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.task_result import TaskResult
-    from pytest_taubench.agents.context import AgentContext
+    from pytest_taubench.agents.python.context import AgentContext
     from pytest_taubench.schema.task import Task
 
 __all__ = ["AgentContext", "Task", "TaskResult"]
 _HOMES = {
-    "AgentContext": "agents.context",
+    "AgentContext": "agents.python.context",
     "Task": "schema.task",
     "TaskResult": "_plugin.task_result",
 }

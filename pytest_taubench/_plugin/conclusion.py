@@ -45,7 +45,7 @@ class Conclusion:
             other_errors=other_errors,
         )
         report = self._publish(run)
-        self.config.pluginmanager.register(VerdictInReports(self.config, report))
+        self.config.pluginmanager.register(VerdictInReports(self.config, run, report))
         self.config.pluginmanager.register(Summary(report))
         session.exitstatus = _as_pytests(exit_status(report, ending))
         if report.run.stopped or report.summary.errors:

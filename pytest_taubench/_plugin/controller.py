@@ -15,7 +15,7 @@ from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import Progress, say
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import gc_paused
-from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.llm.sdks import load_sdks
@@ -46,6 +46,8 @@ class Controller:
             # Done now, while the fork server loads the same on another core.
             load_sdks(plan.endpoints)
             plan.prepared_engine()
+        elif plan.plays_own_agent:
+            require_own_agent_can_start(plan.settings)
 
     def warnings(self) -> list[str]:
         return [*self._plan.warnings, *shortcut_notices(self._checked.shortcuts)]
@@ -127,7 +129,7 @@ class Controller:
         runner = TrialRunner(runner_config, coordinator)
         self._cleanup.callback(runner.close)
         coordinator.subscribe(runner.handle)
-        execution = Execution(session, runner, collected)
+        execution = Execution(session, runner, collected, plays_own_agent=plan.plays_own_agent)
         self._config.pluginmanager.register(execution, "taubench-execution")
         positions = in_policy_order([i.nodeid for i in session.items], collected.by_id, coordinator)
         ordered = [session.items[position] for position in positions]

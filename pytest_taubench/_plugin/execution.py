@@ -13,7 +13,6 @@ from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME, NOT_RUN
 from pytest_taubench._plugin.task_result import TaskResult, TrialView
 from pytest_taubench._util.interpreter import tuned_for
 from pytest_taubench._util.text import printable
-from pytest_taubench.agents.own import OwnAgent
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.collected import Collected
@@ -27,8 +26,16 @@ _TRIAL = pytest.StashKey[TrialView]()
 
 
 class Execution:
-    def __init__(self, session: pytest.Session, runner: TrialRunner, collected: Collected) -> None:
+    def __init__(
+        self,
+        session: pytest.Session,
+        runner: TrialRunner,
+        collected: Collected,
+        *,
+        plays_own_agent: bool,
+    ) -> None:
         self._runner, self._settings = runner, runner.config.settings
+        self._plays_own_agent = plays_own_agent
         self._first_tests = {test.id for test in collected.tests if test.is_first}
         items = {item.nodeid: item for item in session.items}
         jobs = [
@@ -120,7 +127,7 @@ class Execution:
         if stored is None:
             return
         # An own agent's hook may patch tau2's agent, and has not run for a stored result.
-        if isinstance(self._runner.config.agent, OwnAgent):
+        if self._plays_own_agent:
             stored, now = without_agent_patches(stored), without_agent_patches(now)
         if change := difference("what your fixtures patch in tau2", stored, now):
             text = f"the stored result cannot stand: {change}. Restore them, or start a new run."

@@ -74,7 +74,9 @@ def _describe(plan: Plan) -> list[str]:
     elif settings.built_in:
         lines.append(f"agent: {settings.built_in} (checks the harness, scores no model)")
     elif plan.agent == "own":
-        lines.append("agent: your own, from pytest_taubench_agent")
+        lines.append(f"agent: your own, from {settings.agent_command or 'pytest_taubench_agent'}")
+    elif settings.system_prompt:
+        lines.append(f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]")
     for endpoint in plan.endpoints:
         ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
         lines.append(f"{endpoint.role}: {endpoint}{ceilings}")

@@ -10,10 +10,12 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.reports import sentences
+from pytest_taubench.reports.json_report import reported_prompts
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
+from pytest_taubench.store.reader import RunReader
 
 
 class RecordsInReports:
@@ -54,8 +56,8 @@ class RecordsInReports:
 class VerdictInReports:
     """The run's report. It is registered once that exists, just before the others are written."""
 
-    def __init__(self, config: pytest.Config, report: Report) -> None:
-        self._report = report
+    def __init__(self, config: pytest.Config, run: RunReader, report: Report) -> None:
+        self._run, self._report = run, report
         if report.gate:
             compat.add_junit_property(config, "taubench_gate", report.gate.verdict)
         if report.gate and report.gate.settle:
@@ -64,6 +66,7 @@ class VerdictInReports:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_json_modifyreport(self, json_report: Json) -> None:
         json_report["taubench"] = self._report.model_dump()
+        json_report["taubench_prompts"] = reported_prompts(self._run)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:

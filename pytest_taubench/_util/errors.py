@@ -49,11 +49,14 @@ def unknown(what: str, given: str, valid: Iterable[str]) -> Refusal:
 
 def describe_exception(error: BaseException) -> str:
     """The error, the last frames of the user's own code, and the frame that raised it."""
-    ours = f"{os.sep}pytest_taubench{os.sep}"
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if ours not in f.filename]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_our_file(f.filename)]
     own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
     places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
     return "\n".join([f"{type(error).__name__}: {scrub(str(error))[:2000]}", *places])
+
+
+def is_our_file(filename: str) -> bool:
+    return f"{os.sep}pytest_taubench{os.sep}" in filename
 
 
 @functools.cache

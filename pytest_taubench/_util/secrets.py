@@ -4,6 +4,7 @@ Nothing is removed from what a model, a tool or the evaluator gets.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,9 @@ KEY_LIKE_NAME = re.compile(
     r"(?i)(?:^|[_-])(?:(?:api)?key|(?<!stop_)(?<!eos_)token|secret|password|authorization|cookie"
     r"|credentials?|sig|signature|code|auth)$"
 )
+
+_TOKEN_PREFIX = "taubench-token-"
+_TOKEN = re.compile(f"{_TOKEN_PREFIX}[0-9a-f]{{32}}")
 
 # Each value with its spellings.
 _keys: dict[str, set[str]] = {}
@@ -32,6 +36,11 @@ def remember(value: str) -> None:
         _placeholders[value] = spellings
     else:
         _keys[value] = spellings
+
+
+def new_token() -> str:
+    """For one conversation. Its form tells `scrub` of it, so a long run need not list them all."""
+    return _TOKEN_PREFIX + os.urandom(16).hex()
 
 
 def forget_those_in(public_texts: Iterable[str]) -> None:
@@ -55,7 +64,7 @@ def known() -> list[str]:
 
 def scrub(text: str) -> str:
     """Remove keys. Stand-ins such as "anything" stay: removing them would alter conversations."""
-    return _remove(_keys, text)
+    return _remove(_keys, _TOKEN.sub(MASK, text))
 
 
 def scrub_error(text: str) -> str:

@@ -1,15 +1,41 @@
 """Which agent a run plays."""
 
-from pytest_taubench.agents.own import AgentFactory, OwnAgent
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
 from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.agents.stock import StockAgent
+from pytest_taubench.config.options import LOOPBACK
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.play import Agent
 
+if TYPE_CHECKING:
+    from pytest_taubench.agents.python.context import AgentContext
 
-def choose_agent(settings: Settings, own: AgentFactory | None) -> Agent:
+
+def choose_agent(settings: Settings, hook: "Callable[[AgentContext], Any] | None") -> Agent:
+    """The user's own kinds are imported only for a run that has one."""
     if settings.built_in:
         return ScriptedAgent(settings.built_in)
-    if own:
-        return OwnAgent(own)
+    if settings.agent_command:
+        from pytest_taubench.agents.command.agent import CommandAgent
+
+        return CommandAgent(settings.agent_command, settings.listen)
+    if hook:
+        from pytest_taubench.agents.python.agent import PythonAgent
+
+        return PythonAgent(hook, settings.listen)
     return StockAgent()
+
+
+def require_own_agent_can_start(settings: Settings) -> None:
+    """In each process that plays, since that may be on another machine."""
+    from pytest_taubench.agents.command.process import require_runnable
+    from pytest_taubench.agents.servers.listener import listen_on
+    from pytest_taubench.agents.servers.toolbox import require_mcp
+
+    if settings.agent_command:
+        require_mcp("--taubench-agent-command")
+        require_runnable(settings.agent_command)
+    if settings.listen != LOOPBACK:
+        listen_on(settings.listen).close()

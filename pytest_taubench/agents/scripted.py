@@ -23,6 +23,9 @@ class ScriptedAgent:
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
         return participants.llm_agent(trial, tools, policy)
 
+    def close(self) -> None:
+        pass
+
 
 class _Script:
     def __init__(self, name: BuiltInAgent, definition: Json, *, solo: bool) -> None:

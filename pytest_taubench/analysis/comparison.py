@@ -2,6 +2,7 @@
 
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.baseline import baseline_tallies, mismatches
+from pytest_taubench.analysis.prompt_changes import prompt_changes
 from pytest_taubench.analysis.scores import tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.baseline import Baseline
@@ -27,6 +28,7 @@ def compare(baseline: Baseline, run: RunReader, gates: Gates) -> Comparison:
         now=sum(passes / trials for _, (passes, trials) in pairs.values()) / size,
         alpha=gates.baseline_alpha,
         tolerance=gates.baseline_tolerance,
+        prompt_changes=prompt_changes(baseline, run),
         accepted_differences=mismatches(baseline, run.manifest),
         unlike=None if gates.accept_baseline else _other_patches(baseline, run),
     )

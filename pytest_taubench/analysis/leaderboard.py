@@ -30,6 +30,8 @@ def obstacles(
         found.append(f"{', '.join(foreign)} is not on it")
     if run.agent != "model":
         found.append("the agent is not tau2's own")
+    if run.system_prompt_digest:
+        found.append("the agent's prompt is not tau2's own")
     if config.solo_mode:
         found.append("this is solo mode")
     if (config.max_steps, config.max_errors) != (DEFAULT_MAX_STEPS, DEFAULT_MAX_ERRORS):

@@ -6,9 +6,10 @@ from pytest_taubench._util.text import count
 from pytest_taubench.analysis.baseline import describe_agent
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.manifest import Participants, agent_kind
-from pytest_taubench.schema.record import CALL_AS_TEXT, TrialRecord
+from pytest_taubench.schema.record import CALL_AS_TEXT, UNSEEN_AGENT, TrialRecord
 from pytest_taubench.schema.report import Summary
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, AgentKind
+from pytest_taubench.schema.run_config import RunConfig
 
 
 def of_agent(agent: AgentKind) -> list[str]:
@@ -42,6 +43,15 @@ def of_idle_options(gates: Gates) -> list[str]:
         idle.append("allow_errors")
     changed = [key for key in idle if given[key] != defaults[key]]
     return [f"{key} has no effect, since its gate is not set." for key in changed]
+
+
+def of_budget(config: RunConfig, records: list[TrialRecord]) -> list[str]:
+    if not (config.budget and any(UNSEEN_AGENT in record.notes for record in records)):
+        return []
+    return [
+        "the budget cannot see the requests that your own agent makes by itself, and counted only "
+        "the other roles."
+    ]
 
 
 def of_records(records: list[TrialRecord], summary: Summary) -> list[str]:

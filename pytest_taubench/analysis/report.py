@@ -37,6 +37,7 @@ def _without_gate(run: RunReader, gates: Gates, baseline: Baseline | None) -> Re
         dataset=manifest.dataset,
         config=manifest.config.with_options(gates.public()),
         agent=manifest.agent,
+        system_prompt_digest=manifest.system_prompt_digest,
         participants=manifest.tau2_names,
         run=_run_info(run, records),
         summary=summary,
@@ -49,6 +50,7 @@ def _without_gate(run: RunReader, gates: Gates, baseline: Baseline | None) -> Re
             *notices.of_idle_options(gates),
             *(baseline_notices(baseline, manifest) if baseline else []),
             *notices.of_records(records, summary),
+            *notices.of_budget(manifest.config, records),
         ],
     )
 
@@ -62,6 +64,7 @@ def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
         subset=manifest.subset,
         source_gap=manifest.source_gap,
         never_stored=len(run.never_stored),
+        reused=manifest.reused,
         failed_tests=manifest.failed_tests,
         stopped=manifest.stopped,
         other_failures=manifest.other_failures,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import count, one_line
+from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Settings
@@ -97,7 +98,11 @@ def _plan(setup: "Setup", settings: Settings) -> Plan | None:
 def _leaderboard(plan: Plan) -> str:
     config = RunConfig.model_validate(plan.settings.public())
     run = RunDescription(
-        engine=plan.installed.info(), dataset=plan.dataset, config=config, agent=plan.agent
+        engine=plan.installed.info(),
+        dataset=plan.dataset,
+        config=config,
+        agent=plan.agent,
+        system_prompt_digest=plan.settings.system_prompt_digest,
     )
     chosen = Counter(task.domain for task in plan.selection.tasks if task.trial == 0)
     split_sizes = Counter(task.domain for task in plan.selection.available)
@@ -147,6 +152,8 @@ def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: lis
 
 def _options(plan: Plan) -> str:
     check_plan(plan, Path.cwd())
+    if plan.plays_own_agent:
+        require_own_agent_can_start(plan.settings)
     servers_of(plan)
     return " ".join(plan.warnings) or "the gates, the budget and the paths can be used"
 

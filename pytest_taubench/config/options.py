@@ -18,6 +18,7 @@ from pytest_taubench.config.values import Shard
 DEFAULT_MAX_STEPS = 200
 DEFAULT_MAX_ERRORS = 10
 MAX_TRIALS = 100
+LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,22 @@ class RunOptions:
     solo_mode: Annotated[
         bool, _switch("solo", "the agent works alone on a ticket (telecom domains)")
     ] = False
+    system_prompt: Annotated[
+        Path | None, _path("system-prompt", "a file with the stock agent's prompt, and {policy}")
+    ] = None
+    agent_command: Annotated[
+        str | None,
+        Option("agent-command", "a shell command that is the agent under test", values.command),
+    ] = None
+    listen: Annotated[
+        str,
+        Option(
+            "listen",
+            "address of an own agent's gateway and MCP server (default: 127.0.0.1)",
+            values.host,
+            is_stored=False,
+        ),
+    ] = LOOPBACK
     retrieval_variant: Annotated[
         str, Option("retrieval-variant", "banking's retrieval (default: alltools)", parse_variant)
     ] = "alltools"

@@ -9,14 +9,16 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, remember
+from pytest_taubench._util.secrets import remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline, parse_inline, read_config
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.model_fields import ModelFields, merged_fields, remember_header_keys
 from pytest_taubench.config.options import OPTIONS, RUN_OPTIONS, parse_options
 from pytest_taubench.config.roles import resolve_endpoints
+from pytest_taubench.config.sdk_variables import is_key_variable
 from pytest_taubench.config.settings import Gates, Settings
+from pytest_taubench.config.system_prompt import read_template
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, BuiltInAgent, ModelRole
 
 CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each.key != "config")
@@ -39,13 +41,18 @@ def resolve_settings(
     if built_in:  # it never searches, so by default it needs no embedder and no sandbox
         given.setdefault("retrieval_variant", "no_knowledge")
     endpoints = resolve_endpoints(models, environ, is_scripted=built_in is not None)
+    if built_in or "replay" in given:  # one config may serve those and real runs
+        given |= {"system_prompt": None, "agent_command": None}
+    options = parse_options(RUN_OPTIONS, given)
+    prompt_path = options.get("system_prompt")
     settings = Settings(
         endpoints={role: replace(e, has_key_hook=has_key_hook) for role, e in endpoints.items()},
-        **parse_options(RUN_OPTIONS, given),
+        **options,
         gates=Gates.parse(given),
         built_in=built_in,
         simulator_named=models["user"].id is not None,
         config_path=config_path,
+        prompt_template=read_template(prompt_path) if prompt_path else None,
     )
     if settings.resume and not settings.out:
         raise Refusal("--taubench-resume needs --taubench-out=FOLDER, the run to finish.")
@@ -60,10 +67,7 @@ def names_download(data: str) -> bool:
 
 def _remember_keys_in(environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
-        is_an_sdks = name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_"))
-        if name.endswith(("_API_KEY", "_TOKEN_BEDROCK")) or (
-            is_an_sdks and KEY_LIKE_NAME.search(name)
-        ):
+        if is_key_variable(name):
             remember(value)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pytest_taubench._util.secrets import KEY_LIKE_NAME
 from pytest_taubench.config.endpoint import HOSTED_URLS, Cloud, Vendor
 from pytest_taubench.config.model_fields import ModelFields, parse_header_value, parse_url
 
@@ -39,6 +40,13 @@ _NAMES: dict[tuple[Cloud | None, Vendor], _Names] = {
         project=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
     ),
 }
+
+
+def is_key_variable(name: str) -> bool:
+    """Whether or not a role uses it."""
+    if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_")) and KEY_LIKE_NAME.search(name):
+        return True
+    return name.endswith(("_API_KEY", "_TOKEN_BEDROCK"))
 
 
 def ambient_url(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, str]) -> str:

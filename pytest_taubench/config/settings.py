@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json
+from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import without_login
 from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
@@ -57,10 +57,15 @@ class Settings(RunOptions):
     built_in: BuiltInAgent | None
     simulator_named: bool
     config_path: Path | None
+    prompt_template: str | None  # the text of `system_prompt`
 
     @property
     def retrieval(self) -> Retrieval:
         return Retrieval(self.retrieval_variant, self.retrieval_kwargs)
+
+    @property
+    def system_prompt_digest(self) -> str | None:
+        return digest(self.prompt_template)[:16] if self.prompt_template else None
 
     def endpoint(self, role: ModelRole) -> Endpoint:
         """The endpoint of a role that the run cannot do without."""

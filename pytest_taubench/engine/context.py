@@ -14,8 +14,11 @@ from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.manifest import ShortcutName
+from pytest_taubench.schema.prompts import SentPrompts
+from pytest_taubench.schema.record import UNSEEN_AGENT
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 # Whatever answers tau2's prompts for a role: its model, or a script.
 Responder = Callable[[Request], Reply]
@@ -33,9 +36,27 @@ class TrialContext:
     responders: dict[ModelRole, Responder] = field(default_factory=dict)
     raw_replies: list[Json | None] = field(default_factory=list)  # for the saved simulation
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    prompts: SentPrompts = field(default_factory=SentPrompts)
+    # Closed once the conversation is saved, and before it is graded.
+    agent_cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    agent_output: str | None = None  # of a command
     asked_own_agent: bool = False
-    lent_model: bool = False  # to that agent, which then asked it
+    saw_agents_usage: bool = False  # that agent asked its model through us, or said what it used
     tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
+
+    @property
+    def is_agent_unseen(self) -> bool:
+        return self.asked_own_agent and not self.saw_agents_usage
+
+    @property
+    def usage(self) -> Usage:
+        """An agent that answered without a request of ours has an unknown cost, not none."""
+        unseen: Usage = {"agent": RoleUsage(cost=None)} if self.is_agent_unseen else {}
+        return sum_usage([self.meter.usage, unseen])
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.meter.notes, *([UNSEEN_AGENT] if self.is_agent_unseen else [])]
 
     def uses(self, shortcut: ShortcutName) -> bool:
         return not self.settings.no_shortcuts and fits_the_engine(shortcut)

@@ -38,7 +38,7 @@ def for_participant(
             fix = f"Move {', '.join(sorted(unsent))} to the params of --taubench-model."
             message = f"llm_args do not reach context.tau2_llm. {fix}"
             raise TrialError(role, "bad_parameter", message)
-        trial.lent_model = True
+        trial.saw_agents_usage = True
     defaults = Defaults(
         temperature=keywords.get("temperature"),
         seed=keywords.get("seed"),

@@ -8,13 +8,17 @@ from pytest_taubench.engine.generate import llm_name
 from pytest_taubench.schema.roles import ModelRole
 
 
-def llm_agent(trial: TrialContext, tools: list[Any], policy: str) -> Any:
+def llm_agent(trial: TrialContext, tools: list[Any], policy: str, prompt: str | None = None) -> Any:
+    """`prompt` takes the place of its system prompt."""
     from tau2.agent.llm_agent import LLMAgent, LLMSoloAgent
 
     arguments = {"tools": tools, "domain_policy": policy, **_asking("agent")}
+    agent_class = LLMAgent
     if trial.settings.solo_mode:
-        return LLMSoloAgent(task=trial.parsed_task, **arguments)
-    return LLMAgent(**arguments)
+        agent_class, arguments["task"] = LLMSoloAgent, trial.parsed_task
+    if prompt is not None:
+        agent_class = type(agent_class.__name__, (agent_class,), {"system_prompt": prompt})
+    return agent_class(**arguments)
 
 
 def admit_to_solo_mode(agent: object) -> None:

@@ -16,8 +16,6 @@ from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.roles import ModelRole
 
-UNSEEN_AGENT = "your own agent did not use context.chat, so its tokens and its cost are unknown"
-
 
 class Agent(Protocol):
     """What is under test. `agents/` has a module for each kind."""
@@ -27,6 +25,9 @@ class Agent(Protocol):
 
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
         """The agent that tau2's orchestrator is given."""
+
+    def close(self) -> None:
+        """The run is over. Conversations that were abandoned on other threads end too."""
 
 
 def trial_seed(seed: int, trial: int) -> int:
@@ -57,9 +58,6 @@ def play(trial: TrialContext, agent: Agent) -> tuple[Json, Fault | None]:
             "reward_info": None,
             "messages": _transcript(orchestrator, error),
         }
-    if trial.asked_own_agent and not trial.lent_model:
-        trial.meter.count_unseen("agent")
-        trial.meter.note(UNSEEN_AGENT)
     restore_raw_replies(trial, simulation["messages"])
     policy = orchestrator.environment.get_policy() if orchestrator else None
     return simulation | {"trial": trial.task.trial, "seed": seed, "policy": policy}, fault

@@ -10,7 +10,7 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.llm import truncation
-from pytest_taubench.llm.exchange import Reply, Request
+from pytest_taubench.llm.exchange import Reply, Request, system_texts
 from pytest_taubench.llm.judgements import read_verdicts
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.definition import judged_assertions
@@ -44,7 +44,10 @@ class RoleModel:
             raise TrialError(
                 self.role, "refused", f"the {self.role} model is needed, but none is set"
             )
-        unused = {key: list(natives) for key, natives in self._natives.items()}
+        if self.role == "agent":
+            self._trial.prompts.add("\n\n".join(system_texts(request.messages)), request.tools)
+        # Of a copy, since an own agent may ask on several threads.
+        unused = {key: list(natives) for key, natives in self._natives.copy().items()}
         messages = []
         # From the end, since equal texts are told apart only by their order.
         for message in reversed(request.messages):

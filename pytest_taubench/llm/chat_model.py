@@ -6,9 +6,10 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.adaptations import describe
 from pytest_taubench.llm.dialects import DIALECTS
-from pytest_taubench.llm.exchange import Reply, Request
+from pytest_taubench.llm.exchange import HttpRequest, Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.negotiation import Negotiation
+from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.replies import parse_reply
 from pytest_taubench.llm.reply_limit import room_after_prompt
 from pytest_taubench.llm.request_errors import RequestError
@@ -40,6 +41,17 @@ class ModelError(TrialError):
         super().__init__(blamed, kind or error.kind, message)
 
 
+def overflow_of(endpoint: Endpoint) -> TrialError:
+    """For a server that reports it as the reason why a reply ended."""
+    message = f"{endpoint.role} model {endpoint}: the context window was exceeded"
+    return TrialError(endpoint.role, "context_overflow", message)
+
+
+def refused_param(endpoint: Endpoint, error: RequestError, name: str) -> ModelError:
+    fix = f"Remove or change {name} in this model's params."
+    return ModelError(endpoint, error, "bad_parameter", fix)
+
+
 class ChatModel:
     def __init__(
         self,
@@ -57,6 +69,10 @@ class ChatModel:
     def traits(self) -> ServerTraits:
         return self._servers.traits(self.endpoint.role)
 
+    def credential(self) -> Credential:
+        """The present one, from wherever it comes."""
+        return self._servers.credential(self.endpoint.role, None)
+
     def close(self) -> None:
         self._sender.close()
 
@@ -65,14 +81,12 @@ class ChatModel:
         reply = self._negotiate(negotiation, request, meter)
         self.adopt(negotiation.adaptations(), meter)
         if reply.fault == "context_overflow":
-            role = self.endpoint.role
-            message = f"{role} model {self.endpoint}: the context window was exceeded"
-            raise TrialError(role, "context_overflow", message)
+            raise overflow_of(self.endpoint)
         return reply
 
-    def send(self, path: str, body: Json, parse: Parse, meter: Meter) -> Reply:
+    def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
         try:
-            return self._sender.send(path, body, parse, meter)
+            return self._sender.send(request, parse, meter)
         except RequestError as error:
             raise ModelError(self.endpoint, error) from None
 
@@ -105,18 +119,17 @@ class ChatModel:
 
     def _ask(self, body: Json, meter: Meter) -> Reply:
         parse = functools.partial(parse_reply, self._dialect)
-        return self.send(self._dialect.PATH, body, parse, meter)
+        return self.send(HttpRequest(self._dialect.PATH, body), parse, meter)
 
     def _blamed_on_params(
         self, error: ModelError, negotiation: Negotiation, request: Request, meter: Meter
     ) -> ModelError | None:
         if name := negotiation.refused_param(error.last_error):
-            fix = f"Remove or change {name} in this model's params."
-        elif name := self._limit_that_leaves_no_room(error, negotiation, request, meter):
+            return refused_param(self.endpoint, error.last_error, name)
+        if name := self._limit_that_leaves_no_room(error, negotiation, request, meter):
             fix = f"The first prompt would fit by itself: lower {name} in this model's params."
-        else:
-            return None
-        return ModelError(self.endpoint, error.last_error, "bad_parameter", fix)
+            return ModelError(self.endpoint, error.last_error, "bad_parameter", fix)
+        return None
 
     def _limit_that_leaves_no_room(
         self, error: ModelError, negotiation: Negotiation, request: Request, meter: Meter

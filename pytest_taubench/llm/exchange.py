@@ -42,6 +42,19 @@ class Request:
 
 
 @dataclass(frozen=True)
+class HttpRequest:
+    path: str
+    body: Json
+    headers: dict[str, str] = field(default_factory=dict)  # an own agent's, in lower case
+
+
+@dataclass(frozen=True)
+class HttpResponse:
+    status: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Call:
     id: str
     name: str
@@ -78,6 +91,7 @@ class Reply:
     cost: float | None = None
     seconds: float = 0.0
     raw: Json | None = None
+    response: HttpResponse | None = None  # as it came, for the gateway to pass on
 
     @property
     def is_empty(self) -> bool:
@@ -98,6 +112,9 @@ class Dialect(Protocol):
 
     def body(self, request: Request, parameters: Json) -> Json: ...
 
+    def system_prompt(self, body: Json) -> str:
+        """Of a body that an own agent wrote, and so of any shape."""
+
     def assemble(self, events: list[Json]) -> Json:
         """The reply that a stream of events adds up to."""
 
@@ -111,6 +128,31 @@ def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[Call]) -> Ca
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments)
     return Call(call_id, str(name or ""), arguments)
+
+
+def text_of(content: Any) -> str:
+    """Every protocol takes a text, or a list of parts with one each."""
+    if isinstance(content, list):
+        texts = (part.get("text") for part in content if isinstance(part, dict))
+        return "\n\n".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else ""
+
+
+def system_texts(messages: Any) -> list[str]:
+    if not isinstance(messages, list):
+        return []
+    return [
+        text_of(message.get("content"))
+        for message in messages
+        if isinstance(message, dict) and message.get("role") in ("system", "developer")
+    ]
+
+
+def tool_name(schema: Any) -> str:
+    """In any protocol's form. A server's own tool may have only a type."""
+    if not isinstance(schema, dict):
+        return ""
+    return tool_name(schema.get("function")) or str(schema.get("name") or schema.get("type") or "")
 
 
 def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:

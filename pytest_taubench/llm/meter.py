@@ -19,7 +19,7 @@ class Spend:
     is_reported: bool = True  # by the server; if not, its tokens are counted as none
 
 
-@dataclass
+@dataclass(eq=False)
 class Meter:
     timeout: float | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
@@ -27,6 +27,7 @@ class Meter:
     usage: Usage = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
+    _dismissed: set[Role] = field(default_factory=set)
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)  # rerankers run in threads
 
@@ -34,14 +35,19 @@ class Meter:
         self._spend(Spend({role: RoleUsage(retries=1)}))
 
     def count_reply(
-        self, role: ModelRole, tokens: Tokens | None, cost: float | None, seconds: float
+        self,
+        role: ModelRole,
+        tokens: Tokens | None,
+        cost: float | None,
+        seconds: float,
+        requests: int = 1,
     ) -> None:
         if tokens is None:
             self.note(f"{role}: the server reported no token usage")
             self.unreported.append(role)
         counted = tokens or Tokens(0, 0)
         amounts = RoleUsage(
-            requests=1,
+            requests=requests,
             tokens=counted.input + counted.output,
             input_tokens=counted.input,
             output_tokens=counted.output,
@@ -51,18 +57,26 @@ class Meter:
         )
         self._spend(Spend({role: amounts}, is_reported=tokens is not None))
 
-    def count_unseen(self, role: ModelRole) -> None:
-        """This role answered without a request of ours, so its cost is unknown, not zero."""
-        self._add({role: RoleUsage(cost=None)})
-
     def note(self, text: str) -> None:
         with self._lock:
             if text not in self.notes:
                 self.notes.append(text)
 
+    def dismiss(self, role: Role) -> None:
+        """Its part is over, so nothing more is sent or tried again for it."""
+        self._dismissed.add(role)
+
+    def is_dismissed(self, role: Role) -> bool:
+        return role in self._dismissed
+
+    def excuse(self, seconds: float) -> None:
+        """They do not count towards the time limit."""
+        with self._lock:
+            self._started += seconds
+
     def time_left(self, role: Role, at_most: float) -> float:
         """Seconds that `role` may now be waited for. Raises if that is none."""
-        if self.cancelled.is_set():
+        if self.cancelled.is_set() or self.is_dismissed(role):
             raise Cancelled
         if self.timeout is None:
             return at_most
@@ -77,10 +91,7 @@ class Meter:
         self.time_left(role, 0)
 
     def _spend(self, spend: Spend) -> None:
-        self._add(spend.usage)
+        with self._lock:
+            self.usage = sum_usage([self.usage, spend.usage])
         if self.on_spend:
             self.on_spend(spend)
-
-    def _add(self, usage: Usage) -> None:
-        with self._lock:
-            self.usage = sum_usage([self.usage, usage])

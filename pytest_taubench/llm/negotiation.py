@@ -11,7 +11,7 @@ from pytest_taubench.llm.reply_limit import LIMIT_PARAMS, SMALLEST, ReplyLimit
 from pytest_taubench.llm.request_errors import RequestError
 from pytest_taubench.schema.servers import Adaptations
 
-_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 # What a server may call a default of ours, when it refuses what that asks for.
 _OTHER_NAMES = {"include": "encrypted content", "cache_control": "prompt caching"}
 
@@ -92,7 +92,7 @@ class Negotiation:
         ours = {name: each for name, each in self._defaults.items() if name not in self._dropped}
         parameters = without_nones(ours | self._endpoint.params)
         if not self._request.tools:
-            for name in _ONLY_WITH_TOOLS:
+            for name in ONLY_WITH_TOOLS:
                 parameters.pop(name, None)
         return parameters
 

@@ -29,12 +29,13 @@ _LISTED_AS: dict[PriceKind, str] = {
 }
 
 
-def price(tokens: Tokens | None, pricing: Pricing | None) -> float | None:
+def price(tokens: Tokens | None, pricing: Pricing | None, requests: int = 1) -> float | None:
+    """The tokens of several requests are priced as if each had an equal share."""
     if tokens is None or pricing is None:
         return None
     tier = pricing.tiers[0]
     for higher in pricing.tiers[1:]:
-        if tokens.input > higher.above:
+        if tokens.input > higher.above * requests:
             tier = higher
     return (
         (tokens.input - tokens.cached - tokens.cache_written) * tier.input

@@ -10,8 +10,12 @@ from pytest_taubench.llm.request_errors import RequestError
 _STREAM = re.compile(r"\s*(data:|event:|id:|retry:|:)")
 
 
+def is_stream(text: str) -> bool:
+    return bool(_STREAM.match(text))
+
+
 def parse_reply(dialect: Dialect, text: str) -> Reply:
-    if _STREAM.match(text):
+    if is_stream(text):
         text = json.dumps(dialect.assemble(_events(text)))
     payload = json.loads(text, parse_constant=lambda _: None)
     _require_no_error(payload, text)

@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench._util.text import one_line
+from pytest_taubench.llm.exchange import HttpResponse
 from pytest_taubench.llm.server_errors import PASSING, Meaning, row_for
 from pytest_taubench.schema.faults import FaultKind
 
@@ -46,10 +47,11 @@ class RequestError(Exception):
         param: str | None = None,
         retry_after: float = 0.0,
         quoting: str = "",
+        response: HttpResponse | None = None,
     ) -> None:
         """`quoting` is shown, but never read for a cause, since a model may have written it."""
         self.message = one_line(scrub_error(message), _READ)
-        self.status, self.meaning = status, meaning
+        self.status, self.meaning, self.response = status, meaning, response
         self.param, self.retry_after, self.quoting = param, retry_after, quoting
         shown = one_line(self.message, _SHOWN)
         if quoting:
@@ -74,6 +76,7 @@ class RequestError(Exception):
             param=body.param,
             retry_after=retry_after,
             quoting=body.generation,
+            response=HttpResponse(status, text),
         )
 
     @property

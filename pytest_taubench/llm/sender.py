@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.llm.exchange import NotAReply, Reply, Tokens
+from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, NotAReply, Reply, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.pacer import Ticket, Turn
 from pytest_taubench.llm.prices import price
@@ -49,13 +48,13 @@ class Sender:
     def close(self) -> None:
         self._transport.close()
 
-    def send(self, path: str, body: Json, parse: Parse, meter: Meter) -> Reply:
+    def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
         """Retry this request alone for as long as that may help. Then raise its RequestError."""
         attempts = _Attempts()
         while True:
             attempts.count += 1
             try:
-                reply = self._attempt(path, body, parse, meter, attempts)
+                reply = self._attempt(request, parse, meter, attempts)
                 break
             except RequestError as error:
                 now = time.monotonic()
@@ -71,7 +70,7 @@ class Sender:
         return reply
 
     def _attempt(
-        self, path: str, body: Json, parse: Parse, meter: Meter, attempts: _Attempts
+        self, request: HttpRequest, parse: Parse, meter: Meter, attempts: _Attempts
     ) -> Reply:
         def time_left() -> float:
             return meter.time_left(
@@ -79,16 +78,17 @@ class Sender:
             )
 
         with self._throttle.slot(time_left):
-            ticket, turn = self._wait_for_turn(body, meter, attempts)
+            ticket, turn = self._wait_for_turn(request, meter, attempts)
             began = time.monotonic()
             try:
-                reply = _parsed(parse, self._post(path, body, time_left))
+                reply = _parsed(parse, self._post(request, time_left))
             except RequestError as error:
                 if error.meaning.pressure:
                     self._slow_down(error, turn, began, attempts)
                 if error.kind not in _FAULTS_OF_THE_REPLY:
                     raise
                 reply = Reply(error.quoting, fault=error.kind, why=str(error), tokens=Tokens(0, 0))
+                reply.response = error.response
         reply.seconds = time.monotonic() - began
         self._throttle.succeeded()
         if self._servers.traits(self._role).is_paced:
@@ -96,10 +96,12 @@ class Sender:
             self._servers.served(self._role, ticket, turn, used or None)
         return reply
 
-    def _wait_for_turn(self, body: Json, meter: Meter, attempts: _Attempts) -> tuple[Ticket, Turn]:
+    def _wait_for_turn(
+        self, request: HttpRequest, meter: Meter, attempts: _Attempts
+    ) -> tuple[Ticket, Turn]:
         if not self._servers.traits(self._role).is_paced:
             return Ticket("", characters=0), Turn(0)
-        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(body)), attempts.refusals)
+        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(request.body)), attempts.refusals)
         while True:
             turn = self._servers.turn(self._role, ticket)
             try:
@@ -111,19 +113,19 @@ class Sender:
             if turn.is_given:
                 return ticket, turn
 
-    def _post(self, path: str, body: Json, time_left: Callable[[], float]) -> str:
+    def _post(self, request: HttpRequest, time_left: Callable[[], float]) -> str:
         """A key that is refused may have expired, so its source is asked for another."""
         credential = self._credential(refused=None)
         for _ in range(_RENEWALS):
             try:
-                return self._transport.post(path, body, credential, time_left)
+                return self._transport.post(request, credential, time_left)
             except RequestError as error:
                 if not error.meaning.is_about_the_key:
                     raise
                 refused, credential = credential, self._credential(refused=credential)
                 if credential == refused:
                     raise
-        return self._transport.post(path, body, credential, time_left)
+        return self._transport.post(request, credential, time_left)
 
     def _credential(self, refused: Credential | None) -> Credential:
         if not self._endpoint.has_changing_key:
@@ -149,8 +151,10 @@ class Sender:
 
 def _parsed(parse: Parse, text: str) -> Reply:
     try:
-        return parse(text)
+        reply = parse(text)
     except NotAReply as error:
         raise RequestError(str(error), 200, quoting=text) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise RequestError("the body is no reply of this protocol", 200, quoting=text) from None
+    reply.response = HttpResponse(200, text)
+    return reply

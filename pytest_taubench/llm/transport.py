@@ -3,11 +3,13 @@
 import contextlib
 import socket
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pytest_taubench._util.documents import MEGABYTE, Json, to_json_safe
+from pytest_taubench._util.documents import MEGABYTE, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm import network
+from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.llm.providers import provider_for
 from pytest_taubench.llm.providers.base import Credential, sdk_for
 from pytest_taubench.llm.request_errors import RequestError
@@ -26,34 +28,38 @@ class Transport:
         self._endpoint = endpoint
         self._watchdog = Watchdog()
         # A client for each request in flight: one shared pool costs CPU by the square of its size.
-        self._idle: list[_Line] = []
+        # Those that stream are kept apart, since Bedrock's client is built for one or the other.
+        self._idle: dict[bool, list[_Line]] = {False: [], True: []}
 
     def post(
-        self, path: str, body: Json, credential: Credential, time_left: Callable[[], float]
+        self, request: HttpRequest, credential: Credential, time_left: Callable[[], float]
     ) -> str:
         """The text of a 200. `time_left` raises once the simulation must stop."""
         seconds = time_left()
-        line = self._line_for(credential)
+        streams = bool(request.body.get("stream"))
+        line = self._line_for(credential, streams)
         try:
             with self._watchdog.deadline(seconds, line.hang_up):
-                return line.post(path, body, seconds)
+                return line.post(request, seconds)
         except RequestError as error:
             if error.status is None:
                 time_left()
             raise
         finally:
-            self._idle.append(line)
+            self._idle[streams].append(line)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
 
-    def _line_for(self, credential: Credential) -> "_Line":
+    def _line_for(self, credential: Credential, streams: bool) -> "_Line":
         with contextlib.suppress(IndexError):
-            while (line := self._idle.pop()).credential != credential or line.is_hung_up:
+            while (line := self._idle[streams].pop()).credential != credential or line.is_hung_up:
                 line.close()
             return line
-        return _Line(self._endpoint, credential)
+        params = self._endpoint.params | {"stream": streams}
+        return _Line(replace(self._endpoint, params=params), credential)
 
 
 class _Line:
@@ -68,16 +74,16 @@ class _Line:
         http.event_hooks = {"request": [self._follow], "response": [_require_success]}
         self._connection = provider_for(endpoint).connect(endpoint, credential, http)
 
-    def post(self, path: str, body: Json, seconds: float) -> str:
+    def post(self, request: HttpRequest, seconds: float) -> str:
         import httpx2
 
         try:
-            text = self._exchange(path, body, seconds)
+            text = self._exchange(request, seconds)
         except UnicodeEncodeError:  # the SDKs write UTF-8, which has no lone surrogates
-            encodable = to_json_safe(body)
-            if encodable == body:
+            encodable = to_json_safe(request.body)
+            if encodable == request.body:
                 raise
-            return self.post(path, encodable, seconds)
+            return self.post(replace(request, body=encodable), seconds)
         except (sdk_for(self._endpoint).APIError, httpx2.HTTPError, RequestError) as error:
             is_wrapped = not isinstance(error, httpx2.HTTPError | RequestError)
             cause = (is_wrapped and error.__cause__) or error
@@ -100,23 +106,30 @@ class _Line:
     def close(self) -> None:
         self._connection.client.close()
 
-    def _exchange(self, path: str, body: Json, seconds: float) -> str:
+    def _exchange(self, request: HttpRequest, seconds: float) -> str:
         import httpx2
 
         connection = self._connection
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
         response = connection.client.post(
-            path,
+            request.path,
             cast_to=httpx2.Response,
-            body=connection.body_fields | body,
-            options={"timeout": timeout, "headers": connection.headers},
+            body=connection.body_fields | request.body,
+            options={"timeout": timeout, "headers": self._headers(request)},
             stream=True,
         )
         try:
             return _read(response)
         except connection.stream_errors as error:
             raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
+
+    def _headers(self, request: HttpRequest) -> dict[str, Any]:
+        """An own agent's beat our defaults, but not those that the user gave this model."""
+        configured = {name.lower() for name in self._endpoint.headers}
+        theirs = {name: each for name, each in request.headers.items() if name not in configured}
+        ours = self._connection.headers
+        return {name: each for name, each in ours.items() if name.lower() not in theirs} | theirs
 
     def _follow(self, request: "httpx2.Request") -> None:
         request.extensions["trace"] = self._note_socket

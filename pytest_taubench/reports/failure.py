@@ -33,6 +33,8 @@ def describe(record: TrialRecord, messages: list[Json]) -> str:
         lines += [_turn(n, message) for n, message in list(enumerate(messages))[-_TURNS:]]
     if record.simulation:
         lines += ["", f"whole conversation: {record.simulation}"]
+    if record.agent_output:
+        lines.append(f"the agent command's output: {record.agent_output}")
     return printable("\n".join(lines))
 
 

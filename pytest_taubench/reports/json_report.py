@@ -1,9 +1,14 @@
 """A stored run in the form of pytest-json-report's file, as far as our keys go."""
 
+from collections import Counter
+
 from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.schema.json_report import JsonReport, Metadata, ReportedTest
+from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.reader import RunReader
+
+_MOST_PROMPTS = 100
 
 
 def json_report(run: RunReader, report: Report) -> JsonReport:
@@ -12,4 +17,16 @@ def json_report(run: RunReader, report: Report) -> JsonReport:
         if record := run.whole_record(task):
             nodeid, metadata = f"taubench::test_task[{task.name}]", Metadata(taubench=record)
             tests.append(ReportedTest(nodeid=nodeid, outcome=record.status, metadata=metadata))
-    return JsonReport(exitcode=int(exit_status(report)), tests=tests, taubench=report)
+    return JsonReport(
+        exitcode=int(exit_status(report)),
+        tests=tests,
+        taubench=report,
+        taubench_prompts=reported_prompts(run),
+    )
+
+
+def reported_prompts(run: RunReader) -> PromptTexts:
+    """So that a report can be a baseline without its folder. The most used, if there are many."""
+    records = (run.records[task] for task in run.plan if task in run.records)
+    uses = Counter(name for record in records for name in record.prompts)
+    return run.prompt_texts(name for name, _ in uses.most_common(_MOST_PROMPTS))

@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_taubench._util.text import one_line
+from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports import sentences, tables
 from pytest_taubench.schema.report import Report
 
@@ -28,7 +28,18 @@ def markdown(report: Report) -> str:
             rows.insert(1, ["---"] * len(rows[0]))
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
     blocks.append("\n".join(f"- {_escaped(fact)}" for fact in sentences.facts(report)))
+    for heading, lines in sentences.prompt_diffs(report):
+        blocks.append(f"### {_escaped(heading)}")
+        if lines:
+            blocks.append(_fenced(lines))
     return "\n\n".join(blocks) + "\n"
+
+
+def _fenced(diff: list[str]) -> str:
+    """The fence is longer than any that the text holds, so the text cannot close it."""
+    text = "\n".join(printable(line[:1000]) for line in diff)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}diff\n{text}\n{fence}"
 
 
 def _escaped(text: str) -> str:

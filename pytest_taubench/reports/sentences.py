@@ -2,6 +2,7 @@
 
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.analysis.exit_status import ExitStatus, exit_status
+from pytest_taubench.schema.prompts import KIND_IN_WORDS
 from pytest_taubench.schema.report import Comparison, Report, TaskChange, Verdict
 from pytest_taubench.schema.task import BANKING
 
@@ -29,6 +30,8 @@ def verdict(report: Report) -> str:
     if own := run.other_failures + run.failed_checks:
         which = f" ({some_of(run.failed_tests, 3)})" if run.failed_tests else ""
         text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
+    if run.reused is not None:
+        text += f"; resumed, with {count(run.reused, 'result')} reused"
     if run.source_gap:
         text += f"; the replayed run {run.source_gap}"
     if report.is_cut_short:
@@ -40,6 +43,18 @@ def how_to_settle(report: Report) -> list[str]:
     if report.gate and report.gate.settle:
         return [f"to settle the gate: {'; '.join(report.gate.settle)}"]
     return []
+
+
+def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
+    """Each with its heading."""
+    diffs = []
+    for change in report.comparison.prompt_changes if report.comparison else ():
+        what, tasks = KIND_IN_WORDS[change.kind], count(change.tasks, "task")
+        heading = f"the agent's {what} changed since the baseline ({tasks})"
+        if change.diff is None:
+            heading += ", but one of the texts is not at hand"
+        diffs.append((heading, change.diff or []))
+    return diffs
 
 
 def facts(report: Report) -> list[str]:

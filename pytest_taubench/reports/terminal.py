@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_taubench._util.text import money, one_line, percent
+from pytest_taubench._util.text import money, one_line, percent, printable
 from pytest_taubench.reports import sentences, tables
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
 from pytest_taubench.store.reader import RunReader
 
 _MAX_CAUSES = 12
+_MAX_DIFF_LINES = 40
 _MAX_LINE = 2000
 
 
@@ -60,7 +61,17 @@ def _findings(report: Report) -> Iterator[str]:
         yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
     for fact in sentences.facts(report):
         yield one_line(fact, _MAX_LINE)
+    yield from _prompt_diffs(report)
     yield f"run folder: {one_line(report.run.folder or '', _MAX_LINE)}"
+
+
+def _prompt_diffs(report: Report) -> Iterator[str]:
+    for heading, lines in sentences.prompt_diffs(report):
+        yield heading
+        for line in lines[:_MAX_DIFF_LINES]:
+            yield printable(f"  {line[:_MAX_LINE]}")
+        if len(lines) > _MAX_DIFF_LINES:
+            yield f"  ({len(lines) - _MAX_DIFF_LINES} more lines are in summary.md)"
 
 
 def _aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:

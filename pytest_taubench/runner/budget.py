@@ -35,8 +35,13 @@ class BudgetTracker:
         if self._budget is None:
             return None
         amount = total_tokens(self._spent) if self._budget.in_tokens else total_cost(self._spent)
-        if amount is None or self._lost_count:
+        if self._lost_count:
             return "a server reported no usage, so the budget cannot be kept"
+        if amount is None:
+            return (
+                "a server reported no usage, or context.record_usage no cost, so the budget "
+                "cannot be kept"
+            )
         if amount >= self._budget.amount:
             return f"the budget of {self._budget} is spent; raise --taubench-budget"
         return None

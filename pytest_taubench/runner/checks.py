@@ -9,6 +9,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
+from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sdks import located
 from pytest_taubench.runner.open_files import allow_open_files
@@ -34,6 +35,11 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     folder = settings.out or cwd / "taubench-runs" / _new_name()
     for role in plan.required_roles:
         settings.endpoint(role)
+    if settings.system_prompt and plan.plays_own_agent:
+        raise Refusal(
+            "--taubench-system-prompt is for the stock agent, and this run has your own, which "
+            "writes its own prompt. Drop one of them."
+        )
     require_checkable(settings.gates, plan.selection.domains, settings.trials)
     allow_open_files(settings, plan.endpoints, len(plan.tested))
     require_unused(folder, settings)
@@ -68,10 +74,9 @@ def _require_writable(path: Path) -> None:
 
 def _add_warnings(plan: Plan) -> None:
     settings = plan.settings
-    if settings.budget and plan.plays_own_agent:
+    if settings.prompt_template and POLICY not in settings.prompt_template:
         plan.warnings.append(
-            "the budget cannot see the requests that your own agent makes by itself. It counts "
-            "the other roles, and what the agent asks through context.chat or context.tau2_llm."
+            f"{settings.system_prompt} has no {POLICY}, so the agent is not shown the policy."
         )
     for endpoint in plan.endpoints:
         if endpoint.tpm and endpoint.tpm < _TOKENS_OF_A_FIRST_PROMPT:

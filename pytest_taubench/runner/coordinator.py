@@ -20,7 +20,9 @@ from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, ServerChanged, Stop
 from pytest_taubench.runner.policy import Policy
 from pytest_taubench.runner.preflight import PreflightResult
+from pytest_taubench.runner.prompt_watch import PromptWatch
 from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
@@ -53,6 +55,7 @@ class Coordinator:
         self.left_some_out = False  # a test wanted a trial that the stop left unplayed
         self.finished_now: set[Task] = set()  # in this session
         self.breakdowns = BreakdownWatch(run.records)
+        self._prompt_watch = PromptWatch(run)
         self._definitions, self._policy, self._replayed = definitions, policy, replayed
         self._preflight = preflight or PreflightResult()
         self.servers = self._preflight.servers
@@ -132,6 +135,14 @@ class Coordinator:
             self.run.save_simulation(task, simulation)
             self._budget.take_unsaved(task)
 
+    def save_prompts(self, texts: PromptTexts) -> None:
+        with self._writing():
+            self.run.save_prompts(texts)
+
+    def save_agent_output(self, task: Task, output: str) -> None:
+        with self._writing():
+            self.run.save_agent_output(task, output)
+
     def finish(self, record: TrialRecord, simulation: Json | None) -> None:
         task = record.task
         if simulation:
@@ -140,6 +151,9 @@ class Coordinator:
         with self._lock:
             with self._writing():
                 self.run.save_record(record)
+                if notice := self._prompt_watch.notice(record):
+                    self.run.manifest.notices.append(notice)
+                    self.run.save_manifest()
             self._budget.take_unsaved(task)
             self.finished_now.add(task)
             self.release(task)

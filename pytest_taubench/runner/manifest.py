@@ -5,6 +5,7 @@ import importlib.metadata
 from collections import Counter
 
 from pytest_taubench._util.documents import digest
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench.analysis import notices
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
@@ -35,7 +36,8 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
         dataset=plan.dataset.model_copy(),
         config=_config(plan),
         agent=plan.agent,
-        agent_digest=source_digest(*plan.user_code.agent_hooks) if plan.plays_own_agent else None,
+        agent_digest=_agent_digest(plan),
+        system_prompt_digest=plan.settings.system_prompt_digest,
         participants=source.participants if source else None,
         plan=_entries(plan, set(tasks)),
         whole_digest=digest([task.sample_id for task in selection.unsharded])[:16],
@@ -66,6 +68,12 @@ def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     manifest.dataset.own_domains = {
         domain: digest(engine.own_domain_texts(domain))[:16] for domain in own
     }
+
+
+def _agent_digest(plan: Plan) -> str | None:
+    if plan.settings.agent_command:
+        return digest(scrub(plan.settings.agent_command))[:16]
+    return source_digest(*plan.user_code.agent_hooks) if plan.plays_own_agent else None
 
 
 def _entries(plan: Plan, chosen: set[Task]) -> list[PlanEntry]:

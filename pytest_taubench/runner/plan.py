@@ -44,7 +44,8 @@ class Plan:
         self.warnings: list[str] = []
         self.installed = find_engine()
         self.replay: ReplaySource | None = None
-        self.agent: AgentKind = settings.built_in or ("own" if user_code.agent_hooks else "model")
+        is_own = settings.agent_command or user_code.agent_hooks
+        self.agent: AgentKind = settings.built_in or ("own" if is_own else "model")
         if settings.replay:
             from pytest_taubench.store.tau2_import import read_replay_source
 

@@ -23,7 +23,7 @@ from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import join_servers
-from pytest_taubench.schema.simulation import GRADED_ENDINGS, is_gradable
+from pytest_taubench.schema.simulation import GRADED_ENDINGS
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, Task
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store.reader import RunReader
@@ -41,7 +41,7 @@ def run_preflight(
 ) -> PreflightResult:
     """What it spends and learns is added to the manifest."""
     settings = plan.settings
-    to_play = [] if plan.replay else [task for task in pending if _needs_playing(run, task)]
+    to_play = [] if plan.replay else [task for task in pending if not run.has_gradable(task)]
     to_judge = [task for task in pending if judged_assertions(plan.selection.definition(task))]
     to_search = [task for task in to_play if task.domain == BANKING]
     if plan.replay and "judge" not in plan.roles:
@@ -97,11 +97,6 @@ def probe_of(settings: Settings, role: ModelRole, domains: list[str]) -> Probe:
         gets_tools=role == "agent" or (role == "user" and customer_has_tools),
         greets=role == "agent" and not settings.solo_mode,
     )
-
-
-def _needs_playing(run: RunReader, task: Task) -> bool:
-    saved = run.simulation(task)
-    return not (saved and is_gradable(saved))
 
 
 def _require_stored_verdicts(source: ReplaySource, tasks: list[Task]) -> None:

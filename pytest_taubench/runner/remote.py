@@ -10,6 +10,7 @@ from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Assignment
 from pytest_taubench.runner.host import Host
 from pytest_taubench.runner.rpc import Call, Client
+from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
@@ -61,6 +62,23 @@ class SaveConversation(Call[Host, None]):
 
     def run(self, host: Host) -> None:
         host.coordinator.save_conversation(self.task, self.simulation)
+
+
+@dataclass(frozen=True)
+class SavePrompts(Call[Host, None]):
+    texts: PromptTexts
+
+    def run(self, host: Host) -> None:
+        host.coordinator.save_prompts(self.texts)
+
+
+@dataclass(frozen=True)
+class SaveAgentOutput(Call[Host, None]):
+    task: Task
+    output: str
+
+    def run(self, host: Host) -> None:
+        host.coordinator.save_agent_output(self.task, self.output)
 
 
 @dataclass(frozen=True)
@@ -137,6 +155,8 @@ CALLS = (
     SkipIfStopped,
     Release,
     SaveConversation,
+    SavePrompts,
+    SaveAgentOutput,
     Finish,
     RecordFailure,
     RecordChecksDone,
@@ -165,6 +185,12 @@ class RemoteCoordinator:
 
     def save_conversation(self, task: Task, simulation: Json) -> None:
         self._call(SaveConversation(task, simulation))
+
+    def save_prompts(self, texts: PromptTexts) -> None:
+        self._call(SavePrompts(texts))
+
+    def save_agent_output(self, task: Task, output: str) -> None:
+        self._call(SaveAgentOutput(task, output))
 
     def finish(self, record: TrialRecord, simulation: Json | None) -> None:
         self._call(Finish(record, simulation))

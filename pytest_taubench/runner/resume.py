@@ -35,8 +35,9 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
         raise cannot_write(run.folder, error) from None
     _require_same_source(run, plan)
     _note_moved_models(run.manifest, fresh.manifest)
-    _note_changed_agent(run, fresh.manifest.agent_digest)
+    _note_changed_agent(run, fresh.manifest)
     _adopt_settings(run.manifest, fresh.manifest)
+    run.manifest.reused = sum(run.is_measured(t) or run.has_gradable(t) for t in run.plan)
     return run
 
 
@@ -78,12 +79,13 @@ def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
             )
 
 
-def _note_changed_agent(run: RunReader, digest: str | None) -> None:
+def _note_changed_agent(run: RunReader, fresh: Manifest) -> None:
     """Not refused: mending an agent that raised, and resuming, is the usual way on."""
     earlier = sum(map(run.is_measured, run.plan))
-    if earlier and run.manifest.agent_digest not in (None, digest):
+    if earlier and run.manifest.agent_digest not in (None, fresh.agent_digest):
+        what = "command" if fresh.config.agent_command else "source"
         run.manifest.notices.append(
-            f"on resuming, your own agent's source had changed. {count(earlier, 'result')} came "
+            f"on resuming, your own agent's {what} had changed. {count(earlier, 'result')} came "
             "from the earlier agent; for a verdict on this one, start a new run."
         )
 

@@ -41,8 +41,9 @@ def play_and_grade(
     started = time.monotonic()
     with trial.entered():
         trial.responders = agent.responders(trial)
-        simulation, fault = play(trial, agent)
-        save(_annotated(trial, simulation, fault))
+        with trial.agent_cleanup:
+            simulation, fault = play(trial, agent)
+            save(_annotated(trial, simulation, fault))
         record = _graded(trial, simulation, fault)
     return _finished(trial, record, _annotated(trial, simulation, fault), started)
 
@@ -58,6 +59,8 @@ def grade_stored(trial: TrialContext, agent: Agent, stored: Json | None) -> Fini
     earlier = annotation_of(stored)
     for note in earlier.notes:
         trial.meter.note(note)
+    if not trial.settings.replay:  # whose folder does not hold their texts
+        trial.prompts.names = earlier.prompts
     # If grading fails now, a resume must not store the conversation without its old reward.
     kept_reward = None if trial.settings.replay else stored.get("reward_info")
     simulation = stored | {"reward_info": kept_reward}
@@ -130,16 +133,18 @@ def _turns(simulation: Json) -> Turns:
 
 
 def _annotated(trial: TrialContext, simulation: Json, fault: Fault | None) -> Json:
-    meter = trial.meter
-    return annotated(simulation, Annotation(usage=meter.usage, notes=meter.notes, fault=fault))
+    prompts = list(trial.prompts.names)
+    annotation = Annotation(usage=trial.usage, notes=trial.notes, fault=fault, prompts=prompts)
+    return annotated(simulation, annotation)
 
 
 def _finished(
     trial: TrialContext, record: TrialRecord, simulation: Json | None, started: float
 ) -> FinishedTrial:
     record.set_digests(task_digests(trial.definition))
-    record.usage = trial.meter.usage
-    record.notes = trial.meter.notes
+    record.usage = trial.usage
+    record.notes = trial.notes
+    record.prompts = list(trial.prompts.names)
     record.patches = user_patches()
     record.seconds = time.monotonic() - started
     return FinishedTrial(record, simulation)

@@ -1,15 +1,18 @@
 """Playing trials in this process, as the coordinator assigns them."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import unpack_files
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.play import Agent
 from pytest_taubench.llm.chat_model import ChatModel, connect
@@ -51,6 +54,7 @@ class TrialRunner:
         self._models: dict[ModelRole, ChatModel] = {}
         self._engine: Engine | None = None
         self._starting = threading.Lock()
+        self._saved_prompts: set[str] = set()
 
     @property
     def is_cancelled(self) -> bool:
@@ -82,6 +86,7 @@ class TrialRunner:
 
     def close(self) -> None:
         self.cancel()
+        self.config.agent.close()
         sandbox.remove_leftovers()
         for model in self._models.values():
             model.close()
@@ -105,12 +110,26 @@ class TrialRunner:
             trial = engine.new_trial(task, assignment.definition, self._models, meter)
             if assignment.action is Action.GRADE:
                 return grade_stored(trial, agent, assignment.simulation)
-            save = functools.partial(self.coordinator.save_conversation, task)
-            return play_and_grade(trial, agent, save)
+            return self._play(trial)
         except self.config.aborting_errors as error:
             record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
             record.usage = meter.usage
             return FinishedTrial(record, None)
+
+    def _play(self, trial: TrialContext) -> FinishedTrial:
+        def save(simulation: Json) -> None:
+            self.coordinator.save_conversation(trial.task, simulation)
+            texts = trial.prompts.texts.copy()
+            if new := {name: texts[name] for name in texts.keys() - self._saved_prompts}:
+                self.coordinator.save_prompts(new)
+                self._saved_prompts.update(new)
+
+        try:
+            return play_and_grade(trial, self.config.agent, save)
+        finally:
+            if trial.agent_output is not None:
+                with contextlib.suppress(Cancelled):  # the controller is gone
+                    self.coordinator.save_agent_output(trial.task, trial.agent_output)
 
     def _started_engine(self) -> Engine:
         """The first trial also connects the models, which needs the preflight to be over."""

@@ -1,12 +1,16 @@
 """A baseline's outcomes. A run keeps a copy, so that it can be gated where the original is not."""
 
+from pydantic import Field
+
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.prompts import PromptName, PromptTexts
 from pytest_taubench.schema.record import Patches, TrialEntry
 
 
 class BaselineTrial(TrialEntry):
     correct: bool | None  # None if it was not measured
+    prompts: list[PromptName] = []
 
 
 class Baseline(StoredModel):
@@ -17,3 +21,8 @@ class Baseline(StoredModel):
     agent: str | None = None  # tau2's name for it
     picked_by: str | None = None  # the flag that chose its tasks by their earlier results
     patches: Patches | None = None  # to tau2, as its conversations met them
+    prompt_texts: PromptTexts = Field(default={}, exclude=True)  # stored with the run's own
+
+    @property
+    def prompt_names(self) -> set[str]:
+        return {name for trial in self.trials for name in trial.prompts}

@@ -87,6 +87,9 @@ class RunDescription(StoredModel):
     dataset: DatasetInfo
     config: RunConfig
     agent: AgentKind
+    system_prompt_digest: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="Of the text of `config.system_prompt`.")
+    ] = None
     # A manifest has them only for a replay, which keeps those of its source.
     participants: Annotated[Participants | None, MAY_BE_ABSENT] = None
 
@@ -116,6 +119,7 @@ class Manifest(RunDescription):
     servers: ServerInfos = {}
     notices: list[str]
     other_usage: Usage  # what is in no record
+    reused: Count | None = None  # results that the latest resume found
     stopped: str | None
     failed_tests: list[str]  # the user's own
     other_failures: Count

@@ -8,6 +8,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
 from pytest_taubench.schema.explanation import Explanation
 from pytest_taubench.schema.faults import Fault, FaultKind
+from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage
 
@@ -26,6 +27,10 @@ KnownPatches = Annotated[
 # Notes that the reports count.
 ENDED_EARLY = "the simulator ended the conversation early"
 CALL_AS_TEXT = "the agent wrote a tool call as plain text"
+UNSEEN_AGENT = (
+    "your own agent used neither the gateway (context.base_url) nor context.record_usage, so its "
+    "tokens and its cost are unknown"
+)
 
 
 def is_correct(reward: float) -> bool:
@@ -78,6 +83,14 @@ class TrialRecord(TrialEntry):
     fault: Fault | None = None
     usage: Usage = {}
     simulation: str | None = None
+    agent_output: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="The path of an agent command's output.")
+    ] = None
+    prompts: Annotated[
+        list[PromptName],
+        MAY_BE_ABSENT,
+        Field(description="The agent's system prompts and tool schemas, in the run's prompts/."),
+    ] = []
     turns: Turns = {}
     seconds: float = 0.0
     notes: list[str] = []

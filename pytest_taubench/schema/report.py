@@ -15,6 +15,7 @@ from pytest_taubench.schema.manifest import (
     RunDescription,
     Shortcuts,
 )
+from pytest_taubench.schema.prompts import PromptChange
 from pytest_taubench.schema.record import Turns
 from pytest_taubench.schema.servers import ServerInfos
 from pytest_taubench.schema.usage import Usage
@@ -72,6 +73,11 @@ class RunInfo(StoredModel):
         MAY_BE_ABSENT,
         Field(description="Trials that a replay's source lacks. They are among the missing."),
     ] = 0
+    reused: Annotated[
+        Count | None,
+        MAY_BE_ABSENT,
+        Field(description="Results that the latest resume did not play. Null without a resume."),
+    ] = None
     failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []
     stopped: str | None
     other_failures: Count
@@ -127,6 +133,7 @@ class Comparison(StoredModel):
     broke: list[TaskChange] = []
     fixed: list[TaskChange] = []
     not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
+    prompt_changes: Annotated[list[PromptChange], MAY_BE_ABSENT] = []
     accepted_differences: list[str]
     unlike: Annotated[
         str | None,

@@ -64,6 +64,8 @@ class RunConfig(PlayConfig):
     limit: int | None
     trials: int
     replay: str | None
+    budget: Annotated[str | None, MAY_BE_ABSENT] = None
+    agent_command: Annotated[str | None, MAY_BE_ABSENT] = None
     shard: Annotated[str, Field(pattern=r"^\d{1,5}/\d{1,5}$")] | None
 
     @property

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, cast
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.usage import Usage
 
 # tau2's endings for a conversation that says nothing about the agent.
@@ -31,6 +32,7 @@ class Annotation(StoredModel):
     usage: Usage = {}
     notes: list[str] = []
     fault: Fault | None = None
+    prompts: list[PromptName] = []
 
 
 def annotation_of(simulation: Json) -> Annotation:

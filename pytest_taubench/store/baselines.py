@@ -9,6 +9,7 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.manifest import RunDescription, picked_by_outcome
+from pytest_taubench.schema.prompts import is_named
 from pytest_taubench.schema.record import TaskDigests, TrialRecord, is_correct
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.simulation import is_gradable
@@ -41,10 +42,12 @@ def read_baseline(path: Path) -> Baseline:
 
 def _from_run(path: Path, run: RunReader) -> Baseline:
     trials = [
-        _trial(entry.task, _outcome(run.records.get(entry.task)), entry.digests)
+        _recorded_trial(entry.task, run.records.get(entry.task), entry.digests)
         for entry in run.manifest.plan
     ]
-    return _ours(path, run.manifest, run.manifest.subset, trials, run.records.values())
+    baseline = _ours(path, run.manifest, run.manifest.subset, trials, run.records.values())
+    baseline.prompt_texts = run.prompt_texts(baseline.prompt_names)
+    return baseline
 
 
 def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
@@ -55,12 +58,15 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
     digests = {task: record.digests for task, record in records.items()}
     if not all(each.setup_digest for each in digests.values()):
         digests |= _digests_in_its_folder(report)
-    trials = [_trial(task, _outcome(record), digests[task]) for task, record in records.items()]
+    trials = [_recorded_trial(task, record, digests[task]) for task, record in records.items()]
     if report.summary.missing:  # a run that was cut short has no test for the trials that it left
         meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
         unknown = TaskDigests(None, None)
         trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
-    return _ours(path, report, report.run.subset, trials, records.values())
+    baseline = _ours(path, report, report.run.subset, trials, records.values())
+    texts = json_report.taubench_prompts
+    baseline.prompt_texts = {name: text for name, text in texts.items() if is_named(name, text)}
+    return baseline
 
 
 def _reported(json_report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
@@ -129,8 +135,12 @@ def _from_tau2(path: Path, source: ReplaySource) -> Baseline:
     )
 
 
-def _outcome(record: TrialRecord | None) -> bool | None:
-    return record.correct if record and record.is_measured else None
+def _recorded_trial(task: Task, record: TrialRecord | None, digests: TaskDigests) -> BaselineTrial:
+    if record is None or not record.is_measured:
+        return _trial(task, None, digests)
+    trial = _trial(task, record.correct, digests)
+    trial.prompts = record.prompts
+    return trial
 
 
 def _tau2_outcome(source: ReplaySource, task: Task) -> bool | None:

@@ -48,6 +48,7 @@ def identity(manifest: Manifest) -> Json:
         "seed": config.seed,
         "agent": manifest.agent,
         "the agent's class": manifest.tau2_names.agent,
+        "system_prompt": manifest.system_prompt_digest or "tau2's own",
         **_model_conditions("model", config.model),
         **conditions(manifest),
         "replay": config.replay,

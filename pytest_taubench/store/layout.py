@@ -15,6 +15,7 @@ MARKDOWN = "summary.md"
 SPREADSHEET = "results.csv"
 RECORDS = "records"
 SIMULATIONS = "simulations"
+PROMPTS = "prompts"
 # Not beside `simulations/`, or tau2 would read a file there as its directory format.
 EXPORTS = "tau2-results"
 SET_ASIDE = "set-aside"
@@ -29,6 +30,10 @@ def record_path(folder: Path, task: Task) -> Path:
 
 def simulation_path(folder: Path, task: Task) -> Path:
     return folder / SIMULATIONS / _trial_file(task)
+
+
+def agent_output_path(folder: Path, task: Task) -> Path:
+    return simulation_path(folder, task).with_suffix(".log")
 
 
 def export_path(folder: Path, domain: str) -> Path:
@@ -58,7 +63,7 @@ def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path 
 
 def _files_of(source: Path) -> list[Path]:
     folder = source.parent if source.name in (MANIFEST, SUMMARY) else source
-    paths = [folder / name for name in (*_SIGNS_OF_A_RUN, TASKS, BASELINE_COPY)]
+    paths = [folder / name for name in (*_SIGNS_OF_A_RUN, TASKS, BASELINE_COPY, PROMPTS)]
     if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
         paths.append(folder / "results.json")  # tau2's directory format
     if source.is_file():

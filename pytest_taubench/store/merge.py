@@ -29,6 +29,8 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
     merged.servers = join_servers(each.servers for each in manifests)
     merged.other_usage = sum_usage(each.other_usage for each in manifests)
+    reused = [each.reused for each in manifests if each.reused is not None]
+    merged.reused = sum(reused) if reused else None
     merged.stopped = next((each.stopped for each in manifests if each.stopped), None)
     merged.other_failures = sum(each.other_failures for each in manifests)
     merged.subset = _union(each.subset for each in manifests)
@@ -45,9 +47,13 @@ def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
         for task in shard.plan:
             shard.simulation(task)
     for shard in shards:
+        names = {name for record in shard.records.values() for name in record.prompts}
+        merged.save_prompts(shard.prompt_texts(names))
         for task in shard.plan:
             if simulation := shard.simulation(task):
                 merged.save_simulation(task, simulation)
+            if (output := shard.agent_output(task)) is not None:
+                merged.save_agent_output(task, output)
             if record := shard.whole_record(task):
                 merged.save_record(record)
     merged.create(definitions)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.prompts import PromptTexts, is_named
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import is_gradable, valid_simulation
 from pytest_taubench.schema.task import Task, TaskKey
@@ -75,13 +77,15 @@ class RunReader:
             migrations.add_setup_digests(self.manifest, definitions)
 
     def whole_record(self, task: Task) -> TrialRecord | None:
-        """Read again from its file, and with the absolute path of its simulation."""
+        """Read again from its file, and with absolute paths."""
         if task not in self.records:
             return None
         unsaved = self._unsaved.get(task)
         record = unsaved.model_copy() if unsaved else self._read_record(task)
         path = layout.simulation_path(self.folder, task)
         record.simulation = str(path) if path.exists() else None
+        if record.agent_output:
+            record.agent_output = str(layout.agent_output_path(self.folder, task))
         return record
 
     def has_simulation(self, task: Task) -> bool:
@@ -99,6 +103,19 @@ class RunReader:
                 raise KeyError("messages")
             return simulation
 
+    def has_gradable(self, task: Task) -> bool:
+        """Whether its conversation is stored, and need not be played again."""
+        saved = self.simulation(task)
+        return bool(saved and is_gradable(saved))
+
+    def agent_output(self, task: Task) -> str | None:
+        return _text_in(layout.agent_output_path(self.folder, task))
+
+    def prompt_texts(self, names: Iterable[str]) -> PromptTexts:
+        """Those that are there, and unchanged. No score needs them."""
+        texts = {name: _text_in(self.folder / layout.PROMPTS / name) for name in names}
+        return {name: text for name, text in texts.items() if text and is_named(name, text)}
+
     def require_conversations(self) -> None:
         """Without the folder of them, a replay or a merge would quietly hold less."""
         folder = self.folder / layout.SIMULATIONS
@@ -114,7 +131,9 @@ class RunReader:
     def baseline(self) -> Baseline:
         path = self.folder / layout.BASELINE_COPY
         with reading(path, "a baseline"):
-            return Baseline.model_validate(read_json(path))
+            baseline = Baseline.model_validate(read_json(path))
+        baseline.prompt_texts = self.prompt_texts(baseline.prompt_names)
+        return baseline
 
     def _read_record(self, task: Task) -> TrialRecord:
         path = layout.record_path(self.folder, task)
@@ -123,6 +142,13 @@ class RunReader:
             if record.task != task:
                 raise ValueError("it belongs to another task")
             return record
+
+
+def _text_in(path: Path) -> str | None:
+    try:
+        return path.read_bytes().decode(errors="replace")
+    except OSError:
+        return None
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -161,6 +161,7 @@ def _manifest_from_summary(fresh: RunReader, damage: Damaged) -> Manifest:
     manifest = fresh.manifest.model_copy(deep=True)
     manifest.engine, manifest.dataset = report.engine, report.dataset
     manifest.config, manifest.agent, manifest.agent_digest = report.config, report.agent, None
+    manifest.system_prompt_digest = report.system_prompt_digest
     manifest.created, manifest.source_gap = report.run.created, report.run.source_gap
     manifest.failed_tests, manifest.other_usage = report.run.failed_tests, report.run.other_usage
     for entry in manifest.plan:  # the stored tasks and records say what was played

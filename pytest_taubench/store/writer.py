@@ -7,10 +7,11 @@ import filelock
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.files import write_json
+from pytest_taubench._util.files import write_json, write_text
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import layout
@@ -33,6 +34,14 @@ class RunWriter(RunReader):
 
     def save_baseline(self, baseline: Baseline) -> None:
         write_json(self.folder / layout.BASELINE_COPY, baseline.model_dump())
+        self.save_prompts(baseline.prompt_texts)
+
+    def save_prompts(self, texts: PromptTexts) -> None:
+        for name in texts.keys() - self.prompt_texts(texts).keys():
+            write_text(self.folder / layout.PROMPTS / name, texts[name])
+
+    def save_agent_output(self, task: Task, output: str) -> None:
+        write_text(layout.agent_output_path(self.folder, task), output)
 
     def save_simulation(self, task: Task, simulation: Json) -> None:
         write_json(layout.simulation_path(self.folder, task), simulation)
@@ -44,6 +53,9 @@ class RunWriter(RunReader):
         scrubbed.simulation = None
         if self.has_simulation(task):
             scrubbed.simulation = layout.simulation_path(Path(), task).as_posix()
+        scrubbed.agent_output = None
+        if self.manifest.agent == "own" and layout.agent_output_path(self.folder, task).exists():
+            scrubbed.agent_output = layout.agent_output_path(Path(), task).as_posix()
         self._unsaved[task] = scrubbed
         self.records[task] = scrubbed.brief()
         write_json(layout.record_path(self.folder, task), scrubbed.model_dump())
@@ -66,6 +78,7 @@ def lock_folder(folder: Path) -> contextlib.ExitStack:
 
 def _remove_partial_files(folder: Path) -> None:
     """Those that a killed run has left."""
-    for place in ("", f"{layout.EXPORTS}/", f"{layout.RECORDS}/*/", f"{layout.SIMULATIONS}/*/"):
-        for partial in folder.glob(f"{place}.*.partial"):
+    by_domain = (f"{layout.RECORDS}/*", f"{layout.SIMULATIONS}/*")
+    for place in (".", layout.EXPORTS, layout.PROMPTS, *by_domain):
+        for partial in folder.glob(f"{place}/.*.partial"):
             partial.unlink()

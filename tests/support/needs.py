@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.data import ENGINES_DATA
-from tests.support.shared import IS_REFERENCE, RECORDED, TAU3_DATA
+from tests.support.shared import IS_REFERENCE, RECORDED, ROOT, TAU3_DATA
 
 MOST_SKIPPED = 0.15
 _MOVE_IT = "(TAUBENCH_TEST_SHARED moves its parent)"
@@ -38,6 +38,14 @@ NEEDS = {
         in_shared_folder=True,
     ),
     "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
+    "mcp": Need(bool(find_spec("mcp")), "install the extra `mcp`"),
+    "frameworks": Need(
+        all(map(find_spec, ("a2a", "agents", "pydantic_ai"))), "install the extra `examples`"
+    ),
+    "node": Need(
+        (ROOT / "conftest_examples/node_command/node_modules").is_dir(),
+        "install Node.js, and run `npm ci` in conftest_examples/node_command",
+    ),
     "sandbox": Need(
         bool(shutil.which("srt")), "install the shell sandbox, as docs/engines.md#banking says"
     ),

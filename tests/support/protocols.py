@@ -49,6 +49,10 @@ def _text(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
+def _joined(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 def _halves(text):
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
@@ -80,7 +84,9 @@ class Chat:
             "finish_reason": "length" if say.cut_off else "stop",
         }
         usage = {"prompt_tokens": say.input_tokens, "completion_tokens": say.output_tokens}
-        return {"id": f"chat-{turn}", "model": "any", "choices": [choice], "usage": usage}
+        usage["total_tokens"] = say.input_tokens + say.output_tokens
+        head = {"id": f"chat-{turn}", "object": "chat.completion", "created": 1, "model": "any"}
+        return head | {"choices": [choice], "usage": usage}
 
     @staticmethod
     def stream(reply):
@@ -96,7 +102,8 @@ class Chat:
             deltas += [{"tool_calls": [opening]}, {"tool_calls": [rest]}]
         yield from ({"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
         yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-        yield {"choices": [], "usage": reply["usage"]}
+        if reply["usage"]:
+            yield {"choices": [], "usage": reply["usage"]}
         yield "[DONE]"
 
 
@@ -106,18 +113,18 @@ class Responses:
         require(not {"seed", "messages"} & body.keys(), "this API does not know a field")
         require(all("name" in tool for tool in body.get("tools", [])), "a tool has no name")
         messages = []
+        if body.get("instructions"):
+            messages.append({"role": "system", "content": body["instructions"]})
         for item in body["input"]:
-            if item["type"] == "message":
-                content = item["content"]
-                text = content if isinstance(content, str) else "".join(p["text"] for p in content)
-                messages.append({"role": item["role"], "content": text})
+            if item.get("role") == "user" or item["type"] == "message":
+                messages.append({"role": item["role"], "content": _joined(item["content"])})
             elif item["type"] == "function_call":
                 if not messages or messages[-1]["role"] != "assistant":
                     messages.append({"role": "assistant", "content": None})
                 call = _call(item["call_id"], item["name"], item["arguments"])
                 messages[-1].setdefault("tool_calls", []).append(call)
             elif item["type"] == "function_call_output":
-                result = {"tool_call_id": item["call_id"], "content": item["output"]}
+                result = {"tool_call_id": item["call_id"], "content": _joined(item["output"])}
                 messages.append({"role": "tool", **result})
             else:
                 require(item["type"] == "reasoning", "a bad item")
@@ -131,16 +138,22 @@ class Responses:
             output.append({"type": "reasoning", "summary": [], "encrypted_content": say.reasoning})
         if say.text is not None:
             content = [{"type": "output_text", "text": say.text}]
-            output.append({"type": "message", "role": "assistant", "content": content})
+            message = {"id": f"msg-{turn}", "role": "assistant", "content": content}
+            output.append({"type": "message", **message})
         for n, (name, arguments) in enumerate(say.calls):
             call = {"call_id": f"call_{turn}_{n}", "name": name, "arguments": _text(arguments)}
             output.append({"type": "function_call", **call})
         return {
+            "id": f"resp-{turn}",
             "status": "incomplete" if say.cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
             "error": None,
             "output": output,
-            "usage": {"input_tokens": say.input_tokens, "output_tokens": say.output_tokens},
+            "usage": {
+                "input_tokens": say.input_tokens,
+                "output_tokens": say.output_tokens,
+                "total_tokens": say.input_tokens + say.output_tokens,
+            },
         }
 
     @staticmethod

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from benchmarks import gold_server
-from tests.support.protocols import BY_PATH, Malformed, Say, check_history
+from tests.support.protocols import BY_PATH, Chat, Malformed, Say, check_history
 
 RESET = "reset the connection"
 
@@ -136,9 +136,17 @@ class Server(ThreadingHTTPServer):
         written = protocol.write(reply, len(messages))
         if not body.get("stream"):
             return Http(200, written)
-        events = (e if isinstance(e, str) else json.dumps(e) for e in protocol.stream(written))
-        text = "".join(f"data: {event}\n\n" for event in events)
+        if protocol is Chat and not body.get("stream_options", {}).get("include_usage"):
+            written["usage"] = None
+        text = "".join(map(_as_event, protocol.stream(written)))
         return Http(200, text, {"Content-Type": "text/event-stream"})
+
+
+def _as_event(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
 
 
 class _Handler(BaseHTTPRequestHandler):

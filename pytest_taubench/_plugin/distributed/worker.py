@@ -19,7 +19,7 @@ from pytest_taubench._plugin.user_hooks import agent_factory, user_code
 from pytest_taubench._util import secrets
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import unpack_files
-from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.installed import find_engine
@@ -64,18 +64,22 @@ class XdistWorker:
         with as_usage_error():
             allow_open_files(setup.settings, setup.endpoints, len(setup.tasks))
             lacks_domains = set(setup.domains) - set(self._load_engine().domains())
-            lacks_agent = setup.plays_own_agent and not user_code(self._config).agent_hooks
-            if lacks_domains or lacks_agent:
+            has_agent = setup.settings.agent_command or user_code(self._config).agent_hooks
+            if lacks_domains or (setup.plays_own_agent and not has_agent):
                 raise Refusal(
                     "a worker lacks your conftest's hooks. Put it in the worker's folder."
                 )
+            if setup.plays_own_agent:
+                require_own_agent_can_start(setup.settings)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if sys.exception():  # pytest calls this hook even while a usage error passes through
             return
         collected = describe_items(session, self._setup.settings)
-        self._execution = Execution(session, self._runner, collected)
+        self._execution = Execution(
+            session, self._runner, collected, plays_own_agent=self._setup.plays_own_agent
+        )
         self._config.pluginmanager.register(self._execution, "taubench-execution")
         self._client.call(remote.SendCollected(collected))
 

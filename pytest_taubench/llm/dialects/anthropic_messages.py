@@ -13,6 +13,7 @@ from pytest_taubench.llm.exchange import (
     Tokens,
     int_or_zero,
     parse_call,
+    text_of,
     without_nones,
 )
 from pytest_taubench.llm.server_errors import note_stop_reasons
@@ -98,6 +99,10 @@ def _own_blocks(message: Json) -> list[Json]:
         name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
         blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
     return blocks
+
+
+def system_prompt(body: Json) -> str:
+    return text_of(body.get("system"))
 
 
 def parse(payload: Json) -> Reply:

@@ -9,6 +9,7 @@ from pytest_taubench.llm.exchange import (
     Request,
     parse_call,
     parse_tokens,
+    system_texts,
     without_nones,
 )
 from pytest_taubench.llm.request_errors import RequestError
@@ -63,6 +64,10 @@ def _message(message: Json) -> Json:
     return sent
 
 
+def system_prompt(body: Json) -> str:
+    return "\n\n".join(system_texts(body.get("messages")))
+
+
 def parse(payload: Json) -> Reply:
     choice = payload["choices"][0]
     finish = choice.get("finish_reason")
@@ -84,6 +89,8 @@ def parse(payload: Json) -> Reply:
     reply.text = content
     signatures = {}
     for given in message.get("tool_calls") or []:
+        if "custom" in given and "function" not in given:  # a tool that only an own agent has
+            continue
         function = given["function"]
         call = parse_call(
             given.get("id"), function.get("name"), function.get("arguments"), reply.calls

@@ -7,6 +7,8 @@ from pytest_taubench.llm.exchange import (
     Request,
     parse_call,
     parse_tokens,
+    system_texts,
+    text_of,
     without_nones,
 )
 from pytest_taubench.llm.server_errors import note_refusal, note_stop_reasons
@@ -65,6 +67,11 @@ def _own_items(message: Json) -> list[Json]:
     for call in message.get("tool_calls") or []:
         items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
     return items
+
+
+def system_prompt(body: Json) -> str:
+    texts = [text_of(body.get("instructions")), *system_texts(body.get("input"))]
+    return "\n\n".join(filter(None, texts))
 
 
 def parse(payload: Json) -> Reply:

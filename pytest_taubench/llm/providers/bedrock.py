@@ -63,6 +63,7 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     body_fields = {"anthropic_version": _ANTHROPIC_VERSION}
     if not endpoint.params.get("stream"):
         return Connection(client, base.headers_for(endpoint), body_fields)
+    base.require_extra(endpoint, "boto3")  # for a stream that an own agent asks for
     from botocore.eventstream import ParserError
 
     return Connection(client, base.headers_for(endpoint), body_fields, (ParserError,))

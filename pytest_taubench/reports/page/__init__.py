@@ -54,6 +54,7 @@ def _overview(run: RunReader, report: Report) -> Json:
             "usage": tables.usage(report),
         },
         "facts": sentences.facts(report),
+        "promptDiffs": sentences.prompt_diffs(report),
         "trials": [_trial(run, task) for task in run.plan],
     }
 

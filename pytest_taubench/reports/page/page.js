@@ -1,6 +1,6 @@
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { report, verdict, scored, tables, facts, trials } = JSON.parse($("overview").textContent);
+const { report, verdict, scored, tables, facts, promptDiffs, trials } = JSON.parse($("overview").textContent);
 const MARKS = { passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?" };
 const SVG_TAGS = ["svg", "line", "rect", "path", "text", "circle", "title"];
 // Each kind of change since the baseline: its label, its key in the comparison, and its colour.
@@ -119,7 +119,14 @@ function showBaseline() {
     el("p", {}, `${comparison.model} passed ${percent(comparison.before)}; this run ${percent(comparison.now)}. `,
       `${comparison.broke.length} broke and ${comparison.fixed.length} were fixed.`),
     el("div", { class: "scrolls" }, table([["", "task", "passes", "cause"], ...rows])),
+    ...promptDiffs.map(promptDiff),
   );
+}
+
+function promptDiff([heading, lines]) {
+  const colours = { "+": "good", "-": "bad", "@": "quiet" };
+  const diff = el("pre", { class: "scrolls", tabindex: 0 }, lines.map((line) => el("div", { class: colours[line[0]] ?? "" }, line)));
+  return el("details", { open: "" }, el("summary", {}, heading), diff);
 }
 
 function showCauses() {

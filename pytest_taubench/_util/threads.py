@@ -1,0 +1,32 @@
+"""Work on a thread that cannot hold up the end of an interrupted run, as an executor's would."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """It runs in a copy of the caller's context."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+    run_in_this_context = contextvars.copy_context().run
+    threading.Thread(target=run_in_this_context, args=(_settle, outcome, work), daemon=True).start()
+    return outcome
+
+
+def outcome_of(work: Callable[[], T]) -> Future[T]:
+    """It runs here and now."""
+    outcome: Future[T] = Future()
+    _settle(outcome, work)
+    return outcome
+
+
+def _settle(outcome: Future[T], work: Callable[[], T]) -> None:
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)

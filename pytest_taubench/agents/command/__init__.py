@@ -1,0 +1,1 @@
+"""An agent that runs as a process: `--taubench-agent-command`."""

@@ -1,0 +1,112 @@
+"""What an own agent wants of tau2's orchestrator, in the order in which it asked.
+
+An agent with its own loop calls tools itself, while the orchestrator wants to be handed each call.
+So a call waits here, whichever thread it came from, until the orchestrator has run it.
+"""
+
+import contextlib
+import os
+import queue
+import threading
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pytest_taubench.llm.exchange import Call
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+
+_POLL_SECONDS = 0.2
+
+
+class ToolOutput(str):
+    """What a tool returned, or what it said as it failed."""
+
+    is_error: bool
+
+    def __new__(cls, text: str, is_error: bool = False) -> Self:
+        output = super().__new__(cls, text)
+        output.is_error = is_error
+        return output
+
+
+@dataclass(frozen=True, eq=False)
+class ToolRequest:
+    call: Call
+    output: Future[ToolOutput] = field(default_factory=Future)
+
+    @classmethod
+    def of(cls, name: str, raw_arguments: str) -> Self:
+        return cls(Call(f"call{os.urandom(8).hex()}", name, raw_arguments))
+
+    def answer(self, text: str, *, is_error: bool = False) -> None:
+        with contextlib.suppress(InvalidStateError):  # its caller has given up
+            self.output.set_result(ToolOutput(text, is_error))
+
+    def abandon(self) -> None:
+        with contextlib.suppress(InvalidStateError):
+            self.output.set_exception(Cancelled())
+
+
+@dataclass(frozen=True)
+class Returned:
+    """The agent's function has, or its process has exited."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Raised:
+    error: BaseException
+
+
+Event = ToolRequest | Returned | Raised
+
+
+class Inbox:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._events: queue.SimpleQueue[Event | TrialError] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._requests: list[ToolRequest] = []
+        self._is_closed = False
+
+    def submit(self, request: ToolRequest) -> Future[ToolOutput]:
+        """The output is `Cancelled` if the conversation ends first."""
+        with self._lock:
+            if self._is_closed:
+                request.abandon()
+            else:
+                self._requests.append(request)
+                self._events.put(request)
+        return request.output
+
+    def report(self, outcome: Future[Any]) -> None:
+        """Of a piece of the agent's work that has ended."""
+        error = outcome.exception()
+        self._events.put(Returned(outcome.result()) if error is None else Raised(error))
+
+    def fail(self, error: TrialError) -> None:
+        """End the conversation, whatever the agent goes on to do."""
+        self._events.put(error)
+
+    def poll(self) -> Event | None:
+        """None if nothing came for a moment. Raises once the simulation must stop."""
+        try:
+            event = self._events.get(timeout=self._meter.time_left("agent", _POLL_SECONDS))
+        except queue.Empty:
+            return None
+        if isinstance(event, TrialError):
+            raise event
+        return event
+
+    def wait(self) -> Event:
+        while (event := self.poll()) is None:
+            pass
+        return event
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for request in self._requests:
+            request.abandon()

@@ -1,0 +1,152 @@
+"""An own agent's use of the model under test: counting it, and keeping the blame for its faults.
+
+A framework turns a failed request into an exception of its own, or into an apology. So what really
+happened is noted here, and decides how the conversation ends.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception
+from pytest_taubench._util.text import compact
+from pytest_taubench.agents.inbox import Inbox
+from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
+from pytest_taubench.engine import generate
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
+from pytest_taubench.llm.chat_model import overflow_of
+from pytest_taubench.llm.dialects import DIALECTS
+from pytest_taubench.llm.exchange import Reply, Request, Tokens, tool_name
+from pytest_taubench.llm.prices import price
+from pytest_taubench.llm.relay import relay
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+from pytest_taubench.schema.faults import FaultKind
+
+# An agent may get past these, as by shortening its history. Any other ends the conversation.
+_MENDABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
+_STRAGGLER_SECONDS = 30.0
+
+
+class ModelAccess:
+    def __init__(self, trial: TrialContext, inbox: Inbox) -> None:
+        self._trial, self._inbox = trial, inbox
+        self._changed = threading.Condition()
+        self._in_flight = 0
+        self._refusal: TrialError | None = None  # of the latest request
+        self._bad_reply: BadAgentReply | None = None  # to the latest request
+        self.last_used = time.monotonic()
+
+    @property
+    def endpoint(self) -> Endpoint:
+        if "agent" not in self._trial.models:
+            problem = "the gateway leads to the model under test, but none is set."
+            raise TrialError("agent", "bad_parameter", f"{problem} Give --taubench-model.")
+        return self._trial.models["agent"].endpoint
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._in_flight > 0
+
+    def chat(self, request: Request) -> Json:
+        with self._using():
+            reply = self._trial.responders["agent"](request)
+        return generate.chat_message(generate.tau2_message(self._trial, reply))
+
+    def relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
+        """For the gateway. Raises a TrialError, or Cancelled once the conversation is over."""
+        with self._using():
+            try:
+                reply = self._relay(protocol, body, headers)
+            except TrialError as error:
+                self._refusal, self._bad_reply = error, None
+                if error.kind not in _MENDABLE:
+                    self._inbox.fail(error)
+                raise
+            overflowed = reply.fault == "context_overflow"
+            self._refusal = overflow_of(self.endpoint) if overflowed else None
+            self._bad_reply = _fault_in(reply, body)
+        return reply
+
+    def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:
+        self._trial.saw_agents_usage = True
+        model = self._trial.models.get("agent")
+        if cost is None and model:
+            cost = price(tokens, model.traits.pricing, requests)
+        self._trial.meter.count_reply("agent", tokens, cost, seconds=0.0, requests=requests)
+
+    def require_answered(self) -> None:
+        """The agent is replying. If its latest request was refused, no model wrote that reply."""
+        if self._refusal:
+            raise self._refusal
+
+    def blame(self, error: TrialError) -> TrialError:
+        """The agent has broken down with `error`. Its latest request may be the cause."""
+        return self._refusal or self._bad_reply or error
+
+    def close(self) -> None:
+        self._trial.meter.dismiss("agent")
+
+    def wait_for_stragglers(self) -> None:
+        """A request that the agent has given up on is still paid for."""
+        meter, deadline = self._trial.meter, time.monotonic() + _STRAGGLER_SECONDS
+        with self._changed:
+            while self._in_flight and time.monotonic() < deadline and not meter.cancelled.is_set():
+                self._changed.wait(0.2)
+            if self._in_flight:
+                meter.note("agent: a request outlasted its conversation, and is not counted")
+
+    @contextlib.contextmanager
+    def _using(self) -> Iterator[None]:
+        with self._changed:
+            if self._trial.meter.is_dismissed("agent"):
+                raise Cancelled
+            self._trial.saw_agents_usage = True
+            self._in_flight += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self.last_used = time.monotonic()
+                self._changed.notify_all()
+
+    def _relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
+        trial, endpoint = self._trial, self.endpoint
+        if vendor_of(protocol) != endpoint.vendor:
+            raise TrialError(
+                "agent",
+                "bad_parameter",
+                f"your agent speaks {protocol}, and the model under test is {endpoint}. "
+                f"The gateway does not translate: give --taubench-protocol={protocol}.",
+            )
+        if (named := body.get("model")) not in (None, endpoint.id):
+            trial.meter.note(
+                f"agent: requests for the model {compact(named, 80)} went to the model under "
+                f"test, {endpoint.id}"
+            )
+        if endpoint.params and protocol != endpoint.protocol:
+            trial.meter.note(f"agent: it speaks {protocol}, so the model's params were not sent")
+        trial.prompts.add(DIALECTS[protocol].system_prompt(body), body.get("tools"))
+        try:
+            return relay(trial.models["agent"], protocol, body, headers, trial.meter)
+        except Refusal as refusal:
+            raise TrialError("agent", "bad_parameter", str(refusal)) from None
+        except Exception as error:  # as from an SDK, for a body that it cannot send
+            raise TrialError("agent", "bad_request", describe_exception(error)) from None
+
+
+def _fault_in(reply: Reply, body: Json) -> BadAgentReply | None:
+    try:
+        check_agent_reply(reply, calls_only=False)
+    except BadAgentReply as fault:
+        return fault
+    tools = body.get("tools")
+    offered = [tool_name(tool) for tool in tools] if isinstance(tools, list) else []
+    for call in reply.calls:
+        if offered and call.name not in offered:
+            message = f"the model called {compact(call.name, 80)}, which is not one of its tools"
+            return BadAgentReply("malformed_arguments", message, reply)
+    return None

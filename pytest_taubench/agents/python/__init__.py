@@ -1,0 +1,1 @@
+"""An agent that `pytest_taubench_agent` returns."""

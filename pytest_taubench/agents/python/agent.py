@@ -1,0 +1,159 @@
+"""A user's callable, or tau2 agent, in the place of the model under test."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from pytest_taubench._util.errors import describe_exception
+from pytest_taubench.agents.adapter import STOP, Adapter
+from pytest_taubench.agents.conversation import Conversation, Conversations
+from pytest_taubench.agents.inbox import Raised, Returned, ToolRequest
+from pytest_taubench.agents.python.context import AgentContext
+from pytest_taubench.agents.python.event_loop import SharedLoop
+from pytest_taubench.agents.python.thread import AgentThread
+from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.engine.roles import BadAgentReply, bind_models
+from pytest_taubench.llm.exchange import Call, Reply
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+from pytest_taubench.schema.roles import ModelRole
+
+AgentFactory = Callable[[AgentContext], Any]
+
+
+class PythonAgent:
+    def __init__(self, factory: AgentFactory, host: str) -> None:
+        self._factory = factory
+        self._conversations = Conversations(host)
+        self._loop = SharedLoop()
+
+    def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
+        return bind_models(trial, calls_only=False)
+
+    def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
+        conversation = self._conversations.open(trial, tools)
+        thread = AgentThread(trial.meter, self._loop, conversation.inbox.report)
+        conversation.agent_cleanup.callback(thread.close)
+        context = AgentContext(conversation, thread, tools, policy, seed)
+        thread.start(lambda: self._factory(context))
+        agent = _value_returned(conversation)
+        if hasattr(agent, "generate_next_message"):
+            return _Tau2AgentAdapter(conversation, thread, agent)
+        if callable(agent):
+            return _FunctionAdapter(conversation, thread, agent)
+        raise TrialError(
+            "agent",
+            "bad_parameter",
+            "pytest_taubench_agent must return a function from the customer's text to the "
+            f"reply, or a tau2 agent, not {type(agent).__name__}.",
+        )
+
+    def close(self) -> None:
+        self._conversations.close()
+        self._loop.close()
+
+
+class _FunctionAdapter(Adapter):
+    """For a function from the customer's text to the reply."""
+
+    def __init__(self, conversation: Conversation, thread: AgentThread, agent: Any) -> None:
+        super().__init__(conversation)
+        self._thread, self._agent = thread, agent
+
+    def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
+        self._trial.asked_own_agent = True
+        if not self._answers_pending(message):
+            text = self._text_of(message)
+            self._thread.start(lambda: self._agent(text))
+        event = _next_event(self._conversation)
+        if isinstance(event, ToolRequest):
+            return self._calling(event), state
+        if not isinstance(event.value, str | None):
+            problem = f"the agent must return its reply as text, not {type(event.value).__name__}."
+            raise TrialError("agent", "bad_parameter", problem)
+        return self._stopping() if self._solo else self._saying(event.value), state
+
+
+class _Tau2AgentAdapter(Adapter):
+    """For an agent with tau2's interface, whose replies are checked as a model's are."""
+
+    def __init__(self, conversation: Conversation, thread: AgentThread, agent: Any) -> None:
+        super().__init__(conversation)
+        self._thread, self._agent = thread, agent
+
+    def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
+        self._trial.asked_own_agent = True
+        reply, state = self._pass_on("generate_next_message", message, state)
+        self._conversation.model.require_answered()
+        return self._checked(reply), state
+
+    def get_init_state(self, message_history: list[Any] | None = None) -> Any:
+        return self._pass_on("get_init_state", message_history=message_history)
+
+    def set_seed(self, seed: int) -> None:
+        self._pass_on("set_seed", seed)
+
+    def stop(self, message: Any = None, state: Any = None) -> None:
+        # tau2 also calls this while another role's fault passes, which must keep the blame.
+        ignored = (TrialError,) if sys.exception() else ()
+        with contextlib.suppress(*ignored):
+            self._pass_on("stop", message, state)
+
+    def is_stop(self, message: Any) -> bool:
+        if self._solo and STOP in (message.content or ""):
+            return True
+        return bool(self._pass_on("is_stop", message))
+
+    def _pass_on(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        if not hasattr(self._agent, method):
+            return None
+        self._thread.start(lambda: getattr(self._agent, method)(*arguments, **keywords))
+        return _value_returned(self._conversation)
+
+    def _checked(self, message: Any) -> Any:
+        made = message.tool_calls or []
+        calls = [Call(call.id, call.name, json.dumps(call.arguments)) for call in made]
+        if self._solo and any(call.name == "done" for call in calls):
+            return self._message(Reply(STOP))
+        checked = self._message(Reply(message.content, calls, cost=message.cost))
+        if self._solo and not calls and not self.is_stop(checked):
+            raise BadAgentReply("text_in_solo_mode", "text in solo mode", Reply(message.content))
+        return checked.model_copy(update={"usage": message.usage, "raw_data": message.raw_data})
+
+
+def _next_event(conversation: Conversation) -> ToolRequest | Returned:
+    event = conversation.inbox.wait()
+    if not isinstance(event, Raised):
+        return event
+    ours = _ours_within(event.error)
+    if isinstance(ours, Cancelled) and not conversation.trial.meter.cancelled.is_set():
+        problem = "the agent used the context of a conversation that is over. Use each one's own."
+        raise TrialError("agent", "bad_parameter", problem)
+    if ours:
+        raise ours
+    # It may be the agent's own endpoint that failed, so nothing valid was measured.
+    raised = TrialError("agent", "exception", describe_exception(_first_of(event.error)))
+    raise conversation.model.blame(raised)
+
+
+def _value_returned(conversation: Conversation) -> Any:
+    """By a job that may call no tool."""
+    event = _next_event(conversation)
+    if isinstance(event, ToolRequest):
+        raise TrialError("agent", "bad_parameter", "context.call works only while replying.")
+    return event.value
+
+
+def _ours_within(error: BaseException) -> TrialError | Cancelled | None:
+    """One of ours keeps its blame, even from inside a task group."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_ours_within, error.exceptions)), None)
+    return error if isinstance(error, TrialError | Cancelled) else None
+
+
+def _first_of(error: BaseException) -> BaseException:
+    """A group's own message says only how many it holds."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

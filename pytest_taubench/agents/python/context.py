@@ -1,0 +1,121 @@
+"""What a user's own agent is given."""
+
+import asyncio
+import copy
+import functools
+import json
+import math
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.threads import in_thread
+from pytest_taubench.agents.conversation import Conversation
+from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
+from pytest_taubench.agents.python.thread import AgentThread
+from pytest_taubench.engine import generate
+from pytest_taubench.llm.exchange import Defaults, Request, Tokens
+
+Callback = TypeVar("Callback", bound=Callable[[], object])
+
+
+class AgentContext:
+    """What `pytest_taubench_agent` gets, for one conversation."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        thread: AgentThread,
+        tools: list[Any],
+        policy: str,
+        seed: int,
+    ) -> None:
+        self.task = conversation.trial.task
+        self.policy = policy
+        self.seed = seed
+        self.solo = conversation.trial.settings.solo_mode
+        self.tools: list[Json] = copy.deepcopy(conversation.toolbox.schemas)
+        self.tau2_tools = list(tools)
+        self.tau2_llm = generate.llm_name("agent")
+        self._conversation, self._thread = conversation, thread
+
+    @property
+    def model(self) -> str:
+        """The id of the model under test."""
+        return self._conversation.model.endpoint.id
+
+    @property
+    def base_url(self) -> str:
+        """The gateway to that model, for a client of its protocol."""
+        return self._conversation.base_url(self._conversation.model.endpoint.vendor)
+
+    @property
+    def api_key(self) -> str:
+        """This conversation's key to the gateway."""
+        return self._conversation.api_key()
+
+    @property
+    def mcp_url(self) -> str:
+        """This conversation's `tools`, over MCP's streamable HTTP."""
+        return self._conversation.mcp_url()
+
+    def call(self, name: str, arguments: Json | str | None = None) -> ToolOutput:
+        """Run one of `tools` in the task's environment. The text returned has an `is_error`."""
+        return self._submit(name, arguments).result()
+
+    async def acall(self, name: str, arguments: Json | str | None = None) -> ToolOutput:
+        """`call`, for async code."""
+        return await asyncio.wrap_future(self._submit(name, arguments))
+
+    def chat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
+        """Ask the configured model, with our retries and usage. All in chat-completions form."""
+        defaults = Defaults(
+            temperature=0.0, seed=self.seed, tool_choice="auto" if tools else None, cache=True
+        )
+        self._thread.note_if_blocking_others()
+        return self._conversation.model.chat(Request(messages, tools or [], defaults))
+
+    async def achat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
+        """`chat`, for async code."""
+        return await asyncio.wrap_future(in_thread(functools.partial(self.chat, messages, tools)))
+
+    def record_usage(
+        self,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        *,
+        cached_tokens: int = 0,
+        cost: float | None = None,
+        requests: int = 1,
+    ) -> None:
+        """Count what did not pass through us. `input_tokens` includes the cached ones.
+
+        `cost` is in US dollars. Without it, the prices of the model under test apply.
+        """
+        counts = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cached_tokens": cached_tokens,
+            "requests": requests,
+        }
+        for name, count in counts.items():
+            if not isinstance(count, int) or not 0 <= count < 2**53:
+                raise ValueError(f"{name} must be a whole number, 0 or more, not {count!r}.")
+        if cached_tokens > input_tokens:
+            raise ValueError("input_tokens must include cached_tokens.")
+        if cost is not None and not 0 <= (cost := float(cost)) < math.inf:
+            raise ValueError(f"cost must be a number of US dollars, 0 or more, not {cost!r}.")
+        tokens = Tokens(int(input_tokens), int(output_tokens), int(cached_tokens))
+        self._conversation.model.record_usage(tokens, cost, int(requests))
+
+    def on_close(self, callback: Callback) -> Callback:
+        """Have it called, and awaited if need be, however the conversation ends. Latest first."""
+        if not callable(callback):
+            raise TypeError("on_close takes a function, as in context.on_close(client.close).")
+        self._thread.on_close(callback)
+        return callback
+
+    def _submit(self, name: str, arguments: Json | str | None) -> Future[ToolOutput]:
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+        return self._conversation.inbox.submit(ToolRequest.of(name, text))

@@ -1,0 +1,150 @@
+"""Noticing an async agent that blocks the shared loop, and sparing the others its cost."""
+
+import asyncio
+import contextlib
+import inspect
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from pytest_taubench._util.errors import is_library_file, is_our_file
+from pytest_taubench._util.threads import in_thread
+from pytest_taubench.llm.meter import Meter
+
+_TICK_SECONDS = 0.05
+_IDLE_SHARE = 0.2  # of a core. Below it, a late loop is waiting for something, not merely busy.
+_BLOCKED_SECONDS = 0.2
+_COMPUTING_SECONDS = 2.0
+_STUCK_SECONDS = 20.0  # after the conversation of the agent that blocks it has ended
+_FIX = (
+    "Await context.acall and context.achat, use an async client, and give other slow calls to "
+    "asyncio.to_thread. Or make the agent a plain function, which has a thread of its own"
+)
+
+
+@dataclass
+class _Delay:
+    """While the loop does not answer."""
+
+    task: "asyncio.Task[Any] | None" = None
+    in_that_task: float = 0.0  # seconds
+    blocked: float = 0.0
+    after_the_end: float = 0.0
+
+
+class HoldUpWatch:
+    """It knows each conversation by its meter."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._thread_id = 0
+        self._owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Meter]
+        self._owners = weakref.WeakKeyDictionary()
+        self._members: set[Meter] = set()
+        self._waiting: set[Meter] = set()
+        self._stopped = threading.Event()
+        self._delay = _Delay()
+        loop.set_task_factory(self._new_task)
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._delay.after_the_end >= _STUCK_SECONDS
+
+    def start(self) -> None:
+        """On the loop's thread."""
+        self._thread_id = threading.get_ident()
+        in_thread(self._watch)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def join(self, meter: Meter) -> None:
+        self._members.add(meter)
+
+    def leave(self, meter: Meter) -> None:
+        self._members.discard(meter)
+
+    def adopt(self, task: "asyncio.Task[Any]", meter: Meter) -> None:
+        """It is this conversation's, as are the tasks that it starts."""
+        self._owners[task] = meter
+
+    @contextlib.contextmanager
+    def waiting(self, meter: Meter) -> Iterator[None]:
+        self._waiting.add(meter)
+        try:
+            yield
+        finally:
+            self._waiting.discard(meter)
+
+    def wait_until_usable(self, meter: Meter) -> bool:
+        """False if the agent of a conversation that has ended will not let the loop go."""
+        with self.waiting(meter):
+            while self._delay.after_the_end and not (self.is_stuck or self.is_stopped):
+                time.sleep(_TICK_SECONDS)
+        return not self.is_stuck
+
+    def note_if_blocking_others(self, meter: Meter) -> None:
+        """For a caller that is about to block its thread."""
+        if threading.get_ident() == self._thread_id and self._has_others(meter):
+            _note(meter, inspect.currentframe())
+
+    def _new_task(
+        self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any
+    ) -> "asyncio.Task[Any]":
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        if (parent := asyncio.current_task(loop)) and (owner := self._owners.get(parent)):
+            self.adopt(task, owner)
+        return task
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(_TICK_SECONDS):
+            answered = threading.Event()
+            self._loop.call_soon_threadsafe(answered.set)
+            while not self.is_stopped:
+                clock, cpu = time.monotonic(), time.process_time()
+                if answered.wait(_TICK_SECONDS):
+                    break
+                seconds = time.monotonic() - clock
+                self._was_late(seconds, time.process_time() - cpu < _IDLE_SHARE * seconds)
+            self._delay = _Delay()
+
+    def _was_late(self, seconds: float, was_idle: bool) -> None:
+        delay, task = self._delay, asyncio.current_task(self._loop)
+        holder = self._owners.get(task) if task else None
+        if holder is None:
+            return
+        if task is not delay.task:
+            delay.task, delay.in_that_task, delay.after_the_end = task, 0.0, 0.0
+        delay.in_that_task += seconds
+        delay.blocked += seconds if was_idle else 0.0
+        delay.after_the_end += seconds if holder.is_dismissed("agent") else 0.0
+        if not self.is_stuck:
+            for meter in self._waiting - {holder}:
+                meter.excuse(seconds)
+        is_blocking = was_idle and delay.blocked >= _BLOCKED_SECONDS
+        if (is_blocking or delay.in_that_task >= _COMPUTING_SECONDS) and self._has_others(holder):
+            _note(holder, sys._current_frames().get(self._thread_id))  # noqa: SLF001 (documented)
+
+    def _has_others(self, meter: Meter) -> bool:
+        return any(not other.is_dismissed("agent") for other in self._members - {meter})
+
+
+def _note(meter: Meter, frame: FrameType | None) -> None:
+    places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]
+    if any(file.startswith("<frozen importlib") for file, _ in places):
+        return  # an import, which happens once
+    own = [
+        (file, line) for file, line in places if not (is_library_file(file) or is_our_file(file))
+    ]
+    where = " at {}:{}".format(*own[0]) if own else ""
+    meter.note(f"an async agent held up the others, by blocking their event loop{where}. {_FIX}")

@@ -1,0 +1,98 @@
+"""How the agent's system prompts and tool schemas differ from a baseline's, task by task."""
+
+import difflib
+import itertools
+import json
+from collections import Counter
+from collections.abc import Iterable
+
+from pytest_taubench.llm.exchange import tool_name
+from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.prompts import (
+    KIND_IN_WORDS,
+    PromptChange,
+    PromptKind,
+    PromptTexts,
+    of_kind,
+)
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.reader import RunReader
+
+_MOST_CHANGES = 5  # of each kind
+_MOST_LINES = 400
+_MOST_COMPARED = 5000  # lines, since difflib's time can grow with their square
+
+# Of the baseline's text and this run's. One that has no counterpart is paired with None.
+_Names = tuple[str | None, str | None]
+
+
+def prompt_changes(baseline: Baseline, run: RunReader) -> list[PromptChange]:
+    """Those that touch the most tasks."""
+    before, now = _by_task(baseline.trials), _by_task(run.records.values())
+    shared = [(before[key], now[key]) for key in before if key in now]
+    changes: list[PromptChange] = []
+    for kind in KIND_IN_WORDS:
+        pairs = _changed([(of_kind(kind, old), of_kind(kind, new)) for old, new in shared])
+        alike: dict[str, PromptChange] = {}  # as one edit is, in several domains' prompts
+        for names, tasks in pairs.most_common(_MOST_CHANGES):
+            texts = baseline.prompt_texts | run.prompt_texts(filter(None, names))
+            change = PromptChange(kind=kind, tasks=0, diff=_diff(kind, names, texts))
+            edits = [line for line in change.diff or () if line.startswith(("+", "-"))]
+            alike.setdefault("\n".join(edits), change).tasks += tasks
+        changes += alike.values()
+    return changes
+
+
+def _by_task(trials: Iterable[BaselineTrial | TrialRecord]) -> dict[TaskKey, list[str]]:
+    names: dict[TaskKey, list[str]] = {}
+    for trial in sorted(trials, key=lambda each: each.task):
+        if trial.prompts:
+            key = trial.task.key
+            names[key] = list(dict.fromkeys([*names.get(key, ()), *trial.prompts]))
+    return names
+
+
+def _changed(by_task: list[tuple[list[str], list[str]]]) -> Counter[_Names]:
+    """A text that both runs have is no change, even if this task came to it in only one."""
+    before = {name for old, _ in by_task for name in old}
+    now = {name for _, new in by_task for name in new}
+    pairs: Counter[_Names] = Counter()
+    for old, new in by_task:
+        gone = [name for name in old if name not in now]
+        added = [name for name in new if name not in before]
+        pairs.update(itertools.zip_longest(gone, added))
+    return pairs
+
+
+def _diff(kind: PromptKind, names: _Names, texts: PromptTexts) -> list[str] | None:
+    if any(name and name not in texts for name in names):
+        return None
+    before, now = (texts[name] if name else "" for name in names)
+    lines = _of_texts(before, now) if kind == "system" else _of_tools(before, now)
+    if len(lines) > _MOST_LINES:
+        more = len(lines) - _MOST_LINES
+        return [*lines[:_MOST_LINES], f"@@ {more:,} more lines; the texts are in prompts/ @@"]
+    return lines or ["@@ only in order, in line endings, or too far down to compare @@"]
+
+
+def _of_texts(before: str, now: str) -> list[str]:
+    old, new = (text.splitlines()[:_MOST_COMPARED] for text in (before, now))
+    return list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]  # without the files' names
+
+
+def _of_tools(before: str, now: str) -> list[str]:
+    old, new = _by_name(before), _by_name(now)
+    return [
+        f"@@ {name} @@" if line.startswith("@@") else line
+        for name in old | new
+        for line in _of_texts(old.get(name, ""), new.get(name, ""))
+    ]
+
+
+def _by_name(text: str) -> dict[str, str]:
+    schemas = json.loads(text or "[]")
+    return {
+        tool_name(schema): json.dumps(schema, indent=2, ensure_ascii=False)
+        for schema in (schemas if isinstance(schemas, list) else [schemas])
+    }

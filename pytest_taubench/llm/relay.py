@@ -1,0 +1,98 @@
+"""Passing on a request that an own agent wrote, with none of our defaults or adaptations."""
+
+import functools
+import json
+import re
+from dataclasses import replace
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
+from pytest_taubench.llm.chat_model import ChatModel, ModelError, refused_param
+from pytest_taubench.llm.dialects import DIALECTS
+from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, Reply, without_nones
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.negotiation import ONLY_WITH_TOOLS
+from pytest_taubench.llm.replies import parse_reply
+from pytest_taubench.llm.reply_limit import LIMIT_PARAMS
+from pytest_taubench.schema.servers import Adaptations
+
+_STREAM_OPTIONS = "stream_options"
+_USAGE_EVENT = re.compile(r'^data:(.*"usage"\s*:\s*\{.*)\n\r?\n', re.MULTILINE)
+
+
+def relay(
+    model: ChatModel, protocol: ApiProtocol, body: Json, headers: dict[str, str], meter: Meter
+) -> Reply:
+    """The reply's `response` is for the agent. Raises ModelError as any request does."""
+    endpoint, dialect = model.endpoint, DIALECTS[protocol]
+    params = _params_left_open(endpoint, body) if protocol == endpoint.protocol else {}
+    request = HttpRequest(dialect.PATH, body | params | {"model": endpoint.id}, headers)
+    try:
+        if protocol == "openai-chat" and _streams_without_usage(body):
+            return _send_asking_for_usage(model, request, meter)
+        return _send(model, protocol, request, meter)
+    except ModelError as error:
+        raise _blamed(error, endpoint, protocol, params) from None
+
+
+def _params_left_open(endpoint: Endpoint, body: Json) -> Json:
+    """The model's own params, where the agent says nothing."""
+    settled = {*body, "stream", _STREAM_OPTIONS}  # it could not read a stream that it did not want
+    if settled.intersection(LIMIT_PARAMS):
+        settled.update(LIMIT_PARAMS)
+    if not body.get("tools"):
+        settled.update(ONLY_WITH_TOOLS)
+    params = without_nones(endpoint.params)
+    return {name: value for name, value in params.items() if name not in settled}
+
+
+def _send(model: ChatModel, protocol: ApiProtocol, request: HttpRequest, meter: Meter) -> Reply:
+    return model.send(request, functools.partial(parse_reply, DIALECTS[protocol]), meter)
+
+
+def _streams_without_usage(body: Json) -> bool:
+    options = body.get(_STREAM_OPTIONS) or {}
+    return (
+        bool(body.get("stream")) and isinstance(options, dict) and not options.get("include_usage")
+    )
+
+
+def _send_asking_for_usage(model: ChatModel, request: HttpRequest, meter: Meter) -> Reply:
+    """Unasked, a chat stream has no token counts. The agent is spared the event that has them."""
+    if _STREAM_OPTIONS not in model.traits.adaptations.dropped:
+        options = (request.body.get(_STREAM_OPTIONS) or {}) | {"include_usage": True}
+        asking = replace(request, body=request.body | {_STREAM_OPTIONS: options})
+        try:
+            reply = _send(model, "openai-chat", asking, meter)
+        except ModelError as error:
+            names = (_STREAM_OPTIONS, "include_usage")
+            if error.kind != "bad_request" or not error.last_error.named(names):
+                raise
+        else:
+            reply.response = reply.response and _without_usage_event(reply.response)
+            return reply
+    reply = _send(model, "openai-chat", request, meter)
+    model.adopt(Adaptations(dropped=[_STREAM_OPTIONS]), meter)
+    return reply
+
+
+def _without_usage_event(response: HttpResponse) -> HttpResponse:
+    def unless_only_usage(event: re.Match[str]) -> str:
+        try:
+            return event[0] if json.loads(event[1]).get("choices") else ""
+        except ValueError:  # the last line of an event that has several
+            return event[0]
+
+    return replace(response, text=_USAGE_EVENT.sub(unless_only_usage, response.text))
+
+
+def _blamed(
+    error: ModelError, endpoint: Endpoint, protocol: ApiProtocol, params: Json
+) -> ModelError:
+    cause = error.last_error
+    if error.kind == "bad_request" and (name := cause.named(params)):
+        return refused_param(endpoint, cause, name)
+    if protocol != endpoint.protocol and cause.status in (404, 405):
+        fix = f"Your agent asked it in {protocol}. Have it speak {endpoint.protocol}."
+        return ModelError(endpoint, cause, "bad_parameter", fix)
+    return error

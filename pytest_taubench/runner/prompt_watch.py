@@ -1,0 +1,33 @@
+"""Noticing that a resumed run's own agent sends another prompt than it did before."""
+
+from collections import defaultdict
+
+from pytest_taubench._util.text import count
+from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.store.reader import RunReader
+
+
+class PromptWatch:
+    def __init__(self, run: RunReader) -> None:
+        is_own = run.manifest.agent == "own"
+        self._reused = [each for each in run.records.values() if is_own and each.is_measured]
+        self._earlier: dict[str, list[str]] = defaultdict(list)  # by domain, as policies are
+        for record in self._reused:
+            self._earlier[record.domain] += record.prompts
+
+    def notice(self, record: TrialRecord) -> str | None:
+        """Given once. Only a conversation's first prompt counts, since it may hand over later."""
+        for kind, words in KIND_IN_WORDS.items():
+            earlier, now = (
+                of_kind(kind, self._earlier[record.domain]),
+                of_kind(kind, record.prompts),
+            )
+            if earlier and now and now[0] not in earlier:
+                self._earlier.clear()
+                return (
+                    f"on resuming, your own agent's {words} had changed, from prompts/{earlier[0]} "
+                    f"to prompts/{now[0]}. {count(len(self._reused), 'result')} came from before; "
+                    "for a verdict on this agent, start a new run."
+                )
+        return None
