@@ -65,9 +65,11 @@ class ModelAccess:
                 if error.kind not in _MENDABLE:
                     self._inbox.fail(error)
                 raise
-            overflowed = reply.fault == "context_overflow"
-            self._refusal = overflow_of(self.endpoint) if overflowed else None
-            self._bad_reply = _fault_in(reply, body)
+            self._refusal, self._bad_reply = None, _fault_in(reply, body)
+            if reply.fault == "context_overflow":
+                self._refusal = overflow_of(self.endpoint)
+            elif reply.response and reply.response.status != 200:  # the server rejected the reply
+                self._refusal = self._bad_reply
         return reply
 
     def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:

@@ -25,9 +25,9 @@ def hostile_run(run, server, pytester, monkeypatch):
     rejections = iter([error(400, HOSTILE)] * 4)  # of two tasks, since a third would stop the run
     server.when("judge", lambda seen: next(rejections, None))
     server.when("user", lambda seen: Say(f"{HOSTILE} ###STOP###") if seen.own_turns else None)
-    return run(
-        "--junitxml=junit.xml", limit=6, trials=2, html="page.html", baseline=str(baseline.folder)
-    )
+    (pytester.path / "prompt.md").write_text("<img src=y onerror=alert(2)>\n{policy}")
+    config = {"html": "page.html", "baseline": str(baseline.folder), "system_prompt": "prompt.md"}
+    return run("--junitxml=junit.xml", limit=6, trials=2, **config)
 
 
 def test_model_text_stays_text(hostile_run, pytester):
@@ -75,6 +75,7 @@ def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
     assert "not measured" in browser.inner_text("#baseline")
     assert browser.locator("#scores .floor, #scores .whisker, #reliability circle").count() == 4
     assert "retail-0" in browser.inner_text("#baseline")
+    assert "+<img src=y onerror=alert(2)>" in browser.inner_text("#baseline pre")
     browser.select_option("[name=status]", "failed")
     assert browser.inner_text("#shown") == f"{hostile_run.summary['failed']} of 12 shown"
     browser.focus("[name=cause]")

@@ -33,9 +33,14 @@ class _Delay:
     """While the loop does not answer."""
 
     task: "asyncio.Task[Any] | None" = None
+    holder: Meter | None = None  # whose task that is
     in_that_task: float = 0.0  # seconds
     blocked: float = 0.0
     after_the_end: float = 0.0
+
+    @property
+    def outlasts_its_holder(self) -> bool:
+        return self.holder is not None and self.holder.is_dismissed("agent")
 
 
 class HoldUpWatch:
@@ -89,7 +94,7 @@ class HoldUpWatch:
     def wait_until_usable(self, meter: Meter) -> bool:
         """False if the agent of a conversation that has ended will not let the loop go."""
         with self.waiting(meter):
-            while self._delay.after_the_end and not (self.is_stuck or self.is_stopped):
+            while self._delay.outlasts_its_holder and not (self.is_stuck or self.is_stopped):
                 time.sleep(_TICK_SECONDS)
         return not self.is_stuck
 
@@ -124,10 +129,11 @@ class HoldUpWatch:
         if holder is None:
             return
         if task is not delay.task:
-            delay.task, delay.in_that_task, delay.after_the_end = task, 0.0, 0.0
+            delay.task, delay.holder = task, holder
+            delay.in_that_task = delay.after_the_end = 0.0
         delay.in_that_task += seconds
         delay.blocked += seconds if was_idle else 0.0
-        delay.after_the_end += seconds if holder.is_dismissed("agent") else 0.0
+        delay.after_the_end += seconds if delay.outlasts_its_holder else 0.0
         if not self.is_stuck:
             for meter in self._waiting - {holder}:
                 meter.excuse(seconds)

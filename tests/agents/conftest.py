@@ -1,0 +1,10 @@
+import pytest
+
+from pytest_taubench.agents.conversation import Conversations
+
+
+@pytest.fixture(scope="module")
+def shared():
+    conversations = Conversations("127.0.0.1")
+    yield conversations
+    conversations.close()

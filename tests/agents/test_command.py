@@ -1,0 +1,170 @@
+"""`--taubench-agent-command`, in a run."""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_taubench.agents.command import agent as command_agent
+from tests.support.needs import needs
+from tests.support.runner import until
+from tests.support.server import error
+from tests.support.shared import ROOT
+
+pytestmark = needs("mcp")
+
+
+@pytest.fixture
+def command(pytester):
+    """The command line of a Python program with this body."""
+
+    def write(body):
+        shutil.copy(ROOT / "tests/support/command_agent.py", pytester.path)
+        program = pytester.makepyfile(agent=body)
+        imports = "import os, sys, time\nfrom command_agent import *\n"
+        program.write_text(imports + program.read_text())
+        return shlex.join([sys.executable, "-S", "-u", str(program)])
+
+    return write
+
+
+def output_of(record):
+    return Path(record["agent_output"]).read_text()
+
+
+def is_alive(process_id):
+    try:
+        return Path(f"/proc/{process_id}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def test_a_command_plays_on_workers_and_shards_keep_its_output(run, server, command, taubench):
+    line = command("""
+        print(call("send_message_to_user", message=solve()))
+        try:
+            ask([{"role": "user", "content": "Anything else?"}])
+        except OSError as refusal:
+            print(refusal, file=sys.stderr)
+        print(call("list_all_product_types"), call("end_conversation"), os.environ["OPENAI_API_KEY"])
+        sys.exit(1)
+    """)
+    config = {"task": "0,1,19", "agent_command": line, "concurrency": 2}
+    first = run("-n1", shard="1/2", out="first", **config)
+    assert first.counts() == (2, 0, 0), first.text
+    assert first.summary["usage"]["agent"]["requests"] == len(server.asked("agent"))
+    assert f"agent: your own, from {line}" in first.text
+    run(shard="2/2", out="second", **config)
+    whole = taubench("merge", "first", "second", "--out=whole", report=Path("whole.json"))
+    for record in whole.records.values():
+        assert record["agent_output"] == record["simulation"].replace(".json", ".log")
+        assert output_of(record).splitlines() == [
+            "Thank you. ###STOP###",
+            "HTTP Error 401: Unauthorized",
+            "error: The conversation is over. The conversation has ended. ***",
+        ]
+
+
+@pytest.mark.parametrize("ending", ["", "call('end_conversation'); time.sleep(600)"])
+def test_exit_0_and_end_conversation_are_the_agents_stop(run, command, monkeypatch, ending):
+    monkeypatch.setattr(command_agent, "_SECONDS_TO_LEAVE", 0.1)
+    record = run(task="0", agent_command=command(f"solve(); {ending}")).record
+    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+
+
+def test_a_crash_is_an_error_that_shows_the_last_lines(run):
+    outcome = run(limit=4, agent_command=r"seq 100; printf '\033[2J\377 oops\n' >&2; exit 7")
+    assert (outcome.status, outcome.counts()) == (2, (0, 0, 3))
+    assert outcome.ours["causes"][0]["cause"] == "error: agent exit status 7"
+    assert "  | 100\n  | \\x1b[2J\ufffd oops\n" in outcome.text
+    assert f"the agent command's output: {outcome.folder}/simulations/retail/0.log" in outcome.text
+    assert output_of(outcome.records["retail-0"]).startswith("1\n2\n")
+
+
+@pytest.mark.parametrize("after", ["raise", "pass"])
+def test_a_failed_request_keeps_its_blame_whatever_the_exit_status(run, server, command, after):
+    server.when("agent", error(400, "maximum context length is 8192 tokens"))
+    record = run(task="0", agent_command=command(f"try: solve()\nexcept OSError: {after}")).record
+    assert (record["status"], record["termination_reason"]) == ("failed", "context_window_exceeded")
+
+
+def test_silence_is_an_error_but_a_slow_model_is_not(run, server, command, monkeypatch, held):
+    monkeypatch.setattr(command_agent, "SILENT_SECONDS", 1.5)
+    server.when("agent", lambda seen: (not seen.own_turns and held.wait(2)) or None)
+    line = command("solve(); print('thinking'); time.sleep(600)")
+    record = run(task="0", agent_command=line).record
+    assert (record["fault"]["kind"], record["usage"]["agent"]["requests"]) == ("timeout", 6)
+    assert record["fault"]["message"].endswith("or call for 1.5 s. Its last lines:\nthinking")
+
+
+def test_misuse_of_the_customers_tools_is_explained_and_bounded(run, command):
+    line = command("""
+        print(call("send_message_to_user", message="Hello"))
+        print(call("start_conversation"))
+        print(call("send_message_to_user", text="Hello"))
+        while "over" not in (said := call("start_conversation")):
+            print(said)
+    """)
+    record = run(task="0", agent_command=line, max_errors=4, model=None).record
+    assert (record["status"], record["termination_reason"]) == ("failed", "agent_error")
+    assert output_of(record).splitlines() == [
+        "error: Call start_conversation first.",
+        "My case is <<0>>",
+        "error: Give the text to send in the argument `message`.",
+        "error: The conversation has begun. Go on with send_message_to_user.",
+    ]
+
+
+def test_a_command_in_solo_mode(run, server, command):
+    server.domain = "telecom"
+    task = next(iter(run.definitions("telecom").values()))
+    line = command(f"""
+        assert "send_message_to_user" not in str(mcp("tools/list"))
+        assert call("start_conversation") == {task["ticket"]!r}
+        for action in {task["evaluation_criteria"]["actions"]!r}:
+            call(action["name"], **action["arguments"])
+    """)
+    config = {"task_split": "full", "solo_mode": True, "model": None, "user_model": None}
+    record = run(task=[task["id"]], agent_command=line, **config).record
+    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+
+
+def test_a_command_that_never_starts_the_conversation_is_pointed_out(run, pytester):
+    pytester.makeconftest("def pytest_taubench_agent(context): raise ValueError('the flag wins')")
+    outcome = run(task="0", agent_command="true")
+    assert outcome.counts() == (0, 1, 0)
+    assert "the agent command ended without calling start_conversation" in outcome.text
+
+
+@pytest.mark.parametrize("flags", [[], ["-n1"]])
+def test_a_command_that_cannot_run_is_refused_before_spending(run, server, flags):
+    run(*flags, agent_command="./no-such-agent --fast").refused("starts with ./no-such-agent")
+    assert server.seen == []
+
+
+# One child ignores SIGTERM, and the other has left the session.
+FAMILY = """
+    (trap '' TERM; exec sleep 600) & echo $! >> pids
+    setsid sleep 600 & echo $! >> pids
+    echo $$ >> pids; sleep 600
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "flag"), [(signal.SIGKILL, "-n1"), (signal.SIGINT, "--taubench-concurrency=2")]
+)
+def test_no_process_outlives_the_run(run, pytester, number, flag):
+    pids = pytester.path / "pids"
+    started = run.start(flag, task="0", agent_command=FAMILY)
+    until(lambda: pids.exists() and len(pids.read_text().split()) == 3)
+    family = pids.read_text().split()
+    assert all(map(is_alive, family))
+    os.killpg(started.process.pid, number)
+    started.wait()
+    if number == signal.SIGKILL:  # which leaves nobody to wait for them
+        until(lambda: not any(map(is_alive, family)))
+    assert not any(map(is_alive, family))

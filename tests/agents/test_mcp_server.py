@@ -1,0 +1,88 @@
+"""The tools over MCP, through the official client. The examples add three other clients."""
+
+import httpx2
+import pytest
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.agents.servers import toolbox
+from tests.support.conversations import conversation_of
+from tests.support.needs import needs
+from tests.support.shared import read
+
+LISTING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+
+
+@needs("mcp")
+def test_calls_over_mcp_are_those_of_context_call(run, pytester):
+    pytester.makeconftest("""
+        import asyncio, mcp
+        CALLS = [
+            ("get_order_details", {"order_id": "#W2378156"}),
+            ("get_order_details", {"order_id": "none"}),
+            ("get_order_details", {"wrong": 1}),
+            ("no_such_tool", {}),
+        ]
+        def pytest_taubench_agent(context):
+            async def over_mcp():
+                async with mcp.Client(context.mcp_url) as client:
+                    listed = (await client.list_tools()).tools
+                    schemas = [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in listed]
+                    assert schemas == [tool["function"] for tool in context.tools]
+                    results = await asyncio.gather(*(client.call_tool(*call) for call in CALLS))
+                return [(result.content[0].text, result.is_error) for result in results]
+
+            async def agent(text):
+                outputs = await asyncio.gather(*(context.acall(*call) for call in CALLS))
+                assert await over_mcp() == [(output, output.is_error) for output in outputs]
+                return str([output.is_error for output in outputs])
+            return agent
+    """)
+    outcome = run(task="0", model=None)
+    assert outcome.record["turns"]["tool_calls"] == 8, outcome.text
+    messages = outcome.messages
+    assert messages[-2]["content"] == "[False, True, True, True]"
+    assert sum(message.get("error", False) for message in messages) == 6
+    assert run(task="0", model=None, max_errors=5).record["termination_reason"] == "too_many_errors"
+
+
+@needs("mcp")
+def test_only_a_live_conversations_own_address_is_answered(shared, server):
+    def post(url):
+        accept = {"Accept": "application/json, text/event-stream"}
+        return httpx2.post(url, json=LISTING, headers=accept, verify=False)
+
+    first, second = (conversation_of(shared, {"model": "m"}) for _ in range(2))
+    first.toolbox.schemas.append({"function": {"name": "mine", "parameters": {"type": "object"}}})
+    assert [len(post(c.mcp_url()).json()["result"]["tools"]) for c in (first, second)] == [1, 0]
+
+    *_, token, _ = first.mcp_url().split("/")
+    assert post(first.mcp_url().replace(token, first.api_key())).status_code == 404
+    models = f"{first.base_url('openai')}/models"
+    assert httpx2.get(models, headers={"x-api-key": token}, verify=False).status_code == 401
+    first.close()
+    assert post(first.mcp_url()).status_code == 404
+
+
+@needs("mcp")
+def test_a_conversations_tokens_reach_no_file(run, pytester):
+    pytester.makeconftest("""
+        def pytest_taubench_agent(context):
+            return lambda text: f"See {context.mcp_url} with {context.api_key}"
+    """)
+    outcome = run(task="0")
+    assert "/***/mcp with ***" in str(read(outcome.record["simulation"]))
+    assert "taubench-token" not in outcome.text + outcome.report_path.read_text()
+
+
+def test_an_agent_that_uses_neither_starts_no_server(run, pytester, monkeypatch):
+    monkeypatch.setattr("pytest_taubench.agents.servers.listener.listen_on", None)
+    pytester.makeconftest("def pytest_taubench_agent(context): return lambda text: 'No.'")
+    assert run(task="0").counts() == (0, 1, 0)
+    pytester.makeconftest("def pytest_taubench_agent(context): context.base_url")
+    assert run(task="0").counts() == (0, 0, 1)
+
+
+def test_without_the_extra_the_fix_is_named(monkeypatch):
+    monkeypatch.setattr(toolbox.importlib.metadata, "version", lambda name: "1.30.0")
+    with pytest.raises(Refusal, match=r"1\.30\.0 is installed.*pytest-taubench\[mcp\]"):
+        toolbox.require_mcp("context.mcp_url")

@@ -1,0 +1,143 @@
+"""An agent on the gateway, in a run: its blame, its limits and its usage."""
+
+import pytest
+
+from tests.support.protocols import Say
+from tests.support.server import error
+from tests.support.shared import read
+
+PRICES = {"input": 1, "output": 2}
+OVERFLOW = error(400, "maximum context length is 8192 tokens")
+
+# A framework: it raises errors of its own, apologises, or tries once more.
+AGENT = """
+    import json, openai
+
+    def pytest_taubench_agent(context):
+        client = openai.OpenAI(base_url=context.base_url, api_key=context.api_key)
+        context.on_close(client.close)
+        messages = [{{"role": "system", "content": context.policy}}]
+
+        def ask():
+            return client.chat.completions.create(model="agent", messages=messages, tools=context.tools)
+
+        def agent(text):
+            messages.append({{"role": "user", "content": text}})
+            while True:
+                try:
+                    message = ask().choices[0].message
+                except openai.OpenAIError:
+                    {on_error}
+                messages.append(message.to_dict())
+                if not message.tool_calls:
+                    return message.content
+                for call in message.tool_calls:
+                    known = {{tool["function"]["name"]: tool for tool in context.tools}}
+                    known[call.function.name]
+                    output = context.call(call.function.name, json.loads(call.function.arguments))
+                    messages.append({{"role": "tool", "tool_call_id": call.id, "content": output}})
+        return agent
+"""
+RAISES = AGENT.format(on_error="raise RuntimeError('the framework gave up') from None")
+APOLOGISES = AGENT.format(on_error="return 'Sorry, something went wrong.'")
+TRIES_AGAIN = AGENT.format(on_error="message = ask().choices[0].message")
+
+FAULTS = {
+    "0": (OVERFLOW, "failed", "context_overflow"),
+    "1": (error(400, "no such field"), "error", "bad_request"),
+    "2": (error(500, "down"), "error", "unavailable"),
+    "3": (Say(calls=[("get_user_details", "{")]), "failed", "malformed_arguments"),
+    "4": (Say(calls=[("no_such_tool", {})]), "failed", "malformed_arguments"),
+    "5": (error(400, "Failed to call a function."), "failed", "malformed_arguments"),
+    "6": (Say(""), "failed", "empty_reply"),
+}
+
+
+def task_of(seen):
+    return seen.messages[1]["content"].partition("<<")[2].partition(">>")[0]
+
+
+@pytest.mark.parametrize("conftest", [RAISES, APOLOGISES], ids=["raises", "apologises"])
+def test_the_blame_is_the_stock_agents_whatever_the_framework_does(run, server, pytester, conftest):
+    pytester.makeconftest(conftest)
+    server.when("agent", lambda seen: FAULTS[task_of(seen)][0])
+    records = run(task=list(FAULTS), concurrency=7).records.values()
+    found = {r["task_id"]: (r["status"], r["fault"]["kind"], r["fault"]["role"]) for r in records}
+    assert found == {task: (*fault[1:], "agent") for task, fault in FAULTS.items()}
+
+
+def test_an_agent_may_get_past_an_overflow(run, server, pytester):
+    pytester.makeconftest(TRIES_AGAIN)
+    first = iter([OVERFLOW])
+    server.when("agent", lambda seen: next(first, None))
+    assert run(task="0").status == 0
+
+
+def test_a_dead_endpoint_stops_the_run(run, servers, pytester):
+    pytester.makeconftest(APOLOGISES)
+    (dead := servers()).stop()
+    outcome = run(task="0,1", model={"id": "agent", "base_url": dead.url})
+    assert (outcome.status, outcome.record["fault"]["kind"]) == (2, "unreachable")
+
+
+def test_the_time_limit_holds_for_a_request_in_flight(run, server, pytester, held):
+    pytester.makeconftest(RAISES)
+    server.when("agent", lambda seen: held.wait(60) and None)
+    fault = run(task="0", timeout=1.5).record["fault"]
+    assert (fault["role"], fault["kind"]) == ("agent", "timeout")
+
+
+def test_the_budget_sees_the_agent_and_so_do_tau2s_results(run, pytester):
+    pytester.makeconftest(RAISES)
+    config = run.models("openai-chat", prices={"input": 0, "output": 0})
+    config["model"]["prices"] = PRICES
+    outcome = run(task="0,1", budget="0.0001usd", **config)
+    assert (outcome.status, outcome.summary["missing"], outcome.ours["notices"]) == (2, 1, [])
+    cost = outcome.record["usage"]["agent"]["cost"]
+    assert read(outcome.record["simulation"])["agent_cost"] == pytest.approx(cost)
+    assert cost == pytest.approx(6 * 120e-6)
+
+
+def test_the_rate_limit_holds_for_the_agent(run, server, pytester):
+    pytester.makeconftest(RAISES)
+    fault = run(task="0", model=run.model("agent", rpm=1), timeout=1.5).record["fault"]
+    assert (fault["kind"], len(server.asked("agent"))) == ("timeout", 1)
+
+
+def test_the_gateway_needs_a_model(run, pytester):
+    pytester.makeconftest(RAISES)
+    run(task="0", model=None).refused("Give --taubench-model")
+
+
+def test_recorded_usage_is_priced_and_anything_else_is_unknown(run, pytester):
+    pytester.makeconftest("""
+        USAGE = {
+            "0": {"input_tokens": 30, "output_tokens": 5, "cached_tokens": 10, "requests": 2},
+            "1": {"cost": 0.25},
+            "2": {"input_tokens": -1},
+            "3": {"cost": float("nan")},
+        }
+        def pytest_taubench_agent(context):
+            if usage := USAGE.get(context.task.task_id):
+                context.record_usage(**usage)
+            if context.task.task_id == "4":
+                context.on_close(lambda: context.record_usage(7, 0))
+            return lambda text: "No."
+    """)
+    model = run.model("agent", prices=PRICES | {"cached_input": 0})
+    records = list(run(limit=6, model=model).records.values())
+    used = [record["usage"].get("agent") for record in records]
+    assert [each and (each["requests"], each["tokens"], each["cost"]) for each in used] == [
+        (2, 35, 30e-6),
+        (1, 0, 0.25),
+        None,
+        None,
+        (1, 7, 7e-6),
+        (0, 0, None),
+    ]
+    assert "input_tokens must be a whole number" in records[2]["fault"]["message"]
+    assert "cost must be a number" in records[3]["fault"]["message"]
+    assert ["its cost are unknown" in str(record["notes"]) for record in records[4:]] == [
+        False,
+        True,
+    ]

@@ -1,0 +1,33 @@
+"""An own agent's side of a conversation, with real servers, but without pytest's session or tau2."""
+
+import os
+from pathlib import Path
+
+from pytest_taubench.agents.conversation import Conversations
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.llm.chat_model import connect
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.prices import pricing_of
+from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.sdks import located
+from pytest_taubench.llm.servers import Servers
+from pytest_taubench.schema.task import Task
+from tests.support.settings import resolve
+
+
+def trial_of(config, retry_seconds=0.2, key_hook=None):
+    settings = located(resolve(config, os.environ), ["agent"])
+    endpoints = list(settings.endpoints.values())
+    servers = Servers(endpoints, retry_seconds, key_hook)
+    for endpoint in endpoints:
+        servers.set_pricing(endpoint.role, pricing_of(endpoint))
+    models = connect(endpoints, RetryPolicy(retry_seconds), servers)
+    return TrialContext(Task("shop", "0"), {}, None, settings, Path(), models, Meter())
+
+
+def conversation_of(shared: Conversations, config, **options):
+    trial = trial_of(config, **options)
+    conversation = shared.open(trial, [])
+    for model in trial.models.values():
+        conversation.agent_cleanup.callback(model.close)
+    return conversation
