@@ -5,6 +5,7 @@ Every reply is computed from the request alone. The model name picks the part:
     *user        the customer: recognises its scenario and names the task
     *agent       makes the gold tool calls, then says the communicate_info
     *agent-idle  only chats, so every task that needs an action fails
+    *agent-wordy the same, in 200 words
     any other    the judge: every expected outcome is met
 
 The two sides take turns through a marker in their text, ``<<task id>> step N``:
@@ -198,8 +199,6 @@ def judge(messages: list[Json]) -> str:
 
 def complete(cast: Cast, request: Json, size: int) -> Json:
     model, messages = request["model"], request["messages"]
-    if request.get("stream"):
-        raise ValueError("streaming is not supported")
     reply: Reply
     if messages[0]["role"] not in ("system", "developer"):
         reply = "OK"  # no part of a simulation: a connection check
@@ -209,6 +208,8 @@ def complete(cast: Cast, request: Json, size: int) -> Json:
         reply = cast.agent(messages)
     elif model.endswith("agent-idle"):
         reply = "Hmm."
+    elif model.endswith("agent-wordy"):
+        reply = "word " * 200
     else:
         reply = judge(messages)
     message: Json = {"role": "assistant", "content": reply}
@@ -226,6 +227,20 @@ def complete(cast: Cast, request: Json, size: int) -> Json:
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {"prompt_tokens": read, "completion_tokens": wrote, "total_tokens": read + wrote},
     }
+
+
+def as_stream(completion: Json) -> str:
+    """An event for each word."""
+    [choice] = completion["choices"]
+    message = choice["message"]
+    deltas = [{"content": word} for word in re.findall(r"\S+\s*", message["content"] or "")]
+    deltas += [{"tool_calls": [call | {"index": 0}]} for call in message.get("tool_calls", [])]
+    choices = [{"index": 0, "delta": delta} for delta in [{"role": "assistant"}, *deltas, {}]]
+    choices[-1]["finish_reason"] = choice["finish_reason"]
+    head = completion | {"object": "chat.completion.chunk", "usage": None}
+    events = [head | {"choices": [each]} for each in choices]
+    events.append(head | {"choices": [], "usage": completion["usage"]})
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
 
 
 def embed(request: Json) -> Json:
@@ -260,7 +275,7 @@ class Server:
         self.limited_at: list[float] = []  # when each of the agent's requests was accepted
         self.refused = 0
 
-    async def route(self, method: str, path: str, key: str, body: bytes) -> tuple[int, Json]:
+    async def route(self, method: str, path: str, key: str, body: bytes) -> tuple[int, Any]:
         if (method, path) == ("POST", "/reset"):
             self.reset()
             return 200, {}
@@ -290,7 +305,8 @@ class Server:
             await asyncio.sleep(self.latency)
             if path == "/embeddings":
                 return 200, embed(request)
-            return 200, complete(self.cast, request, len(body))
+            completion = complete(self.cast, request, len(body))
+            return 200, as_stream(completion) if request.get("stream") else completion
         except (ValueError, LookupError, TypeError, AttributeError, SyntaxError) as error:
             return 400, {"error": {"message": repr(error), "type": "invalid_request_error"}}
         finally:
@@ -308,13 +324,14 @@ class Server:
                 path = target.partition("?")[0].removeprefix("/v1")
                 key = headers.get("authorization", "")
                 status, reply = await self.route(method, path, key, body)
-                payload = json.dumps(reply).encode()
+                is_stream = isinstance(reply, str)
+                payload = (reply if is_stream else json.dumps(reply)).encode()
                 wait = (
                     f"Retry-After: {math.ceil(reply['retry_after'])}\r\n" if status == 429 else ""
                 )
                 writer.write(
                     f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{wait}"
-                    f"Content-Type: application/json\r\n"
+                    f"Content-Type: {'text/event-stream' if is_stream else 'application/json'}\r\n"
                     f"Content-Length: {len(payload)}\r\n\r\n".encode()
                     + payload
                 )

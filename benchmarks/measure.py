@@ -93,17 +93,21 @@ def bench(data: Path, domain: str, latency: float, *more: str) -> Iterator[Bench
     options = [f"--data={data}", f"--domain={domain}", f"--latency={latency}", *more]
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.gold_server", *options],
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as server,
+        started("benchmarks.gold_server", *options) as url,
     ):
+        # `tau2 run` writes beside its data, so both harnesses get a scratch view of it.
+        Path(folder, "data").mkdir()
+        Path(folder, "data", "tau2").symlink_to(data.absolute() / "tau2")
+        yield Bench(data, Path(folder), url)
+
+
+@contextlib.contextmanager
+def started(module: str, *options: str) -> Iterator[str]:
+    """A server, and the address that it prints."""
+    command = [sys.executable, "-m", module, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            # `tau2 run` writes beside its data, so both harnesses get a scratch view of it.
-            Path(folder, "data").mkdir()
-            Path(folder, "data", "tau2").symlink_to(data.absolute() / "tau2")
-            yield Bench(data, Path(folder), server.stdout.readline().strip())
+            yield server.stdout.readline().strip()
         finally:
             server.terminate()
 

@@ -5,12 +5,15 @@ python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [PART ...]
 
 import argparse
 import json
+import os
+import shutil
 import statistics
 import sys
 from pathlib import Path
 
+from benchmarks import agent_load
 from benchmarks.limits import parse_limit
-from benchmarks.measure import BIN, bench
+from benchmarks.measure import BIN, bench, started
 
 LATENCY = 0.5
 FEW, MORE, OUR_TRIALS = 4, 24, 10
@@ -155,8 +158,31 @@ def width(data: Path) -> None:
         )
 
 
+def own_agents(data: Path) -> None:
+    """Our CPU for each further request of an own agent, in 64 conversations at once."""
+    few, many, conversations = 5, 55, 64
+    options = (
+        "--taubench-model=agent-wordy",
+        f"--taubench-limit={conversations}",
+        f"--taubench-concurrency={conversations}",
+    )
+    kinds = ("gateway", "gateway, stream", "MCP call", "MCP call, handshake", "MCP list")
+    with bench(data, "retail", 0.05) as at, started(agent_load.__name__) as port:
+        shutil.copy(agent_load.__file__, at.folder / "conftest.py")
+
+        def cpu_of(kind: str, count: int) -> float:
+            os.environ.update(LOAD_PORT=port, LOAD_KIND=kind, LOAD_COUNT=str(count))
+            return at.ours("retail", *options)[0].cpu
+
+        cpu_of("gateway", 1)  # warms the bytecode and the floor's cache
+        for kind in (*kinds, "context.call"):
+            added = [cpu_of(kind, many) - cpu_of(kind, few) for _ in range(3)]
+            low, middle, high = sorted(1e3 * each / (many - few) / conversations for each in added)
+            print(f"{kind}: {middle:.1f} ms ({low:.1f} to {high:.1f})")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (wall, cpu, startup, scale, limits, width)}
+    parts = {part.__name__: part for part in (wall, cpu, startup, scale, limits, width, own_agents)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds tau2/")
     parser.add_argument("--main", type=Path, help="bin/ of an environment with upstream's main")

@@ -1,5 +1,6 @@
 """Passing on a request that an own agent wrote, with none of our defaults or adaptations."""
 
+import contextlib
 import functools
 import json
 import re
@@ -17,7 +18,8 @@ from pytest_taubench.llm.reply_limit import LIMIT_PARAMS
 from pytest_taubench.schema.servers import Adaptations
 
 _STREAM_OPTIONS = "stream_options"
-_USAGE_EVENT = re.compile(r'^data:(.*"usage"\s*:\s*\{.*)\n\r?\n', re.MULTILINE)
+_COUNTS = re.compile(r'"usage"\s*:\s*\{')
+_EVENT = re.compile(r"data:\s*(\{.*)\s*")
 
 
 def relay(
@@ -77,13 +79,15 @@ def _send_asking_for_usage(model: ChatModel, request: HttpRequest, meter: Meter)
 
 
 def _without_usage_event(response: HttpResponse) -> HttpResponse:
-    def unless_only_usage(event: re.Match[str]) -> str:
-        try:
-            return event[0] if json.loads(event[1]).get("choices") else ""
-        except ValueError:  # the last line of an event that has several
-            return event[0]
-
-    return replace(response, text=_USAGE_EVENT.sub(unless_only_usage, response.text))
+    """It is the last to have counts. Some servers put them beside a choice, which must stay."""
+    text = response.text
+    if not (counts := list(_COUNTS.finditer(text))):
+        return response
+    event = _EVENT.match(text, text.rfind("\n", 0, counts[-1].start()) + 1)
+    with contextlib.suppress(ValueError):  # the last line of an event that has several
+        if event and not json.loads(event[1]).get("choices"):
+            return replace(response, text=text[: event.start()] + text[event.end() :])
+    return response
 
 
 def _blamed(

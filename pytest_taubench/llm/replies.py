@@ -8,6 +8,7 @@ from pytest_taubench.llm.exchange import Dialect, NotAReply, Reply
 from pytest_taubench.llm.request_errors import RequestError
 
 _STREAM = re.compile(r"\s*(data:|event:|id:|retry:|:)")
+_DATA_LINES = re.compile(r"\ndata:(.*(?:\ndata:.*)*)")  # of one event
 
 
 def is_stream(text: str) -> bool:
@@ -18,7 +19,7 @@ def parse_reply(dialect: Dialect, text: str) -> Reply:
     if is_stream(text):
         text = json.dumps(dialect.assemble(_events(text)))
     payload = json.loads(text, parse_constant=lambda _: None)
-    _require_no_error(payload, text)
+    _require_no_error(payload)
     payload = to_json_safe(payload)
     reply = dialect.parse(payload)
     if not isinstance(reply.text, str | None):
@@ -28,16 +29,16 @@ def parse_reply(dialect: Dialect, text: str) -> Reply:
 
 
 def _events(text: str) -> list[Json]:
-    events = []
-    for block in re.split(r"\n\n+", text.replace("\r\n", "\n")):
-        lines = [line for line in block.split("\n") if line.startswith("data:")]
-        if data := "\n".join(line.removeprefix("data:").strip() for line in lines):
-            event = {"done": True} if data == "[DONE]" else json.loads(data)
-            _require_no_error(event, data)
-            events.append(event)
+    found = _DATA_LINES.findall("\n" + text.replace("\r\n", "\n"))
+    data = filter(None, (lines.replace("\ndata:", "\n").strip() for lines in found))
+    # As one list, which takes half the time of hundreds of small documents.
+    listed = ",".join('{"done": true}' if each == "[DONE]" else each for each in data)
+    events: list[Json] = json.loads(f"[{listed}]")
+    for event in events:
+        _require_no_error(event)
     return events
 
 
-def _require_no_error(payload: Json, text: str) -> None:
+def _require_no_error(payload: Json) -> None:
     if payload.get("error") or payload.get("object") == "error" or payload.get("type") == "error":
-        raise RequestError.from_body(200, text, {})
+        raise RequestError.from_body(200, json.dumps(payload, ensure_ascii=False), {})

@@ -117,7 +117,7 @@ def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
 def _as_it_came(response: HttpResponse) -> Response:
     """But for the real key, which a server may quote."""
     if response.status != 200:
-        text = scrub_error(response.text)
+        text = scrub_error(response.text).encode(errors="replace")
         return Response(text, response.status, _WE_HAVE_RETRIED, "application/json")
     kind = "text/event-stream" if is_stream(response.text) else "application/json"
     return Response(scrub(response.text), media_type=kind)

@@ -123,7 +123,9 @@ def assemble(events: list[Json]) -> Json:
         for choice in event.get("choices") or []:
             if choice.get("index"):
                 continue
-            ending |= {key: choice[key] for key in _OF_THE_ENDING if choice.get(key)}
+            for key in _OF_THE_ENDING:
+                if choice.get(key):
+                    ending[key] = choice[key]
             delta = dict(choice.get("delta") or {})
             for part in delta.pop("tool_calls", None) or []:
                 _extend(_call_of(part, calls), part)
@@ -153,11 +155,13 @@ def _extend(whole: Json, delta: Json) -> None:
         known = whole.get(key)
         if known is None or (key in ("role", "type", "id", "name", "index") and value):
             whole[key] = value
+        elif isinstance(known, str) and isinstance(value, str):  # nearly every event
+            whole[key] = known + value
         elif isinstance(value, dict):
             _extend(known, value)
         elif key == "content" and list in (type(known), type(value)):
             whole[key] = _as_parts(known) + _as_parts(value)
-        elif isinstance(value, str | list):
+        elif isinstance(value, list):
             whole[key] = known + value
 
 
