@@ -37,7 +37,7 @@ async def ask_the_gateway(job):
 
     turns = [{"role": role, "content": "word " * 200} for role in ("assistant", "user") * 5]
     messages = [{"role": "system", "content": job["policy"]}, *turns]
-    body = {"messages": messages, "tools": job["tools"], "stream": job["kind"] == "gateway, stream"}
+    body = {"messages": messages, "tools": job["tools"], "stream": "stream" in job["kind"]}
     async with openai.AsyncOpenAI(base_url=job["base_url"], api_key=job["api_key"]) as client:
         for _ in range(job["count"]):
             await client.post("/chat/completions", cast_to=str, body=body)

@@ -5,7 +5,7 @@ Every reply is computed from the request alone. The model name picks the part:
     *user        the customer: recognises its scenario and names the task
     *agent       makes the gold tool calls, then says the communicate_info
     *agent-idle  only chats, so every task that needs an action fails
-    *agent-wordy the same, in 200 words
+    *agent-60    the same, in that many words
     any other    the judge: every expected outcome is met
 
 The two sides take turns through a marker in their text, ``<<task id>> step N``:
@@ -208,8 +208,8 @@ def complete(cast: Cast, request: Json, size: int) -> Json:
         reply = cast.agent(messages)
     elif model.endswith("agent-idle"):
         reply = "Hmm."
-    elif model.endswith("agent-wordy"):
-        reply = "word " * 200
+    elif words := re.search(r"agent-(\d+)$", model):
+        reply = "word " * int(words[1])
     else:
         reply = judge(messages)
     message: Json = {"role": "assistant", "content": reply}

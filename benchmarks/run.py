@@ -161,24 +161,26 @@ def width(data: Path) -> None:
 def own_agents(data: Path) -> None:
     """Our CPU for each further request of an own agent, in 64 conversations at once."""
     few, many, conversations = 5, 55, 64
-    options = (
-        "--taubench-model=agent-wordy",
-        f"--taubench-limit={conversations}",
-        f"--taubench-concurrency={conversations}",
-    )
-    kinds = ("gateway", "gateway, stream", "MCP call", "MCP call, handshake", "MCP list")
+    at_once = (f"--taubench-limit={conversations}", f"--taubench-concurrency={conversations}")
+    words_by_kind = {
+        "gateway": 60,
+        "gateway, stream": 60,
+        "gateway, long stream": 200,
+        **dict.fromkeys(("MCP call", "MCP call, handshake", "MCP list", "context.call"), 0),
+    }
     with bench(data, "retail", 0.05) as at, started(agent_load.__name__) as port:
         shutil.copy(agent_load.__file__, at.folder / "conftest.py")
 
         def cpu_of(kind: str, count: int) -> float:
             os.environ.update(LOAD_PORT=port, LOAD_KIND=kind, LOAD_COUNT=str(count))
-            return at.ours("retail", *options)[0].cpu
+            model = f"--taubench-model=agent-{words_by_kind[kind]}"
+            return at.ours("retail", model, *at_once)[0].cpu
 
         cpu_of("gateway", 1)  # warms the bytecode and the floor's cache
-        for kind in (*kinds, "context.call"):
+        for kind in words_by_kind:
             added = [cpu_of(kind, many) - cpu_of(kind, few) for _ in range(3)]
             low, middle, high = sorted(1e3 * each / (many - few) / conversations for each in added)
-            print(f"{kind}: {middle:.1f} ms ({low:.1f} to {high:.1f})")
+            print(f"{kind}: {middle:.1f} ms ({low:.1f} to {high:.1f})", flush=True)
 
 
 def main() -> None:
