@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import tomllib
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -84,6 +85,8 @@ def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
         "v1.0.1": str(run.data),
     }
     server.intercept = lambda seen: as_gpt_5_2(server, seen)
+    for line in re.findall(r"^echo .*", "".join(blocks(page, "sh")), re.MULTILINE):
+        subprocess.run(line, shell=True, check=True)
     for program, *arguments in commands(page):
         for real, stand_in in local.items():
             arguments = [argument.replace(real, stand_in) for argument in arguments]
@@ -119,15 +122,13 @@ def test_the_config_examples_are_valid(page):
 
 
 def test_the_python_examples_run(run, pytester):
-    agent, _, check, function = blocks(ROOT / "docs/extending.md", "python")
+    _, check, function = blocks(ROOT / "docs/extending.md", "python")
+    [agent] = blocks(ROOT / "docs/agents.md", "python")
     pytester.makeconftest(agent + check)
     pytester.makepyfile(test_own=function)
-    outcome = run("test_own.py", "--deselect=taubench::", model=None, task="0")
-    assert (list(outcome.outcomes.values()), outcome.record["status"], outcome.status) == (
-        ["passed"],
-        "failed",
-        1,
-    )
+    outcome = run("test_own.py", task="0")
+    assert (list(outcome.outcomes.values()), outcome.status) == (["passed"] * 2, 0)
+    assert outcome.ours["agent"] == "own"
 
 
 RECIPES = blocks(ROOT / "docs/providers.md", "toml")

@@ -16,7 +16,7 @@ class SupportAgent:
     def __call__(self, text):
         self.messages.append({"role": "user", "content": text})
         while True:
-            # Any client or framework can stand here. context.chat adds retries and counts usage.
+            # For a client of your own, use context.base_url and context.api_key instead.
             reply = self.context.chat(self.messages, self.context.tools)
             self.messages.append(reply)
             if not reply.get("tool_calls"):
