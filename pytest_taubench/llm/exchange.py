@@ -46,6 +46,7 @@ class HttpRequest:
     path: str
     body: Json
     headers: dict[str, str] = field(default_factory=dict)  # an own agent's, in lower case
+    is_relayed: bool = False  # by the gateway, so its body is plain JSON
 
 
 @dataclass(frozen=True)

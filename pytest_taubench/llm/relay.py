@@ -28,7 +28,9 @@ def relay(
     """The reply's `response` is for the agent. Raises ModelError as any request does."""
     endpoint, dialect = model.endpoint, DIALECTS[protocol]
     params = _params_left_open(endpoint, body) if protocol == endpoint.protocol else {}
-    request = HttpRequest(dialect.PATH, body | params | {"model": endpoint.id}, headers)
+    request = HttpRequest(
+        dialect.PATH, body | params | {"model": endpoint.id}, headers, is_relayed=True
+    )
     try:
         if protocol == "openai-chat" and _streams_without_usage(body):
             return _send_asking_for_usage(model, request, meter)

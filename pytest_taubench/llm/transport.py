@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from pytest_taubench._util.documents import MEGABYTE, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm import network
@@ -79,7 +81,7 @@ class _Line:
 
         try:
             text = self._exchange(request, seconds)
-        except UnicodeEncodeError:  # the SDKs write UTF-8, which has no lone surrogates
+        except (UnicodeEncodeError, PydanticSerializationError):  # UTF-8 has no lone surrogates
             encodable = to_json_safe(request.body)
             if encodable == request.body:
                 raise
@@ -115,7 +117,7 @@ class _Line:
         response = connection.client.post(
             request.path,
             cast_to=httpx2.Response,
-            body=connection.body_fields | request.body,
+            **self._payload(request),
             options={"timeout": timeout, "headers": self._headers(request)},
             stream=True,
         )
@@ -123,6 +125,12 @@ class _Line:
             return _read(response)
         except connection.stream_errors as error:
             raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
+
+    def _payload(self, request: HttpRequest) -> dict[str, Any]:
+        """A tenth of the SDK's time. A cloud's client must read the body, for the model's name."""
+        if request.is_relayed and not self._endpoint.provider:
+            return {"content": to_json(request.body)}
+        return {"body": self._connection.body_fields | request.body}
 
     def _headers(self, request: HttpRequest) -> dict[str, Any]:
         """An own agent's beat our defaults, but not those that the user gave this model."""

@@ -91,6 +91,12 @@ def test_a_request_arrives_as_it_was_sent_and_is_counted(begin, server, protocol
     assert conversation.trial.notes == []
 
 
+def test_half_an_emoji_is_mended_as_for_the_stock_agent(begin, server):
+    post(begin(), None, content=r'{"messages": [{"role": "user", "content": "a\ud83d"}]}')
+    assert server.seen[0].messages[0]["content"] == "a\ufffd"
+    assert server.seen[0].headers["content-type"] == "application/json"
+
+
 def test_an_agent_that_asks_for_a_streams_usage_gets_it(begin):
     asking = CHAT | {"stream": True, "stream_options": {"include_usage": True}}
     assert '"prompt_tokens": 100' in post(begin(), asking).text

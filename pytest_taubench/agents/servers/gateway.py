@@ -4,12 +4,13 @@ A reply is passed on only once it is whole, so that a stream that breaks can be 
 """
 
 import asyncio
-import functools
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import NoReturn
 
+import anyio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -18,7 +19,6 @@ from starlette.routing import Route
 
 from pytest_taubench._util.documents import MEGABYTE, Json
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_error
-from pytest_taubench._util.threads import in_thread
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener
 from pytest_taubench.config.endpoint import ApiProtocol
@@ -44,6 +44,8 @@ _NO_CONVERSATION = "this key is not that of a live conversation. Use its context
 
 class Gateway(Listener[ModelAccess]):
     def __init__(self, host: str) -> None:
+        # They are daemons, as the listener's is, so none holds up an interrupted run.
+        self._threads = anyio.CapacityLimiter(math.inf)
         routes = [Route(path, self._relay, methods=["POST"]) for path in _PROTOCOLS]
         routes += [Route("/v1/models", self._models), Route("/{_:path}", self._unknown_path)]
         routes[-1].methods = None  # any
@@ -52,9 +54,10 @@ class Gateway(Listener[ModelAccess]):
     async def _relay(self, request: Request) -> Response:
         model, body = self._model_of(request), await _body_of(request)
         protocol, headers = _PROTOCOLS[request.scope["path"]], _passed_on(request.headers)
-        asking = in_thread(functools.partial(model.relay, protocol, body, headers))
         try:
-            reply = await asyncio.wrap_future(asking)
+            reply = await anyio.to_thread.run_sync(
+                model.relay, protocol, body, headers, abandon_on_cancel=True, limiter=self._threads
+            )
         except (Cancelled, asyncio.CancelledError):
             raise HTTPException(401, _NO_CONVERSATION) from None
         except TrialError as error:
