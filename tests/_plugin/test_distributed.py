@@ -1,3 +1,5 @@
+import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -5,7 +7,8 @@ import sys
 import execnet.script
 import pytest
 
-from tests.support.shared import read
+from tests.support.needs import needs
+from tests.support.shared import ROOT, read
 
 
 def test_long_tasks_are_spread_over_the_workers(run, server, pytester):
@@ -24,27 +27,40 @@ def test_other_schedulers_work_or_are_refused(run):
     run("-n2", "--dist=each").refused("--dist=load")
 
 
-def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch):
+SOLVES = "from command_agent import *; print(call('send_message_to_user', message=solve()))"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [None, pytest.param(shlex.join([sys.executable, "-Sc", SOLVES]), marks=needs("mcp"))],
+    ids=["stock", "command"],
+)
+def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch, command):
     script = f"{execnet.script.__path__[0]}/socketserver.py"
     homes, workers, specs = [pytester.mkdir(f"machine{n}") for n in range(2)], [], []
     try:
         for home in homes:
+            shutil.copy(ROOT / "tests/support/command_agent.py", home)
             with socket.socket() as free:
                 free.bind(("127.0.0.1", 0))
                 address = f"127.0.0.1:{free.getsockname()[1]}"
             with monkeypatch.context() as patch:
                 patch.setenv("TAUBENCH_CACHE_DIR", str(home / "cache"))
-                command = [sys.executable, "-u", script, address]
-                workers.append(subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE))
+                worker = [sys.executable, "-u", script, address]
+                workers.append(subprocess.Popen(worker, cwd=home, stdout=subprocess.PIPE))
             workers[-1].stdout.readline()
             specs.append(f"--tx=socket={address}")
-        outcome = run(*specs, "--dist=load", limit=8, concurrency=2, apart=True)
+        outcome = run(
+            *specs, "--dist=load", limit=8, concurrency=2, agent_command=command, apart=True
+        )
     finally:
         for worker in workers:
             worker.kill()
             worker.communicate()
     assert outcome.counts() == (8, 0, 0), outcome.text
     assert all(read(record["simulation"])["messages"] for record in outcome.records.values())
+    assert len(list(outcome.folder.glob("simulations/*/*.log"))) == (8 if command else 0)
+    assert list(outcome.folder.glob("prompts/system-*"))
     for home in homes:
         assert list(home.glob("cache/data/*/tau2/domains/retail/db.json"))
         assert not list(home.rglob("records"))
