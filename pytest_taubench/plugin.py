@@ -6,7 +6,7 @@ import pytest
 
 from pytest_taubench import hookspecs
 from pytest_taubench._util.errors import unknown
-from pytest_taubench._util.interpreter import gc_paused
+from pytest_taubench._util.interpreter import gc_paused, unhide_socketserver
 from pytest_taubench.config.options import OPTIONS, given_flags
 
 _SWITCHING_ON = ("category", "config", "replay")
@@ -41,6 +41,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if _asked_for(early_config.known_args_namespace):
         # A conftest may import tau2, whose litellm would then fetch a price list.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        unhide_socketserver()
 
 
 def pytest_configure(config: pytest.Config) -> None:

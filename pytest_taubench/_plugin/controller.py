@@ -12,7 +12,7 @@ from pytest_taubench._plugin.items import describe_items, in_policy_order
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
-from pytest_taubench._plugin.terminal import Progress, say
+from pytest_taubench._plugin.terminal import Progress, live_warnings, say
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
@@ -116,9 +116,8 @@ class Controller:
         plan, settings = self._plan, self._plan.settings
         collected = describe_items(session, settings)
         coordinator = self._open(collected, processes=1)
-        agent = choose_agent(
-            settings, agent_factory(self._config) if plan.plays_own_agent else None
-        )
+        hook = agent_factory(self._config) if plan.plays_own_agent else None
+        agent = choose_agent(settings, hook, live_warnings(self._config))
         runner_config = TrialRunnerConfig(
             settings,
             plan.endpoints,

@@ -1,14 +1,17 @@
 """Our lines in pytest's terminal."""
 
+import contextlib
+import os
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from pytest_taubench._util.secrets import MASK, scrub_error
-from pytest_taubench._util.text import printable
+from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.reports.terminal import progress_line, summary_lines
 from pytest_taubench.runner.coordinator import Coordinator
@@ -20,6 +23,18 @@ PROGRESS_SECONDS = 30.0
 def say(config: pytest.Config, line: str) -> None:
     if reporter := config.pluginmanager.get_plugin("terminalreporter"):
         reporter.write_line(printable(line), yellow=True)
+
+
+def live_warnings(config: pytest.Config) -> Callable[[str], None]:
+    """For any thread, while a test runs. Call this between tests, when nothing is captured."""
+    stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    config.add_cleanup(stderr.close)
+
+    def warn(text: str) -> None:
+        with contextlib.suppress(OSError, ValueError):  # it is closed
+            stderr.write(f"\ntaubench warning: {one_line(text, 2000)}\n")
+
+    return warn
 
 
 class Progress:

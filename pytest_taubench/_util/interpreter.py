@@ -1,12 +1,27 @@
-"""Sparing Python's garbage collector and its thread switching needless work."""
+"""Settings of the interpreter: its garbage collector, its thread switching and its imports."""
 
 import contextlib
 import gc
+import importlib
 import sys
+import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 
 _SWITCH_SECONDS_PER_THREAD = 0.0001
 _ALLOCATIONS_PER_THREAD = 20
+
+
+def unhide_socketserver() -> None:
+    """A remote xdist worker is started as `socketserver.py`, which hides Python's own module.
+
+    uvicorn needs that, as do most agent frameworks.
+    """
+    script = getattr(sys.modules["__main__"], "__file__", None) or ""
+    if Path(script).name == "socketserver.py":
+        sys.path.insert(0, sysconfig.get_path("stdlib"))
+        importlib.import_module("socketserver")
+        del sys.path[0]
 
 
 @contextlib.contextmanager

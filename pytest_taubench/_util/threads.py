@@ -3,8 +3,8 @@
 import contextvars
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -16,6 +16,13 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     run_in_this_context = contextvars.copy_context().run
     threading.Thread(target=run_in_this_context, args=(_settle, outcome, work), daemon=True).start()
     return outcome
+
+
+class ThreadForEachJob(ThreadPoolExecutor):
+    """For asyncio, which takes no other class. Its own has only a few more threads than cores."""
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        return in_thread(lambda: work(*arguments, **keywords))
 
 
 def outcome_of(work: Callable[[], T]) -> Future[T]:

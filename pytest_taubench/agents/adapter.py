@@ -18,6 +18,7 @@ class Adapter:
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation, self._trial = conversation, conversation.trial
+        self._blame = conversation.model.blame
         self._solo = self._trial.settings.solo_mode
         self._pending: ToolRequest | None = None  # which the next message answers
         self._has_stopped = False
@@ -50,15 +51,17 @@ class Adapter:
 
     def _calling(self, request: ToolRequest) -> Any:
         self._pending = request
+        self._blame.agent_called()
         return self._metered(Reply(calls=[request.call]))
 
     def _saying(self, text: str | None) -> Any:
-        model = self._conversation.model
-        model.require_answered()
+        """Raises if the reply is empty, or only covers up a request that failed."""
         try:
-            return self._metered(Reply(text))
+            message = self._metered(Reply(text))
         except BadAgentReply as fault:
-            raise model.blame(fault) from None
+            raise self._blame.cause_of(fault) from None
+        self._blame.agent_replied()
+        return message
 
     def _stopping(self) -> Any:
         self._has_stopped = True

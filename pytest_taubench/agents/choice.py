@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from pytest_taubench.agents.python.context import AgentContext
 
 
-def choose_agent(settings: Settings, hook: "Callable[[AgentContext], Any] | None") -> Agent:
+def choose_agent(
+    settings: Settings, hook: "Callable[[AgentContext], Any] | None", warn: Callable[[str], None]
+) -> Agent:
     """The user's own kinds are imported only for a run that has one."""
     if settings.built_in:
         return ScriptedAgent(settings.built_in)
@@ -24,7 +26,7 @@ def choose_agent(settings: Settings, hook: "Callable[[AgentContext], Any] | None
     if hook:
         from pytest_taubench.agents.python.agent import PythonAgent
 
-        return PythonAgent(hook, settings.listen)
+        return PythonAgent(hook, settings.listen, warn)
     return StockAgent()
 
 

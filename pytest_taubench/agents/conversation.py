@@ -44,7 +44,7 @@ class Conversations:
             if self._is_closed:
                 raise Cancelled
             self._live.add(conversation)
-        trial.agent_cleanup.callback(self._end, conversation)
+        trial.agent_cleanup.push(lambda raised, *_: self._end(conversation, raised is not None))
         return conversation
 
     def gateway(self) -> "Gateway":
@@ -69,8 +69,9 @@ class Conversations:
         servers = (self._gateway, self._mcp_server)
         concurrent.futures.wait([in_thread(server.stop) for server in servers if server])
 
-    def _end(self, conversation: "Conversation") -> None:
-        conversation.close()
+    def _end(self, conversation: "Conversation", was_interrupted: bool) -> None:
+        # On a thread, so that an interrupt cannot leave it half closed.
+        in_thread(lambda: conversation.close(was_interrupted=was_interrupted)).result()
         with self._lock:
             self._live.discard(conversation)
 
@@ -96,7 +97,7 @@ class Conversation:
         self.inbox = Inbox(trial.meter)
         self.model = ModelAccess(trial, self.inbox)
         self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
-        self.agent_cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
+        self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
         self._tokens: dict[Listener[Any], str] = {}
         self._admitting = threading.Lock()
         self._closing = threading.Lock()
@@ -113,17 +114,18 @@ class Conversation:
         server = self._shared.mcp_server()
         return server.url(self._token(server, self.toolbox))
 
-    def close(self) -> None:
+    def close(self, *, was_interrupted: bool = False) -> None:
         """A second caller waits for the first, and finds nothing left to do."""
         began = time.monotonic()
         with self._closing:
             self.model.close()
             self.inbox.close()
-            self.agent_cleanup.close()
+            self.cleanup.close()
             with self._admitting:
                 for server, token in self._tokens.items():
                     server.revoke(token)
-            self.model.wait_for_stragglers()
+            if not was_interrupted:
+                self.model.wait_for_stragglers()
         self.trial.meter.excuse(time.monotonic() - began)
 
     def _token(self, server: Listener[Guest], guest: Guest) -> str:

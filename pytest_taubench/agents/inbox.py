@@ -19,15 +19,10 @@ from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 _POLL_SECONDS = 0.2
 
 
-class ToolOutput(str):
-    """What a tool returned, or what it said as it failed."""
-
+@dataclass(frozen=True)
+class ToolOutput:
+    text: str
     is_error: bool
-
-    def __new__(cls, text: str, is_error: bool = False) -> Self:
-        output = super().__new__(cls, text)
-        output.is_error = is_error
-        return output
 
 
 @dataclass(frozen=True, eq=False)

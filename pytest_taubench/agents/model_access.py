@@ -1,8 +1,4 @@
-"""An own agent's use of the model under test: counting it, and keeping the blame for its faults.
-
-A framework turns a failed request into an exception of its own, or into an apology. So what really
-happened is noted here, and decides how the conversation ends.
-"""
+"""An own agent's use of the model under test: through the gateway, by `chat`, or recorded."""
 
 import contextlib
 import threading
@@ -12,14 +8,14 @@ from collections.abc import Iterator
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.text import compact
+from pytest_taubench.agents.blame import Blame, fault_in
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
 from pytest_taubench.engine import generate
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.chat_model import overflow_of
 from pytest_taubench.llm.dialects import DIALECTS
-from pytest_taubench.llm.exchange import Reply, Request, Tokens, tool_name
+from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.prices import price
 from pytest_taubench.llm.relay import relay
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
@@ -35,8 +31,9 @@ class ModelAccess:
         self._trial, self._inbox = trial, inbox
         self._changed = threading.Condition()
         self._in_flight = 0
-        self._refusal: TrialError | None = None  # of the latest request
-        self._bad_reply: BadAgentReply | None = None  # to the latest request
+        self._since_the_stop = 0  # requests
+        self._has_had_a_reply = False
+        self.blame = Blame(trial.meter)
         self.last_used = time.monotonic()
 
     @property
@@ -53,6 +50,7 @@ class ModelAccess:
     def chat(self, request: Request) -> Json:
         with self._using():
             reply = self._trial.responders["agent"](request)
+            self.blame.answered()
         return generate.chat_message(generate.tau2_message(self._trial, reply))
 
     def relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
@@ -61,32 +59,27 @@ class ModelAccess:
             try:
                 reply = self._relay(protocol, body, headers)
             except TrialError as error:
-                self._refusal, self._bad_reply = error, None
+                self.blame.refused(error)
                 if error.kind not in _MENDABLE:
                     self._inbox.fail(error)
                 raise
-            self._refusal, self._bad_reply = None, _fault_in(reply, body)
+            self._has_had_a_reply = True
+            fault = fault_in(reply, body)
             if reply.fault == "context_overflow":
-                self._refusal = overflow_of(self.endpoint)
-            elif reply.response and reply.response.status != 200:  # the server rejected the reply
-                self._refusal = self._bad_reply
+                self.blame.refused(overflow_of(self.endpoint))
+            elif fault and reply.response and reply.response.status != 200:
+                self.blame.refused(fault)  # the server rejected what its model wrote
+            else:
+                self.blame.answered(fault)
         return reply
 
     def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:
         self._trial.saw_agents_usage = True
+        self.blame.answered()
         model = self._trial.models.get("agent")
         if cost is None and model:
             cost = price(tokens, model.traits.pricing, requests)
         self._trial.meter.count_reply("agent", tokens, cost, seconds=0.0, requests=requests)
-
-    def require_answered(self) -> None:
-        """The agent is replying. If its latest request was refused, no model wrote that reply."""
-        if self._refusal:
-            raise self._refusal
-
-    def blame(self, error: TrialError) -> TrialError:
-        """The agent has broken down with `error`. Its latest request may be the cause."""
-        return self._refusal or self._bad_reply or error
 
     def close(self) -> None:
         self._trial.meter.dismiss("agent")
@@ -105,6 +98,7 @@ class ModelAccess:
         with self._changed:
             if self._trial.meter.is_dismissed("agent"):
                 raise Cancelled
+            self._require_an_end_in_sight()
             self._trial.saw_agents_usage = True
             self._in_flight += 1
         try:
@@ -114,6 +108,16 @@ class ModelAccess:
                 self._in_flight -= 1
                 self.last_used = time.monotonic()
                 self._changed.notify_all()
+
+    def _require_an_end_in_sight(self) -> None:
+        """A spent budget lets a conversation finish, but only steps are limited, not requests."""
+        if not self._trial.meter.stopping.is_set():
+            return
+        self._since_the_stop += 1
+        if self._since_the_stop > (most := self._trial.settings.max_steps):
+            problem = f"the run had stopped, and the agent went on for max_steps ({most}) requests"
+            self._inbox.fail(error := TrialError("agent", "aborted", problem))
+            raise error
 
     def _relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
         trial, endpoint = self._trial, self.endpoint
@@ -131,24 +135,12 @@ class ModelAccess:
             )
         if endpoint.params and protocol != endpoint.protocol:
             trial.meter.note(f"agent: it speaks {protocol}, so the model's params were not sent")
-        trial.prompts.add(DIALECTS[protocol].system_prompt(body), body.get("tools"))
+        dialect, is_first = DIALECTS[protocol], not self._has_had_a_reply
+        trial.prompts.add(dialect.system_prompt(body), body.get("tools"))
+        request = HttpRequest(dialect.PATH, body, headers)
         try:
-            return relay(trial.models["agent"], protocol, body, headers, trial.meter)
+            return relay(trial.models["agent"], protocol, request, trial.meter, is_first=is_first)
         except Refusal as refusal:
             raise TrialError("agent", "bad_parameter", str(refusal)) from None
         except Exception as error:  # as from an SDK, for a body that it cannot send
             raise TrialError("agent", "bad_request", describe_exception(error)) from None
-
-
-def _fault_in(reply: Reply, body: Json) -> BadAgentReply | None:
-    try:
-        check_agent_reply(reply, calls_only=False)
-    except BadAgentReply as fault:
-        return fault
-    tools = body.get("tools")
-    offered = [tool_name(tool) for tool in tools] if isinstance(tools, list) else []
-    for call in reply.calls:
-        if offered and call.name not in offered:
-            message = f"the model called {compact(call.name, 80)}, which is not one of its tools"
-            return BadAgentReply("malformed_arguments", message, reply)
-    return None

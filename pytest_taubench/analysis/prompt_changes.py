@@ -20,6 +20,7 @@ from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.reader import RunReader
 
 _MOST_CHANGES = 5  # of each kind
+_MOST_PAIRS = 500
 _MOST_LINES = 400
 _MOST_COMPARED = 5000  # lines, since difflib's time can grow with their square
 
@@ -35,12 +36,12 @@ def prompt_changes(baseline: Baseline, run: RunReader) -> list[PromptChange]:
     for kind in KIND_IN_WORDS:
         pairs = _changed([(of_kind(kind, old), of_kind(kind, new)) for old, new in shared])
         alike: dict[str, PromptChange] = {}  # as one edit is, in several domains' prompts
-        for names, tasks in pairs.most_common(_MOST_CHANGES):
+        for names, tasks in pairs.most_common(_MOST_PAIRS):
             texts = baseline.prompt_texts | run.prompt_texts(filter(None, names))
             change = PromptChange(kind=kind, tasks=0, diff=_diff(kind, names, texts))
             edits = [line for line in change.diff or () if line.startswith(("+", "-"))]
             alike.setdefault("\n".join(edits), change).tasks += tasks
-        changes += alike.values()
+        changes += sorted(alike.values(), key=lambda each: -each.tasks)[:_MOST_CHANGES]
     return changes
 
 

@@ -1,6 +1,7 @@
 """One role's model: a provider and a dialect, adapted to what its server asks for."""
 
 import functools
+from collections.abc import Callable
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Endpoint
@@ -50,6 +51,26 @@ def overflow_of(endpoint: Endpoint) -> TrialError:
 def refused_param(endpoint: Endpoint, error: RequestError, name: str) -> ModelError:
     fix = f"Remove or change {name} in this model's params."
     return ModelError(endpoint, error, "bad_parameter", fix)
+
+
+def limit_too_high(
+    endpoint: Endpoint, error: ModelError, name: str, ask_with_least_room: Callable[[], object]
+) -> ModelError | None:
+    """If only the limit `name` of the model's params keeps a first prompt from fitting."""
+    if error.kind != "context_overflow":
+        return None
+    room = room_after_prompt(error.last_error)
+    if room is None:
+        try:
+            ask_with_least_room()
+        except ModelError as second_error:
+            if second_error.last_error.is_worth_retrying:
+                raise
+            return None
+    elif room <= 0:
+        return None
+    fix = f"The first prompt would fit by itself: lower {name} in this model's params."
+    return ModelError(endpoint, error.last_error, "bad_parameter", fix)
 
 
 class ChatModel:
@@ -126,28 +147,11 @@ class ChatModel:
     ) -> ModelError | None:
         if name := negotiation.refused_param(error.last_error):
             return refused_param(self.endpoint, error.last_error, name)
-        if name := self._limit_that_leaves_no_room(error, negotiation, request, meter):
-            fix = f"The first prompt would fit by itself: lower {name} in this model's params."
-            return ModelError(self.endpoint, error.last_error, "bad_parameter", fix)
-        return None
-
-    def _limit_that_leaves_no_room(
-        self, error: ModelError, negotiation: Negotiation, request: Request, meter: Meter
-    ) -> str | None:
         name = negotiation.users_limit
-        converses = self.endpoint.role in ("agent", "user")
-        if not (name and converses and request.is_first and error.kind == "context_overflow"):
+        if not (name and request.is_first and self.endpoint.role in ("agent", "user")):
             return None
-        room = room_after_prompt(error.last_error)
-        if room is not None:
-            return name if room > 0 else None
-        try:
-            self._ask(negotiation.body_with_least_room(name), meter)
-        except ModelError as second_error:
-            if second_error.last_error.is_worth_retrying:
-                raise
-            return None
-        return name
+        body = negotiation.body_with_least_room(name)
+        return limit_too_high(self.endpoint, error, name, lambda: self._ask(body, meter))
 
 
 def connect(

@@ -23,6 +23,7 @@ class Spend:
 class Meter:
     timeout: float | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
+    stopping: threading.Event = field(default_factory=threading.Event)  # nothing new starts
     on_spend: Callable[[Spend], None] | None = None
     usage: Usage = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -63,7 +64,7 @@ class Meter:
                 self.notes.append(text)
 
     def dismiss(self, role: Role) -> None:
-        """Its part is over, so nothing more is sent or tried again for it."""
+        """Its part is over, so a request that is waiting to be sent for it is dropped."""
         self._dismissed.add(role)
 
     def is_dismissed(self, role: Role) -> bool:
@@ -76,7 +77,7 @@ class Meter:
 
     def time_left(self, role: Role, at_most: float) -> float:
         """Seconds that `role` may now be waited for. Raises if that is none."""
-        if self.cancelled.is_set() or self.is_dismissed(role):
+        if self.cancelled.is_set():
             raise Cancelled
         if self.timeout is None:
             return at_most
@@ -89,6 +90,8 @@ class Meter:
     def sleep(self, role: Role, seconds: float) -> None:
         self.cancelled.wait(self.time_left(role, seconds))
         self.time_left(role, 0)
+        if self.is_dismissed(role):
+            raise Cancelled
 
     def _spend(self, spend: Spend) -> None:
         with self._lock:

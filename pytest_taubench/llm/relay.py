@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
-from pytest_taubench.llm.chat_model import ChatModel, ModelError, refused_param
+from pytest_taubench.llm.chat_model import ChatModel, ModelError, limit_too_high, refused_param
 from pytest_taubench.llm.dialects import DIALECTS
+from pytest_taubench.llm.dialects.anthropic_messages import thinking_budget
 from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, Reply, without_nones
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.negotiation import ONLY_WITH_TOOLS
 from pytest_taubench.llm.replies import parse_reply
-from pytest_taubench.llm.reply_limit import LIMIT_PARAMS
+from pytest_taubench.llm.reply_limit import LIMIT_PARAMS, SMALLEST
 from pytest_taubench.schema.servers import Adaptations
 
 _STREAM_OPTIONS = "stream_options"
@@ -23,20 +24,28 @@ _EVENT = re.compile(r"data:\s*(\{.*)\s*")
 
 
 def relay(
-    model: ChatModel, protocol: ApiProtocol, body: Json, headers: dict[str, str], meter: Meter
+    model: ChatModel, protocol: ApiProtocol, given: HttpRequest, meter: Meter, *, is_first: bool
 ) -> Reply:
     """The reply's `response` is for the agent. Raises ModelError as any request does."""
-    endpoint, dialect = model.endpoint, DIALECTS[protocol]
-    params = _params_left_open(endpoint, body) if protocol == endpoint.protocol else {}
-    request = HttpRequest(
-        dialect.PATH, body | params | {"model": endpoint.id}, headers, is_relayed=True
-    )
-    try:
+    endpoint = model.endpoint
+    params = _params_left_open(endpoint, given.body) if protocol == endpoint.protocol else {}
+
+    def ask(changes: Json) -> Reply:
+        body = given.body | params | changes | {"model": endpoint.id}
+        request = replace(given, body=body, is_relayed=True)
         if protocol == "openai-chat" and _streams_without_usage(body):
             return _send_asking_for_usage(model, request, meter)
         return _send(model, protocol, request, meter)
+
+    try:
+        return ask({})
     except ModelError as error:
-        raise _blamed(error, endpoint, protocol, params) from None
+        blamed = _blamed(error, endpoint, protocol, params)
+        limit = next((name for name in LIMIT_PARAMS if name in params), None)
+        if limit and is_first and not blamed:
+            least = thinking_budget(given.body | params) + SMALLEST
+            blamed = limit_too_high(endpoint, error, limit, lambda: ask({limit: least}))
+        raise blamed or error from None
 
 
 def _params_left_open(endpoint: Endpoint, body: Json) -> Json:
@@ -94,11 +103,11 @@ def _without_usage_event(response: HttpResponse) -> HttpResponse:
 
 def _blamed(
     error: ModelError, endpoint: Endpoint, protocol: ApiProtocol, params: Json
-) -> ModelError:
+) -> ModelError | None:
     cause = error.last_error
     if error.kind == "bad_request" and (name := cause.named(params)):
         return refused_param(endpoint, cause, name)
     if protocol != endpoint.protocol and cause.status in (404, 405):
         fix = f"Your agent asked it in {protocol}. Have it speak {endpoint.protocol}."
         return ModelError(endpoint, cause, "bad_parameter", fix)
-    return error
+    return None

@@ -12,18 +12,17 @@ class PromptWatch:
     def __init__(self, run: RunReader) -> None:
         is_own = run.manifest.agent == "own"
         self._reused = [each for each in run.records.values() if is_own and each.is_measured]
-        self._earlier: dict[str, list[str]] = defaultdict(list)  # by domain, as policies are
+        self._earlier: dict[str, list[list[str]]] = defaultdict(list)  # by domain, as policies are
         for record in self._reused:
-            self._earlier[record.domain] += record.prompts
+            self._earlier[record.domain].append(record.prompts)
 
     def notice(self, record: TrialRecord) -> str | None:
         """Given once. Only a conversation's first prompt counts, since it may hand over later."""
         for kind, words in KIND_IN_WORDS.items():
-            earlier, now = (
-                of_kind(kind, self._earlier[record.domain]),
-                of_kind(kind, record.prompts),
-            )
-            if earlier and now and now[0] not in earlier:
+            sent = (of_kind(kind, names) for names in self._earlier[record.domain])
+            earlier, now = [names[0] for names in sent if names], of_kind(kind, record.prompts)
+            is_always_new = 1 < len(earlier) == len(set(earlier))  # as with a session's id in it
+            if earlier and now and now[0] not in earlier and not is_always_new:
                 self._earlier.clear()
                 return (
                     f"on resuming, your own agent's {words} had changed, from prompts/{earlier[0]} "

@@ -43,6 +43,9 @@ def play_and_grade(
         trial.responders = agent.responders(trial)
         with trial.agent_cleanup:
             simulation, fault = play(trial, agent)
+            saved_usage = trial.usage
+            save(_annotated(trial, simulation, fault))
+        if trial.usage != saved_usage:  # as an own agent closed
             save(_annotated(trial, simulation, fault))
         record = _graded(trial, simulation, fault)
     return _finished(trial, record, _annotated(trial, simulation, fault), started)

@@ -49,12 +49,16 @@ class TrialRunner:
 
     def __init__(self, config: TrialRunnerConfig, coordinator: CoordinatorClient) -> None:
         self.config, self.coordinator = config, coordinator
-        self.is_stopping = False
+        self._stopping = threading.Event()
         self._cancelled = threading.Event()
         self._models: dict[ModelRole, ChatModel] = {}
         self._engine: Engine | None = None
         self._starting = threading.Lock()
         self._saved_prompts: set[str] = set()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     @property
     def is_cancelled(self) -> bool:
@@ -77,7 +81,7 @@ class TrialRunner:
 
     def handle(self, event: Event) -> None:
         if isinstance(event, Stop):
-            self.is_stopping = True
+            self._stopping.set()
             if event.cancel:
                 self._cancelled.set()
 
@@ -103,7 +107,9 @@ class TrialRunner:
 
     def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
         engine, settings, agent = self._started_engine(), self.config.settings, self.config.agent
-        meter = Meter(settings.timeout, self._cancelled, usage=assignment.earlier_usage)
+        meter = Meter(
+            settings.timeout, self._cancelled, self._stopping, usage=assignment.earlier_usage
+        )
         if settings.budget:
             meter.on_spend = functools.partial(self.coordinator.spend, task)
         try:

@@ -28,8 +28,8 @@ KnownPatches = Annotated[
 ENDED_EARLY = "the simulator ended the conversation early"
 CALL_AS_TEXT = "the agent wrote a tool call as plain text"
 UNSEEN_AGENT = (
-    "your own agent used neither the gateway (context.base_url) nor context.record_usage, so its "
-    "tokens and its cost are unknown"
+    "your own agent made no request through the gateway and recorded no usage, so its tokens and "
+    "its cost are unknown"
 )
 
 

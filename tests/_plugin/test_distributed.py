@@ -1,5 +1,4 @@
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
@@ -27,7 +26,10 @@ def test_other_schedulers_work_or_are_refused(run):
     run("-n2", "--dist=each").refused("--dist=load")
 
 
-SOLVES = "from command_agent import *; print(call('send_message_to_user', message=solve()))"
+SOLVES = f"""
+exec(open({str(ROOT / "tests/support/command_agent.py")!r}).read())
+call("send_message_to_user", message=solve())
+"""
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,6 @@ def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch, command)
     homes, workers, specs = [pytester.mkdir(f"machine{n}") for n in range(2)], [], []
     try:
         for home in homes:
-            shutil.copy(ROOT / "tests/support/command_agent.py", home)
             with socket.socket() as free:
                 free.bind(("127.0.0.1", 0))
                 address = f"127.0.0.1:{free.getsockname()[1]}"

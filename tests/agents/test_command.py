@@ -77,10 +77,12 @@ def test_exit_0_and_end_conversation_are_the_agents_stop(run, command, monkeypat
 
 
 def test_a_crash_is_an_error_that_shows_the_last_lines(run):
-    outcome = run(limit=4, agent_command=r"seq 100; printf '\033[2J\377 oops\n' >&2; exit 7")
+    outcome = run(
+        limit=4, agent_command=r"seq 100; printf '  \033[2J\377 oops\n' >&2; exit 7", model=None
+    )
     assert (outcome.status, outcome.counts()) == (2, (0, 0, 3))
     assert outcome.ours["causes"][0]["cause"] == "error: agent exit status 7"
-    assert "  | 100\n  | \\x1b[2J\ufffd oops\n" in outcome.text
+    assert "  | 100\n  |   \\x1b[2J\ufffd oops\n  | Without --taubench-model" in outcome.text
     assert f"the agent command's output: {outcome.folder}/simulations/retail/0.log" in outcome.text
     assert output_of(outcome.records["retail-0"]).startswith("1\n2\n")
 
@@ -155,7 +157,8 @@ FAMILY = """
 
 
 @pytest.mark.parametrize(
-    ("number", "flag"), [(signal.SIGKILL, "-n1"), (signal.SIGINT, "--taubench-concurrency=2")]
+    ("number", "flag"),
+    [(signal.SIGKILL, "-n0"), (signal.SIGINT, "-n1"), (signal.SIGTERM, "--taubench-concurrency=2")],
 )
 def test_no_process_outlives_the_run(run, pytester, number, flag):
     pids = pytester.path / "pids"

@@ -57,7 +57,7 @@ def test_conversations_wait_side_by_side(run, server, pytester):
     assert HELD_UP not in outcome.text
 
 
-def test_a_blocking_chat_gets_a_warning_with_its_line_and_the_fix(run, pytester):
+def test_a_blocking_chat_gets_a_warning_with_its_line_and_the_fix(run, pytester, capfd):
     pytester.makeconftest("""
         import asyncio
         both = asyncio.Barrier(2)
@@ -68,6 +68,7 @@ def test_a_blocking_chat_gets_a_warning_with_its_line_and_the_fix(run, pytester)
             return agent
     """)
     outcome = run("-W", "error::UserWarning", task="0,1", concurrency=2)
+    assert (outcome.text + capfd.readouterr().err).count(f"taubench warning: {HELD_UP}") == 1
     assert outcome.counts() == (0, 2, 0)
     assert (
         f"{HELD_UP}, by blocking their event loop at {pytester.path}/conftest.py:6" in outcome.text
@@ -114,6 +115,24 @@ def test_an_exit_in_one_conversation_leaves_the_loop_to_the_others(run, pytester
     outcome = run(task="0,1", model=None)
     assert outcome.outcomes == {"retail-0": "error", "retail-1": "failed"}
     assert "SystemExit: 3" in outcome.text
+
+
+def test_the_usual_slips_are_explained(run, pytester):
+    pytester.makeconftest("""
+        import asyncio, sqlite3
+        def pytest_taubench_agent(context):
+            database, loop = sqlite3.connect(":memory:"), asyncio.new_event_loop()
+            context.on_close(database.close)
+            context.on_close(loop.close)
+            async def on_another_thread(text): database.execute("select 1")
+            async def on_another_loop(text): await loop.create_future()
+            async def not_awaited(text): return asyncio.ensure_future(asyncio.sleep(0))
+            agents = [lambda text: None, on_another_thread, on_another_loop, not_awaited]
+            return agents[int(context.task.task_id)]
+    """)
+    text = run(limit=4, concurrency=4, model=None).text
+    for phrase in ("returned None", "both async, or both plain", "one event loop", "Await it."):
+        assert phrase in text
 
 
 def test_the_context_of_an_earlier_conversation_is_named(run, pytester):

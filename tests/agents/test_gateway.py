@@ -139,6 +139,7 @@ def test_the_agents_headers_beat_our_defaults_but_not_the_models_own(begin, serv
     headers = {
         "anthropic-version": "2030-01-01",
         "anthropic-beta": "new",
+        "x-country-code": "FR",
         "x-team": "theirs",
         "x-api-key": "their-key",
         "x-copy": conversation.api_key(),

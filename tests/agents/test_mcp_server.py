@@ -33,8 +33,9 @@ def test_calls_over_mcp_are_those_of_context_call(run, pytester):
 
             async def agent(text):
                 outputs = await asyncio.gather(*(context.acall(*call) for call in CALLS))
-                assert await over_mcp() == [(output, output.is_error) for output in outputs]
-                return str([output.is_error for output in outputs])
+                assert await over_mcp() == [(output, context.is_error(output)) for output in outputs]
+                assert {type(output) for output in outputs} == {str}
+                return str([context.is_error(output) for output in outputs])
             return agent
     """)
     outcome = run(task="0", model=None)

@@ -1,8 +1,11 @@
 """An agent on the gateway, in a run: its blame, its limits and its usage."""
 
+import signal
+
 import pytest
 
 from tests.support.protocols import Say
+from tests.support.runner import until
 from tests.support.server import error
 from tests.support.shared import read
 
@@ -71,6 +74,86 @@ def test_an_agent_may_get_past_an_overflow(run, server, pytester):
     first = iter([OVERFLOW])
     server.when("agent", lambda seen: next(first, None))
     assert run(task="0").status == 0
+
+
+def test_only_a_request_that_explains_the_ending_is_blamed(run, server, pytester):
+    pytester.makeconftest("""
+        import contextlib, openai
+        def pytest_taubench_agent(context):
+            client = openai.OpenAI(base_url=context.base_url, api_key=context.api_key)
+            context.on_close(client.close)
+            def messages(text): return [{"role": "system", "content": "S"}, {"role": "user", "content": text}]
+            def ask(text):
+                with contextlib.suppress(openai.OpenAIError):
+                    client.chat.completions.create(model="agent", messages=messages(text))
+            def embed():
+                with contextlib.suppress(openai.OpenAIError):
+                    client.embeddings.create(model="any", input="text")
+            turns = iter({
+                "0": [lambda: (ask("refused"), context.chat(messages("fine")))],
+                "1": [lambda: (ask("fine"), ask("refused"))],
+                "2": [lambda: (ask("fine"), context.call("list_all_product_types"), ask("refused"))],
+                "3": [embed],
+                "4": [lambda: ask("empty"), lambda: 1 / 0],
+                "5": [lambda: (ask("empty"), 1 / 0)],
+            }[context.task.task_id])
+            return lambda text: (next(turns, str)(), "No.")[1]
+    """)
+    replies = {"refused": error(400, "no"), "fine": Say("Fine."), "empty": Say("")}
+    server.when("agent", lambda seen: replies[seen.messages[1]["content"]])
+    server.when("user", lambda seen: Say("###STOP###" if seen.own_turns > 1 else "Help."))
+    records = list(run(limit=6, concurrency=6).records.values())
+    kinds = [record["fault"] and record["fault"]["kind"] for record in records]
+    assert kinds == [None, None, "bad_request", "bad_request", "exception", "empty_reply"]
+    assert records[1]["notes"] == ["agent: it went on after a request failed (bad request)"]
+    assert "POST /v1/embeddings is not served" in records[3]["fault"]["message"]
+    assert "Then: ZeroDivisionError" in records[5]["fault"]["message"]
+
+
+def test_a_limit_in_the_models_params_that_leaves_no_room_is_no_failure(run, server, pytester):
+    pytester.makeconftest(RAISES)
+    too_much = error(400, "The requested max_tokens exceed the maximum context length.")
+    server.when("agent", lambda seen: too_much if seen.body["max_tokens"] > 100 else None)
+    run(task="0", model=run.model("agent", params={"max_tokens": 32_000})).refused(
+        "lower max_tokens"
+    )
+
+
+def test_a_spent_budget_ends_an_agent_that_would_ask_for_ever(run, server, pytester):
+    pytester.makeconftest("""
+        def pytest_taubench_agent(context):
+            def agent(text):
+                while True: context.chat([{"role": "user", "content": text}])
+            return agent
+    """)
+    # Of 110 tokens each: two in the preflight, the customer's, and the agent's first two.
+    record = run(task="2", budget="500-tokens", max_steps=10).record
+    assert (record["fault"]["kind"], record["usage"]["agent"]["requests"]) == ("aborted", 2 + 10)
+
+
+def test_usage_that_is_recorded_at_the_close_is_saved_before_grading(run, server, pytester):
+    pytester.makeconftest("""
+        def pytest_taubench_agent(context):
+            context.on_close(lambda: context.record_usage(cost=2.5))
+            return lambda text: "No."
+    """)
+    saved = []
+    path = pytester.path / "run/simulations/retail/2.json"
+    server.when("judge", lambda seen: saved.append(read(path)["info"]["taubench"]["usage"]))
+    run(task="2", out="run")
+    assert saved[0]["agent"]["cost"] == 2.5
+
+
+def test_ctrl_c_does_not_wait_for_a_request_in_flight(run, server, pytester, held):
+    pytester.makeconftest(RAISES)
+    answered = []
+    server.when("agent", lambda seen: answered.append(held.wait(25)))
+    started = run.start(task="0")
+    until(lambda: server.asked("agent"))
+    started.process.send_signal(signal.SIGINT)
+    outcome = started.wait()
+    assert (outcome.status, answered) == (2, [])
+    assert outcome.text.splitlines()[-1].startswith("To resume")
 
 
 def test_a_dead_endpoint_stops_the_run(run, servers, pytester):

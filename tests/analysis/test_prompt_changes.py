@@ -40,9 +40,10 @@ def tool(name, description="Does it."):
     return {"type": "function", "function": {"name": name, "description": description}}
 
 
-def test_one_edit_to_several_prompts_is_one_change(changes):
-    before, now = ([[(f"{rule}\npolicy {n}", None)] for n in range(3)] for rule in "AB")
-    assert changes(before, now) == [("system", 3, ["@@ -1,2 +1,2 @@", "-A", "+B"])]
+def test_one_edit_to_several_prompts_is_one_change(changes, monkeypatch):
+    monkeypatch.setattr("pytest_taubench.analysis.prompt_changes._MOST_CHANGES", 2)
+    before, now = ([[(f"{rule}\npolicy {n}", None)] for n in range(4)] for rule in "AB")
+    assert changes(before, now) == [("system", 4, ["@@ -1,2 +1,2 @@", "-A", "+B"])]
 
 
 def test_a_hand_over_in_other_tasks_and_an_unseen_agent_are_no_change(changes):

@@ -1,6 +1,19 @@
 from pathlib import Path
 
+from pytest_taubench.runner.prompt_watch import PromptWatch
 from tests.support.protocols import Say
+from tests.support.runs import TASKS, new_run, passed
+
+
+def test_a_prompt_that_is_new_in_each_conversation_gets_no_notice(tmp_path):
+    run, records = new_run(tmp_path), [passed(task) for task in TASKS]
+    run.manifest.agent = "own"
+    for number, record in enumerate(records):
+        record.prompts = [f"system-{number:016}.txt"]
+    run.records = {record.task: record for record in records[:3]}
+    assert PromptWatch(run).notice(records[3]) is None
+    records[1].prompts = records[0].prompts
+    assert "had changed" in PromptWatch(run).notice(records[3])
 
 
 def test_an_own_agents_changed_prompt_gets_a_notice_on_a_resume(run, server, pytester):

@@ -29,5 +29,5 @@ def conversation_of(shared: Conversations, config, **options):
     trial = trial_of(config, **options)
     conversation = shared.open(trial, [])
     for model in trial.models.values():
-        conversation.agent_cleanup.callback(model.close)
+        conversation.cleanup.callback(model.close)
     return conversation

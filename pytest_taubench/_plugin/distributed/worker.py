@@ -15,6 +15,7 @@ from pytest_taubench._plugin.execution import Execution
 from pytest_taubench._plugin.items import describe_items
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
+from pytest_taubench._plugin.terminal import live_warnings
 from pytest_taubench._plugin.user_hooks import agent_factory, user_code
 from pytest_taubench._util import secrets
 from pytest_taubench._util.errors import Refusal
@@ -89,7 +90,7 @@ class XdistWorker:
         return TrialRunnerConfig(
             setup.settings,
             setup.endpoints,
-            choose_agent(setup.settings, own_agent),
+            choose_agent(setup.settings, own_agent, live_warnings(self._config)),
             self._load_engine,
             name,
             setup.is_remote,

@@ -70,7 +70,7 @@ class _CommandAdapter(Adapter):
             problem = f"the agent command cannot be started: {error.strerror}."
             raise TrialError("harness", kind, problem) from None
         self._trial.asked_own_agent = True
-        self._conversation.agent_cleanup.callback(self._end_process)
+        self._conversation.cleanup.callback(self._end_process)
         self._process.exit_status.add_done_callback(self._conversation.inbox.report)
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
@@ -152,7 +152,9 @@ class _CommandAdapter(Adapter):
     def _exited(self, status: int) -> Any:
         if status:
             problem = f"exit status {status}: the agent command failed. {self._process.last_lines}"
-            raise self._conversation.model.blame(TrialError("agent", "exception", problem))
+            if "agent" not in self._trial.models:
+                problem += "\nWithout --taubench-model it has no gateway, nor any role's key."
+            raise self._blame.cause_of(TrialError("agent", "exception", problem))
         return self._stopping()
 
     def _stopping(self) -> Any:

@@ -46,7 +46,7 @@ def environment_for(conversation: Conversation, policy: str, seed: int) -> dict[
 
 def _policy_variables(conversation: Conversation, policy: str) -> dict[str, str]:
     folder = ScratchFolder("agent")
-    conversation.agent_cleanup.callback(folder.remove)
+    conversation.cleanup.callback(folder.remove)
     path, encoded = folder.path / "policy.md", policy.encode(errors="replace")
     path.write_bytes(encoded)
     variables = {"TAUBENCH_POLICY_FILE": str(path)}

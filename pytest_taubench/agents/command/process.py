@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import MEGABYTE
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line
 from pytest_taubench._util.threads import in_thread
 
@@ -66,7 +67,7 @@ class AgentProcess:
         lines = [line for line in self.output.splitlines() if line.strip()][-_LAST_LINES:]
         if not lines:
             return "It printed nothing."
-        return "\n".join(["Its last lines:", *(one_line(line, 240) for line in lines)])
+        return "\n".join(["Its last lines:", *(scrub(line)[:240] for line in lines)])
 
     def end(self, seconds_to_leave: float) -> None:
         """It may exit by itself for that long."""

@@ -40,7 +40,7 @@ def main() -> None:
             if child == shell:
                 status = os.waitstatus_to_exitcode(wait_status)
                 ending.set()
-    _signal_all(shell, signal.SIGKILL)  # where orphans are not ours to wait for
+    _send(-shell, signal.SIGKILL)  # where orphans are not ours to wait for
     os._exit(status if status >= 0 else 128 - status)
 
 
@@ -50,22 +50,33 @@ def _watch_input(ending: threading.Event) -> None:
 
 
 def _end_all(group: int, ending: threading.Event) -> None:
+    """Again and again, since each process that ends may leave us its children."""
     ending.wait()
-    _signal_all(group, signal.SIGTERM)
-    time.sleep(_SECONDS_TO_OBEY)
-    while True:  # each that dies may leave us its children
-        _signal_all(group, signal.SIGKILL)
+    deadline, asked = time.monotonic() + _SECONDS_TO_OBEY, set()
+    while True:
+        for target in [-group, *_children_outside(group)]:
+            if time.monotonic() > deadline:
+                _send(target, signal.SIGKILL)
+            elif target not in asked:
+                _send(target, signal.SIGTERM)
+                asked.add(target)
         time.sleep(0.02)
 
 
-def _signal_all(group: int, number: int) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(group, number)
+def _children_outside(group: int) -> list[int]:
+    found = []
     for listing in glob.glob("/proc/self/task/*/children"):  # noqa: PTH207 (pathlib loads slowly)
         with contextlib.suppress(OSError), open(listing) as file:  # noqa: PTH123
-            for child in map(int, file.read().split()):
-                if os.getpgid(child) != group:
-                    os.kill(child, number)
+            found += [
+                child for child in map(int, file.read().split()) if os.getpgid(child) != group
+            ]
+    return found
+
+
+def _send(target: int, number: int) -> None:
+    """A negative target is a process group."""
+    with contextlib.suppress(OSError):
+        os.kill(target, number)
 
 
 if __name__ == "__main__":

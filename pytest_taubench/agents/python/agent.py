@@ -1,7 +1,9 @@
 """A user's callable, or tau2 agent, in the place of the model under test."""
 
 import contextlib
+import inspect
 import json
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -21,12 +23,23 @@ from pytest_taubench.schema.roles import ModelRole
 
 AgentFactory = Callable[[AgentContext], Any]
 
+_FIXES = {
+    "different (event )?loop|Event loop is closed": (
+        "An async client is tied to one event loop. Make the agent async, so that all "
+        "conversations share one, or create the client in pytest_taubench_agent."
+    ),
+    "that same thread": (
+        "Async code runs on another thread than plain code. Make the hook and the agent both "
+        "async, or both plain."
+    ),
+}
+
 
 class PythonAgent:
-    def __init__(self, factory: AgentFactory, host: str) -> None:
+    def __init__(self, factory: AgentFactory, host: str, warn: Callable[[str], None]) -> None:
         self._factory = factory
         self._conversations = Conversations(host)
-        self._loop = SharedLoop()
+        self._loop = SharedLoop(warn)
 
     def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
         return bind_models(trial, calls_only=False)
@@ -34,7 +47,7 @@ class PythonAgent:
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
         conversation = self._conversations.open(trial, tools)
         thread = AgentThread(trial.meter, self._loop, conversation.inbox.report)
-        conversation.agent_cleanup.callback(thread.close)
+        conversation.cleanup.callback(thread.close)
         context = AgentContext(conversation, thread, tools, policy, seed)
         thread.start(lambda: self._factory(context))
         agent = _value_returned(conversation)
@@ -54,12 +67,14 @@ class PythonAgent:
         self._loop.close()
 
 
-class _FunctionAdapter(Adapter):
-    """For a function from the customer's text to the reply."""
-
+class _PythonAdapter(Adapter):
     def __init__(self, conversation: Conversation, thread: AgentThread, agent: Any) -> None:
         super().__init__(conversation)
         self._thread, self._agent = thread, agent
+
+
+class _FunctionAdapter(_PythonAdapter):
+    """For a function from the customer's text to the reply."""
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
         self._trial.asked_own_agent = True
@@ -71,22 +86,25 @@ class _FunctionAdapter(Adapter):
             return self._calling(event), state
         if not isinstance(event.value, str | None):
             problem = f"the agent must return its reply as text, not {type(event.value).__name__}."
-            raise TrialError("agent", "bad_parameter", problem)
+            fix = " Await it." if inspect.isawaitable(event.value) else ""
+            raise TrialError("agent", "bad_parameter", problem + fix)
+        if event.value is None and not self._solo:
+            self._trial.meter.note("your agent's function returned None, which is an empty reply")
         return self._stopping() if self._solo else self._saying(event.value), state
 
 
-class _Tau2AgentAdapter(Adapter):
+class _Tau2AgentAdapter(_PythonAdapter):
     """For an agent with tau2's interface, whose replies are checked as a model's are."""
-
-    def __init__(self, conversation: Conversation, thread: AgentThread, agent: Any) -> None:
-        super().__init__(conversation)
-        self._thread, self._agent = thread, agent
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
         self._trial.asked_own_agent = True
         reply, state = self._pass_on("generate_next_message", message, state)
-        self._conversation.model.require_answered()
-        return self._checked(reply), state
+        checked = self._checked(reply)
+        if checked.tool_calls:
+            self._blame.agent_called()
+        else:
+            self._blame.agent_replied()
+        return checked, state
 
     def get_init_state(self, message_history: list[Any] | None = None) -> Any:
         return self._pass_on("get_init_state", message_history=message_history)
@@ -133,8 +151,10 @@ def _next_event(conversation: Conversation) -> ToolRequest | Returned:
     if ours:
         raise ours
     # It may be the agent's own endpoint that failed, so nothing valid was measured.
-    raised = TrialError("agent", "exception", describe_exception(_first_of(event.error)))
-    raise conversation.model.blame(raised)
+    problem = describe_exception(_first_of(event.error))
+    fixes = [fix for words, fix in _FIXES.items() if re.search(words, problem)]
+    raised = TrialError("agent", "exception", "\n".join([problem, *fixes]))
+    raise conversation.model.blame.cause_of(raised)
 
 
 def _value_returned(conversation: Conversation) -> Any:

@@ -39,6 +39,7 @@ class AgentContext:
         self.tau2_tools = list(tools)
         self.tau2_llm = generate.llm_name("agent")
         self._conversation, self._thread = conversation, thread
+        self._errors: set[str] = set()
 
     @property
     def model(self) -> str:
@@ -60,13 +61,17 @@ class AgentContext:
         """This conversation's `tools`, over MCP's streamable HTTP."""
         return self._conversation.mcp_url()
 
-    def call(self, name: str, arguments: Json | str | None = None) -> ToolOutput:
-        """Run one of `tools` in the task's environment. The text returned has an `is_error`."""
-        return self._submit(name, arguments).result()
+    def call(self, name: str, arguments: Json | str | None = None) -> str:
+        """Run one of `tools` in the task's environment, and return its output."""
+        return self._text_of(self._submit(name, arguments).result())
 
-    async def acall(self, name: str, arguments: Json | str | None = None) -> ToolOutput:
+    async def acall(self, name: str, arguments: Json | str | None = None) -> str:
         """`call`, for async code."""
-        return await asyncio.wrap_future(self._submit(name, arguments))
+        return self._text_of(await asyncio.wrap_future(self._submit(name, arguments)))
+
+    def is_error(self, output: str) -> bool:
+        """Whether this output of `call` or `acall` is that of a tool that failed."""
+        return output in self._errors
 
     def chat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
         """Ask the configured model, with our retries and usage. All in chat-completions form."""
@@ -115,6 +120,11 @@ class AgentContext:
             raise TypeError("on_close takes a function, as in context.on_close(client.close).")
         self._thread.on_close(callback)
         return callback
+
+    def _text_of(self, output: ToolOutput) -> str:
+        if output.is_error:
+            self._errors.add(output.text)
+        return output.text
 
     def _submit(self, name: str, arguments: Json | str | None) -> Future[ToolOutput]:
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})

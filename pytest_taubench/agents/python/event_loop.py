@@ -6,24 +6,23 @@ import contextlib
 import contextvars
 import inspect
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_taubench._util.threads import in_thread
+from pytest_taubench._util.threads import ThreadForEachJob, in_thread
 from pytest_taubench.agents.python.hold_ups import HoldUpWatch
 from pytest_taubench.llm.meter import Meter
 
-# asyncio's default is a few more than the cores, and all conversations would queue for them.
-_MOST_THREADS = 4096
 _UNWINDING_SECONDS = 1.0
 
 
 class SharedLoop:
     """It starts with the first awaitable, and is replaced only if an agent blocks it for good."""
 
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._lock = threading.Lock()
         self._running: _RunningLoop | None = None
 
@@ -31,7 +30,7 @@ class SharedLoop:
         while True:
             with self._lock:
                 if self._running is None or self._running.watch.is_stuck:
-                    self._running = _RunningLoop()
+                    self._running = _RunningLoop(self._warn)
                 running = self._running
             if running.watch.wait_until_usable(meter):
                 return ConversationTask(running.loop, running.watch, meter)
@@ -42,10 +41,10 @@ class SharedLoop:
 
 
 class _RunningLoop:
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
-        self.watch = HoldUpWatch(self.loop)
+        self.loop.set_default_executor(ThreadForEachJob())
+        self.watch = HoldUpWatch(self.loop, warn)
         self._stopping: asyncio.Future[None] = self.loop.create_future()
         self._ended = contextvars.Context().run(in_thread, self._run)
 

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -24,7 +24,8 @@ _COMPUTING_SECONDS = 2.0
 _STUCK_SECONDS = 20.0  # after the conversation of the agent that blocks it has ended
 _FIX = (
     "Await context.acall and context.achat, use an async client, and give other slow calls to "
-    "asyncio.to_thread. Or make the agent a plain function, which has a thread of its own"
+    "asyncio.to_thread. Or make the agent a plain function, which has a thread of its own, and "
+    "can call asyncio.run"
 )
 
 
@@ -46,8 +47,9 @@ class _Delay:
 class HoldUpWatch:
     """It knows each conversation by its meter."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:
+        self._loop, self._warn = loop, warn
+        self._warnings: set[str] = set()
         self._thread_id = 0
         self._owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Meter]
         self._owners = weakref.WeakKeyDictionary()
@@ -101,7 +103,7 @@ class HoldUpWatch:
     def note_if_blocking_others(self, meter: Meter) -> None:
         """For a caller that is about to block its thread."""
         if threading.get_ident() == self._thread_id and self._has_others(meter):
-            _note(meter, inspect.currentframe())
+            self._note(meter, inspect.currentframe())
 
     def _new_task(
         self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any
@@ -139,18 +141,22 @@ class HoldUpWatch:
                 meter.excuse(seconds)
         is_blocking = was_idle and delay.blocked >= _BLOCKED_SECONDS
         if (is_blocking or delay.in_that_task >= _COMPUTING_SECONDS) and self._has_others(holder):
-            _note(holder, sys._current_frames().get(self._thread_id))  # noqa: SLF001 (documented)
+            self._note(holder, sys._current_frames().get(self._thread_id))  # noqa: SLF001 (documented)
 
     def _has_others(self, meter: Meter) -> bool:
         return any(not other.is_dismissed("agent") for other in self._members - {meter})
 
-
-def _note(meter: Meter, frame: FrameType | None) -> None:
-    places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]
-    if any(file.startswith("<frozen importlib") for file, _ in places):
-        return  # an import, which happens once
-    own = [
-        (file, line) for file, line in places if not (is_library_file(file) or is_our_file(file))
-    ]
-    where = " at {}:{}".format(*own[0]) if own else ""
-    meter.note(f"an async agent held up the others, by blocking their event loop{where}. {_FIX}")
+    def _note(self, meter: Meter, frame: FrameType | None) -> None:
+        """It is also said at once, since a run that is blocked for good has no summary."""
+        places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]
+        if any(file.startswith("<frozen importlib") for file, _ in places):
+            return  # an import, which happens once
+        own = [
+            place for place in places if not (is_library_file(place[0]) or is_our_file(place[0]))
+        ]
+        where = " at {}:{}".format(*own[0]) if own else ""
+        text = f"an async agent held up the others, by blocking their event loop{where}. {_FIX}"
+        meter.note(text)
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self._warn(text)

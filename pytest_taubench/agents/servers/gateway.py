@@ -4,10 +4,11 @@ A reply is passed on only once it is whole, so that a stream that breaks can be 
 """
 
 import asyncio
+import contextlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
 import anyio
@@ -18,7 +19,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from pytest_taubench._util.documents import MEGABYTE, Json
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_error
+from pytest_taubench._util.secrets import scrub, scrub_error
+from pytest_taubench._util.text import one_line
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener
 from pytest_taubench.config.endpoint import ApiProtocol
@@ -36,7 +38,8 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 # About the connection to us, the agent's SDK, or an account that is not the model's.
 _NOT_PASSED_ON = re.compile(
     r"(host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|user-agent"
-    r"|openai-(organization|project)|(accept|content|proxy|x-stainless|x-amz)(-.*)?)"
+    r"|authorization|cookie|(.*-)?api-?key|openai-(organization|project)"
+    r"|(accept|content|proxy|x-stainless|x-amz)(-.*)?)"
 )
 _WE_HAVE_RETRIED = {"x-should-retry": "false"}  # which both SDKs obey
 _NO_CONVERSATION = "this key is not that of a live conversation. Use its context.api_key."
@@ -52,7 +55,9 @@ class Gateway(Listener[ModelAccess]):
         super().__init__(host, Starlette(routes=routes, exception_handlers={HTTPException: _error}))
 
     async def _relay(self, request: Request) -> Response:
-        model, body = self._model_of(request), await _body_of(request)
+        model = self._model_of(request)
+        with _noting_refusal(model):
+            body = await _body_of(request)
         protocol, headers = _PROTOCOLS[request.scope["path"]], _passed_on(request.headers)
         try:
             reply = await anyio.to_thread.run_sync(
@@ -75,14 +80,25 @@ class Gateway(Listener[ModelAccess]):
 
     async def _unknown_path(self, request: Request) -> NoReturn:
         """Nothing else is passed on: it would spend with the real key, and not be counted."""
-        self._model_of(request)
-        raise HTTPException(404, f"the gateway serves only POST {', '.join(_PROTOCOLS)}.")
+        asked = one_line(f"{request.method} {request.scope['path']}")
+        with _noting_refusal(self._model_of(request)):
+            raise HTTPException(404, f"{asked} is not served, only POST {', '.join(_PROTOCOLS)}.")
 
     def _model_of(self, request: Request) -> ModelAccess:
         for name in _KEY_HEADERS:
             if model := self.guest(request.headers.get(name, "").rpartition(" ")[2]):
                 return model
         raise HTTPException(401, _NO_CONVERSATION)
+
+
+@contextlib.contextmanager
+def _noting_refusal(model: ModelAccess) -> Iterator[None]:
+    try:
+        yield
+    except HTTPException as refusal:
+        problem = f"the gateway refused a request: {refusal.detail}"
+        model.blame.refused(TrialError("agent", "bad_request", problem))
+        raise
 
 
 async def _body_of(request: Request) -> Json:
@@ -111,9 +127,7 @@ def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in headers.items()
-        if not (_NOT_PASSED_ON.fullmatch(name) or KEY_LIKE_NAME.search(name))
-        and value.isascii()
-        and scrub(value) == value
+        if not _NOT_PASSED_ON.fullmatch(name) and value.isascii() and scrub(value) == value
     }
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import ipaddress
+import logging
 import socket
+import threading
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from pytest_taubench._util.documents import MEGABYTE
@@ -53,8 +55,9 @@ class Listener(Generic[Guest]):
         )
         config.load()
         self._server = uvicorn.Server(config)
+        self._thread_id = 0
         # Not on the agents' loop, which one of them may block while it waits for us.
-        self._serving = in_thread(lambda: asyncio.run(self._server.serve([listening])))
+        self._serving = in_thread(lambda: self._serve(listening))
 
     def admit(self, guest: Guest) -> str:
         token = new_token()
@@ -68,8 +71,18 @@ class Listener(Generic[Guest]):
         return self._guests.get(token)
 
     def stop(self) -> None:
+        def is_anothers(record: logging.LogRecord) -> bool:
+            return record.thread != self._thread_id
+
+        log = logging.getLogger("uvicorn.error")
+        log.addFilter(is_anothers)  # it would call a request that an interrupt left an error
         self._server.should_exit = True
         self._serving.result()
+        log.removeFilter(is_anothers)
+
+    def _serve(self, listening: socket.socket) -> None:
+        self._thread_id = threading.get_ident()
+        asyncio.run(self._server.serve([listening]))
 
 
 def _origin(host: str, listening: socket.socket) -> str:

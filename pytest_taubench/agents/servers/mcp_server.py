@@ -79,5 +79,5 @@ async def _call_tool(
         output = await asyncio.wrap_future(_toolbox_of(context).submit(request))
     except Cancelled:
         output = _OVER
-    content = types.TextContent(text=str(output))
+    content = types.TextContent(text=output.text)
     return types.CallToolResult(content=[content], is_error=output.is_error)
