@@ -56,3 +56,14 @@ def test_doctor_makes_the_preflights_checks(run, server, taubench):
     server.intercept = lambda seen: WANTS_RESPONSES if "tools" in seen.body else None
     shown = taubench("doctor", run.arguments()[0][0])
     assert (shown.status, "openai-responses" in shown.text) == (1, True)
+
+
+def test_an_own_agents_model_is_shown_but_may_be_only_a_label(run, servers, taubench, pytester):
+    pytester.makeconftest("def pytest_taubench_agent(context): ...")
+    label = servers()
+    label.intercept = lambda seen: error(404, "The model does not exist.")
+    config = {"model": {"id": "v2", "base_url": label.url}}
+    shown = taubench("doctor", run.arguments(**config)[0][0])
+    assert (shown.status, "PROBLEM agent" in shown.text) == (0, True)
+    unusable = taubench("doctor", run.arguments(listen="192.0.2.1", **config)[0][0])
+    assert (unusable.status, "cannot listen on 192.0.2.1" in unusable.text) == (1, True)
