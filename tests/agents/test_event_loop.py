@@ -130,7 +130,7 @@ def test_the_usual_slips_are_explained(run, pytester):
             agents = [lambda text: None, on_another_thread, on_another_loop, not_awaited]
             return agents[int(context.task.task_id)]
     """)
-    text = run(limit=4, concurrency=4, model=None).text
+    text = run(limit=4, model=None).text
     for phrase in ("returned None", "both async, or both plain", "one event loop", "Await it."):
         assert phrase in text
 

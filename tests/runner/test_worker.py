@@ -43,7 +43,7 @@ def runner_of(plan, cwd):
         definitions = plan.selection.definitions
         policy = LongestFirst({}, slots=1)
         coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)
-        agent = choose_agent(plan.settings, None)
+        agent = choose_agent(plan.settings, None, warn=print)
         worker = TrialRunnerConfig(plan.settings, plan.endpoints, agent, plan.prepared_engine)
         runner = TrialRunner(worker, coordinator)
         cleanup.callback(runner.close)
