@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     merge.add_argument("shards", type=Path, nargs="+", metavar="folder")
     for each in (report, compare, merge):
         each.add_argument("--json", type=Path, help="write a JSON report to this path")
-    choosing = ("category", "task_split", "limit", "data", "config")
+    choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
     listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)

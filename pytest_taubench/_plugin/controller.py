@@ -92,7 +92,8 @@ class Controller:
             settings=plan.settings,
             definitions=definitions,
             tests=collected.tests,
-            stored=dict(prepared.run.records),
+            run=prepared.run,
+            baseline=self._checked.baseline,
             processes=processes,
             maxfail=config.getoption("maxfail") or 0,
         )
@@ -132,7 +133,8 @@ class Controller:
         self._config.pluginmanager.register(execution, "taubench-execution")
         positions = in_policy_order([i.nodeid for i in session.items], collected.by_id, coordinator)
         ordered = [session.items[position] for position in positions]
-        if settings.concurrency == 1:
+        # Otherwise pytest reports them in its own order. An early stop needs its checks in turn.
+        if settings.concurrency == 1 or settings.stop_early:
             session.items[:] = ordered
-        else:  # pytest still reports them in its own order
+        if settings.concurrency > 1:
             execution.prefetcher.offer(item.nodeid for item in ordered)

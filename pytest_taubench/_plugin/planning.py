@@ -52,7 +52,7 @@ class Planning:
 
                 controller = Controller(session, plan, self._node_ids)
                 config.pluginmanager.register(controller, "taubench-controller")
-                warnings = controller.warnings()
+                warnings = [*controller.warnings(), *_dist_warnings(config, self._settings)]
             else:
                 warnings = list(plan.warnings)
                 if self._settings.gates:
@@ -89,6 +89,13 @@ def _require_usable_dist(config: pytest.Config, settings: Settings) -> None:
     dist = config.getoption("dist", "no")
     if dist == "each" or (settings.concurrency > 1 and dist not in ("no", "load")):
         raise Refusal(f"--dist={dist} cannot schedule this run. Use the default, --dist=load.")
+
+
+def _dist_warnings(config: pytest.Config, settings: Settings) -> list[str]:
+    dist = config.getoption("dist", "no")
+    if not settings.stop_early or dist in ("no", "load"):
+        return []
+    return [f"--dist={dist} has an order of its own, so an early stop saves little. Use load."]
 
 
 def _require_sources_safe(config: pytest.Config, settings: Settings) -> None:

@@ -62,6 +62,8 @@ class VerdictInReports:
             compat.add_junit_property(config, "taubench_gate", report.gate.verdict)
         if report.gate and report.gate.settle:
             compat.add_junit_property(config, "taubench_gate_settle", "; ".join(report.gate.settle))
+        if report.early_stop:
+            compat.add_junit_property(config, "taubench_early_stop", sentences.verdict(report))
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_json_modifyreport(self, json_report: Json) -> None:
@@ -70,7 +72,12 @@ class VerdictInReports:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
-        lines = [sentences.verdict(self._report), *sentences.how_to_settle(self._report)]
+        report = self._report
+        lines = [
+            sentences.verdict(report),
+            *sentences.savings(report),
+            *sentences.how_to_settle(report),
+        ]
         prefix += [f"<p>taubench: {html.escape(one_line(line, 2000))}</p>" for line in lines]
 
 

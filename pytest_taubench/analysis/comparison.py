@@ -1,41 +1,62 @@
 """A run beside its baseline, task by task."""
 
-from pytest_taubench.analysis import paired
+import math
+from collections import Counter
+from collections.abc import Set
+
+from pytest_taubench.analysis import drop_bound, paired
 from pytest_taubench.analysis.baseline import baseline_tallies, mismatches
+from pytest_taubench.analysis.effort import per_conversation
 from pytest_taubench.analysis.prompt_changes import prompt_changes
-from pytest_taubench.analysis.scores import tally
+from pytest_taubench.analysis.run_size import RunSize, size_to_settle
+from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.baseline import Baseline
-from pytest_taubench.schema.report import Comparison, TaskChange
-from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.schema.report import Comparison, TaskChange, Verdict
+from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.store.conditions import difference, patches_in_play
 from pytest_taubench.store.reader import RunReader
 
 Pairs = dict[TaskKey, paired.Pair]
 
 
-def compare(baseline: Baseline, run: RunReader, gates: Gates) -> Comparison:
+def compare(baseline: Baseline, run: RunReader, gates: Gates, not_needed: Set[Task]) -> Comparison:
     before = baseline_tallies(baseline)
-    now = tally({task: task in run.records and run.records[task].correct for task in run.plan})
+    now = _tallies(run, [task for task in run.plan if task not in not_needed])
+    compared = [task for task in run.plan if task.key in before]
     pairs = {key: (before[key], now[key]) for key in now if key in before}
     size = len(pairs) or 1
     comparison = Comparison(
         source=baseline.source,
         model=baseline.model,
         tasks=len(pairs),
-        not_compared=len(now) - len(pairs),
+        not_compared=len({task.key for task in run.plan} - before.keys()),
         before=sum(passes / trials for (passes, trials), _ in pairs.values()) / size,
         now=sum(passes / trials for _, (passes, trials) in pairs.values()) / size,
         alpha=gates.baseline_alpha,
         tolerance=gates.baseline_tolerance,
+        max_drop=gates.max_drop,
+        per_conversation=per_conversation(baseline, run),
         prompt_changes=prompt_changes(baseline, run),
         accepted_differences=mismatches(baseline, run.manifest),
         unlike=None if gates.accept_baseline else _other_patches(baseline, run),
     )
     if pairs:
-        _add_test(comparison, pairs)
-        _add_changes(comparison, pairs, run)
+        tasks = len({task.key for task in compared})
+        _add_test(comparison, pairs, RunSize(tasks, math.ceil(len(compared) / tasks)))
+        _add_changes(comparison, pairs, run, not_needed)
     return comparison
+
+
+def adopt_verdict(comparison: Comparison, verdict: Verdict | None) -> None:
+    """After an early stop, these say what the whole run would, not what its played part does."""
+    comparison.shown = verdict == "unmet"
+    if verdict != "inconclusive":
+        comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
+
+
+def _tallies(run: RunReader, trials: list[Task]) -> dict[TaskKey, Tally]:
+    return tally({task: task in run.records and run.records[task].correct for task in trials})
 
 
 def _other_patches(baseline: Baseline, run: RunReader) -> str | None:
@@ -46,16 +67,50 @@ def _other_patches(baseline: Baseline, run: RunReader) -> str | None:
     return difference("what your code patches in tau2", before, now)
 
 
-def _add_test(comparison: Comparison, by_task: Pairs) -> None:
-    pairs, alpha, tolerance = list(by_task.values()), comparison.alpha, comparison.tolerance
+def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize) -> None:
+    pairs, alpha = list(by_task.values()), comparison.alpha
     comparison.drop = paired.drop(pairs) + 0.0  # never -0.0
+    comparison.change = 0.0 - comparison.drop
+    comparison.interval = drop_bound.interval(Counter(map(paired.change, pairs)), alpha)
     comparison.p_value = paired.p_value(pairs)
-    comparison.detectable_drop = paired.detectable_drop(pairs, alpha, tolerance)
+    comparison.detectable_drop = paired.detectable_drop(pairs, alpha, comparison.tolerance)
+    if comparison.max_drop is None:
+        to_settle = _judge_by_significance(comparison, by_task, planned)
+    else:
+        to_settle = _judge_by_bound(comparison, by_task, planned, comparison.max_drop)
+    if to_settle:
+        comparison.tasks_to_settle = to_settle.tasks
+        comparison.trials_to_settle = to_settle.tasks * to_settle.trials
+
+
+def _judge_by_significance(
+    comparison: Comparison, by_task: Pairs, planned: RunSize
+) -> RunSize | None:
+    """Sets `shown` and `doubt`, and returns the run that would settle the doubt."""
+    pairs, alpha, tolerance = list(by_task.values()), comparison.alpha, comparison.tolerance
     comparison.shown = paired.is_shown(comparison.drop, comparison.p_value, alpha, tolerance)
     if not comparison.shown:
         comparison.doubt = paired.doubt(pairs, alpha, tolerance) or _lost_domain(by_task)
-    if comparison.doubt:
-        comparison.tasks_to_settle = paired.tasks_to_show(pairs, alpha, tolerance)
+    tasks = paired.tasks_to_show(pairs, alpha, tolerance) if comparison.doubt else None
+    return RunSize(tasks, planned.trials) if tasks else None
+
+
+def _judge_by_bound(
+    comparison: Comparison, by_task: Pairs, planned: RunSize, max_drop: float
+) -> RunSize | None:
+    """As `_judge_by_significance`."""
+    pairs, alpha = list(by_task.values()), comparison.alpha
+    changes = Counter(map(paired.change, pairs))
+    if drop_bound.shows_more_than(changes, max_drop, alpha):
+        comparison.shown = True
+    elif not drop_bound.rules_out(changes, max_drop, alpha):
+        comparison.doubt = f"a drop of more than {max_drop * 100:g} points is not ruled out"
+        return size_to_settle(pairs, planned, max_drop, alpha)
+    elif paired.lost_every_pass(pairs):
+        comparison.doubt = paired.NOTHING_PASSED
+    else:
+        comparison.doubt = _lost_domain(by_task)
+    return None
 
 
 def _lost_domain(by_task: Pairs) -> str | None:
@@ -67,14 +122,18 @@ def _lost_domain(by_task: Pairs) -> str | None:
     return None
 
 
-def _add_changes(comparison: Comparison, by_task: Pairs, run: RunReader) -> None:
-    """A task broke only if it would have dropped even had its unmeasured trials passed."""
+def _add_changes(
+    comparison: Comparison, by_task: Pairs, run: RunReader, not_needed: Set[Task]
+) -> None:
+    """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do."""
     at_best = tally({t: not run.is_measured(t) or run.records[t].correct for t in run.plan})
+    at_worst = _tallies(run, run.plan)
+    partly_played = {task.key for task in not_needed}
     for key, (before, now) in by_task.items():
         change = TaskChange(name=key.name, before=list(before), now=list(now))
-        if paired.drop([(before, at_best[key])]) > 0:
+        if paired.change((before, at_best[key])) < 0:
             comparison.broke.append(change)
-        elif paired.drop([(before, now)]) > 0:
-            comparison.not_measured.append(change)
-        elif paired.drop([(before, now)]) < 0:
+        elif paired.change((before, at_worst[key])) > 0:
             comparison.fixed.append(change)
+        elif paired.change((before, now)) < 0 and key not in partly_played:
+            comparison.not_measured.append(change)

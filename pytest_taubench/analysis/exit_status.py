@@ -42,14 +42,16 @@ def exit_status(report: Report | None, session: SessionEnd | None = None) -> int
         return session.status
     if report.is_cut_short:
         return ExitStatus.INTERRUPTED
+    if report.run.awaits_merge and report.config.await_merge:
+        return ExitStatus.OK
     if session.status != ExitStatus.OK and not report.gate:  # only a gate excuses a failed task
         return session.status
-    return ExitStatus.OK if _is_green(report) else ExitStatus.FAILED
+    return ExitStatus.OK if is_green(report) else ExitStatus.FAILED
 
 
-def _is_green(report: Report) -> bool:
+def is_green(report: Report) -> bool:
     summary = report.summary
-    if report.run.other_failures or report.run.failed_checks:
+    if report.is_cut_short or report.run.other_failures or report.run.failed_checks:
         return False
     if report.gate:
         return report.gate.met

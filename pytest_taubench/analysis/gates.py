@@ -6,6 +6,7 @@ says what would decide it.
 
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench._util.text import count, percent
+from pytest_taubench.analysis.early_stop.evidence import SureVerdict
 from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.config.gate_values import Threshold
 from pytest_taubench.config.settings import Gates
@@ -13,6 +14,7 @@ from pytest_taubench.schema.manifest import picked_by_outcome
 from pytest_taubench.schema.report import Comparison, Gate, GateCheck, Report, Summary, Verdict
 
 _RESUME = "finish the run with --taubench-resume"
+_PLAY_THE_REST = "resume without --taubench-stop-early"
 _ALIKE = "give both runs the same patches, or add --taubench-accept-baseline"
 _RETRY = "mend the cause of the errors, then add --taubench-resume"
 
@@ -50,12 +52,46 @@ def evaluate(gates: Gates, report: Report, at_best: Report) -> Gate:
         checks.append(check)
     if report.comparison and at_best.comparison:
         check = _baseline(report.comparison)
-        if report.comparison.unlike:
-            check.met, check.settle = False, _ALIKE
-            check.reason += f"; {report.comparison.unlike}"
-        elif not check.met and not (decides and at_best.comparison.shown):
+        if not check.met and not (decides and at_best.comparison.shown):
             check.settle = to_finish or _more_evidence(report.comparison)
-        checks.append(check)
+        checks.append(_unless_unlike(check, report.comparison))
+    return _gate(checks, report)
+
+
+def evaluate_early(gates: Gates, report: Report, sure: SureVerdict) -> Gate:
+    """The checks as the whole run would have them, with the values of the part that was played."""
+    checks = [_complete(report), _errors(gates, report.summary)]
+    for threshold, verdict in zip(gates.fail_under or (), sure.checks, strict=False):
+        check = _threshold(threshold, report)
+        estimate = "no estimate yet" if check.value is None else f"about {percent(check.value)}"
+        finding = f"{'be under' if verdict == 'unmet' else 'reach'} {percent(threshold.value)}"
+        checks.append(_foreseen(check, verdict, estimate, finding))
+    if comparison := report.comparison:
+        verdict = sure.checks[-1]
+        estimate = f"about {_rates(comparison)}" if comparison.tasks else "no estimate yet"
+        finding = _finding_of_whole_run(comparison, verdict or "met")
+        check = _foreseen(_baseline(comparison), verdict, estimate, finding)
+        if verdict == "inconclusive":
+            check.settle = _more_evidence(comparison)
+        checks.append(_unless_unlike(check, comparison))
+    return _gate(checks, report)
+
+
+def _foreseen(check: GateCheck, verdict: Verdict | None, estimate: str, finding: str) -> GateCheck:
+    check.met = verdict == "met"
+    check.reason = f"{estimate}; the whole run {'would' if verdict else 'may or may not'} {finding}"
+    check.settle = None if verdict else _PLAY_THE_REST
+    return check
+
+
+def _unless_unlike(check: GateCheck, comparison: Comparison) -> GateCheck:
+    if comparison.unlike:
+        check.met, check.settle = False, _ALIKE
+        check.reason += f"; {comparison.unlike}"
+    return check
+
+
+def _gate(checks: list[GateCheck], report: Report) -> Gate:
     verdict = _worst([check.verdict for check in checks])
     steps = dict.fromkeys(check.settle for check in checks if check.settle)
     return Gate(
@@ -75,7 +111,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
 
 def _complete(report: Report) -> GateCheck:
     summary, run = report.summary, report.run
-    planned, finished = summary.planned, summary.planned - summary.missing
+    planned, finished = summary.planned, summary.needed - summary.missing
     problem = settle = None
     if not planned:
         problem, settle = "no task was selected", "select some tasks"
@@ -90,6 +126,8 @@ def _complete(report: Report) -> GateCheck:
         problem = f"this is only shard {run.shard}"
         settle = "join all the shards with `taubench merge`, which gates the whole run"
     reason = problem or f"all {count(planned, 'simulation')} finished"
+    if summary.not_needed:
+        reason = f"{finished:,} of {count(planned, 'simulation')} were enough"
     if run.subset:
         reason += f", of a subset: {'; '.join(run.subset)}"
     return GateCheck(
@@ -134,6 +172,31 @@ def _score(threshold: Threshold, report: Report) -> float | None:
 
 
 def _baseline(comparison: Comparison) -> GateCheck:
+    max_drop = comparison.max_drop
+    finding = _by_significance(comparison) if max_drop is None else _by_bound(comparison, max_drop)
+    return GateCheck(
+        name="baseline",
+        met=not (comparison.shown or comparison.doubt),
+        value=comparison.drop,
+        threshold=comparison.tolerance if max_drop is None else max_drop,
+        reason=f"{_rates(comparison)}: {finding}",
+    )
+
+
+def _rates(comparison: Comparison) -> str:
+    rates = f"{percent(comparison.before)} to {percent(comparison.now)}"
+    return f"{rates} on {count(comparison.tasks, 'task')}"
+
+
+def _by_bound(comparison: Comparison, max_drop: float) -> str:
+    if comparison.doubt:
+        return comparison.doubt
+    finding = "shown" if comparison.shown else "ruled out"
+    confidence = f"{(1 - comparison.alpha) * 100:g}% confidence"
+    return f"a drop of more than {max_drop * 100:g} points is {finding}, at {confidence}"
+
+
+def _by_significance(comparison: Comparison) -> str:
     drop, tolerance = comparison.drop, comparison.tolerance
     if drop <= ROUNDING:
         finding = "no drop"
@@ -151,18 +214,25 @@ def _baseline(comparison: Comparison) -> GateCheck:
         remark = "this run is too small to detect a drop reliably"
     else:
         remark = f"it could detect a drop of about {comparison.detectable_drop * 100:.0f} points"
-    rates = f"{percent(comparison.before)} to {percent(comparison.now)}"
-    return GateCheck(
-        name="baseline",
-        met=not (comparison.shown or comparison.doubt),
-        value=drop,
-        threshold=tolerance,
-        reason=f"{rates} on {count(comparison.tasks, 'task')}: {finding}; {remark}",
-    )
+    return f"{finding}; {remark}"
+
+
+def _finding_of_whole_run(comparison: Comparison, verdict: Verdict) -> str:
+    if comparison.max_drop is not None:
+        verbs = {"met": "rule out", "unmet": "show", "inconclusive": "neither show nor rule out"}
+        return f"{verbs[verdict]} a drop of more than {comparison.max_drop * 100:g} points"
+    beyond = f" of more than {comparison.tolerance * 100:g} points" if comparison.tolerance else ""
+    return f"show {'no' if verdict == 'met' else 'a'} significant drop{beyond}"
 
 
 def _more_evidence(comparison: Comparison) -> str:
     step = "play more tasks or more trials, in the baseline and in this run"
-    if comparison.tasks_to_settle:
-        step += f" (about {comparison.tasks_to_settle:,} tasks would show a drop like this one)"
-    return step
+    tasks, trials = comparison.tasks_to_settle, comparison.trials_to_settle
+    if not (tasks and trials):
+        return step
+    if comparison.max_drop is None:
+        return f"{step} (about {tasks:,} tasks would show a drop like this one)"
+    return (
+        f"play about {trials:,} trials ({trials // tasks} of each of {tasks:,} tasks), in the "
+        "baseline and in this run, or accept a larger --taubench-max-drop"
+    )

@@ -5,7 +5,7 @@ from collections import Counter
 from pytest_taubench._util.text import count
 from pytest_taubench.analysis.baseline import describe_agent
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.manifest import Participants, agent_kind
+from pytest_taubench.schema.manifest import Manifest, Participants, agent_kind
 from pytest_taubench.schema.record import CALL_AS_TEXT, UNSEEN_AGENT, TrialRecord
 from pytest_taubench.schema.report import Summary
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, AgentKind
@@ -33,15 +33,25 @@ def of_replayed_participants(stored: Participants) -> list[str]:
     return notices
 
 
+def of_growth(manifest: Manifest) -> list[str]:
+    if not manifest.grown_from:
+        return []
+    sizes = " to ".join(f"{size:,}" for size in [*manifest.grown_from, len(manifest.plan)])
+    looks = len(manifest.grown_from) + 1
+    return [
+        f"this run grew from {sizes} trials, so this is a second look at earlier results. If it "
+        f"grew because of them, a gate's error rates may be up to {looks} times those stated."
+    ]
+
+
 def of_idle_options(gates: Gates) -> list[str]:
     """Not refused: one config may serve runs with a baseline and runs without."""
-    given, defaults = gates.public(), Gates().public()
     idle = []
     if not gates.baseline:
-        idle += [key for key in given if "baseline" in key]
+        idle += ["baseline_tolerance", "max_drop", "baseline_alpha", "accept_baseline"]
     if not gates:
         idle.append("allow_errors")
-    changed = [key for key in idle if given[key] != defaults[key]]
+    changed = [key for key in idle if getattr(gates, key) != getattr(Gates(), key)]
     return [f"{key} has no effect, since its gate is not set." for key in changed]
 
 

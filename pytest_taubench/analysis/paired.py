@@ -9,14 +9,20 @@ from pytest_taubench.analysis.scores import Tally
 
 Pair = tuple[Tally, Tally]  # one task, in the baseline and in this run
 ROUNDING = 1e-9
-_LARGE_DROP = 0.15
+LARGE_DROP = 0.15
 _SEVERAL_TRIALS = 3
-_POWER = 0.8
+POWER = 0.8
 _NEGLIGIBLE = 1e-15
+NOTHING_PASSED = "nothing passed, where the baseline did"
+
+
+def change(pair: Pair) -> float:
+    (passed_before, trials_before), (passed_now, trials_now) = pair
+    return passed_now / trials_now - passed_before / trials_before
 
 
 def drop(pairs: list[Pair]) -> float:
-    return -fmean(_change(pair) for pair in pairs)
+    return -fmean(change(pair) for pair in pairs)
 
 
 def p_value(pairs: list[Pair]) -> float:
@@ -26,7 +32,7 @@ def p_value(pairs: list[Pair]) -> float:
     It assumes equal trials on both sides; dealing each task's passes anew does not.
     """
     scale = min(math.lcm(*(trials for pair in pairs for _, trials in pair)), 120)
-    changes = [round(_change(pair) * scale) for pair in pairs]
+    changes = [round(change(pair) * scale) for pair in pairs]
     flipped = _at_most(sum(changes), ({n: 0.5, -n: 0.5} for n in changes if n))
     dealt = _at_most(sum(now[0] for _, now in pairs), map(_deals, pairs))
     return min(1.0, max(flipped, dealt))
@@ -40,8 +46,8 @@ def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
     """Why a drop that the test does not show is still not acceptable, if it is not."""
     beyond = drop(pairs) - tolerance - ROUNDING
     if lost_every_pass(pairs):
-        return "nothing passed, where the baseline did"
-    if beyond > _LARGE_DROP and lost_several_trials(pairs):
+        return NOTHING_PASSED
+    if beyond > LARGE_DROP and lost_several_trials(pairs):
         return "the drop is too large to accept"
     if beyond > 0 and len(pairs) < fewest_tasks(alpha):
         return "with so few tasks no drop could be significant"
@@ -54,32 +60,37 @@ def lost_every_pass(pairs: list[Pair]) -> bool:
 
 def lost_several_trials(pairs: list[Pair]) -> bool:
     """Counted in this run's trials, against the baseline's rate for each task."""
-    return sum(-_change(pair) * pair[1][1] for pair in pairs) >= _SEVERAL_TRIALS - ROUNDING
+    return sum(-change(pair) * pair[1][1] for pair in pairs) >= _SEVERAL_TRIALS - ROUNDING
 
 
 def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | None:
     """About how many tasks like these would show their drop, four times in five."""
     if (dropped := drop(pairs)) <= tolerance + ROUNDING:
         return None
-    spread = fmean(_change(pair) ** 2 for pair in pairs)
+    spread = fmean(change(pair) ** 2 for pair in pairs)
     return max(math.ceil(_z(alpha) ** 2 * spread / dropped**2), len(pairs) + 1)
 
 
 def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float | None:
     """About the smallest drop that is caught four times in five. None if no drop would be."""
-    z = _z(alpha)
     # A real change moves one of these up as the other goes down, so their product shows the noise.
-    up, down = (fmean(side(_change(pair), 0) ** 2 for pair in pairs) for side in (max, min))
+    up, down = (fmean(side(change(pair), 0) ** 2 for pair in pairs) for side in (max, min))
     noise = 2 * math.sqrt(up * down)
-    one_trial = 1 / (len(pairs) * min(now[1] for _, now in pairs))
-    step = z**2 * one_trial
-    smallest = (step + math.sqrt(step**2 + 4 * z**2 * noise / len(pairs))) / 2 + one_trial
-    beyond_tolerance = tolerance + NormalDist().inv_cdf(_POWER) * smallest / z
-    smallest = max(smallest, beyond_tolerance)
+    trials = min(now[1] for _, now in pairs)
+    smallest = smallest_drop(len(pairs), trials, noise, alpha, tolerance)
     could_break = [passes / trials for (passes, trials), _ in pairs if passes]
     if len(could_break) < fewest_tasks(alpha) or smallest > sum(could_break) / len(pairs):
         return None
     return smallest
+
+
+def smallest_drop(tasks: int, trials: int, noise: float, alpha: float, tolerance: float) -> float:
+    """That is caught four times in five. `noise` is the variance of an unchanged task's change."""
+    z, one_trial = _z(alpha), 1 / (tasks * trials)
+    step = z**2 * one_trial
+    smallest = (step + math.sqrt(step**2 + 4 * z**2 * noise / tasks)) / 2 + one_trial
+    beyond_tolerance = tolerance + NormalDist().inv_cdf(POWER) * smallest / z
+    return max(smallest, beyond_tolerance)
 
 
 def fewest_tasks(alpha: float) -> int:
@@ -87,13 +98,15 @@ def fewest_tasks(alpha: float) -> int:
     return math.ceil(-math.log2(alpha))
 
 
+def variance_when_dealt(pair: Pair) -> float:
+    """Of a task's change, if its passes fall to the two runs by chance."""
+    (passed_before, before), (passed_now, now) = pair
+    passes, trials = passed_before + passed_now, before + now
+    return passes * (trials - passes) / (before * now * (trials - 1))
+
+
 def _z(alpha: float) -> float:
-    return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(_POWER)
-
-
-def _change(pair: Pair) -> float:
-    (passed_before, trials_before), (passed_now, trials_now) = pair
-    return passed_now / trials_now - passed_before / trials_before
+    return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(POWER)
 
 
 def _deals(pair: Pair) -> dict[int, float]:

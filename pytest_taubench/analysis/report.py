@@ -1,19 +1,35 @@
 """The report, as a pure function of a run."""
 
+from collections.abc import Set
+
 from pytest_taubench.analysis import leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
-from pytest_taubench.analysis.comparison import compare
-from pytest_taubench.analysis.gates import evaluate
+from pytest_taubench.analysis.comparison import adopt_verdict, compare
+from pytest_taubench.analysis.early_stop.evidence import SureVerdict, early_verdict
+from pytest_taubench.analysis.gates import evaluate, evaluate_early
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.report import Cause, Leaderboard, Report, RunInfo, RunSummary, Summary
+from pytest_taubench.schema.report import (
+    Cause,
+    EarlyStop,
+    Leaderboard,
+    Report,
+    RunInfo,
+    RunSummary,
+    Summary,
+)
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import total_tokens
 from pytest_taubench.store.reader import RunReader
 
 
 def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Report:
+    if sure := early_verdict(run, gates, baseline):
+        return _stopped_early(run, gates, baseline, sure)
     report = _without_gate(run, gates, baseline)
+    report.run.awaits_merge = _awaits_merge(report, gates)
     if gates:
         hoped_for = _passing_what_is_open(run, gates, report.summary)
         at_best = _without_gate(hoped_for, gates, baseline) if hoped_for else report
@@ -21,15 +37,35 @@ def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Rep
     return report
 
 
-def _without_gate(run: RunReader, gates: Gates, baseline: Baseline | None) -> Report:
+def _stopped_early(
+    run: RunReader, gates: Gates, baseline: Baseline | None, sure: SureVerdict
+) -> Report:
+    report = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
+    summary = report.summary
+    unplayed_per_played = summary.not_needed / summary.needed
+    report.early_stop = EarlyStop(
+        confidence=sure.confidence,
+        played=summary.needed,
+        saved_tokens=round(total_tokens(summary.usage) * unplayed_per_played),
+        saved_cost=None if summary.cost is None else summary.cost * unplayed_per_played,
+    )
+    if report.comparison:
+        adopt_verdict(report.comparison, sure.checks[-1])
+    report.gate = evaluate_early(gates, report, sure)
+    return report
+
+
+def _without_gate(
+    run: RunReader, gates: Gates, baseline: Baseline | None, not_needed: Set[Task] = frozenset()
+) -> Report:
     manifest = run.manifest
     records = [run.records[task] for task in run.plan if task in run.records]
-    domains = {
-        domain: summarise([each for each in manifest.plan if each.domain == domain], run.records)
-        for domain in run.domains
-    }
+    domains = {}
+    for domain in run.domains:
+        entries = [each for each in manifest.plan if each.domain == domain]
+        domains[domain] = summarise(entries, run.records, not_needed)
     summary = RunSummary(
-        **dict(summarise(manifest.plan, run.records)),
+        **dict(summarise(manifest.plan, run.records, not_needed)),
         mean_over_domains=mean_over_domains(list(domains.values())),
     )
     return Report(
@@ -42,11 +78,12 @@ def _without_gate(run: RunReader, gates: Gates, baseline: Baseline | None) -> Re
         run=_run_info(run, records),
         summary=summary,
         domains=domains,
-        comparison=compare(baseline, run, gates) if baseline else None,
+        comparison=compare(baseline, run, gates, not_needed) if baseline else None,
         leaderboard=_leaderboard(run, summary, domains),
         causes=_causes(records),
         notices=[
             *manifest.notices,
+            *notices.of_growth(manifest),
             *notices.of_idle_options(gates),
             *(baseline_notices(baseline, manifest) if baseline else []),
             *notices.of_records(records, summary),
@@ -66,6 +103,7 @@ def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
         never_stored=len(run.never_stored),
         reused=manifest.reused,
         failed_tests=manifest.failed_tests,
+        grown_from=manifest.grown_from,
         stopped=manifest.stopped,
         other_failures=manifest.other_failures,
         failed_checks=sum(bool(r.failed_checks) and r.known_bad is None for r in records),
@@ -73,6 +111,20 @@ def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
         shortcuts=manifest.shortcuts,
         servers=manifest.servers,
     )
+
+
+def _awaits_merge(report: Report, gates: Gates) -> bool:
+    """Failed tasks are for the merge to judge. Anything else is wrong with the shard itself."""
+    summary, run = report.summary, report.run
+    is_broken = (
+        report.is_cut_short
+        or run.source_gap
+        or run.other_failures
+        or run.failed_checks
+        or not summary.measured
+        or summary.errors > gates.allowed_errors(summary.planned)
+    )
+    return report.config.is_lone_shard and not is_broken
 
 
 def _passing_what_is_open(run: RunReader, gates: Gates, summary: Summary) -> RunReader | None:
@@ -91,7 +143,9 @@ def _leaderboard(run: RunReader, summary: Summary, domains: dict[str, Summary]) 
     reasons = leaderboard.obstacles(run.manifest, chosen, run.manifest.split_sizes)
     if any(record.patches for record in run.records.values()):
         reasons.append("your code has patched tau2")
-    if summary.measured < max(summary.planned, 1):
+    if summary.not_needed:
+        reasons.append("it stopped early, so its scores are estimates")
+    if summary.measured < max(summary.needed, 1):
         reasons.append("some tasks were not measured")
     departures = leaderboard.departures(run.manifest.config)
     return Leaderboard(comparable=not reasons, reasons=reasons, departures=departures)

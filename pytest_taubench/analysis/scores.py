@@ -1,8 +1,8 @@
-"""Scores of a plan. Whatever was planned stays in the denominator."""
+"""Scores of a plan. Whatever was planned stays in the denominator, unless it was not needed."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from statistics import NormalDist, fmean, variance
 
 from pytest_taubench.schema.manifest import PlanEntry
@@ -51,32 +51,38 @@ def tally(outcomes: Mapping[Task, bool]) -> dict[TaskKey, Tally]:
     return tallies
 
 
-def summarise(plan: list[PlanEntry], all_records: Mapping[Task, TrialRecord]) -> Summary:
-    tasks = [entry.task for entry in plan]
+def summarise(
+    plan: list[PlanEntry],
+    all_records: Mapping[Task, TrialRecord],
+    not_needed: Set[Task] = frozenset(),
+) -> Summary:
+    planned = [entry.task for entry in plan]
+    tasks = [task for task in planned if task not in not_needed]
     records = [all_records[task] for task in tasks if task in all_records]
     statuses = Counter(record.status for record in records)
     # A failed check of the user's own lowers the pass rate, but not pass^k.
     correct = _tallies(tasks, {record.task for record in records if record.correct})
     passing = _tallies(tasks, {record.task for record in records if record.status == "passed"})
-    powers = range(1, min((trials for _, trials in correct), default=0) + 1)
+    by_power = _by_power(correct, is_estimate=bool(not_needed))
     usage = sum_usage(record.usage for record in records)
     turns: Counter[TurnKind] = Counter()
     for record in records:
         turns.update(record.turns)
     return Summary(
         planned=len(plan),
-        tasks=len(correct),
+        tasks=len({task.key for task in planned}),
         passed=statuses["passed"],
         failed=statuses["failed"],
         errors=statuses["error"],
         skipped=statuses["skipped"],
-        missing=len(plan) - len(records),
+        missing=len(tasks) - len(records),
+        not_needed=len(plan) - len(tasks),
         xfailed=sum(r.status == "failed" and r.known_bad is not None for r in records),
         ended_early=sum(any(note.startswith(ENDED_EARLY) for note in r.notes) for r in records),
-        pass_rate=statuses["passed"] / (len(plan) or 1),
-        mean_reward=math.fsum(record.reward or 0 for record in records) / (len(plan) or 1),
-        pass_hat_k={str(k): pass_hat_k(correct, k) for k in powers},
-        pass_at_k={str(k): pass_at_k(correct, k) for k in powers},
+        pass_rate=statuses["passed"] / (len(tasks) or 1),
+        mean_reward=math.fsum(record.reward or 0 for record in records) / (len(tasks) or 1),
+        pass_hat_k={str(k): pass_hat_k(tallies, k) for k, tallies in by_power.items()},
+        pass_at_k={str(k): pass_at_k(tallies, k) for k, tallies in by_power.items()},
         interval=interval(passing) if passing else [0.0, 1.0],
         floor=_mean_if_known([entry.idle_passes for entry in plan]),
         usage={role: usage[role] for role in sorted(usage)},
@@ -88,7 +94,8 @@ def summarise(plan: list[PlanEntry], all_records: Mapping[Task, TrialRecord]) ->
     )
 
 
-def mean_over_domains(summaries: list[Summary]) -> Scores | None:
+def mean_over_domains(domains: list[Summary]) -> Scores | None:
+    summaries = [each for each in domains if each.needed]
     if not summaries:
         return None
     powers = min((each.pass_hat_k for each in summaries), key=len)
@@ -99,6 +106,16 @@ def mean_over_domains(summaries: list[Summary]) -> Scores | None:
         pass_at_k={k: fmean(each.pass_at_k[k] for each in summaries) for k in powers},
         floor=_mean_if_known([each.floor for each in summaries]),
     )
+
+
+def _by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
+    """For each k that the run can score, the tasks with k trials: all, or half for an estimate."""
+    by_power = {}
+    for k in range(1, max((trials for _, trials in tallies), default=0) + 1):
+        enough = [(passes, trials) for passes, trials in tallies if trials >= k]
+        if len(enough) >= len(tallies) / (2 if is_estimate else 1):
+            by_power[k] = enough
+    return by_power
 
 
 def _tallies(tasks: list[Task], passed: set[Task]) -> list[Tally]:

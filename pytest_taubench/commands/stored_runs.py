@@ -13,7 +13,7 @@ from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.options import GATE_OPTIONS, flags_by_key
-from pytest_taubench.config.settings import Gates
+from pytest_taubench.config.settings import DROP_RULES, Gates
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.json_report import json_report
 from pytest_taubench.reports.terminal import summary_lines
@@ -91,8 +91,10 @@ def _shared_gates(
 
 def _comparable(gates: Gates, baseline: Baseline | None) -> Json:
     """A baseline counts by its content, since its path may differ from machine to machine."""
-    content = digest([each.model_dump() for each in baseline.trials])[:16] if baseline else None
-    return gates.public() | {"baseline": content}
+    if baseline is None:
+        return gates.public()
+    outcomes = [(each.task.name, each.digest, each.correct) for each in baseline.trials]
+    return gates.public() | {"baseline": digest(outcomes)[:16]}
 
 
 def _gates(
@@ -106,6 +108,8 @@ def _gates(
     own = {option.key: stored.get(option.key) for option in GATE_OPTIONS}
     if "baseline" in given:
         del own["accept_baseline"]  # that was said of another baseline
+    if DROP_RULES & given.keys():
+        own |= dict.fromkeys(DROP_RULES)
     gates = Gates.parse(own | given)
     require_fair_selection(gates, judged.subset, str(run.folder))
     domains = dict.fromkeys([*(entry.domain for entry in judged.plan), *judged.config.category])

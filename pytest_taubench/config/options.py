@@ -63,8 +63,13 @@ class RunOptions:
     limit: Annotated[
         int | None, _integer("limit", "at most this many tasks per domain", 1, 10_000_000)
     ] = None
+    sample: Annotated[
+        int | None, _integer("sample", "this many tasks per domain, at random", 1, 10_000_000)
+    ] = None
     trials: Annotated[int, _integer("trials", "trials per task (default: 1)", 1, MAX_TRIALS)] = 1
-    seed: Annotated[int, _integer("seed", "seed of the trial seeds (default: 300)", 0, 2**53)] = 300
+    seed: Annotated[
+        int, _integer("seed", "seed of the trials, sample and order (default: 300)", 0, 2**53)
+    ] = 300
     max_steps: Annotated[
         int,
         _integer("max-steps", "steps before a conversation is cut off (default: 200)", 1, 10**6),
@@ -129,6 +134,9 @@ class RunOptions:
     shard: Annotated[
         Shard | None, Option("shard", "run one part of the plan, such as 2/8", values.shard)
     ] = None
+    await_merge: Annotated[
+        bool, _switch("await-merge", "a sound shard exits 0, and leaves the verdict to the merge")
+    ] = False
     concurrency: Annotated[
         int, _integer("concurrency", "simulations at once in each process (default: 1)", 1, 1024)
     ] = 1
@@ -146,11 +154,11 @@ class RunOptions:
         bool, _switch("no-shortcuts", "turn off every speed-up into tau2 and xdist")
     ] = False
     budget: Annotated[
-        Budget | None,
-        Option(
-            "budget", "start nothing new after this spend: 25usd or 5M-tokens", gate_values.budget
-        ),
+        Budget | None, Option("budget", "what to spend: 25usd or 5M-tokens", gate_values.budget)
     ] = None
+    stop_early: Annotated[
+        bool, _switch("stop-early", "end the run once the gate's verdict is sure")
+    ] = False
     html: Annotated[
         Path | None, _path("html", "write a self-contained page to this path", is_stored=False)
     ] = None
@@ -189,6 +197,12 @@ class GateOptions:
     baseline_tolerance: Annotated[
         float, Option("baseline-tolerance", "drop to accept (default: 0)", gate_values.tolerance)
     ] = 0.0
+    max_drop: Annotated[
+        float | None,
+        Option(
+            "max-drop", "meet that gate only if a larger drop is ruled out", gate_values.tolerance
+        ),
+    ] = None
     baseline_alpha: Annotated[
         float,
         Option(

@@ -22,6 +22,8 @@ from pytest_taubench.config.options import (
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
 from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
 
+DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
+
 _WHY_NEEDED: dict[ModelRole, str] = {
     "agent": "no model under test is set (oracle needs no endpoint, and checks the harness).",
     "user": "no user simulator is set.",
@@ -35,7 +37,13 @@ _WHY_NEEDED: dict[ModelRole, str] = {
 class Gates(GateOptions):
     @classmethod
     def parse(cls, given: Json) -> "Gates":
-        return cls(**parse_options(GATE_OPTIONS, given))
+        options = parse_options(GATE_OPTIONS, given)
+        if options.keys() >= DROP_RULES:
+            raise Refusal(
+                "give max_drop or baseline_tolerance, not both. The first is met only when a "
+                "larger drop is ruled out; the second, unless one is shown."
+            )
+        return cls(**options)
 
     def __bool__(self) -> bool:
         return bool(self.fail_under or self.baseline)
@@ -45,7 +53,10 @@ class Gates(GateOptions):
 
     def public(self) -> Json:
         """The config keys that `parse` reads back."""
-        return _stored(self, GATE_OPTIONS)
+        stored = _stored(self, GATE_OPTIONS)
+        if self.max_drop is not None:
+            stored["baseline_tolerance"] = None
+        return stored
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from pytest_taubench._util.documents import Json, digest
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
+from pytest_taubench.data.shuffle import sampled
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.task import BANKING, DEFAULT_DOMAINS, TELECOM_DOMAINS, Task
 
@@ -62,13 +63,16 @@ def choose_domains(
 
 
 def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:
-    """Narrow `trials`, all that could be played, by the tasks, limit and shard asked for."""
+    """Narrow `trials`, all that could be played, by the given tasks, limit, sample and shard."""
     available = list(dict.fromkeys(Task(task.domain, task.task_id) for task in trials))
     chosen = named(available, settings.sample_ids) if settings.sample_ids else available
     by_domain: dict[str, list[Task]] = {}
     for task in chosen:
         by_domain.setdefault(task.domain, []).append(task)
-    chosen = [task for tasks in by_domain.values() for task in tasks[: settings.limit]]
+    chosen = []
+    for tasks in by_domain.values():
+        first = tasks[: settings.limit]
+        chosen += sampled(first, settings.sample, settings.seed) if settings.sample else first
     if not chosen:
         raise Refusal(f"split {settings.task_split!r} has no tasks, so nothing would be measured.")
     unsharded, all_shards_digest = chosen, None

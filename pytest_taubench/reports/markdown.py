@@ -6,12 +6,15 @@ from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports import sentences, tables
 from pytest_taubench.schema.report import Report
 
+_MARKS: dict[sentences.Colour, str] = {"green": "✅", "red": "❌", "yellow": "⏳"}
+
 
 def markdown(report: Report) -> str:
-    mark = "✅" if sentences.is_green(report) else "❌"
+    mark = _MARKS[sentences.colour(report)]
     model = report.config.model.id if report.config.model else "your own agent"
     blocks = [
         f"## {mark} τ-bench: {_escaped(sentences.verdict(report))}",
+        *map(_escaped, sentences.savings(report)),
         *map(_escaped, sentences.how_to_settle(report)),
         _escaped(f"Model {model}; engine {report.engine}; data {report.dataset.name}."),
         *(f"> {_escaped(notice)}" for notice in report.notices),
@@ -27,7 +30,8 @@ def markdown(report: Report) -> str:
             rows = [[_escaped(cell) for cell in row] for row in table]
             rows.insert(1, ["---"] * len(rows[0]))
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    blocks.append("\n".join(f"- {_escaped(fact)}" for fact in sentences.facts(report)))
+    facts = [*sentences.changes(report), *sentences.facts(report)]
+    blocks.append("\n".join(f"- {_escaped(fact)}" for fact in facts))
     for heading, lines in sentences.prompt_diffs(report):
         blocks.append(f"### {_escaped(heading)}")
         if lines:

@@ -21,7 +21,7 @@ def write_into_folder(run: RunWriter, report: Report) -> None:
         run.save_manifest()
         write_json(run.folder / layout.SUMMARY, report.model_dump(), indent=2)
         write_text(run.folder / layout.MARKDOWN, markdown(report))
-        write_text(run.folder / layout.SPREADSHEET, spreadsheet(run))
+        write_text(run.folder / layout.SPREADSHEET, spreadsheet(run, report))
         write_tau2_results(run)
     except OSError as error:
         raise cannot_write(run.folder, error) from None

@@ -1,27 +1,44 @@
 """The summary's sentences, shared by the terminal, Markdown and the page."""
 
-from pytest_taubench._util.text import count, some_of
-from pytest_taubench.analysis.exit_status import ExitStatus, exit_status
+from typing import Literal
+
+from pytest_taubench._util.text import count, money, some_of
+from pytest_taubench.analysis.exit_status import is_green
 from pytest_taubench.schema.prompts import KIND_IN_WORDS
-from pytest_taubench.schema.report import Comparison, Report, TaskChange, Verdict
+from pytest_taubench.schema.report import (
+    Comparison,
+    EarlyStop,
+    MeanChange,
+    PerConversation,
+    Report,
+    TaskChange,
+    Verdict,
+)
 from pytest_taubench.schema.task import BANKING
+
+Colour = Literal["green", "red", "yellow"]
 
 _GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
 
 
-def is_green(report: Report) -> bool:
-    return exit_status(report) == ExitStatus.OK
+def colour(report: Report) -> Colour:
+    """A sound shard is neither good nor bad, whatever its exit status."""
+    if is_green(report):
+        return "green"
+    return "yellow" if report.run.awaits_merge else "red"
 
 
 def verdict(report: Report) -> str:
     summary, run, gate = report.summary, report.run, report.gate
-    text = f"{summary.passed} of {summary.planned} passed"
+    text = f"{summary.passed} of {summary.needed} passed"
     if not summary.planned:
         text = "no task was selected, so nothing was measured"
     if report.comparison and report.comparison.broke:
         text += f", and {count(len(report.comparison.broke), 'task')} broke since the baseline"
     if report.config.is_lone_shard:
         waits = ", gate inconclusive until `taubench merge`" if gate else ""
+        if gate and not run.awaits_merge:
+            waits = ", gate inconclusive"
         text = f"shard {run.shard}{waits}: {text}"
     elif gate:
         text = f"gate {_GATE_WORDS[gate.verdict]}: {text}"
@@ -34,9 +51,30 @@ def verdict(report: Report) -> str:
         text += f"; resumed, with {count(run.reused, 'result')} reused"
     if run.source_gap:
         text += f"; the replayed run {run.source_gap}"
+    if report.early_stop:
+        text += f"; stopped early, {_how_sure(report.early_stop)} of the whole run's verdict"
     if report.is_cut_short:
         text += f"; stopped early: {run.stopped or 'results are missing'}"
     return text
+
+
+def savings(report: Report) -> list[str]:
+    stop, summary = report.early_stop, report.summary
+    if stop is None:
+        return []
+    saved = f"{summary.not_needed / summary.planned:.0%} of the plan"
+    if stop.saved_tokens:
+        saved += f", or about {stop.saved_tokens:,} tokens"
+    if stop.saved_cost:
+        saved += f" and {money(stop.saved_cost)}"
+    return [
+        f"stopping after {stop.played:,} of {count(summary.planned, 'trial')} saved {saved}. "
+        "The scores are estimates; to play the rest, resume without --taubench-stop-early."
+    ]
+
+
+def _how_sure(stop: EarlyStop) -> str:
+    return "certain" if stop.confidence == 1 else f"{stop.confidence * 100:g}% sure"
 
 
 def how_to_settle(report: Report) -> list[str]:
@@ -57,6 +95,20 @@ def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
     return diffs
 
 
+def changes(report: Report) -> list[str]:
+    """Since the baseline."""
+    comparison = report.comparison
+    if not (comparison and comparison.tasks):
+        return []
+    low, high = (end * 100 for end in comparison.interval)
+    subject = "estimated change" if report.early_stop else "change"
+    return [
+        f"{subject} in pass rate: {comparison.change * 100:+z.1f} points (from {low:+.1f} to "
+        f"{high:+.1f}, each end at {(1 - comparison.alpha) * 100:g}% confidence)",
+        *_change_in_effort(comparison),
+    ]
+
+
 def facts(report: Report) -> list[str]:
     lines = []
     if report.summary.terminations:
@@ -65,7 +117,7 @@ def facts(report: Report) -> list[str]:
         lines.append(f"faults: {_counted(report.summary.faults)}")
     lines += _price_sources(report)
     if report.comparison:
-        lines += _changes(report.comparison)
+        lines += _changed_tasks(report.comparison)
     lines.append(_comparability(report))
     if report.leaderboard.departures:
         lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")
@@ -87,7 +139,7 @@ def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {number}" for name, number in counts.items())
 
 
-def _changes(comparison: Comparison) -> list[str]:
+def _changed_tasks(comparison: Comparison) -> list[str]:
     lines = [
         _listed("broke since the baseline", comparison.broke),
         _listed("fixed since the baseline", comparison.fixed),
@@ -97,6 +149,21 @@ def _changes(comparison: Comparison) -> list[str]:
     if comparison.not_compared:
         lines.append(f"{count(comparison.not_compared, 'task')} had no baseline result")
     return lines + [f"accepted difference: {text}" for text in comparison.accepted_differences]
+
+
+def _change_in_effort(comparison: Comparison) -> list[str]:
+    means, parts = comparison.per_conversation or PerConversation(), []
+    if cost := means.cost:
+        parts.append(f"cost {money(cost.before)} to {money(cost.now)}{_relative(cost)}")
+    if tokens := means.tokens:
+        parts.append(f"tokens {tokens.before:,.0f} to {tokens.now:,.0f}{_relative(tokens)}")
+    if turns := means.turns:
+        parts.append(f"turns {turns.before:.1f} to {turns.now:.1f}{_relative(turns)}")
+    return [f"change for each conversation: {', '.join(parts)}"] if parts else []
+
+
+def _relative(means: MeanChange) -> str:
+    return f" ({means.now / means.before - 1:+z.0%})" if means.before else ""
 
 
 def _listed(title: str, changes: list[TaskChange]) -> str:

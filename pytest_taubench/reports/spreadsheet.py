@@ -7,13 +7,14 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import total_cost, total_tokens
 from pytest_taubench.store.reader import RunReader
 
 
-def spreadsheet(run: RunReader) -> str:
-    rows = [_row(task, run.records.get(task)) for task in run.plan]
+def spreadsheet(run: RunReader, report: Report) -> str:
+    rows = [_row(task, run.records.get(task), report.unplayed_status) for task in run.plan]
     output = io.StringIO()
     writer = csv.DictWriter(output, list(rows[0]) if rows else [])
     writer.writeheader()
@@ -21,13 +22,13 @@ def spreadsheet(run: RunReader) -> str:
     return output.getvalue()
 
 
-def _row(task: Task, stored: TrialRecord | None) -> Json:
+def _row(task: Task, stored: TrialRecord | None, if_unplayed: str) -> Json:
     record = stored or TrialRecord.new(task, "skipped")  # whose other fields are all empty
     fault = record.fault
     return {
         "test": task.name,
         **task.identity(),
-        "status": stored.status if stored else "missing",
+        "status": stored.status if stored else if_unplayed,
         "correct": record.correct,
         "reward": record.reward,
         "termination_reason": record.termination_reason,

@@ -9,20 +9,21 @@ _RESULTS: dict[Verdict, str] = {"met": "met", "unmet": "NOT MET", "inconclusive"
 
 
 def summaries(report: Report) -> dict[str, Summary]:
-    if len(report.domains) > 1:
-        return report.domains | {"all tasks": report.summary}
-    return dict(report.domains)
+    """Without any domain that an early stop never came to."""
+    played = {name: summary for name, summary in report.domains.items() if summary.needed}
+    return played | {"all tasks": report.summary} if len(report.domains) > 1 else played
 
 
 def scores(report: Report) -> Table:
     extras = [name for name, number in _unusual_counts(report.summary).items() if number]
-    table = [["domain", "passed", *extras, "pass rate", "95% interval", "floor", "mean reward"]]
+    rate, reward = _labelled("pass rate", report), _labelled("mean reward", report)
+    table = [["domain", "passed", *extras, rate, "95% interval", "floor", reward]]
     for name, summary in summaries(report).items():
         low, high = summary.interval
         table.append(
             [
                 name,
-                f"{summary.passed}/{summary.planned}",
+                f"{summary.passed}/{summary.needed}",
                 *(str(_unusual_counts(summary)[extra]) for extra in extras),
                 percent(summary.pass_rate),
                 f"{low * 100:.1f}-{percent(high)}",
@@ -54,8 +55,9 @@ def reliability(report: Report) -> Table:
         rows["mean of domains"] = means
     table = [["domain", "score", *(f"k={k}" for k in powers)]]
     for name, row in rows.items():
-        table.append([name, "pass^k", *(percent(row.pass_hat_k[k]) for k in powers)])
-        table.append([name, "pass@k", *(percent(row.pass_at_k[k]) for k in powers)])
+        for score, by_power in (("pass^k", row.pass_hat_k), ("pass@k", row.pass_at_k)):
+            cells = [percent(by_power.get(k)) for k in powers]
+            table.append([name, _labelled(score, report), *cells])
     return table
 
 
@@ -87,6 +89,10 @@ def gate_checks(report: Report) -> Table:
     return _headed(["gate", "result", "why"], rows)
 
 
+def _labelled(score: str, report: Report) -> str:
+    return f"estimated {score}" if report.early_stop else score
+
+
 def _headed(heading: list[str], rows: Table) -> Table:
     return [heading, *rows] if rows else []
 
@@ -97,6 +103,7 @@ def _unusual_counts(summary: Summary) -> dict[str, int]:
         "skipped": summary.skipped,
         "xfailed": summary.xfailed,
         "missing": summary.missing,
+        "not needed": summary.not_needed,
     }
 
 

@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from pytest_taubench._util.text import money, one_line, percent, printable
 from pytest_taubench.reports import sentences, tables
@@ -19,7 +18,7 @@ _MAX_LINE = 2000
 @dataclass(frozen=True)
 class StyledLine:
     text: str
-    colour: Literal["green", "red", "yellow"] | None = None
+    colour: sentences.Colour | None = None
     bold: bool = False
 
 
@@ -28,13 +27,14 @@ def summary_lines(report: Report) -> Iterator[StyledLine]:
         yield from map(StyledLine, _findings(report))
     for notice in report.notices:
         yield StyledLine(f"note: {one_line(notice, _MAX_LINE)}", "yellow")
+    colour = sentences.colour(report)
     for name, result, reason in tables.gate_checks(report)[1:]:
         text = one_line(f"gate {name} {result}: {reason}", _MAX_LINE)
-        yield StyledLine(text, None if result == "met" else "red")
-    for step in sentences.how_to_settle(report):
+        yield StyledLine(text, None if result == "met" else colour)
+    for step in [*sentences.savings(report), *sentences.how_to_settle(report)]:
         yield StyledLine(one_line(step, _MAX_LINE), "yellow")
     verdict = one_line(sentences.verdict(report), _MAX_LINE)
-    yield StyledLine(verdict, "green" if sentences.is_green(report) else "red", bold=True)
+    yield StyledLine(verdict, colour, bold=True)
 
 
 def progress_line(run: RunReader, finished_now: int, seconds: float) -> str:
@@ -59,7 +59,7 @@ def _findings(report: Report) -> Iterator[str]:
     yield from _aligned(tables.causes(report)[: _MAX_CAUSES + 1], left=(0, 2))
     if len(report.causes) > _MAX_CAUSES:
         yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
-    for fact in sentences.facts(report):
+    for fact in [*sentences.changes(report), *sentences.facts(report)]:
         yield one_line(fact, _MAX_LINE)
     yield from _prompt_diffs(report)
     yield f"run folder: {one_line(report.run.folder or '', _MAX_LINE)}"

@@ -1,28 +1,54 @@
 """Keeping a run's spending within its budget."""
 
+from collections import defaultdict
+from collections.abc import Collection
+
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
+from pytest_taubench.runner.reserve import Reserve
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.servers import ServerInfos
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 
+_OVERSHOOT = 0.2
+_GUESSED_TOKENS = 10_000  # of a request
+
 
 class BudgetTracker:
-    def __init__(self, budget: Budget | None) -> None:
+    def __init__(self, budget: Budget | None, servers: ServerInfos) -> None:
         self._budget = budget
         self._spent: Usage = {}
         self._lost_count = False
         self._unsaved: dict[Task, Usage] = {}  # of conversations in flight, so in no file yet
+        self._by_trial: dict[Task, float] = defaultdict(float)
+        self._dearest_trial = 0.0
+        prices = [each.pricing.tiers[0].input / 1e6 for each in servers.values() if each.pricing]
+        per_token = 1 if budget and budget.in_tokens else max(prices, default=0)
+        self._reserve = Reserve(_GUESSED_TOKENS * per_token)
 
     def add_stored(self, usage: Usage) -> None:
-        """Where it cannot see an own agent's requests, a budget counts the other roles."""
-        seen: Usage = {role: amounts for role, amounts in usage.items() if not amounts.is_unseen}
-        self._spent = sum_usage([self._spent, seen])
+        self._spent = sum_usage([self._spent, _seen(usage)])
+
+    def add_stored_record(self, record: TrialRecord) -> None:
+        self.add_stored(record.usage)
+        if record.is_measured:
+            self._reserve.add_finished(record.task, self._amount(_seen(record.usage)) or 0)
 
     def add_in_flight(self, task: Task, spend: Spend) -> None:
         self._spent = sum_usage([self._spent, spend.usage])
         self._unsaved[task] = sum_usage([self._unsaved.get(task, {}), spend.usage])
         if not spend.is_reported:
             self._lost_count = True
+        if amount := self._amount(spend.usage):
+            self._reserve.add_request(task, amount, by_agent="agent" in spend.usage)
+            self._by_trial[task] += amount
+            self._dearest_trial = max(self._dearest_trial, self._by_trial[task])
+
+    def finish(self, record: TrialRecord) -> None:
+        self.take_unsaved(record.task)
+        if record.is_measured:  # an error may have ended it at once
+            self._reserve.add_finished(record.task)
 
     def take_unsaved(self, task: Task) -> Usage:
         """What this trial has spent since it was last saved. The caller now accounts for it."""
@@ -31,10 +57,17 @@ class BudgetTracker:
     def take_all_unsaved(self) -> Usage:
         return sum_usage([self.take_unsaved(task) for task in list(self._unsaved)])
 
+    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+        """Whether what is left covers this conversation as well as those in flight."""
+        if self._budget is None:
+            return True
+        left = self._budget.amount - (self._amount(self._spent) or 0)
+        return self._reserve.admits(task, in_flight, left)
+
     def stop_reason(self) -> str | None:
         if self._budget is None:
             return None
-        amount = total_tokens(self._spent) if self._budget.in_tokens else total_cost(self._spent)
+        amount = self._amount(self._spent)
         if self._lost_count:
             return "a server reported no usage, so the budget cannot be kept"
         if amount is None:
@@ -45,3 +78,24 @@ class BudgetTracker:
         if amount >= self._budget.amount:
             return f"the budget of {self._budget} is spent; raise --taubench-budget"
         return None
+
+    def cut_off_reason(self, in_flight: Collection[Task]) -> str | None:
+        """The last resort, for conversations that cost far more than was reserved for them."""
+        if self._budget is None or len(in_flight) < 2:
+            return None
+        limit = self._budget.amount + max(_OVERSHOOT * self._budget.amount, self._dearest_trial)
+        if (self._amount(self._spent) or 0) + self._reserve.one_more_request(in_flight) <= limit:
+            return None
+        return (
+            f"the budget of {self._budget} is spent, and the conversations in flight were cut off "
+            "to keep to it; raise --taubench-budget"
+        )
+
+    def _amount(self, usage: Usage) -> float | None:
+        in_tokens = self._budget and self._budget.in_tokens
+        return total_tokens(usage) if in_tokens else total_cost(usage)
+
+
+def _seen(usage: Usage) -> Usage:
+    """Where it cannot see an own agent's requests, a budget counts the other roles."""
+    return {role: amounts for role, amounts in usage.items() if not amounts.is_unseen}

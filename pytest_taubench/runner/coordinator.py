@@ -18,7 +18,7 @@ from pytest_taubench.runner.breakdowns import BreakdownWatch
 from pytest_taubench.runner.budget import BudgetTracker
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, ServerChanged, Stop
-from pytest_taubench.runner.policy import Policy
+from pytest_taubench.runner.policy import VERDICT_IS_SURE, Policy
 from pytest_taubench.runner.preflight import PreflightResult
 from pytest_taubench.runner.prompt_watch import PromptWatch
 from pytest_taubench.schema.definition import Definitions
@@ -66,12 +66,20 @@ class Coordinator:
         self._is_shut_down = False
         self._workers: dict[Task, str] = {}  # who has each trial that is in flight
         self._reserved: dict[Task, str] = {}  # the only test that may play it
-        self._budget = BudgetTracker(budget)
-        for usage in (run.manifest.other_usage, *(each.usage for each in run.records.values())):
-            self._budget.add_stored(usage)
+        self._budget = BudgetTracker(budget, run.manifest.servers)
+        self._budget.add_stored(run.manifest.other_usage)
+        for record in run.records.values():
+            self._budget.add_stored_record(record)
+        if policy.is_decided:  # by what a resume found
+            self.stop(VERDICT_IS_SURE)
         self._keep_to_budget()
 
     # Deciding what is played
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether the verdict needs none of the trials that are left."""
+        return self._policy.is_decided
 
     def order(self, tasks: list[Task]) -> list[Task]:
         return self._policy.order(tasks)
@@ -85,6 +93,8 @@ class Coordinator:
             if self.skip_if_stopped(task):
                 return Assignment(Action.STOP)
             if self._reserved.get(task, test_id) != test_id:
+                return Assignment(Action.WAIT)
+            if not all(each.admits(task, self._workers) for each in (self._policy, self._budget)):
                 return Assignment(Action.WAIT)
             saved = self.run.simulation(task)
             self._workers[task] = worker
@@ -154,13 +164,12 @@ class Coordinator:
                 if notice := self._prompt_watch.notice(record):
                     self.run.manifest.notices.append(notice)
                     self.run.save_manifest()
-            self._budget.take_unsaved(task)
+            self._budget.finish(record)
             self.finished_now.add(task)
             self.release(task)
             if breakdown := self.breakdowns.stop_reason(record):
                 self.stop(breakdown, is_breakdown=True)
-            if decided := self._policy.stop_reason(record):
-                self.stop(decided)
+            self._tell_policy(record)
 
     def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
         """Add what a failing test found. A check that failed once stays failed."""
@@ -180,6 +189,7 @@ class Coordinator:
             if (record := self.run.whole_record(task)) and record.checks_pending:
                 record.checks_pending = False
                 self.run.save_record(record)
+                self._tell_policy(record)
 
     def record_unplayed(self, record: TrialRecord) -> None:
         """Record a skip, or an error outside the simulation, unless the task has a result."""
@@ -187,11 +197,12 @@ class Coordinator:
         with self._lock, self._writing():
             if self.is_done(task) or task in self._workers:
                 return
-            if earlier := self.run.records.get(task):
-                if earlier.status == "error" and record.status == "skipped":
-                    return  # a skip must not hide an error
-                record.usage = earlier.usage
-            self.run.save_record(record)
+            earlier = self.run.records.get(task)
+            hides_an_error = earlier and earlier.status == "error" and record.status == "skipped"
+            if not hides_an_error:
+                record.usage = earlier.usage if earlier else {}
+                self.run.save_record(record)
+            self._tell_policy(self.run.records[task])
 
     def spend(self, task: Task, spend: Spend) -> None:
         with self._lock:
@@ -270,8 +281,14 @@ class Coordinator:
                 self.run.save_manifest()  # so that even a killed run's resume knows it
         self._announce(ServerChanged(role, traits))
 
+    def _tell_policy(self, record: TrialRecord) -> None:
+        if reason := self._policy.stop_reason(record):
+            self.stop(reason)
+
     def _keep_to_budget(self) -> None:
-        if reason := self._budget.stop_reason():
+        if reason := self._budget.cut_off_reason(self._workers):
+            self.stop(reason, is_breakdown=True, cancel=True)
+        elif reason := self._budget.stop_reason():
             self.stop(reason)
 
     def _announce(self, event: Event) -> None:

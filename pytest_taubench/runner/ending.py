@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from pytest_taubench.engine.shortcuts.status import note_patches_in_play
 from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.policy import VERDICT_IS_SURE
 from pytest_taubench.store.writer import RunWriter
 
 
@@ -20,10 +21,17 @@ def ended_run(
     stop = coordinator.stop_reason
     reason = stop.text if stop else pytests_reason
     playable = set(run.plan) - run.never_stored
-    if was_cut_short or coordinator.left_some_out or (stop and stop.is_breakdown):
+    has_unchecked = len(coordinator.run.records) > len(run.records)
+    needs_the_rest = not coordinator.is_decided
+    if stop and stop.text == VERDICT_IS_SURE:  # which is no reason to have been cut short
+        reason = pytests_reason
+    if (
+        was_cut_short
+        or (stop and stop.is_breakdown)
+        or (coordinator.left_some_out and needs_the_rest)
+    ):
         run.manifest.stopped = reason or "interrupted"
-    elif not playable.issubset(run.records):
-        has_unchecked = len(coordinator.run.records) > len(run.records)
+    elif has_unchecked or (needs_the_rest and not playable.issubset(run.records)):
         lack = "your checks have not run on every task" if has_unchecked else "results are missing"
         run.manifest.stopped = reason or lack
     run.manifest.failed_tests = sorted(failed_tests)

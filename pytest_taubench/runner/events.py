@@ -13,7 +13,7 @@ class Action(StrEnum):
     PLAY = auto()
     GRADE = auto()  # the conversation is stored already
     REUSE = auto()  # so is the record
-    WAIT = auto()  # another test has the trial; ask again
+    WAIT = auto()  # another test has the trial, or those in flight must get further first
     STOP = auto()
 
 

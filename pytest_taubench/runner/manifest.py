@@ -7,6 +7,7 @@ from collections import Counter
 from pytest_taubench._util.documents import digest
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench.analysis import notices
+from pytest_taubench.analysis.early_stop.claims import needs_whole_tasks
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
@@ -14,7 +15,7 @@ from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.engine.user_source import source_digest
 from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest, PlanEntry
+from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest, PlanEntry, RandomOrder
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import STANDARD_DOMAINS, Task
 
@@ -54,6 +55,7 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
             *shortcut_notices(checked.shortcuts),
         ],
         other_usage={},
+        order=_order(plan),
         stopped=None,
         failed_tests=[],
         other_failures=0,
@@ -68,6 +70,13 @@ def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     manifest.dataset.own_domains = {
         domain: digest(engine.own_domain_texts(domain))[:16] for domain in own
     }
+
+
+def _order(plan: Plan) -> RandomOrder | None:
+    settings = plan.settings
+    if not settings.stop_early:
+        return None
+    return RandomOrder(seed=settings.seed, by_task=needs_whole_tasks(settings.gates))
 
 
 def _agent_digest(plan: Plan) -> str | None:
@@ -109,6 +118,8 @@ def _subset(plan: Plan) -> list[str]:
         subset.append(f"split {settings.task_split}")
     if settings.limit:
         subset.append(f"the first {settings.limit} of each domain")
+    if settings.sample and len(plan.selection.unsharded) < len(plan.selection.available):
+        subset.append(f"a random {settings.sample} of each domain, by seed {settings.seed}")
     if names := settings.sample_ids:
         more = " and more" if len(names) > _TASKS_NAMED else ""
         subset.append(f"tasks {', '.join(names[:_TASKS_NAMED])}{more}")

@@ -1,37 +1,53 @@
 """What is played next, and whether to play on.
 
 The coordinator asks its one policy, and the serial loop, the prefetcher and xdist's scheduler all
-follow the coordinator. A new policy is a class with these two methods, and a branch in
-`choose_policy`.
+follow the coordinator. A new policy is a subclass of `Policy`, and a branch in `choose_policy`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
+from pytest_taubench.analysis.early_stop.evidence import Evidence, evidence_for
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.collected import TrialTest
+from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.definition import Definitions, gold_actions
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.store.reader import RunReader
 
 MAXFAIL_REACHED = "--maxfail was reached"
+VERDICT_IS_SURE = "the verdict was sure"
 _SORTED_ROUNDS = 4
+_ROUNDS_AHEAD = 4
 
 
-class Policy(Protocol):
+class Policy:
+    """As it stands, it plays everything in the order of collection."""
+
+    is_decided = False  # the verdict needs no more trials
+
     def order(self, tasks: list[Task]) -> list[Task]:
         """The same trials, in the order in which to start them. It is asked once.
 
         Tests of different functions do not change places.
         """
+        return tasks
+
+    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+        """Whether this trial may start now. It must, if nothing is in flight."""
+        return True
 
     def stop_reason(self, record: TrialRecord) -> str | None:
-        """Told of each trial as it finishes. With a reason, the rest are left for a resume."""
+        """Told of each trial as it finishes, and again once its checks have run.
+
+        With a reason, the rest are left for a resume.
+        """
+        return None
 
 
 @dataclass(frozen=True)
-class LongestFirst:
+class LongestFirst(Policy):
     """Order matters only near the end, where one long conversation would run on alone.
 
     The rest keep their order, so that pytest can report them as they finish.
@@ -46,27 +62,65 @@ class LongestFirst:
         start = max(0, len(tasks) - _SORTED_ROUNDS * self.slots)
         return tasks[:start] + sorted(tasks[start:], key=lambda task: -self.lengths[task.key])
 
-    def stop_reason(self, record: TrialRecord) -> str | None:
-        return None
 
-
-class FailFast:
+class FailFast(Policy):
     """For --maxfail. pytest would count a prefetched failure only when it comes to report it."""
 
     def __init__(self, maxfail: int, tests: list[TrialTest]) -> None:
-        self._failures_left = maxfail
+        self._maxfail = maxfail
+        self._failures: set[Task] = set()
         self._prefetched = {test.task: test for test in tests if test.may_prefetch}
-
-    def order(self, tasks: list[Task]) -> list[Task]:
-        return tasks
 
     def stop_reason(self, record: TrialRecord) -> str | None:
         test = self._prefetched.get(record.task)
         if test and (
             record.status == "error" or (record.status == "failed" and test.asserts_reward)
         ):
-            self._failures_left -= 1
-        return MAXFAIL_REACHED if self._failures_left <= 0 else None
+            self._failures.add(record.task)
+        return MAXFAIL_REACHED if len(self._failures) >= self._maxfail else None
+
+
+class StopWhenSure(Policy):
+    """For --taubench-stop-early."""
+
+    def __init__(
+        self, evidence: Evidence, stored: Collection[TrialRecord], slots: int, other: Policy
+    ) -> None:
+        """`stored` are what a resume found. The `other` policy may stop the run too."""
+        self._evidence, self._slots, self._other = evidence, slots, other
+        measured = {record.task for record in stored if record.is_measured}
+        # A sure verdict must not keep these from being mended.
+        self._to_retry = {record.task for record in stored if record.status == "error"}
+        to_play = (task for task in evidence.order if task not in measured)
+        self._places = {task: place for place, task in enumerate(to_play)}
+        for record in stored:
+            if record.is_measured and not record.checks_pending:
+                evidence.add(record)
+        self._decide()
+
+    def order(self, tasks: list[Task]) -> list[Task]:
+        wanted = set(tasks)
+        return [task for task in self._evidence.order if task in wanted]
+
+    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+        """No result is read before a slower one ahead of it, so playing far past that is waste."""
+        if task in self._to_retry or not in_flight:
+            return True
+        if not self._to_retry.isdisjoint(in_flight):
+            return False
+        earliest = min(self._places[each] for each in in_flight)
+        return self._places[task] - earliest < _ROUNDS_AHEAD * self._slots
+
+    def stop_reason(self, record: TrialRecord) -> str | None:
+        self._to_retry.discard(record.task)
+        if not record.checks_pending:
+            self._evidence.add(record)
+        self._decide()
+        return self._other.stop_reason(record) or (VERDICT_IS_SURE if self.is_decided else None)
+
+    def _decide(self) -> None:
+        if not self.is_decided and not self._to_retry:
+            self.is_decided = self._evidence.sure_verdict() is not None
 
 
 @dataclass(frozen=True)
@@ -74,13 +128,19 @@ class PolicyInputs:
     settings: Settings
     definitions: Definitions
     tests: list[TrialTest]
-    stored: Mapping[Task, TrialRecord]  # what a resume found
+    run: RunReader  # with what a resume found
+    baseline: Baseline | None
     processes: int
     maxfail: int
 
 
 def choose_policy(inputs: PolicyInputs) -> Policy:
-    if inputs.maxfail > 0:
-        return FailFast(inputs.maxfail, inputs.tests)
+    settings, run = inputs.settings, inputs.run
+    slots = inputs.processes * settings.concurrency
+    fail_fast = FailFast(inputs.maxfail, inputs.tests) if inputs.maxfail > 0 else None
+    if evidence := evidence_for(run.manifest, settings.gates, inputs.baseline):
+        tested = {test.task for test in inputs.tests}
+        stored = [each for each in run.records.values() if each.is_measured or each.task in tested]
+        return StopWhenSure(evidence, stored, slots, fail_fast or Policy())
     lengths = {key: len(gold_actions(each)) for key, each in inputs.definitions.items()}
-    return LongestFirst(lengths, slots=inputs.processes * inputs.settings.concurrency)
+    return fail_fast or LongestFirst(lengths, slots)

@@ -61,7 +61,7 @@ def prepare_run(
     try:
         if baseline:
             run.save_baseline(baseline)
-        if resumes:
+        if resumes and not run.manifest.grown_from:
             run.save_manifest()
         else:
             run.create(plan.selection.definitions)

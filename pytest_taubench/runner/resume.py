@@ -4,6 +4,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
+from pytest_taubench.runner import growth
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
@@ -23,7 +24,8 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     if changes := _changes(run, fresh, digests):
         raise Refusal(
             f"cannot resume {fresh.folder}: {'; '.join(changes)}. "
-            "Restore those settings, or start a new run in another folder."
+            "Restore those settings, or start a new run in another folder. A run can grow by more "
+            "trials or tasks, if all that it has are selected too."
         )
     for entry in run.manifest.plan:
         entry.set_digests(digests[entry.task.key])
@@ -34,6 +36,8 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     except OSError as error:
         raise cannot_write(run.folder, error) from None
     _require_same_source(run, plan)
+    if growth.grows(run.manifest, fresh.manifest):
+        growth.grow(run.manifest, fresh.manifest)
     _note_moved_models(run.manifest, fresh.manifest)
     _note_changed_agent(run, fresh.manifest)
     _adopt_settings(run.manifest, fresh.manifest)
@@ -44,10 +48,12 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
 def _changes(run: RunReader, fresh: RunReader, digests: dict[TaskKey, TaskDigests]) -> list[str]:
     before = identity(run.manifest) | {"shard": run.manifest.config.shard}
     now = identity(fresh.manifest) | {"shard": fresh.manifest.config.shard}
+    if growth.grows(run.manifest, fresh.manifest):
+        before = growth.kept_while_growing(before, run.manifest)
     # Every stored task is checked, also those that this command leaves out.
     changes = changed_tasks([*run.manifest.plan, *run.records.values()], digests)
     changes += differences(before, now)
-    if changes:
+    if changes or growth.grows(run.manifest, fresh.manifest):
         return changes
     planned = set(run.plan)
     if unplanned := [task for task in fresh.plan if task not in planned]:
@@ -97,4 +103,5 @@ def _adopt_settings(stored: Manifest, fresh: Manifest) -> None:
     stored.agent_digest = fresh.agent_digest
     stored.shortcuts = fresh.shortcuts
     stored.notices += [text for text in fresh.notices if text not in stored.notices]
+    stored.order = stored.order or fresh.order  # a new one would be a second chance at green
     stored.stopped = None

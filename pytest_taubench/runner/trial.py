@@ -18,13 +18,13 @@ from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.llm.exchange import Request
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.faults import Fault
-from pytest_taubench.schema.record import CALL_AS_TEXT, TrialRecord, Turns, is_correct
+from pytest_taubench.schema.record import CALL_AS_TEXT, TrialRecord, is_correct
 from pytest_taubench.schema.simulation import (
     Annotation,
     annotated,
     annotation_of,
     is_gradable,
-    tool_calls,
+    turns_of,
 )
 
 
@@ -107,7 +107,7 @@ def _graded(trial: TrialContext, simulation: Json, fault: Fault | None) -> Trial
             record = TrialRecord.of_fault(trial.task, fault_of(error))
         else:
             record = _measured(trial, simulation, fault)
-        record.turns = _turns(simulation)
+        record.turns = turns_of(simulation)
     record.termination_reason = ending
     return record
 
@@ -124,15 +124,6 @@ def _measured(trial: TrialContext, simulation: Json, fault: Fault | None) -> Tri
     if not record.correct:
         record.explanation = explain_failure(trial, simulation, fault)
     return record
-
-
-def _turns(simulation: Json) -> Turns:
-    speakers = [message["role"] for message in simulation["messages"]]
-    return {
-        "agent": speakers.count("assistant"),
-        "user": speakers.count("user"),
-        "tool_calls": sum(call["requestor"] == "assistant" for call in tool_calls(simulation)),
-    }
 
 
 def _annotated(trial: TrialContext, simulation: Json, fault: Fault | None) -> Json:

@@ -5,12 +5,17 @@ from pydantic import Field
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.prompts import PromptName, PromptTexts
-from pytest_taubench.schema.record import Patches, TrialEntry
+from pytest_taubench.schema.record import Patches, TrialEntry, Turns
+from pytest_taubench.schema.usage import Usage
 
 
 class BaselineTrial(TrialEntry):
     correct: bool | None  # None if it was not measured
     prompts: list[PromptName] = []
+    # Each is empty if its source does not say.
+    usage: Usage = {}
+    turns: Turns = {}
+    seconds: float = 0.0
 
 
 class Baseline(StoredModel):

@@ -80,6 +80,13 @@ class PlanEntry(TrialEntry):
     never_stored: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
 
 
+class RandomOrder(StoredModel):
+    """The order in which an early stop plays the trials and reads their results."""
+
+    seed: int
+    by_task: bool  # a task's trials stay together
+
+
 class RunDescription(StoredModel):
     """What was run. A manifest and a report both begin with this."""
 
@@ -120,6 +127,8 @@ class Manifest(RunDescription):
     notices: list[str]
     other_usage: Usage  # what is in no record
     reused: Count | None = None  # results that the latest resume found
+    order: RandomOrder | None = None  # once a session has had `stop_early`
+    grown_from: list[Count] = []  # the size of the plan before each resume that added to it
     stopped: str | None
     failed_tests: list[str]  # the user's own
     other_failures: Count

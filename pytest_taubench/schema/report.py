@@ -32,7 +32,7 @@ class Scores(StoredModel):
 
 
 class Summary(Scores):
-    """`planned` is the sum of `passed`, `failed`, `errors`, `skipped` and `missing`."""
+    """`planned` is `passed` + `failed` + `errors` + `skipped` + `missing` + `not_needed`."""
 
     planned: Count
     tasks: Count
@@ -41,6 +41,9 @@ class Summary(Scores):
     errors: Count
     skipped: Count
     missing: Count
+    not_needed: Annotated[
+        Count, MAY_BE_ABSENT, Field(description="Left unplayed by an early stop, and in no rate.")
+    ] = 0
     xfailed: Count
     ended_early: Annotated[
         Count, MAY_BE_ABSENT, Field(description="By the user simulator, passed or failed.")
@@ -56,6 +59,11 @@ class Summary(Scores):
     @property
     def measured(self) -> int:
         return self.passed + self.failed
+
+    @property
+    def needed(self) -> int:
+        """The denominator of the rates."""
+        return self.planned - self.not_needed
 
 
 class RunSummary(Summary):
@@ -79,6 +87,12 @@ class RunInfo(StoredModel):
         Field(description="Results that the latest resume did not play. Null without a resume."),
     ] = None
     failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []
+    grown_from: Annotated[
+        list[Count], MAY_BE_ABSENT, Field(description="The trials planned at each earlier look.")
+    ] = []
+    awaits_merge: Annotated[
+        bool, MAY_BE_ABSENT, Field(description="This is a lone shard, and nothing is wrong in it.")
+    ] = False
     stopped: str | None
     other_failures: Count
     failed_checks: Count
@@ -109,6 +123,19 @@ class TaskChange(StoredModel):
     now: list[Count]
 
 
+class MeanChange(StoredModel):
+    before: float
+    now: float
+
+
+class PerConversation(StoredModel):
+    """Means over the tasks that both runs measured. Null where either run does not say."""
+
+    cost: MeanChange | None = None
+    tokens: MeanChange | None = None
+    turns: MeanChange | None = None
+
+
 class Comparison(StoredModel):
     source: str
     model: str | None
@@ -119,10 +146,20 @@ class Comparison(StoredModel):
     alpha: Share
     tolerance: Share
     drop: float = 0.0
+    change: Annotated[float, MAY_BE_ABSENT, Field(description="`now` less `before`.")] = 0.0
+    interval: Annotated[
+        list[float],
+        MAY_BE_ABSENT,
+        Field(description="Of the change. Each end holds at confidence 1 - alpha."),
+    ] = [-1.0, 1.0]
+    per_conversation: Annotated[PerConversation | None, MAY_BE_ABSENT] = None
+    max_drop: Annotated[Share | None, MAY_BE_ABSENT] = None
     p_value: Share = 1.0
     detectable_drop: float | None = None
     shown: Annotated[
-        bool, MAY_BE_ABSENT, Field(description="The drop is significant and beyond the tolerance.")
+        bool,
+        MAY_BE_ABSENT,
+        Field(description="A drop is significant and beyond the tolerance, or beyond `max_drop`."),
     ] = False
     doubt: Annotated[
         str | None,
@@ -130,6 +167,9 @@ class Comparison(StoredModel):
         Field(description="Why a drop that is not shown is not acceptable."),
     ] = None
     tasks_to_settle: Annotated[int | None, MAY_BE_ABSENT] = None
+    trials_to_settle: Annotated[
+        int | None, MAY_BE_ABSENT, Field(description="In all, over `tasks_to_settle` tasks.")
+    ] = None
     broke: list[TaskChange] = []
     fixed: list[TaskChange] = []
     not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
@@ -169,6 +209,17 @@ class Gate(StoredModel):
     subset: list[str]
 
 
+class EarlyStop(StoredModel):
+    """The run ended once its verdict was sure, so its scores are estimates."""
+
+    confidence: Annotated[
+        Share, Field(description="That the whole run would agree. 1 if it could not do otherwise.")
+    ]
+    played: Count
+    saved_tokens: Annotated[int, Field(description="At the mean of the trials that were played.")]
+    saved_cost: float | None
+
+
 class Report(RunDescription):
     schema_version: Literal[1] = 1
     run: RunInfo
@@ -179,6 +230,12 @@ class Report(RunDescription):
     causes: list[Cause]
     notices: list[str]
     gate: Gate | None = None
+    early_stop: Annotated[EarlyStop | None, MAY_BE_ABSENT] = None
+
+    @property
+    def unplayed_status(self) -> Literal["missing", "not_needed"]:
+        """Of a trial that has no record."""
+        return "not_needed" if self.early_stop else "missing"
 
     @property
     def is_cut_short(self) -> bool:

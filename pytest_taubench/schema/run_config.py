@@ -62,7 +62,10 @@ class RunConfig(PlayConfig):
     task_split: str
     sample_ids: list[str] | None
     limit: int | None
+    sample: Annotated[int | None, MAY_BE_ABSENT] = None
     trials: int
+    stop_early: Annotated[bool, MAY_BE_ABSENT] = False
+    await_merge: Annotated[bool, MAY_BE_ABSENT] = False
     replay: str | None
     budget: Annotated[str | None, MAY_BE_ABSENT] = None
     agent_command: Annotated[str | None, MAY_BE_ABSENT] = None

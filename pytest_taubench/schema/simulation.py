@@ -6,7 +6,9 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.prompts import PromptName
-from pytest_taubench.schema.usage import Usage
+from pytest_taubench.schema.record import Turns
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.usage import RoleUsage, Usage
 
 # tau2's endings for a conversation that says nothing about the agent.
 UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
@@ -56,6 +58,36 @@ def valid_simulation(simulation: Any) -> Json:
         raise ValueError("a message has no role")
     annotation_of(simulation)
     return dict(simulation)
+
+
+def turns_of(simulation: Json) -> Turns:
+    speakers = [message["role"] for message in simulation["messages"]]
+    return {
+        "agent": speakers.count("assistant"),
+        "user": speakers.count("user"),
+        "tool_calls": sum(call["requestor"] == "assistant" for call in tool_calls(simulation)),
+    }
+
+
+def usage_of(simulation: Json) -> Usage:
+    """Our own count if we played it, and otherwise what tau2 noted of the two speakers."""
+    if ours := annotation_of(simulation).usage:
+        return ours
+    speakers: dict[ModelRole, str] = {"agent": "assistant", "user": "user"}
+    usage: Usage = {}
+    for role, speaker in speakers.items():
+        said = [message for message in simulation["messages"] if message["role"] == speaker]
+        if counts := [message["usage"] for message in said if message.get("usage")]:
+            read = sum(each["prompt_tokens"] for each in counts)
+            written = sum(each["completion_tokens"] for each in counts)
+            usage[role] = RoleUsage(
+                requests=len(counts),
+                tokens=read + written,
+                input_tokens=read,
+                output_tokens=written,
+                cost=simulation.get(f"{role}_cost") or None,  # tau2 writes 0 for an unknown price
+            )
+    return usage
 
 
 def tool_calls(simulation: Json) -> list[ToolCall]:

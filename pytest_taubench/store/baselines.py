@@ -1,9 +1,10 @@
 """Reading a baseline from a run folder, our JSON report or tau2's results."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_taubench._util.documents import read_json
+from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.baseline import Baseline, BaselineTrial
@@ -12,7 +13,7 @@ from pytest_taubench.schema.manifest import RunDescription, picked_by_outcome
 from pytest_taubench.schema.prompts import is_named
 from pytest_taubench.schema.record import TaskDigests, TrialRecord, is_correct
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.simulation import is_gradable
+from pytest_taubench.schema.simulation import is_gradable, turns_of, usage_of
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import conditions, layout
 from pytest_taubench.store.errors import well_formed
@@ -59,7 +60,7 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
     if not all(each.setup_digest for each in digests.values()):
         digests |= _digests_in_its_folder(report)
     trials = [_recorded_trial(task, record, digests[task]) for task, record in records.items()]
-    if report.summary.missing:  # a run that was cut short has no test for the trials that it left
+    if report.summary.missing or report.summary.not_needed:  # such trials have no test
         meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
         unknown = TaskDigests(None, None)
         trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
@@ -125,11 +126,12 @@ def _from_tau2(path: Path, source: ReplaySource) -> Baseline:
         known |= conditions.engine_conditions(source.engine)
     with well_formed(path, "tau2's results"):
         digests = {key: task_digests(task) for key, task in source.definitions.items()}
+        trials = [_tau2_trial(t, source.simulation(t), digests[t.key]) for t in source.tasks]
     return Baseline(
         source=str(path),
         model=config.model.id if config.model else None,
         conditions=known,
-        trials=[_trial(t, _tau2_outcome(source, t), digests[t.key]) for t in source.tasks],
+        trials=trials,
         agent=source.participants.agent,
         picked_by=picked_by_outcome(source.subset),
     )
@@ -139,16 +141,21 @@ def _recorded_trial(task: Task, record: TrialRecord | None, digests: TaskDigests
     if record is None or not record.is_measured:
         return _trial(task, None, digests)
     trial = _trial(task, record.correct, digests)
-    trial.prompts = record.prompts
+    trial.prompts, trial.usage = record.prompts, record.usage
+    trial.turns, trial.seconds = record.turns, record.seconds
     return trial
 
 
-def _tau2_outcome(source: ReplaySource, task: Task) -> bool | None:
-    simulation = source.simulation(task)
+def _tau2_trial(task: Task, simulation: Json | None, digests: TaskDigests) -> BaselineTrial:
     if not simulation or not is_gradable(simulation):
-        return None
+        return _trial(task, None, digests)
     reward = (simulation.get("reward_info") or {}).get("reward")
-    return None if reward is None else is_correct(reward)
+    trial = _trial(task, None if reward is None else is_correct(reward), digests)
+    # No verdict rests on these, so a file that holds them in another shape is still a baseline.
+    with contextlib.suppress(TypeError, ValueError, KeyError, AttributeError):
+        trial.turns, trial.seconds = turns_of(simulation), float(simulation.get("duration") or 0)
+        trial.usage = usage_of(simulation)
+    return trial
 
 
 def _trial(task: Task, correct: bool | None, digests: TaskDigests) -> BaselineTrial:

@@ -44,6 +44,7 @@ def identity(manifest: Manifest) -> Json:
         "task_split": config.task_split.lower(),
         "sample_ids": sorted(config.sample_ids or []),
         "limit": config.limit,
+        "sample": config.sample,
         "trials": config.trials,
         "seed": config.seed,
         "agent": manifest.agent,

@@ -32,6 +32,7 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     reused = [each.reused for each in manifests if each.reused is not None]
     merged.reused = sum(reused) if reused else None
     merged.stopped = next((each.stopped for each in manifests if each.stopped), None)
+    merged.grown_from = _sizes_at_each_look(manifests)
     merged.other_failures = sum(each.other_failures for each in manifests)
     merged.subset = _union(each.subset for each in manifests)
     merged.notices = _union(each.notices for each in manifests)
@@ -103,6 +104,13 @@ def _merged_shortcuts(known: list[Shortcuts]) -> Shortcuts | None:
     not_applied = {name: why for each in known for name, why in each.not_applied.items()}
     applied = dict.fromkeys(name for each in known for name in each.applied)
     return Shortcuts(applied=[n for n in applied if n not in not_applied], not_applied=not_applied)
+
+
+def _sizes_at_each_look(manifests: list[Manifest]) -> list[int]:
+    """Of the whole run, taking the shards to have grown together."""
+    looks = max(len(each.grown_from) for each in manifests)
+    sizes = [[*each.grown_from, *[len(each.plan)] * looks] for each in manifests]
+    return [sum(each[look] for each in sizes) for look in range(looks)]
 
 
 def _union(lists: Iterable[list[str]]) -> list[str]:

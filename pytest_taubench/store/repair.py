@@ -164,6 +164,7 @@ def _manifest_from_summary(fresh: RunReader, damage: Damaged) -> Manifest:
     manifest.system_prompt_digest = report.system_prompt_digest
     manifest.created, manifest.source_gap = report.run.created, report.run.source_gap
     manifest.failed_tests, manifest.other_usage = report.run.failed_tests, report.run.other_usage
+    manifest.grown_from = report.run.grown_from
     for entry in manifest.plan:  # the stored tasks and records say what was played
         entry.set_digests(TaskDigests(None, None))
     return manifest

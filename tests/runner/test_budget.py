@@ -46,7 +46,7 @@ def test_a_budget_that_can_no_longer_be_counted_stops_the_run(run, server):
 
 @pytest.mark.parametrize("budget", [Budget(10, in_tokens=True), Budget(1, in_tokens=False)])
 def test_stored_and_running_trials_count_together(budget):
-    tracker = BudgetTracker(budget)
+    tracker = BudgetTracker(budget, {})
     tracker.add_stored(
         used(5, "user", cost=0.5) | {"agent": RoleUsage(cost=None)}
     )  # an own agent's
@@ -59,6 +59,6 @@ def test_stored_and_running_trials_count_together(budget):
 
 @pytest.mark.parametrize("budget", [None, Budget(10, in_tokens=True)])
 def test_a_reply_without_usage_stops_only_a_run_that_has_a_budget(budget):
-    tracker = BudgetTracker(budget)
+    tracker = BudgetTracker(budget, {})
     tracker.add_in_flight(TASKS[0], Spend(used(0, cost=None), is_reported=False))
     assert bool(tracker.stop_reason()) == bool(budget)

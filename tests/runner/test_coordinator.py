@@ -7,6 +7,7 @@ from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.runner.events import Action, Interrupt, Stop
+from pytest_taubench.runner.policy import Policy
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import Annotation, annotated
 from pytest_taubench.store import writer
@@ -100,7 +101,7 @@ def test_what_was_cut_off_counts_towards_a_resumes_budget(stored):
 
 
 def test_the_policy_stops_the_run_and_a_breakdown_outranks_it(stored):
-    class OneIsEnough:
+    class OneIsEnough(Policy):
         def stop_reason(self, record):
             return "decided"
 

@@ -9,7 +9,8 @@ from tests.support.runs import TASKS, errored, failed, passed
 
 BACKWARDS = """
     from pytest_taubench._plugin import controller
-    class Backwards:
+    from pytest_taubench.runner.policy import Policy
+    class Backwards(Policy):
         def order(self, tasks): return tasks[::-1]
         def stop_reason(self, record): return "decided" if record.task_id == "10" else None
     controller.choose_policy = lambda *_: Backwards()

@@ -45,7 +45,6 @@ def test_resume_plays_only_what_is_missing_or_errored(run, server):
         ({"judge_model": "other"}, "judge_model.id"),
         ({"max_steps": 50}, "max_steps was 200"),
         ({"seed": 1}, "seed was 300"),
-        ({"trials": 2}, "trials was 1"),
         ({"data": "copied-data"}, "data (retail)"),
     ],
 )

@@ -90,7 +90,7 @@ def test_a_damaged_file_is_refused_on_opening_or_else_reported_on(tmp_path_facto
         report = build_report(opened, Gates.parse({"fail_under": 0.5}), None)
         assert not report.gate.met
         assert markdown(report)
-        assert spreadsheet(opened)
+        assert spreadsheet(opened, report)
 
 
 def test_mypy_catches_a_misspelt_field_or_name(tmp_path):

@@ -43,8 +43,8 @@ def _overview(run: RunReader, report: Report) -> Json:
         "report": report.model_dump(),
         "verdict": {
             "text": sentences.verdict(report),
-            "green": sentences.is_green(report),
-            "settle": sentences.how_to_settle(report),
+            "colour": sentences.colour(report),
+            "remarks": [*sentences.savings(report), *sentences.how_to_settle(report)],
         },
         "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
         "tables": {
@@ -53,19 +53,20 @@ def _overview(run: RunReader, report: Report) -> Json:
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),
         },
+        "changes": sentences.changes(report),
         "facts": sentences.facts(report),
         "promptDiffs": sentences.prompt_diffs(report),
-        "trials": [_trial(run, task) for task in run.plan],
+        "trials": [_trial(run, task, report) for task in run.plan],
     }
 
 
-def _trial(run: RunReader, task: Task) -> Json:
+def _trial(run: RunReader, task: Task, report: Report) -> Json:
     record = run.records.get(task)
     return {
         **task.identity(),
         "name": task.name,
         "task_name": task.task_name,
-        "status": record.status if record else "missing",
+        "status": record.status if record else report.unplayed_status,
         "cause": record.cause if record else None,
     }
 

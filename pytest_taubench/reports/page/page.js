@@ -1,7 +1,9 @@
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { report, verdict, scored, tables, facts, promptDiffs, trials } = JSON.parse($("overview").textContent);
-const MARKS = { passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?" };
+const { report, verdict, scored, tables, facts, changes, promptDiffs, trials } = JSON.parse($("overview").textContent);
+const MARKS = { passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?", not_needed: "·" };
+// Each colour of the verdict: its class, and its mark.
+const VERDICTS = { green: ["good", "✓"], red: ["bad", "✗"], yellow: ["warn", "…"] };
 const SVG_TAGS = ["svg", "line", "rect", "path", "text", "circle", "title"];
 // Each kind of change since the baseline: its label, its key in the comparison, and its colour.
 const CHANGES = { broke: ["broke", "bad"], "not measured": ["not_measured", "warn"], fixed: ["fixed", "good"] };
@@ -42,11 +44,12 @@ function showVerdict() {
   const result = (word) => word === "inconclusive" ? el("strong", { class: "warn" }, "?\u00a0inconclusive") : outcome(word === "met");
   const checks = tables.gate.slice(1).map(([name, word, reason]) => [name, result(word), reason]);
   document.title = `τ-bench: ${verdict.text}`;
-  $("verdict").className = verdict.green ? "good" : "bad";
+  const [colour, mark] = VERDICTS[verdict.colour];
+  $("verdict").className = colour;
   $("verdict").append(
-    el("h1", {}, `${verdict.green ? "✓" : "✗"} ${verdict.text}`),
+    el("h1", {}, `${mark} ${verdict.text}`),
     el("p", {}, [...models, `${engine.name} ${engine.version}`, `data ${dataset.name}`, report.run.created].join(" · ")),
-    ...[...verdict.settle, ...report.notices].map((notice) => el("p", { class: "notice" }, notice)),
+    ...[...verdict.remarks, ...report.notices].map((notice) => el("p", { class: "notice" }, notice)),
     table([["gate", "result", "why"], ...checks]),
   );
   $("run").append(table(tables.usage.length ? tables.usage : [[]]), ...facts.map((fact) => el("p", { class: "quiet" }, fact)));
@@ -80,7 +83,7 @@ function showReliability() {
   const ks = Object.keys(report.summary.pass_hat_k);
   const x = (n) => 50 + (n * 380) / (ks.length - 1), y = (share) => 130 - share * 120;
   const lines = Object.entries(scored).map(([name, summary], n) => {
-    const colour = `hsl(${215 + n * 67} 65% 52%)`, shares = ks.map((k) => summary.pass_hat_k[k]);
+    const colour = `hsl(${215 + n * 67} 65% 52%)`, shares = ks.filter((k) => k in summary.pass_hat_k).map((k) => summary.pass_hat_k[k]);
     return [
       el("path", { d: shares.map((share, i) => `${i ? "L" : "M"}${x(i)} ${y(share)}`).join(""), fill: "none", stroke: colour, "stroke-width": 2 }),
       shares.map((share, i) => el("circle", { cx: x(i), cy: y(share), r: 3, fill: colour }, el("title", {}, `${name}: ${percent(share)}`))),
@@ -118,6 +121,7 @@ function showBaseline() {
   $("baseline").append(
     el("p", {}, `${comparison.model} passed ${percent(comparison.before)}; this run ${percent(comparison.now)}. `,
       `${comparison.broke.length} broke and ${comparison.fixed.length} were fixed.`),
+    ...changes.map((change) => el("p", {}, change)),
     el("div", { class: "scrolls" }, table([["", "task", "passes", "cause"], ...rows])),
     ...promptDiffs.map(promptDiff),
   );

@@ -1,0 +1,125 @@
+"""The evidence for one claim, from trials that are read in a random order.
+
+See Waudby-Smith and Ramdas, "Confidence sequences for sampling without replacement".
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from statistics import fmean
+
+from pytest_taubench.analysis.early_stop.claims import Claim
+from pytest_taubench.analysis.paired import ROUNDING
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import TaskKey
+
+_STAKES = (0.15, 0.25, 0.4, 0.6, 0.9)  # shares of the wealth, each bet by a bettor of its own
+
+
+class Bet:
+    """That values which are drawn at random, without replacement, sum to more than zero.
+
+    If they do not, each bet is fair at best, and the wealth ever reaches 1 / risk with a chance of
+    at most that risk (Ville's inequality).
+    """
+
+    def __init__(self, draws: int, lowest: float) -> None:
+        self._left, self._lowest, self._sum = draws, lowest, 0.0
+        self._wealths = [1.0] * len(_STAKES)
+        self.wealth = 1.0
+
+    def draw(self, value: float) -> None:
+        break_even = -self._sum / self._left  # the mean that would bring the sum to zero
+        if break_even > self._lowest:  # otherwise the claim cannot fail, and no bet can be lost
+            gain = (value - break_even) / (break_even - self._lowest)
+            bettors = zip(self._wealths, _STAKES, strict=True)
+            self._wealths = [wealth * (1 + stake * gain) for wealth, stake in bettors]
+            self.wealth = sum(self._wealths) / len(_STAKES)
+        self._sum += value
+        self._left -= 1
+
+
+class ClaimTest:
+    """An error counts as whichever of a pass and a failure is worse for the claim."""
+
+    def __init__(self, claim: Claim, forecasts: Mapping[TaskKey, float], by_task: bool) -> None:
+        """`forecasts` are guesses at the tasks' pass rates. A poor one costs only trials."""
+        self._claim, scores = claim, claim.scores
+        self._known, self._read = _Passes(), _Passes()
+        self._least = {key: min(each) for key, each in scores.items()}
+        self._least_sum = sum(self._least.values())
+        # One trial can stand for its task if that never overrates the task.
+        self._by_trial = not by_task and all(map(_is_above_its_chord, scores.values()))
+        self._draws = {key: len(each) - 1 if self._by_trial else 1 for key, each in scores.items()}
+        self._offsets = self._offsets_for(forecasts)
+        lowest = min(self._value(key, least) for key, least in self._least.items())
+        self._bet = Bet(sum(self._draws.values()), lowest)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether it holds whatever the other trials do."""
+        return self._least_sum > ROUNDING / 2
+
+    @property
+    def wealth(self) -> float:
+        return self._bet.wealth
+
+    def learn(self, key: TaskKey, record: TrialRecord) -> None:
+        """In any order."""
+        if scores := self._claim.scores.get(key):
+            self._known.add(key, self._has_passed(record))
+            least = self._known.least(key, scores)
+            self._least_sum += least - self._least[key]
+            self._least[key] = least
+
+    def read(self, key: TaskKey, record: TrialRecord) -> None:
+        """Only in the planned order."""
+        scores = self._claim.scores.get(key)
+        if scores is None:
+            return
+        has_passed = self._has_passed(record)
+        if self._by_trial:
+            as_if_all = {True: scores[-1], False: scores[0], None: min(scores[0], scores[-1])}
+            self._bet.draw(self._value(key, as_if_all[has_passed]))
+            return
+        self._read.add(key, has_passed)
+        if self._read.trials[key] == len(scores) - 1:
+            self._bet.draw(self._value(key, self._read.least(key, scores)))
+
+    def _has_passed(self, record: TrialRecord) -> bool | None:
+        if record.status == "error":
+            return None
+        return record.status == "passed" if self._claim.counts_own_checks else record.correct
+
+    def _value(self, key: TaskKey, score: float) -> float:
+        return score / self._draws[key] - self._offsets[key]
+
+    def _offsets_for(self, forecasts: Mapping[TaskKey, float]) -> dict[TaskKey, float]:
+        """They take out what could be foreseen, and sum to zero over all the draws."""
+        expected = {}
+        for key, scores in self._claim.scores.items():
+            score = scores[0] + forecasts[key] * (scores[-1] - scores[0])
+            expected[key] = score / self._draws[key]
+        mean = fmean(expected.values(), weights=list(self._draws.values()))
+        return {key: value - mean for key, value in expected.items()}
+
+
+class _Passes:
+    """What some trials say of each task's number of passes."""
+
+    def __init__(self) -> None:
+        self.trials: Counter[TaskKey] = Counter()
+        self._passed: Counter[TaskKey] = Counter()
+        self._failed: Counter[TaskKey] = Counter()
+
+    def add(self, key: TaskKey, has_passed: bool | None) -> None:
+        self.trials[key] += 1
+        self._passed[key] += has_passed is True
+        self._failed[key] += has_passed is False
+
+    def least(self, key: TaskKey, scores: list[float]) -> float:
+        return min(scores[self._passed[key] : len(scores) - self._failed[key]])
+
+
+def _is_above_its_chord(scores: list[float]) -> bool:
+    slope = (scores[-1] - scores[0]) / (len(scores) - 1)
+    return all(score >= scores[0] + slope * n - ROUNDING for n, score in enumerate(scores))

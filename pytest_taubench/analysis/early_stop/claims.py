@@ -1,0 +1,153 @@
+"""What must be true of the whole run for each gate to get each verdict.
+
+A claim gives each task a score for every number of passes that it could end with, and says that the
+whole run's scores would sum to more than zero. A verdict's claims together imply that verdict. They
+need not follow from it: a run near the boundary is played to its end.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+from pytest_taubench.analysis import drop_bound, paired
+from pytest_taubench.analysis.paired import ROUNDING, Pair
+from pytest_taubench.analysis.scores import Tally
+from pytest_taubench.config.gate_values import Threshold
+from pytest_taubench.config.settings import Gates
+from pytest_taubench.schema.report import Verdict
+from pytest_taubench.schema.task import TaskKey
+
+Trials = Mapping[TaskKey, int]  # how many are planned of each task
+Tallies = Mapping[TaskKey, Tally]
+
+_TYPICAL_SPREAD = 0.5  # of the changes in a clear regression; any value is valid
+
+
+@dataclass(frozen=True)
+class Claim:
+    scores: dict[TaskKey, list[float]]  # by the task's number of passes
+    counts_own_checks: bool = False  # as the pass rate does; the other scores go by the reward
+
+
+Conditions = dict[Verdict, list[Claim]]
+
+
+def gate_conditions(gates: Gates, trials: Trials, baseline: Tallies) -> list[Conditions]:
+    """One for each threshold, and then one for the baseline."""
+    found = [_threshold(threshold, trials) for threshold in gates.fail_under or ()]
+    if gates.baseline:
+        compared = _Compared({key: n for key, n in trials.items() if key in baseline}, baseline)
+        if gates.max_drop is None:
+            found.append(_paired_test(compared, gates.baseline_alpha, gates.baseline_tolerance))
+        else:
+            found.append(_max_drop(compared, gates.baseline_alpha, gates.max_drop))
+    return found
+
+
+def needs_whole_tasks(gates: Gates) -> bool:
+    """Whether a gate learns little from one trial of a task without the others."""
+    has_power = any(threshold.k not in (None, 1) for threshold in gates.fail_under or ())
+    return has_power or bool(gates.baseline and gates.max_drop is not None)
+
+
+def _threshold(threshold: Threshold, trials: Trials) -> Conditions:
+    covered = {
+        key: n for key, n in trials.items() if threshold.domain in (None, key.domain.lower())
+    }
+    k, bar = threshold.k, threshold.value - ROUNDING
+    if not covered or (k and k > min(covered.values())):
+        return {}  # the run will have no such score
+
+    def margin(passes: int, planned: int) -> float:
+        if k is None:
+            return passes - bar * planned
+        return math.comb(passes, k) / math.comb(planned, k) - bar
+
+    def claim(sign: int) -> Claim:
+        scores = {key: [sign * margin(c, n) for c in range(n + 1)] for key, n in covered.items()}
+        return Claim(scores, counts_own_checks=k is None)
+
+    return {"met": [claim(1)], "unmet": [claim(-1)]}
+
+
+@dataclass(frozen=True)
+class _Compared:
+    trials: Trials  # of the tasks that the baseline measured
+    baseline: Tallies
+
+    def endings(self, key: TaskKey) -> list[Pair]:
+        """Each way in which this task could end."""
+        planned = self.trials[key]
+        return [(self.baseline[key], (passes, planned)) for passes in range(planned + 1)]
+
+    def claim(self, score: Callable[[Pair], float]) -> Claim:
+        return Claim({key: [score(pair) for pair in self.endings(key)] for key in self.trials})
+
+    def no_domain_is_lost(self) -> list[Claim]:
+        """Something passes in each domain in which something did."""
+        claims = []
+        for domain in dict.fromkeys(key.domain for key in self.trials if self.baseline[key][0]):
+            ours = {key: n for key, n in self.trials.items() if key.domain == domain}
+            claims.append(_Compared(ours, self.baseline).claim(lambda pair: pair[1][0] - ROUNDING))
+        return claims
+
+
+def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> Conditions:
+    tasks, z = len(compared.trials), NormalDist().inv_cdf(1 - alpha)
+    acceptable = max(tolerance, _never_significant(compared, alpha, tolerance)) + ROUNDING
+
+    def beyond_chance(pair: Pair) -> float:
+        """A drop is significant beyond z * sqrt(mean variance / tasks), and one task more.
+
+        The root lies under its tangent, which can be summed task by task.
+        """
+        variance = max(paired.change(pair) ** 2, paired.variance_when_dealt(pair))
+        root_at_most = (variance / _TYPICAL_SPREAD + _TYPICAL_SPREAD) / 2
+        return -paired.change(pair) - z * root_at_most / math.sqrt(tasks) - 1 / tasks
+
+    small_enough = compared.claim(lambda pair: paired.change(pair) + acceptable)
+    too_large = compared.claim(lambda pair: -paired.change(pair) - tolerance - ROUNDING)
+    conditions: Conditions = {"met": [small_enough, *compared.no_domain_is_lost()]}
+    if tasks >= paired.fewest_tasks(alpha):
+        conditions["unmet"] = [too_large, compared.claim(beyond_chance)]
+    return conditions
+
+
+def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> float:
+    """A drop that the gate accepts however it is spread over the tasks."""
+    tasks, fewest = len(compared.trials), paired.fewest_tasks(alpha)
+    if tasks < fewest:
+        return 0.0
+    sizes = [
+        n for key in compared.trials for n in (compared.trials[key], compared.baseline[key][1])
+    ]
+    by_too_few = (fewest - 1) / math.lcm(*sizes)
+    # Tasks that flip in the baseline add noise, whatever this run does on them.
+    least_variance = sum(
+        min(map(paired.variance_when_dealt, compared.endings(key))) for key in compared.trials
+    )
+    by_noise = NormalDist().inv_cdf(1 - alpha) * math.sqrt(least_variance)
+    return min(max(by_too_few, by_noise) / tasks, tolerance + paired.LARGE_DROP)
+
+
+def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> Conditions:
+    """The bound's own bets, whose logarithms can be summed task by task."""
+    stakes = drop_bound.stakes(len(compared.trials), alpha)
+    needed = math.log(1 / alpha) / len(compared.trials)
+
+    def surplus(pair: Pair, sign: int, stake: float) -> float:
+        return drop_bound.log_gain(sign * paired.change(pair), -sign * max_drop, stake) - needed
+
+    def wins(sign: int) -> Claim:
+        """The mean of the wealths is no less than their geometric mean."""
+        return compared.claim(lambda pair: fmean(surplus(pair, sign, each) for each in stakes))
+
+    def falls_short(sign: int, stake: float) -> Claim:
+        return compared.claim(lambda pair: -surplus(pair, sign, stake))
+
+    return {
+        "met": [wins(1), *compared.no_domain_is_lost()],
+        "unmet": [wins(-1)],
+        "inconclusive": [falls_short(sign, stake) for sign in (1, -1) for stake in stakes],
+    }

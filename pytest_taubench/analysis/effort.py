@@ -1,0 +1,54 @@
+"""What a conversation took, in a run and in its baseline."""
+
+from collections.abc import Callable, Iterable
+from statistics import fmean
+
+from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.report import MeanChange, PerConversation
+from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.schema.usage import total_cost, total_tokens
+from pytest_taubench.store.reader import RunReader
+
+Played = BaselineTrial | TrialRecord
+Measure = Callable[[Played], float | None]  # None if the trial does not say
+
+
+def per_conversation(baseline: Baseline, run: RunReader) -> PerConversation:
+    before = [trial for trial in baseline.trials if trial.correct is not None]
+    now = [record for record in run.records.values() if record.is_measured]
+
+    def change_in(measure: Measure) -> MeanChange | None:
+        old, new = _means_by_task(before, measure), _means_by_task(now, measure)
+        shared = [key for key in old if key in new]
+        if not shared:
+            return None
+        return MeanChange(
+            before=fmean(old[key] for key in shared), now=fmean(new[key] for key in shared)
+        )
+
+    return PerConversation(
+        cost=change_in(_cost), tokens=change_in(_tokens), turns=change_in(_turns)
+    )
+
+
+def _means_by_task(trials: Iterable[Played], measure: Measure) -> dict[TaskKey, float]:
+    amounts: dict[TaskKey, list[float]] = {}
+    for trial in trials:
+        if (amount := measure(trial)) is not None:
+            amounts.setdefault(trial.task.key, []).append(amount)
+    return {key: fmean(each) for key, each in amounts.items()}
+
+
+def _cost(trial: Played) -> float | None:
+    return total_cost(trial.usage) if trial.usage else None
+
+
+def _tokens(trial: Played) -> float | None:
+    if any(amounts.is_unseen for amounts in trial.usage.values()):
+        return None
+    return total_tokens(trial.usage) or None
+
+
+def _turns(trial: Played) -> float | None:
+    return trial.turns.get("agent", 0) + trial.turns.get("user", 0) if trial.turns else None
