@@ -3,6 +3,7 @@
 See Waudby-Smith and Ramdas, "Confidence sequences for sampling without replacement".
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from statistics import fmean
@@ -12,30 +13,40 @@ from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TaskKey
 
-_STAKES = (0.15, 0.25, 0.4, 0.6, 0.9)  # shares of the wealth, each bet by a bettor of its own
+_HIGHEST_STAKE = 0.9  # of the wealth
+# The bettor begins as if it had seen this many values, with a mean of this many deviations.
+_PRIOR_DRAWS, _PRIOR_MEAN = 100, 0.3
 
 
 class Bet:
     """That values which are drawn at random, without replacement, sum to more than zero.
 
     If they do not, each bet is fair at best, and the wealth ever reaches 1 / risk with a chance of
-    at most that risk (Ville's inequality).
+    at most that risk (Ville's inequality). That holds for any stake that is set before its draw.
     """
 
     def __init__(self, draws: int, lowest: float) -> None:
-        self._left, self._lowest, self._sum = draws, lowest, 0.0
-        self._wealths = [1.0] * len(_STAKES)
+        self._draws, self._lowest = draws, lowest
+        self._drawn, self._sum, self._squares = 0, 0.0, 0.0
         self.wealth = 1.0
 
     def draw(self, value: float) -> None:
-        break_even = -self._sum / self._left  # the mean that would bring the sum to zero
-        if break_even > self._lowest:  # otherwise the claim cannot fail, and no bet can be lost
-            gain = (value - break_even) / (break_even - self._lowest)
-            bettors = zip(self._wealths, _STAKES, strict=True)
-            self._wealths = [wealth * (1 + stake * gain) for wealth, stake in bettors]
-            self.wealth = sum(self._wealths) / len(_STAKES)
+        break_even = -self._sum / (self._draws - self._drawn)  # the rest's mean, for a sum of zero
+        worst_loss = break_even - self._lowest
+        if worst_loss > ROUNDING:  # otherwise the claim cannot fail
+            stake = min(max(0, self._kelly(break_even) * worst_loss), _HIGHEST_STAKE)
+            self.wealth *= 1 + stake * (value - break_even) / worst_loss
+        self._drawn += 1
         self._sum += value
-        self._left -= 1
+        self._squares += value**2
+
+    def _kelly(self, break_even: float) -> float:
+        """About the bet on which the wealth would grow fastest, going by the draws so far."""
+        deviations = self._squares - self._sum**2 / (self._drawn or 1)
+        variance = (max(0, deviations) + 2 * self._lowest**2) / (self._drawn + 2)
+        prior_sum = _PRIOR_DRAWS * _PRIOR_MEAN * math.sqrt(variance)
+        edge = (self._sum + prior_sum) / (self._drawn + _PRIOR_DRAWS) - break_even
+        return edge / (variance + edge**2)
 
 
 class ClaimTest:
