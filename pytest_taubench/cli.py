@@ -13,7 +13,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.exit_status import ExitStatus
-from pytest_taubench.commands import doctor, stored_runs, tasks
+from pytest_taubench.commands import doctor, plan, stored_runs, tasks
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
 from pytest_taubench.schema.json_report import json_schema
 
@@ -70,6 +70,9 @@ def _parser() -> argparse.ArgumentParser:
     listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
+    planning = command("plan", "Say what a run would play, tell and cost.", plan.run, None)
+    planning.add_argument("-n", dest="processes", default=1, help="pytest's -n (default: 1)")
+    planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
     command("schema", "Print the JSON Schema of our report keys.", _schema, ())
     return parser
 

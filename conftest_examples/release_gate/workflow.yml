@@ -1,76 +1,168 @@
-# Copy to .github/workflows/, with taubench.toml at the top of the repository. Set the variable
-# TAUBENCH_REQUIREMENT to `pytest-taubench[tau2] @ git+URL@REVISION`.
-name: Release gate
+# Copy to .github/workflows/, with taubench.toml at the top of the repository. Set the variables
+# MODEL_NAME and MODEL_BASE_URL, and TAUBENCH_REQUIREMENT to
+# `pytest-taubench[tau2] @ git+URL@REVISION`.
+#
+# A pull request plays a sample, and stops once its verdict is sure. A tag plays everything, and is
+# released only if the gate is met; its report is then the next baseline. "Re-run jobs" resumes a
+# job that was cancelled or ran out of budget, and plays nothing twice.
+name: τ-bench gate
 on:
-  workflow_dispatch:
-    inputs:
-      model:
-        description: The candidate's model id
-        required: true
-      baseline_run:
-        description: The id of an earlier run of this workflow to compare with
-        required: false
+  pull_request:
+  push:
+    tags: ["v*"]
 
 permissions:
-  actions: read
   contents: read
 
 env:
   REQUIREMENT: ${{ vars.TAUBENCH_REQUIREMENT }}
+  MODEL_NAME: ${{ vars.MODEL_NAME }}
+  MODEL_BASE_URL: ${{ vars.MODEL_BASE_URL }}
+  GH_REPO: ${{ github.repository }}
+  REPORT: taubench-report.json
 
 jobs:
+  baseline:
+    runs-on: ubuntu-latest
+    outputs:
+      tag: ${{ steps.find.outputs.tag }}
+    steps:
+      # Before the first release there is none, and only the thresholds apply.
+      - name: Find the last release that has a report
+        id: find
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh api "repos/$GH_REPO/releases?per_page=100" > releases.json
+          tag="$(jq -r 'map(select((.draft or .prerelease | not) and any(.assets[]; .name == env.REPORT)))
+            | .[0].tag_name // ""' releases.json)"
+          echo "tag=$tag" >> "$GITHUB_OUTPUT"
+
+  pull-request:
+    needs: baseline
+    # It also runs if that job broke, since a required check that is skipped counts as passed.
+    if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+    runs-on: ubuntu-latest
+    env:
+      BASELINE: ${{ needs.baseline.outputs.tag }}
+    steps:
+      - if: needs.baseline.result != 'success'
+        run: exit 1
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install "$REQUIREMENT"
+      - name: Fetch the baseline
+        if: env.BASELINE
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release download "$BASELINE" --pattern "$REPORT" --output baseline.json
+      - uses: actions/cache/restore@v5
+        with:
+          path: runs
+          key: taubench-${{ github.run_id }}-sample-${{ github.run_attempt }}
+          restore-keys: taubench-${{ github.run_id }}-sample-
+      # With `exec`, the signal that cancels the job reaches pytest.
+      - name: Play a sample
+        env:
+          BUDGET: ${{ vars.TAUBENCH_SAMPLE_BUDGET || '15M-tokens' }}
+          MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: |
+          exec pytest --taubench-config=taubench.toml --taubench-sample=40 --taubench-trials=1 \
+            --taubench-fail-under=0.5 --taubench-stop-early --taubench-concurrency=8 \
+            --taubench-budget="$BUDGET" --taubench-out=runs/sample --taubench-resume \
+            --taubench-html=report.html ${BASELINE:+--taubench-baseline=baseline.json}
+      - if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: runs
+          key: taubench-${{ github.run_id }}-sample-${{ github.run_attempt }}
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: sample-report
+          path: report.html
+          overwrite: true
+
   play:
+    needs: baseline
+    if: github.event_name == 'push'
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
       matrix:
         shard: [1, 2]
+    env:
+      BASELINE: ${{ needs.baseline.outputs.tag }}
+      SHARD: ${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install "$REQUIREMENT"
-      - if: inputs.baseline_run
-        uses: actions/download-artifact@v5
+      - name: Fetch the baseline
+        if: env.BASELINE
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release download "$BASELINE" --pattern "$REPORT" --output baseline.json
+      - uses: actions/cache/restore@v5
         with:
-          name: whole-run
-          path: baseline
-          run-id: ${{ inputs.baseline_run }}
-          github-token: ${{ github.token }}
+          path: runs
+          key: taubench-${{ github.run_id }}-${{ matrix.shard }}-${{ github.run_attempt }}
+          restore-keys: taubench-${{ github.run_id }}-${{ matrix.shard }}-
+      # This step fails only if the shard is broken. The merge judges the scores.
       - name: Play this shard
         env:
-          SHARD: ${{ matrix.shard }}
-          BASELINE: ${{ inputs.baseline_run }}
-          MODEL_NAME: ${{ inputs.model }}
-          MODEL_BASE_URL: ${{ vars.MODEL_BASE_URL }}
+          BUDGET: ${{ vars.TAUBENCH_SHARD_BUDGET || '60M-tokens' }}
           MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-        # A shard alone never meets a gate, so status 1 is expected here. The merge decides.
         run: |
-          pytest --taubench-config=taubench.toml --taubench-shard="$SHARD/2" \
-            --taubench-out="shard-$SHARD" ${BASELINE:+--taubench-baseline=baseline} || [ $? -eq 1 ]
+          exec pytest --taubench-config=taubench.toml --taubench-shard="$SHARD/2" \
+            --taubench-await-merge --taubench-budget="$BUDGET" \
+            --taubench-out="runs/shard-$SHARD" --taubench-resume \
+            ${BASELINE:+--taubench-baseline=baseline.json --taubench-max-drop=10%}
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/cache/save@v5
+        with:
+          path: runs
+          key: taubench-${{ github.run_id }}-${{ matrix.shard }}-${{ github.run_attempt }}
+      - if: always()
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
-          path: shard-${{ matrix.shard }}
+          path: runs
+          overwrite: true
 
-  gate:
+  release:
     needs: play
-    if: ${{ !cancelled() }}
+    if: ${{ !cancelled() && github.event_name == 'push' }}
     runs-on: ubuntu-latest
+    permissions:
+      contents: write
     steps:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install "$REQUIREMENT"
-      - uses: actions/download-artifact@v5
+      # Each artifact holds its shard's folder. Without merge-multiple, a lone match would be
+      # unpacked one level higher than several are.
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
-      - run: taubench merge shard-* --out=whole --html=whole/report.html --json=whole/report.json
+          path: runs
+          merge-multiple: true
+      - name: Gate the whole run
+        run: taubench merge runs/shard-* --out=whole --html=whole/report.html --json="$REPORT"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: whole-run
           path: whole
+          overwrite: true
+      - name: Release, with the report as the next baseline
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" "$REPORT" --verify-tag --generate-notes

@@ -17,7 +17,7 @@ from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.store.baselines import read_baseline
-from pytest_taubench.store.layout import holds_a_run
+from pytest_taubench.store.layout import RUNS, holds_a_run
 
 _TOKENS_OF_A_FIRST_PROMPT = 4000
 
@@ -32,7 +32,7 @@ class CheckedPlan:
 
 def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     settings = plan.settings = located(plan.settings, plan.roles)
-    folder = settings.out or cwd / "taubench-runs" / _new_name()
+    folder = settings.out or cwd / RUNS / _new_name()
     for role in plan.required_roles:
         settings.endpoint(role)
     if settings.system_prompt and plan.plays_own_agent:

@@ -7,6 +7,8 @@ from pytest_taubench._util.documents import digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.task import Task
 
+RUNS = "taubench-runs"  # holds the folders that no --taubench-out names
+
 MANIFEST = "run.json"
 TASKS = "tasks.json"
 BASELINE_COPY = "baseline.json"

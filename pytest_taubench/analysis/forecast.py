@@ -1,0 +1,81 @@
+"""What some trials are likely to take, going by a stored run."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from pytest_taubench.llm.exchange import Tokens
+from pytest_taubench.llm.prices import price
+from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.servers import Pricing
+from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.usage import RoleUsage, total_tokens
+
+Pricings = Mapping[ModelRole, Pricing | None]  # of each role that takes part
+
+
+@dataclass
+class RoleForecast:
+    requests: float = 0
+    tokens: float = 0
+    cost: float | None = 0
+    is_repriced: bool = True  # or else the stored run's cost stands
+
+    def add(self, used: RoleUsage, pricing: Pricing | None, times: float) -> None:
+        tokens = Tokens(used.input_tokens, used.output_tokens, used.cached_tokens)
+        cost = price(tokens, pricing, used.requests) if pricing else used.cost
+        self.requests += times * used.requests
+        self.tokens += times * used.tokens
+        self.cost = None if self.cost is None or cost is None else self.cost + times * cost
+        self.is_repriced = pricing is not None
+
+
+@dataclass
+class Forecast:
+    roles: dict[ModelRole, RoleForecast] = field(default_factory=dict)
+    seconds: float = 0  # of all the conversations, one after another
+    longest: float = 0  # the seconds of the slowest
+    covered: int = 0  # the trials that it counts
+    unknown: Counter[str] = field(default_factory=Counter)  # the others, by domain
+
+    @property
+    def tokens(self) -> float:
+        return sum(each.tokens for each in self.roles.values())
+
+    @property
+    def cost(self) -> float | None:
+        costs = [each.cost for each in self.roles.values() if each.cost is not None]
+        return sum(costs) if len(costs) == len(self.roles) else None
+
+
+def forecast(trials: Collection[Task], source: Baseline, pricings: Pricings) -> Forecast:
+    """Each trial is taken to be like the source's of its task, or failing those, of its domain."""
+    by_task: dict[TaskKey, list[BaselineTrial]] = {}
+    by_domain: dict[str, list[BaselineTrial]] = {}
+    for stored in source.trials:
+        if stored.correct is not None and total_tokens(stored.usage):
+            by_task.setdefault(stored.task.key, []).append(stored)
+            by_domain.setdefault(stored.domain, []).append(stored)
+    own = Counter(task.key for task in trials if task.key in by_task)
+    others = Counter(task.domain for task in trials if task.key not in by_task)
+    result = Forecast()
+    for key, number in own.items():
+        _add(result, number, by_task[key], pricings)
+    for domain, number in others.items():
+        if domain in by_domain:
+            _add(result, number, by_domain[domain], pricings)
+        else:
+            result.unknown[domain] = number
+    return result
+
+
+def _add(result: Forecast, trials: int, alike: list[BaselineTrial], pricings: Pricings) -> None:
+    result.covered += trials
+    times = trials / len(alike)
+    for stored in alike:
+        result.seconds += times * stored.seconds
+        result.longest = max(result.longest, stored.seconds)
+        for role, used in stored.usage.items():
+            if role in pricings and not used.is_unseen:
+                result.roles.setdefault(role, RoleForecast()).add(used, pricings[role], times)

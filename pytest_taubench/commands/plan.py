@@ -1,0 +1,201 @@
+"""`taubench plan`: what a run would play, what it could tell and what it would cost."""
+
+import argparse
+import contextlib
+import datetime
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.text import count, money, one_line
+from pytest_taubench.analysis import paired, run_size
+from pytest_taubench.analysis.baseline import baseline_tallies, require_fit
+from pytest_taubench.analysis.forecast import Forecast, Pricings, forecast
+from pytest_taubench.analysis.gates import require_checkable
+from pytest_taubench.config import values
+from pytest_taubench.config.endpoint import ROLE_KEYS
+from pytest_taubench.config.options import given_flags
+from pytest_taubench.config.settings import Gates
+from pytest_taubench.llm.prices import pricing_of
+from pytest_taubench.llm.sdks import located
+from pytest_taubench.runner.checks import CheckedPlan
+from pytest_taubench.runner.manifest import new_manifest
+from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.manifest import Shortcuts
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store import layout
+from pytest_taubench.store.baselines import read_baseline
+
+if TYPE_CHECKING:
+    from pytest_taubench._plugin.dry_run import Setup
+
+_RECENT_RUNS = 10  # that are tried as a source
+_MOST_PROCESSES = 1024
+
+
+def run(options: argparse.Namespace) -> int:
+    from pytest_taubench._plugin.dry_run import with_setup
+
+    return with_setup(given_flags(options), lambda setup: _show(setup, options))
+
+
+def _show(setup: "Setup", options: argparse.Namespace) -> int:
+    processes = max(1, values.integer("-n", options.processes, 0, _MOST_PROCESSES))
+    plan = setup.plan(setup.settings())
+    settings = plan.settings = located(plan.settings, plan.roles)
+    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    baseline = read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+    resumed = None
+    if settings.resume and settings.out and layout.is_run_folder(settings.out):
+        resumed = read_baseline(settings.out)
+    done = {each.task for each in resumed.trials if each.correct is not None} if resumed else set()
+    to_play = [task for task in plan.tested if task not in done]
+    sources = [read_baseline(options.like)] if options.like else _sources(resumed, baseline)
+    lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
+    lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency)
+    if baseline and (problem := _unfitness(plan, baseline)):
+        lines.append(("note", f"the run would be refused: {problem}"))
+    for subject, text in lines:
+        print(f"{subject:9} {one_line(text, 2000)}")
+    return 0
+
+
+def _sources(*given: Baseline | None) -> Iterator[Baseline]:
+    """The runs to estimate from, the most alike first."""
+    yield from filter(None, given)
+    manifests = Path(layout.RUNS).glob(f"*/{layout.MANIFEST}")
+    for manifest in sorted(manifests, reverse=True)[:_RECENT_RUNS]:  # their names are their times
+        with contextlib.suppress(Refusal):
+            yield read_baseline(manifest.parent)
+
+
+def _trials(plan: Plan, to_play: list[Task]) -> str:
+    tasks = Counter(key.domain for key in plan.selection.definitions)
+    domains = ", ".join(f"{domain} {number:,}" for domain, number in tasks.items())
+    text = (
+        f"{len(plan.tested):,}: {count(tasks.total(), 'task')} ({domains}) × "
+        f"{count(plan.settings.trials, 'trial')}"
+    )
+    if len(to_play) < len(plan.tested):
+        text += f", of which {len(to_play):,} are left to play"
+    return text
+
+
+def _sensitivity(plan: Plan, baseline: Baseline | None) -> Iterator[tuple[str, str]]:
+    """Of the whole run, if this is a shard."""
+    gates, trials = plan.settings.gates, plan.settings.trials
+    keys = [task.key for task in plan.selection.unsharded]
+    stored = baseline_tallies(baseline) if baseline else {}
+    tallies = [stored[key] for key in keys if key in stored]
+    measured = run_size.trial_noise(tallies)
+    noise = run_size.TYPICAL_NOISE if measured is None else measured
+    per_baseline_trial = fmean(1 / n for _, n in tallies) if tallies else 1 / trials
+    variance, tasks = noise * (1 / trials + per_baseline_trial), len(tallies or keys)
+    room = fmean(passes / n for passes, n in tallies) if tallies else 1
+    yield "catches", _catches(tasks, trials, variance, room, gates)
+    yield "rules out", _rules_out(tasks, variance, gates)
+    against = "the baseline" if tallies else "a baseline of the same size"
+    flips = "as in published runs" if measured is None else "as they did there"
+    yield "", f"both four times in five, against {against}, if tasks flip between trials {flips}"
+
+
+def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates) -> str:
+    """`room` is as far as the pass rate could fall."""
+    alpha = gates.baseline_alpha
+    smallest = paired.smallest_drop(tasks, trials, variance, alpha, gates.baseline_tolerance)
+    if gates.max_drop is not None:  # showing a drop takes about the margin that ruling it out does
+        smallest = gates.max_drop + run_size.drop_to_rule_out(tasks, variance, alpha)
+    if tasks < paired.fewest_tasks(alpha) or smallest > room:
+        return "no drop reliably: this run is too small"
+    return f"a drop of about {smallest * 100:.0f} points or more"
+
+
+def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
+    drop = run_size.drop_to_rule_out(tasks, variance, gates.baseline_alpha)
+    text = f"a drop of about {drop * 100:.0f} points or more, if the model is unchanged"
+    if gates.max_drop is not None and drop > gates.max_drop:
+        text += f", so a max_drop of {gates.max_drop * 100:g} would often be inconclusive"
+    return text
+
+
+def _expenses(
+    plan: Plan, to_play: list[Task], sources: Iterator[Baseline], slots: int
+) -> Iterator[tuple[str, str]]:
+    if not to_play or plan.replay or plan.settings.built_in:
+        yield "cost", "no conversation is played with a model"
+        return
+    endpoints = plan.settings.endpoints
+    pricings: Pricings = {
+        role: pricing_of(endpoints[role]) if role in endpoints else None for role in plan.roles
+    }
+    for source in sources:
+        if (expected := forecast(to_play, source, pricings)).roles:
+            yield from _estimates(plan, expected, slots)
+            yield "from", f"{source.source}, a run of {source.model or 'your own agent'}"
+            yield from _remarks(plan, expected)
+            return
+    yield (
+        "cost",
+        "unknown: there is nothing to go on, since no stored run has usage for these domains. Give "
+        "--baseline or --like=RUN, or first play a few tasks with --taubench-sample=5.",
+    )
+
+
+def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str, str]]:
+    roles = expected.roles
+    by_role = ", ".join(f"{role} {each.tokens:,.0f}" for role, each in roles.items())
+    yield "tokens", f"about {expected.tokens:,.0f} ({by_role})"
+    if expected.cost is None:
+        unpriced = [ROLE_KEYS[role] for role, each in roles.items() if each.cost is None]
+        yield "cost", f"unknown: give prices for {', '.join(unpriced)}"
+    else:
+        as_stored = [role for role, each in roles.items() if not each.is_repriced]
+        remark = f", with the stored run's prices for {', '.join(as_stored)}" if as_stored else ""
+        yield "cost", f"about {money(expected.cost)}{remark}"
+    if not expected.seconds:
+        yield "time", "unknown: the stored run does not say"
+        return
+    seconds = max(expected.seconds / slots, expected.longest, _at_the_ceilings(plan, expected))
+    yield "time", f"about {datetime.timedelta(seconds=round(seconds))}, at {slots:,} at once"
+
+
+def _at_the_ceilings(plan: Plan, expected: Forecast) -> float:
+    """The seconds that `rpm` and `tpm` alone would take."""
+    minutes = [0.0]
+    for endpoint in plan.endpoints:
+        sharing = (e.role for e in plan.endpoints if e.rate_limit_key == endpoint.rate_limit_key)
+        used = [expected.roles[role] for role in sharing if role in expected.roles]
+        if endpoint.rpm:
+            minutes.append(sum(each.requests for each in used) / endpoint.rpm)
+        if endpoint.tpm:
+            minutes.append(sum(each.tokens for each in used) / endpoint.tpm)
+    return 60 * max(minutes)
+
+
+def _remarks(plan: Plan, expected: Forecast) -> Iterator[tuple[str, str]]:
+    for domain, trials in expected.unknown.items():
+        yield "note", f"these figures leave out {count(trials, 'trial')} of {domain}: it has none"
+    if plan.plays_own_agent and "agent" not in expected.roles:
+        yield "note", "these figures leave out your own agent's requests"
+    if budget := plan.settings.budget:
+        needed = expected.tokens if budget.in_tokens else expected.cost
+        if needed and needed > budget.amount:
+            yield (
+                "note",
+                f"the budget of {budget} covers about {budget.amount / needed:.0%} of this",
+            )
+    if plan.settings.stop_early:
+        yield "note", "these figures are for the whole plan, and an early stop may need much less"
+
+
+def _unfitness(plan: Plan, baseline: Baseline) -> str | None:
+    checked = CheckedPlan(plan, Path(), baseline, Shortcuts())
+    try:
+        require_fit(baseline, new_manifest(checked, plan.tested, []), plan.settings.gates)
+    except Refusal as refusal:
+        return str(refusal)
+    return None
