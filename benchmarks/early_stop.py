@@ -111,28 +111,28 @@ def measure_published(
     return measure(SimulatedRun(*cell, seed=seed) for seed in range(runs))
 
 
-def _threshold(tasks: int, rate: float, **others: int) -> Cell:
+def threshold_cell(tasks: int, rate: float, **others: int) -> Cell:
     return Cell("60%", f"{rate:.0%}", tasks, rate, {"fail_under": 0.6}, **others)
 
 
-def _baseline(rate: float, max_drop: float | None = None) -> Cell:
+def baseline_cell(rate: float, max_drop: float | None = None) -> Cell:
     gate = f"baseline of 60%, `max-drop` {max_drop:.0%}" if max_drop else "baseline of 60%"
     return Cell(gate, f"{rate:.0%}", 114, rate, {"max_drop": max_drop}, before=0.6)
 
 
 _SEVERAL = {"fail_under": "0.6,airline=0.5,retail=0.5"}
 CELLS = [
-    *(_threshold(164, rate) for rate in (0.5, 0.55, 0.6, 0.65, 0.7)),
-    *(_threshold(114, rate) for rate in (0.4, 0.8)),
-    *(_threshold(114, rate, slots=16) for rate in (0.4, 0.6, 0.8)),
-    _threshold(50, 0.7),
-    _threshold(114, 0.7, trials=1),
+    *(threshold_cell(164, rate) for rate in (0.5, 0.55, 0.6, 0.65, 0.7)),
+    *(threshold_cell(114, rate) for rate in (0.4, 0.8)),
+    *(threshold_cell(114, rate, slots=16) for rate in (0.4, 0.6, 0.8)),
+    threshold_cell(50, 0.7),
+    threshold_cell(114, 0.7, trials=1),
     *(
         Cell("pass^2 of 50%", f"{rate:.0%}", 114, rate, {"fail_under": "pass^2=0.5"})
         for rate in (0.4, 0.62, 0.8)
     ),
-    *(_baseline(rate) for rate in (0.4, 0.5, 0.55, 0.6, 0.7)),
-    *(_baseline(rate, 0.1) for rate in (0.3, 0.5, 0.6, 0.7)),
+    *(baseline_cell(rate) for rate in (0.4, 0.5, 0.55, 0.6, 0.7)),
+    *(baseline_cell(rate, 0.1) for rate in (0.3, 0.5, 0.6, 0.7)),
     *(
         Cell("60%, each domain 50%, baseline of 65%", f"{rate:.0%}", 164, rate, _SEVERAL, 0.65)
         for rate in (0.45, 0.62, 0.75)

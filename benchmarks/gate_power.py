@@ -7,13 +7,22 @@ nearly always passed or nearly always failed. A drop scales every chance down al
 import random
 from collections import Counter
 
-from pytest_taubench.analysis import paired
+from pytest_taubench.analysis import drop_bound, paired
 
 ALPHA = 0.05
 RUNS = 2000
 PLANS = [
     *((tasks, trials) for tasks in (3, 6, 10, 20) for trials in (1, 4)),
     *((tasks, trials) for tasks in (50, 114) for trials in (1, 2, 4, 8)),
+]
+BOUND_PLANS = [  # tasks, trials and max_drop
+    (20, 4, 0.1),
+    (50, 4, 0.1),
+    (50, 4, 0.15),
+    (114, 1, 0.1),
+    (114, 4, 0.05),
+    (114, 4, 0.1),
+    (375, 4, 0.05),
 ]
 
 
@@ -43,7 +52,30 @@ def red_share(tasks: int, trials: tuple[int, int], drop: float, runs: int) -> fl
     return 1 - verdicts(tasks, trials, drop, runs)["met"] / runs
 
 
-def main() -> None:
+def bound_verdicts(
+    tasks: int, trials: int, drop: float, max_drop: float, runs: int
+) -> Counter[str]:
+    """With --taubench-max-drop."""
+    chance, found = random.Random(f"{tasks} {trials} {drop} {max_drop}"), Counter[str]()
+    for _ in range(runs):
+        pairs = simulated_pairs(chance, tasks, (trials, trials), drop)
+        changes = Counter(map(paired.change, pairs))
+        found["met"] += drop_bound.rules_out(changes, max_drop, ALPHA)
+        found["unmet"] += drop_bound.shows_more_than(changes, max_drop, ALPHA)
+    return found
+
+
+def print_bound_table() -> None:
+    print("| Tasks × trials | `max-drop` | Met, unchanged | Met, at the limit | Unmet, 10 beyond |")
+    print("|---|---|---|---|---|")
+    for tasks, trials, limit in BOUND_PLANS:
+        cases = [(0, "met"), (limit, "met"), (limit + 0.1, "unmet")]
+        counts = [bound_verdicts(tasks, trials, drop, limit, RUNS)[word] for drop, word in cases]
+        cells = [f"{number / RUNS:.1%}" for number in counts]
+        print(f"| {tasks} × {trials} | {limit:.0%} | {' | '.join(cells)} |")
+
+
+def print_test_table() -> None:
     print("| Tasks | Trials | No drop | of which unmet | 5 points | 10 points | 20 points |")
     print("|---|---|---|---|---|---|---|")
     for tasks, trials in PLANS:
@@ -56,4 +88,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    print_test_table()
+    print()
+    print_bound_table()

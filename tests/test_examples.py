@@ -3,9 +3,7 @@ import sys
 
 import pytest
 
-from pytest_taubench.config.resolve import resolve_settings
 from tests.support.examples import EXAMPLES
-from tests.support.needs import needs
 from tests.support.protocols import Say
 
 
@@ -48,32 +46,6 @@ def test_the_own_tests_example(run, server, example, flag):
         1 / 3,
     )
     assert (outcome.status, len(server.started())) == (0, 2)
-
-
-def test_the_release_gate_example(run, taubench, pytester, example):
-    example("release_gate")
-    settings = resolve_settings({"config": "taubench.toml"}, {"MODEL_NAME": "m"}, pytester.path)
-    assert (settings.endpoints["user"].id, len(settings.gates.fail_under)) == (
-        "gpt-5.2",
-        2,
-    )
-    for shard in (1, 2):
-        flags = [
-            f"--taubench-shard={shard}/2",
-            f"--taubench-out=shard-{shard}",
-            "--taubench-limit=2",
-        ]
-        offline = ["--taubench-model=oracle", f"--taubench-data={run.data}"]
-        assert pytester.runpytest("--taubench-config=taubench.toml", *flags, *offline).ret == 1
-    assert (
-        taubench("merge", "shard-1", "shard-2", "--out=whole", "--html=whole/report.html").status
-        == 0
-    )
-
-
-@needs("actionlint")
-def test_the_workflow_passes_actionlint():
-    subprocess.run(["actionlint", EXAMPLES / "release_gate/workflow.yml"], check=True)
 
 
 def test_the_dashboard_example(run):

@@ -146,7 +146,7 @@ def _expenses(
 
 
 def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str, str]]:
-    roles = expected.roles
+    roles = {role: expected.roles[role] for role in plan.roles if role in expected.roles}
     by_role = ", ".join(f"{role} {each.tokens:,.0f}" for role, each in roles.items())
     yield "tokens", f"about {expected.tokens:,.0f} ({by_role})"
     if expected.cost is None:

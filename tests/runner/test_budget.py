@@ -18,7 +18,7 @@ def test_a_spent_budget_starts_nothing_new_and_can_be_resumed(run, server, flag)
         (played, 0, 0),
         False,
     )
-    assert 2 <= played <= 5
+    assert 1 <= played <= 2
     assert run(budget="2k-tokens", resume=True, **config).summary["passed"] == played
     assert run(budget="1M tokens", resume=True, **config).status == 0
     assert len(server.started()) == 12

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.data import ENGINES_DATA
-from tests.support.shared import IS_REFERENCE, RECORDED, ROOT, TAU3_DATA
+from tests.support.shared import IS_REFERENCE, OUTCOMES, RECORDED, ROOT, TAU3_DATA
 
 MOST_SKIPPED = 0.15
 _MOVE_IT = "(TAUBENCH_TEST_SHARED moves its parent)"
@@ -37,6 +37,11 @@ NEEDS = {
         f"install the tau2 results that docs/architecture.md describes in {RECORDED} {_MOVE_IT}",
         in_shared_folder=True,
     ),
+    "outcomes": Need(
+        OUTCOMES.is_file(),
+        f"install the outcomes that docs/architecture.md describes as {OUTCOMES} {_MOVE_IT}",
+        in_shared_folder=True,
+    ),
     "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
     "mcp": Need(bool(find_spec("mcp")), "install the extra `mcp`"),
     "frameworks": Need(
@@ -51,6 +56,7 @@ NEEDS = {
     ),
     "chromium": Need(bool(shutil.which("chromium")), "install Chromium: apt-get install chromium"),
     "actionlint": Need(bool(shutil.which("actionlint")), "install actionlint, as from conda-forge"),
+    "jq": Need(bool(shutil.which("jq")), "install jq, as from conda-forge"),
     "llama": Need(
         {"TAUBENCH_TEST_LLAMA", "TAUBENCH_TEST_GGUF"} <= os.environ.keys(),
         "install llama.cpp and a small model, as tests/llm/test_real_server.py says",

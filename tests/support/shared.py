@@ -11,6 +11,7 @@ RELEASED_RUN = ROOT / "tests/stored/format-1"
 SHARED = Path(os.environ.get("TAUBENCH_TEST_SHARED", ROOT.parent / "shared"))
 TAU3_DATA = SHARED / "tau3-data"
 RECORDED = SHARED / "recorded-runs"
+OUTCOMES = SHARED / "outcomes/real-models.json"
 PROTOCOLS = ("openai-chat", "openai-responses", "anthropic")
 IS_REFERENCE = "banking_knowledge" in find_engine().standard_domains
 
