@@ -69,7 +69,7 @@ class SimulatedRun:
     def policy(self, slots: int = 1, stored: list[TrialRecord] | None = None) -> StopWhenSure:
         evidence = evidence_for(self.manifest, self.gates, self.baseline)
         assert evidence
-        return StopWhenSure(evidence, stored or [], slots, Policy())
+        return StopWhenSure(evidence, [], stored or [], slots, Policy())
 
     def report_on(self, played: list[Task]) -> Report:
         run = RunReader(Path(), self.manifest)

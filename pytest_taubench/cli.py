@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
     planning = command("plan", "Say what a run would play, tell and cost.", plan.run, None)
-    planning.add_argument("-n", dest="processes", default=1, help="pytest's -n (default: 1)")
+    planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
     command("schema", "Print the JSON Schema of our report keys.", _schema, ())
     return parser

@@ -38,7 +38,7 @@ def step(example, pytester, data):
         "PATH": os.pathsep.join(
             map(str, [gh.parent, Path(sys.executable).parent, os.environ["PATH"]])
         ),
-        "PYTEST_ADDOPTS": f"--taubench-data={data} --taubench-limit=5",
+        "FLAGS": f"--taubench-data={data} --taubench-limit=5",
         "MODEL_NAME": "oracle",
         "BUDGET": "1M-tokens",
         "REPORT": REPORT,

@@ -3,8 +3,13 @@
 # `pytest-taubench[tau2] @ git+URL@REVISION`.
 #
 # A pull request plays a sample, and stops once its verdict is sure. A tag plays everything, and is
-# released only if the gate is met; its report is then the next baseline. "Re-run jobs" resumes a
-# job that was cancelled or ran out of budget, and plays nothing twice.
+# released only if the gate is met; its report is then the next baseline.
+#
+# "Re-run jobs" resumes a job that was cancelled, and plays nothing twice. Change a variable first:
+# - after a spent budget, TAUBENCH_SAMPLE_BUDGET or TAUBENCH_SHARD_BUDGET;
+# - after an inconclusive release, TAUBENCH_FLAGS, such as to --taubench-trials=8;
+# - after changing the simulator, the data or the domains, that to --taubench-accept-baseline, until
+#   the next release.
 name: τ-bench gate
 on:
   pull_request:
@@ -14,10 +19,16 @@ on:
 permissions:
   contents: read
 
+# A newer push to a pull request ends the spending on the older one.
+concurrency:
+  group: taubench-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
 env:
   REQUIREMENT: ${{ vars.TAUBENCH_REQUIREMENT }}
   MODEL_NAME: ${{ vars.MODEL_NAME }}
   MODEL_BASE_URL: ${{ vars.MODEL_BASE_URL }}
+  FLAGS: ${{ vars.TAUBENCH_FLAGS }}
   GH_REPO: ${{ github.repository }}
   REPORT: taubench-report.json
 
@@ -69,11 +80,13 @@ jobs:
           BUDGET: ${{ vars.TAUBENCH_SAMPLE_BUDGET || '15M-tokens' }}
           MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        timeout-minutes: 330 # under the job's limit, so that the folder is still saved
         run: |
+          read -ra flags <<< "$FLAGS"
           exec pytest --taubench-config=taubench.toml --taubench-sample=40 --taubench-trials=1 \
             --taubench-fail-under=0.5 --taubench-stop-early --taubench-concurrency=8 \
             --taubench-budget="$BUDGET" --taubench-out=runs/sample --taubench-resume \
-            --taubench-html=report.html ${BASELINE:+--taubench-baseline=baseline.json}
+            --taubench-html=report.html ${BASELINE:+--taubench-baseline=baseline.json} "${flags[@]}"
       - if: always()
         uses: actions/cache/save@v5
         with:
@@ -119,11 +132,13 @@ jobs:
           BUDGET: ${{ vars.TAUBENCH_SHARD_BUDGET || '60M-tokens' }}
           MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        timeout-minutes: 330 # under the job's limit, so that the folder is still saved
         run: |
+          read -ra flags <<< "$FLAGS"
           exec pytest --taubench-config=taubench.toml --taubench-shard="$SHARD/2" \
             --taubench-await-merge --taubench-budget="$BUDGET" \
             --taubench-out="runs/shard-$SHARD" --taubench-resume \
-            ${BASELINE:+--taubench-baseline=baseline.json --taubench-max-drop=10%}
+            ${BASELINE:+--taubench-baseline=baseline.json --taubench-max-drop=10%} "${flags[@]}"
       - if: always()
         uses: actions/cache/save@v5
         with:

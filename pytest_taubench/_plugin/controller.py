@@ -86,7 +86,7 @@ class Controller:
             say(config, f"taubench warning: {warning}")
         filters = pytest_filters(config, self._node_ids)
         with as_usage_error(), gc_paused():
-            prepared = prepare_run(self._checked, collected.tasks, filters, self._cleanup)
+            prepared = prepare_run(self._checked, collected, filters, self._cleanup)
         definitions = plan.selection.definitions
         inputs = PolicyInputs(
             settings=plan.settings,

@@ -45,6 +45,8 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
             TrialTest(
                 item.nodeid,
                 task,
+                will_play=item in playing,
+                names_its_task=item in playing and _names_its_task(item),
                 is_first=is_first,
                 has_followers=is_first and tests_per_task[task] > 1,
                 may_prefetch=may_prefetch,
@@ -53,6 +55,11 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
             )
         )
     return Collected(tests, sorted(all_blockers))
+
+
+def _names_its_task(item: pytest.Item) -> bool:
+    marker = item.get_closest_marker("taubench")
+    return marker is not None and marker.kwargs.get("tasks") is not None
 
 
 def wide_fixtures(item: pytest.Item) -> Hashable:

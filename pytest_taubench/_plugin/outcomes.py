@@ -1,10 +1,12 @@
 """Following pytest's reports in the controlling process, with or without xdist."""
 
+from collections import defaultdict
+
 import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._util.text import one_line
-from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.policy import MAXFAIL_REACHED
 from pytest_taubench.schema.record import TrialRecord
@@ -24,6 +26,11 @@ class Outcomes:
         # The user's own tests and fixtures, which no gate excuses. On a resume, each stays
         # failed until it has run again.
         self.failed_tests = set(coordinator.run.manifest.failed_tests)
+        self._yet_to_ask: dict[Task, set[str]] = defaultdict(set)  # the tests that could play it
+        for test in collected.tests:
+            if test.will_play:
+                self._yet_to_ask[test.task].add(test.id)
+        self._unplayed: dict[Task, TrialRecord] = {}
         self._begun: dict[str, pytest.TestReport] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -34,7 +41,7 @@ class Outcomes:
             if report.passed:
                 self._begun[report.nodeid] = report
             elif report.nodeid in self._tests:
-                self._record_unplayed(self._tests[report.nodeid].task, report)
+                self._record_unplayed(self._tests[report.nodeid], report)
         if report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
             self.failed_tests.add(report.nodeid)
 
@@ -58,16 +65,27 @@ class Outcomes:
             compat.copy_worker(setup, report)
             self._session.config.hook.pytest_runtest_logreport(report=report)
 
-    def _record_unplayed(self, task: Task, report: pytest.TestReport) -> None:
-        if report.skipped:
-            record = TrialRecord.new(task, "skipped")
-            record.known_bad = str(getattr(report, "wasxfail", None) or _skip_reason(report))
-            if record.known_bad != NOT_RUN:
-                self._coordinator.record_unplayed(record)
-        elif report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
-            message = one_line(compat.crash_message(report) or report.longreprtext[-500:], 500)
-            record = TrialRecord.of_harness_error(task, "setup_failed", message)
-            self._coordinator.record_unplayed(record)
+    def _record_unplayed(self, test: TrialTest, report: pytest.TestReport) -> None:
+        """Only once no other test could play the trial, since an early stop takes it as final."""
+        task, record = test.task, _unplayed_record(test.task, report)
+        if record is None:
+            return
+        if record.status == "error" or task not in self._unplayed:  # a skip must not hide an error
+            self._unplayed[task] = record
+        self._yet_to_ask[task].discard(test.id)
+        if not self._yet_to_ask[task]:
+            self._coordinator.record_unplayed(self._unplayed[task])
+
+
+def _unplayed_record(task: Task, report: pytest.TestReport) -> TrialRecord | None:
+    if report.skipped:
+        record = TrialRecord.new(task, "skipped")
+        record.known_bad = str(getattr(report, "wasxfail", None) or _skip_reason(report))
+        return None if record.known_bad == NOT_RUN else record
+    if getattr(report, IS_TASKS_OUTCOME, False):
+        return None
+    message = one_line(compat.crash_message(report) or report.longreprtext[-500:], 500)
+    return TrialRecord.of_harness_error(task, "setup_failed", message)
 
 
 def _skip_reason(report: pytest.TestReport) -> str:

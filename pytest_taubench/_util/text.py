@@ -34,6 +34,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def roughly(number: float) -> str:
+    """To three figures, for an estimate."""
+    return f"{float(f'{number:.3g}'):,.0f}"
+
+
 def percent(share: float | None) -> str:
     return "unknown" if share is None else f"{share:.1%}"
 

@@ -111,7 +111,7 @@ class ModelAccess:
 
     def _require_an_end_in_sight(self) -> None:
         """A spent budget lets a conversation finish, but only steps are limited, not requests."""
-        if not self._trial.meter.stopping.is_set():
+        if not (self._trial.settings.budget and self._trial.meter.stopping.is_set()):
             return
         self._since_the_stop += 1
         if self._since_the_stop > (most := self._trial.settings.max_steps):

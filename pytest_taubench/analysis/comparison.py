@@ -43,7 +43,8 @@ def compare(baseline: Baseline, run: RunReader, gates: Gates, not_needed: Set[Ta
     )
     if pairs:
         tasks = len({task.key for task in compared})
-        _add_test(comparison, pairs, RunSize(tasks, math.ceil(len(compared) / tasks)))
+        planned = RunSize(tasks, math.ceil(len(compared) / tasks))
+        _add_test(comparison, pairs, planned, sum(run.manifest.split_sizes.values()))
         _add_changes(comparison, pairs, run, not_needed)
     return comparison
 
@@ -67,7 +68,8 @@ def _other_patches(baseline: Baseline, run: RunReader) -> str | None:
     return difference("what your code patches in tau2", before, now)
 
 
-def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize) -> None:
+def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, available: int) -> None:
+    """`available` is the number of tasks that the run's domains have."""
     pairs, alpha = list(by_task.values()), comparison.alpha
     comparison.drop = paired.drop(pairs) + 0.0  # never -0.0
     comparison.change = 0.0 - comparison.drop
@@ -77,7 +79,7 @@ def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize) -> None:
     if comparison.max_drop is None:
         to_settle = _judge_by_significance(comparison, by_task, planned)
     else:
-        to_settle = _judge_by_bound(comparison, by_task, planned, comparison.max_drop)
+        to_settle = _judge_by_bound(comparison, by_task, planned, available, comparison.max_drop)
     if to_settle:
         comparison.tasks_to_settle = to_settle.tasks
         comparison.trials_to_settle = to_settle.tasks * to_settle.trials
@@ -96,7 +98,7 @@ def _judge_by_significance(
 
 
 def _judge_by_bound(
-    comparison: Comparison, by_task: Pairs, planned: RunSize, max_drop: float
+    comparison: Comparison, by_task: Pairs, planned: RunSize, available: int, max_drop: float
 ) -> RunSize | None:
     """As `_judge_by_significance`."""
     pairs, alpha = list(by_task.values()), comparison.alpha
@@ -105,7 +107,10 @@ def _judge_by_bound(
         comparison.shown = True
     elif not drop_bound.rules_out(changes, max_drop, alpha):
         comparison.doubt = f"a drop of more than {max_drop * 100:g} points is not ruled out"
-        return size_to_settle(pairs, planned, max_drop, alpha)
+        size = size_to_settle(pairs, planned, available, max_drop, alpha)
+        if size is None or size.tasks > max(available, planned.tasks):
+            comparison.doubt += ", and these domains have too few tasks for more trials to tell"
+        return size
     elif paired.lost_every_pass(pairs):
         comparison.doubt = paired.NOTHING_PASSED
     else:

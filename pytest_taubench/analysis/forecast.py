@@ -37,7 +37,8 @@ class Forecast:
     seconds: float = 0  # of all the conversations, one after another
     longest: float = 0  # the seconds of the slowest
     covered: int = 0  # the trials that it counts
-    unknown: Counter[str] = field(default_factory=Counter)  # the others, by domain
+    by_own_task: int = 0  # those of them whose task the source has
+    unknown: Counter[str] = field(default_factory=Counter)  # the trials that it leaves out
 
     @property
     def tokens(self) -> float:
@@ -59,7 +60,7 @@ def forecast(trials: Collection[Task], source: Baseline, pricings: Pricings) -> 
             by_domain.setdefault(stored.domain, []).append(stored)
     own = Counter(task.key for task in trials if task.key in by_task)
     others = Counter(task.domain for task in trials if task.key not in by_task)
-    result = Forecast()
+    result = Forecast(by_own_task=own.total())
     for key, number in own.items():
         _add(result, number, by_task[key], pricings)
     for domain, number in others.items():

@@ -52,7 +52,8 @@ def of_idle_options(gates: Gates) -> list[str]:
     if not gates:
         idle.append("allow_errors")
     changed = [key for key in idle if getattr(gates, key) != getattr(Gates(), key)]
-    return [f"{key} has no effect, since its gate is not set." for key in changed]
+    lacks = {key: "a gate" if key == "allow_errors" else "--taubench-baseline" for key in changed}
+    return [f"{key} has no effect without {lack}." for key, lack in lacks.items()]
 
 
 def of_budget(config: RunConfig, records: list[TrialRecord]) -> list[str]:

@@ -5,8 +5,9 @@ from collections.abc import Set
 from pytest_taubench.analysis import leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
-from pytest_taubench.analysis.early_stop.evidence import SureVerdict, early_verdict
-from pytest_taubench.analysis.gates import evaluate, evaluate_early
+from pytest_taubench.analysis.early_stop.evidence import Foresight, foresight_of
+from pytest_taubench.analysis.early_stop.gate import evaluate_early
+from pytest_taubench.analysis.gates import evaluate
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.baseline import Baseline
@@ -26,8 +27,8 @@ from pytest_taubench.store.reader import RunReader
 
 
 def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Report:
-    if sure := early_verdict(run, gates, baseline):
-        return _stopped_early(run, gates, baseline, sure)
+    if foresight := foresight_of(run, gates, baseline):
+        return _stopped_early(run, gates, baseline, foresight)
     report = _without_gate(run, gates, baseline)
     report.run.awaits_merge = _awaits_merge(report, gates)
     if gates:
@@ -38,20 +39,20 @@ def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Rep
 
 
 def _stopped_early(
-    run: RunReader, gates: Gates, baseline: Baseline | None, sure: SureVerdict
+    run: RunReader, gates: Gates, baseline: Baseline | None, foresight: Foresight
 ) -> Report:
     report = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
     summary = report.summary
     unplayed_per_played = summary.not_needed / summary.needed
     report.early_stop = EarlyStop(
-        confidence=sure.confidence,
+        confidence=foresight.confidence,
         played=summary.needed,
         saved_tokens=round(total_tokens(summary.usage) * unplayed_per_played),
         saved_cost=None if summary.cost is None else summary.cost * unplayed_per_played,
     )
     if report.comparison:
-        adopt_verdict(report.comparison, sure.checks[-1])
-    report.gate = evaluate_early(gates, report, sure)
+        adopt_verdict(report.comparison, foresight.checks[-1])
+    report.gate = evaluate_early(gates, report, foresight)
     return report
 
 

@@ -30,30 +30,38 @@ def trial_noise(tallies: list[Tally]) -> float | None:
 
 
 def size_to_settle(
-    pairs: list[paired.Pair], planned: RunSize, max_drop: float, alpha: float
+    pairs: list[paired.Pair], planned: RunSize, available: int, max_drop: float, alpha: float
 ) -> RunSize | None:
     """The smallest run that would rule `max_drop` out or show it, if the change stayed as it is.
 
-    More trials of the same tasks come first, since a domain has no more tasks to give.
+    It has more than the `available` tasks only if no number of trials would do.
     """
     changes = [paired.change(pair) for pair in pairs]
     mean, variance, tasks_by_change = fmean(changes), pvariance(changes), Counter(changes)
+    baseline_trials = fmean(before[1] for before, _ in pairs)
+    # The part of the variance that more trials remove. With one each, take it to be all.
+    per_trial = trial_noise([tally for pair in pairs for tally in pair])
+    weight = 1 / baseline_trials + 1 / planned.trials
+    noise = variance if per_trial is None else min(variance, per_trial * weight)
 
-    def settles(tasks: int, variance_left: float) -> bool:
-        shrink = math.sqrt(variance_left / variance) if variance else 0
+    def settles(tasks: int, trials: int) -> bool:
+        noise_left = noise * (1 / max(baseline_trials, trials) + 1 / trials) / weight
+        shrink = math.sqrt(1 - (noise - noise_left) / variance) if variance else 0
         grown: dict[float, float] = defaultdict(float)
         for change, seen in tasks_by_change.items():
             grown[mean + (change - mean) * shrink] += tasks * seen / len(changes)
         is_ruled_out = drop_bound.rules_out(grown, max_drop, alpha)
         return is_ruled_out or drop_bound.shows_more_than(grown, max_drop, alpha)
 
-    noise = min(variance, _noise_in_changes(pairs) or variance)
-    for trials in range(planned.trials + 1, MAX_TRIALS + 1):
-        if settles(planned.tasks, variance - noise + noise * planned.trials / trials):
-            return RunSize(planned.tasks, trials)
-    sizes = range(planned.tasks + 1, _MOST_TASKS)
-    first = bisect.bisect_left(sizes, True, key=lambda tasks: settles(tasks, variance))
-    return RunSize(sizes[first], planned.trials) if first < len(sizes) else None
+    def fewest_tasks(trials: int, most: int) -> RunSize | None:
+        sizes = range(planned.tasks + (trials == planned.trials), most + 1)
+        first = bisect.bisect_left(sizes, True, key=lambda tasks: settles(tasks, trials))
+        return RunSize(sizes[first], trials) if first < len(sizes) else None
+
+    for trials in range(planned.trials, MAX_TRIALS + 1):
+        if size := fewest_tasks(trials, max(available, planned.tasks)):
+            return size
+    return fewest_tasks(planned.trials, _MOST_TASKS)
 
 
 def drop_to_rule_out(tasks: int, variance: float, alpha: float) -> float:
@@ -64,11 +72,3 @@ def drop_to_rule_out(tasks: int, variance: float, alpha: float) -> float:
     for side in (-1, 1):
         changes[max(-1.0, side * spread - bad_luck)] += tasks / 2
     return -drop_bound.lower_bound(changes, alpha)
-
-
-def _noise_in_changes(pairs: list[paired.Pair]) -> float | None:
-    """The part of the changes' variance that more trials would remove."""
-    noise = trial_noise([tally for pair in pairs for tally in pair])
-    if noise is None:
-        return None
-    return noise * fmean(1 / before[1] + 1 / now[1] for before, now in pairs)

@@ -30,7 +30,8 @@ def interval(tallies: list[Tally]) -> list[float]:
     A task whose trials all agree counts once, however many trials it had.
     """
     rates = [passes / trials for passes, trials in tallies]
-    mean, size = fmean(rates), float(len(rates))
+    mean = sum(passes for passes, _ in tallies) / sum(trials for _, trials in tallies)
+    size = float(len(rates))
     if len(rates) > 1 and (spread := variance(rates)) > 0:
         effective = size * mean * (1 - mean) / spread
         size = min(max(size, effective), sum(trials for _, trials in tallies))

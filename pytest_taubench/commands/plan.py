@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import datetime
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,23 +11,23 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import count, money, one_line
+from pytest_taubench._util.text import count, money, one_line, roughly
 from pytest_taubench.analysis import paired, run_size
 from pytest_taubench.analysis.baseline import baseline_tallies, require_fit
 from pytest_taubench.analysis.forecast import Forecast, Pricings, forecast
-from pytest_taubench.analysis.gates import require_checkable
 from pytest_taubench.config import values
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sdks import located
-from pytest_taubench.runner.checks import CheckedPlan
+from pytest_taubench.runner.checks import CheckedPlan, require_usable_gates
 from pytest_taubench.runner.manifest import new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
 from pytest_taubench.store.baselines import read_baseline
 
@@ -44,10 +45,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _show(setup: "Setup", options: argparse.Namespace) -> int:
-    processes = max(1, values.integer("-n", options.processes, 0, _MOST_PROCESSES))
+    processes = _processes(options.processes)
     plan = setup.plan(setup.settings())
     settings = plan.settings = located(plan.settings, plan.roles)
-    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    require_usable_gates(plan)
     baseline = read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
     resumed = None
     if settings.resume and settings.out and layout.is_run_folder(settings.out):
@@ -56,12 +57,19 @@ def _show(setup: "Setup", options: argparse.Namespace) -> int:
     to_play = [task for task in plan.tested if task not in done]
     sources = [read_baseline(options.like)] if options.like else _sources(resumed, baseline)
     lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
-    lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency)
+    spent = sum_usage(each.usage for each in resumed.trials) if resumed else {}
+    lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency, spent)
     if baseline and (problem := _unfitness(plan, baseline)):
         lines.append(("note", f"the run would be refused: {problem}"))
     for subject, text in lines:
         print(f"{subject:9} {one_line(text, 2000)}")
     return 0
+
+
+def _processes(given: str) -> int:
+    if given in ("auto", "logical"):
+        return os.cpu_count() or 1
+    return max(1, values.integer("-n", given, 0, _MOST_PROCESSES))
 
 
 def _sources(*given: Baseline | None) -> Iterator[Baseline]:
@@ -111,7 +119,8 @@ def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates
         smallest = gates.max_drop + run_size.drop_to_rule_out(tasks, variance, alpha)
     if tasks < paired.fewest_tasks(alpha) or smallest > room:
         return "no drop reliably: this run is too small"
-    return f"a drop of about {smallest * 100:.0f} points or more"
+    beyond = "" if gates.max_drop is None else ", by showing that it is beyond max_drop"
+    return f"a drop of about {smallest * 100:.0f} points or more{beyond}"
 
 
 def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
@@ -123,7 +132,7 @@ def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
 
 
 def _expenses(
-    plan: Plan, to_play: list[Task], sources: Iterator[Baseline], slots: int
+    plan: Plan, to_play: list[Task], sources: Iterator[Baseline], slots: int, spent: Usage
 ) -> Iterator[tuple[str, str]]:
     if not to_play or plan.replay or plan.settings.built_in:
         yield "cost", "no conversation is played with a model"
@@ -136,7 +145,7 @@ def _expenses(
         if (expected := forecast(to_play, source, pricings)).roles:
             yield from _estimates(plan, expected, slots)
             yield "from", f"{source.source}, a run of {source.model or 'your own agent'}"
-            yield from _remarks(plan, expected)
+            yield from _remarks(plan, expected, spent)
             return
     yield (
         "cost",
@@ -147,8 +156,8 @@ def _expenses(
 
 def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str, str]]:
     roles = {role: expected.roles[role] for role in plan.roles if role in expected.roles}
-    by_role = ", ".join(f"{role} {each.tokens:,.0f}" for role, each in roles.items())
-    yield "tokens", f"about {expected.tokens:,.0f} ({by_role})"
+    by_role = ", ".join(f"{role} {roughly(each.tokens)}" for role, each in roles.items())
+    yield "tokens", f"about {roughly(expected.tokens)} ({by_role})"
     if expected.cost is None:
         unpriced = [ROLE_KEYS[role] for role, each in roles.items() if each.cost is None]
         yield "cost", f"unknown: give prices for {', '.join(unpriced)}"
@@ -176,18 +185,20 @@ def _at_the_ceilings(plan: Plan, expected: Forecast) -> float:
     return 60 * max(minutes)
 
 
-def _remarks(plan: Plan, expected: Forecast) -> Iterator[tuple[str, str]]:
+def _remarks(plan: Plan, expected: Forecast, spent: Usage) -> Iterator[tuple[str, str]]:
+    if expected.by_own_task < expected.covered / 2:
+        yield "note", "that run has few of these tasks, so these figures may be far off"
     for domain, trials in expected.unknown.items():
         yield "note", f"these figures leave out {count(trials, 'trial')} of {domain}: it has none"
     if plan.plays_own_agent and "agent" not in expected.roles:
         yield "note", "these figures leave out your own agent's requests"
     if budget := plan.settings.budget:
         needed = expected.tokens if budget.in_tokens else expected.cost
-        if needed and needed > budget.amount:
-            yield (
-                "note",
-                f"the budget of {budget} covers about {budget.amount / needed:.0%} of this",
-            )
+        used = total_tokens(spent) if budget.in_tokens else total_cost(spent) or 0
+        left = max(0, budget.amount - used)
+        if needed and needed > left:
+            share = f"covers about {left / needed:.0%} of this"
+            yield "note", f"the budget of {budget} {share}, and will slow the run as it runs out"
     if plan.settings.stop_early:
         yield "note", "these figures are for the whole plan, and an early stop may need much less"
 

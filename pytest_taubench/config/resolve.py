@@ -56,8 +56,6 @@ def resolve_settings(
     )
     if settings.resume and not settings.out:
         raise Refusal("--taubench-resume needs --taubench-out=FOLDER, the run to finish.")
-    if settings.stop_early:
-        _require_a_verdict_to_stop_at(settings)
     if settings.html and settings.html.is_dir():
         raise Refusal(f"--taubench-html names a folder. Try {settings.html / 'report.html'}.")
     return settings
@@ -65,19 +63,6 @@ def resolve_settings(
 
 def names_download(data: str) -> bool:
     return data == "v1.0.1" or "@" in data or "://" in data
-
-
-def _require_a_verdict_to_stop_at(settings: Settings) -> None:
-    if not settings.gates:
-        raise Refusal(
-            "--taubench-stop-early stops once a gate's verdict is sure, and this run has no gate. "
-            "Give --taubench-fail-under or --taubench-baseline."
-        )
-    if settings.shard and settings.shard.total > 1:
-        raise Refusal(
-            "--taubench-stop-early cannot stop a lone shard, since only the merge has a verdict. "
-            "Drop one of them; -n and --taubench-concurrency both work with an early stop."
-        )
 
 
 def _remember_keys_in(environ: Mapping[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pytest_taubench._util.text import count, money, some_of
+from pytest_taubench._util.text import count, money, roughly, some_of
 from pytest_taubench.analysis.exit_status import is_green
 from pytest_taubench.schema.prompts import KIND_IN_WORDS
 from pytest_taubench.schema.report import (
@@ -52,9 +52,9 @@ def verdict(report: Report) -> str:
     if run.source_gap:
         text += f"; the replayed run {run.source_gap}"
     if report.early_stop:
-        text += f"; stopped early, {_how_sure(report.early_stop)} of the whole run's verdict"
-    if report.is_cut_short:
-        text += f"; stopped early: {run.stopped or 'results are missing'}"
+        text += f"; stopped early, {_how_sure(report.early_stop)}"
+    elif report.is_cut_short:
+        text += f"; cut short: {run.stopped or 'results are missing'}"
     return text
 
 
@@ -64,7 +64,7 @@ def savings(report: Report) -> list[str]:
         return []
     saved = f"{summary.not_needed / summary.planned:.0%} of the plan"
     if stop.saved_tokens:
-        saved += f", or about {stop.saved_tokens:,} tokens"
+        saved += f", or about {roughly(stop.saved_tokens)} tokens"
     if stop.saved_cost:
         saved += f" and {money(stop.saved_cost)}"
     return [
@@ -74,7 +74,10 @@ def savings(report: Report) -> list[str]:
 
 
 def _how_sure(stop: EarlyStop) -> str:
-    return "certain" if stop.confidence == 1 else f"{stop.confidence * 100:g}% sure"
+    if stop.confidence is None:
+        return "for other gates than these"
+    degree = "certain" if stop.confidence == 1 else f"{stop.confidence * 100:g}% sure"
+    return f"{degree} of the whole run's verdict"
 
 
 def how_to_settle(report: Report) -> list[str]:

@@ -9,10 +9,10 @@ from pytest_taubench.runner.reserve import Reserve
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.servers import ServerInfos
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
+from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_requests, total_tokens
 
 _OVERSHOOT = 0.2
-_GUESSED_TOKENS = 10_000  # of a request
+_GUESSED_TOKENS = 20_000  # of a request, as in banking
 
 
 class BudgetTracker:
@@ -22,6 +22,7 @@ class BudgetTracker:
         self._lost_count = False
         self._unsaved: dict[Task, Usage] = {}  # of conversations in flight, so in no file yet
         self._by_trial: dict[Task, float] = defaultdict(float)
+        self._latest_request: dict[Task, float] = defaultdict(float)
         self._dearest_trial = 0.0
         prices = [each.pricing.tiers[0].input / 1e6 for each in servers.values() if each.pricing]
         per_token = 1 if budget and budget.in_tokens else max(prices, default=0)
@@ -41,7 +42,9 @@ class BudgetTracker:
         if not spend.is_reported:
             self._lost_count = True
         if amount := self._amount(spend.usage):
-            self._reserve.add_request(task, amount, by_agent="agent" in spend.usage)
+            requests = total_requests(spend.usage)
+            self._reserve.add_requests(task, amount, requests, by_agent="agent" in spend.usage)
+            self._latest_request[task] = amount
             self._by_trial[task] += amount
             self._dearest_trial = max(self._dearest_trial, self._by_trial[task])
 
@@ -81,10 +84,14 @@ class BudgetTracker:
 
     def cut_off_reason(self, in_flight: Collection[Task]) -> str | None:
         """The last resort, for conversations that cost far more than was reserved for them."""
-        if self._budget is None or len(in_flight) < 2:
+        spent = self._amount(self._spent) or 0
+        if self._budget is None or spent < self._budget.amount or not in_flight:
             return None
-        limit = self._budget.amount + max(_OVERSHOOT * self._budget.amount, self._dearest_trial)
-        if (self._amount(self._spent) or 0) + self._reserve.one_more_request(in_flight) <= limit:
+        # Each is about to send another request, which is paid for even if it is cut off.
+        soon = {task: self._latest_request[task] for task in in_flight}
+        dearest = max(self._dearest_trial, *(self._by_trial[task] + soon[task] for task in soon))
+        overshoot = spent + sum(soon.values()) - self._budget.amount
+        if overshoot <= max(_OVERSHOOT * self._budget.amount, dearest):
             return None
         return (
             f"the budget of {self._budget} is spent, and the conversations in flight were cut off "

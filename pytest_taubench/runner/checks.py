@@ -40,7 +40,7 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
             "--taubench-system-prompt is for the stock agent, and this run has your own, which "
             "writes its own prompt. Drop one of them."
         )
-    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    require_usable_gates(plan)
     allow_open_files(settings, plan.endpoints, len(plan.tested))
     require_unused(folder, settings)
     if settings.html:
@@ -54,11 +54,31 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
 
 
+def require_usable_gates(plan: Plan) -> None:
+    settings = plan.settings
+    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    if settings.stop_early:
+        _require_a_verdict_to_stop_at(settings)
+
+
 def require_unused(folder: Path, settings: Settings) -> None:
     if holds_a_run(folder) and not settings.resume:
         raise Refusal(
             f"{folder} already holds a run, which is never overwritten. "
             "Add --taubench-resume to finish it, or choose another --taubench-out."
+        )
+
+
+def _require_a_verdict_to_stop_at(settings: Settings) -> None:
+    if not settings.gates:
+        raise Refusal(
+            "--taubench-stop-early stops once a gate's verdict is sure, and this run has no gate. "
+            "Give --taubench-fail-under or --taubench-baseline."
+        )
+    if settings.shard and settings.shard.total > 1:
+        raise Refusal(
+            "--taubench-stop-early cannot stop a lone shard, since only the merge has a verdict. "
+            "Drop one of them; -n and --taubench-concurrency both work with an early stop."
         )
 
 

@@ -12,6 +12,8 @@ class TrialTest:
 
     id: str
     task: Task
+    will_play: bool = True  # unless a mark keeps it from running
+    names_its_task: bool = False  # in a marker, so an early stop must not leave it out
     is_first: bool = False  # of those that run, so it plays the trial, with its fixtures
     has_followers: bool = False  # later tests wait for that
     may_prefetch: bool = False  # its trial may be played before the test's turn

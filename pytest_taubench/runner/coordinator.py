@@ -6,7 +6,7 @@ through `remote.RemoteCoordinator`, so the budget, the stop and "never twice" ho
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
@@ -45,14 +45,13 @@ class Coordinator:
         run: RunWriter,
         definitions: Definitions,
         policy: Policy,
-        tests: Iterable[TrialTest] = (),
+        tests: Collection[TrialTest] = (),
         budget: Budget | None = None,
         preflight: PreflightResult | None = None,
         replayed: Callable[[Task], Json | None] | None = None,
     ) -> None:
         self.run = run
         self.stop_reason: StopReason | None = None
-        self.left_some_out = False  # a test wanted a trial that the stop left unplayed
         self.finished_now: set[Task] = set()  # in this session
         self.breakdowns = BreakdownWatch(run.records)
         self._prompt_watch = PromptWatch(run)
@@ -61,6 +60,8 @@ class Coordinator:
         self.servers = self._preflight.servers
         self.servers.subscribe(self._server_changed)
         self._to_be_checked = {test.task for test in tests if test.runs_checks}
+        self._named = {test.task for test in tests if test.names_its_task}
+        self._left_out: set[Task] = set()  # a test wanted it, and the stop left it unplayed
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Event], None]] = []
         self._is_shut_down = False
@@ -78,8 +79,12 @@ class Coordinator:
 
     @property
     def is_decided(self) -> bool:
-        """Whether the verdict needs none of the trials that are left."""
-        return self._policy.is_decided
+        """Whether neither the verdict nor a test that names its task needs what is left."""
+        return self._policy.is_decided and self._named.isdisjoint(self._left_out)
+
+    @property
+    def left_some_out(self) -> bool:
+        return bool(self._left_out)
 
     def order(self, tasks: list[Task]) -> list[Task]:
         return self._policy.order(tasks)
@@ -113,8 +118,8 @@ class Coordinator:
     def skip_if_stopped(self, task: Task) -> bool:
         """Whether the stop leaves this trial unplayed. If so, the run counts as cut short."""
         with self._lock:
-            if (self.stop_reason or self._is_shut_down) and not self.is_done(task):
-                self.left_some_out = True
+            if self._is_stopped_for(task) and not self.is_done(task):
+                self._left_out.add(task)
                 return True
             return False
 
@@ -169,7 +174,7 @@ class Coordinator:
             self.release(task)
             if breakdown := self.breakdowns.stop_reason(record):
                 self.stop(breakdown, is_breakdown=True)
-            self._tell_policy(record)
+            self._tell_policy(task)
 
     def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
         """Add what a failing test found. A check that failed once stays failed."""
@@ -183,13 +188,14 @@ class Coordinator:
                 if checks:
                     record.status = "failed"
                 self.run.save_record(record)
+                self._tell_policy(task)
 
     def record_checks_done(self, task: Task) -> None:
         with self._lock, self._writing():
             if (record := self.run.whole_record(task)) and record.checks_pending:
                 record.checks_pending = False
                 self.run.save_record(record)
-                self._tell_policy(record)
+                self._tell_policy(task)
 
     def record_unplayed(self, record: TrialRecord) -> None:
         """Record a skip, or an error outside the simulation, unless the task has a result."""
@@ -202,7 +208,7 @@ class Coordinator:
             if not hides_an_error:
                 record.usage = earlier.usage if earlier else {}
                 self.run.save_record(record)
-            self._tell_policy(self.run.records[task])
+            self._tell_policy(task)
 
     def spend(self, task: Task, spend: Spend) -> None:
         with self._lock:
@@ -256,6 +262,13 @@ class Coordinator:
         with self._lock:
             self._book_abandoned(self._budget.take_all_unsaved())
 
+    def _is_stopped_for(self, task: Task) -> bool:
+        if self._is_shut_down:
+            return True
+        if self.stop_reason and self.stop_reason.text == VERDICT_IS_SURE and task in self._named:
+            return self._budget.stop_reason() is not None
+        return self.stop_reason is not None
+
     def _earlier_usage(self, task: Task, saved: Json | None) -> Usage:
         """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
         self._book_abandoned(self._budget.take_unsaved(task))  # as by a worker that died
@@ -281,8 +294,8 @@ class Coordinator:
                 self.run.save_manifest()  # so that even a killed run's resume knows it
         self._announce(ServerChanged(role, traits))
 
-    def _tell_policy(self, record: TrialRecord) -> None:
-        if reason := self._policy.stop_reason(record):
+    def _tell_policy(self, task: Task) -> None:
+        if reason := self._policy.stop_reason(self.run.records[task]):
             self.stop(reason)
 
     def _keep_to_budget(self) -> None:

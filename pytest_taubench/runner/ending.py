@@ -24,7 +24,8 @@ def ended_run(
     has_unchecked = len(coordinator.run.records) > len(run.records)
     needs_the_rest = not coordinator.is_decided
     if stop and stop.text == VERDICT_IS_SURE:  # which is no reason to have been cut short
-        reason = pytests_reason
+        is_undone = needs_the_rest and not was_cut_short
+        reason = "more trials are needed after all" if is_undone else pytests_reason
     if (
         was_cut_short
         or (stop and stop.is_breakdown)
@@ -34,6 +35,7 @@ def ended_run(
     elif has_unchecked or (needs_the_rest and not playable.issubset(run.records)):
         lack = "your checks have not run on every task" if has_unchecked else "results are missing"
         run.manifest.stopped = reason or lack
+    run.manifest.was_sure = coordinator.is_decided and not run.manifest.stopped
     run.manifest.failed_tests = sorted(failed_tests)
     run.manifest.other_failures = len(failed_tests) + other_errors
     if run.manifest.shortcuts:

@@ -39,7 +39,7 @@ class Policy:
         return True
 
     def stop_reason(self, record: TrialRecord) -> str | None:
-        """Told of each trial as it finishes, and again once its checks have run.
+        """Told of each trial as it finishes, and again as checks are run on it.
 
         With a reason, the rest are left for a resume.
         """
@@ -84,18 +84,26 @@ class StopWhenSure(Policy):
     """For --taubench-stop-early."""
 
     def __init__(
-        self, evidence: Evidence, stored: Collection[TrialRecord], slots: int, other: Policy
+        self,
+        evidence: Evidence,
+        tests: Collection[TrialTest],
+        stored: Collection[TrialRecord],
+        slots: int,
+        other: Policy,
     ) -> None:
         """`stored` are what a resume found. The `other` policy may stop the run too."""
         self._evidence, self._slots, self._other = evidence, slots, other
-        measured = {record.task for record in stored if record.is_measured}
+        # Where a user's function plays the trial, its checks come too late to wait for.
+        self._checked_at_once = {test.task for test in tests if test.is_first and test.runs_checks}
         # A sure verdict must not keep these from being mended.
-        self._to_retry = {record.task for record in stored if record.status == "error"}
+        errors = {record.task for record in stored if record.status == "error"}
+        self._to_retry = errors & {test.task for test in tests if test.will_play}
+        measured = {record.task for record in stored if record.is_measured}
         to_play = (task for task in evidence.order if task not in measured)
         self._places = {task: place for place, task in enumerate(to_play)}
         for record in stored:
-            if record.is_measured and not record.checks_pending:
-                evidence.add(record)
+            if record.task not in self._to_retry:
+                self._add(record)
         self._decide()
 
     def order(self, tasks: list[Task]) -> list[Task]:
@@ -113,14 +121,16 @@ class StopWhenSure(Policy):
 
     def stop_reason(self, record: TrialRecord) -> str | None:
         self._to_retry.discard(record.task)
-        if not record.checks_pending:
-            self._evidence.add(record)
+        self._add(record)
         self._decide()
         return self._other.stop_reason(record) or (VERDICT_IS_SURE if self.is_decided else None)
 
+    def _add(self, record: TrialRecord) -> None:
+        if not (record.checks_pending and record.task in self._checked_at_once):
+            self._evidence.add(record)
+
     def _decide(self) -> None:
-        if not self.is_decided and not self._to_retry:
-            self.is_decided = self._evidence.sure_verdict() is not None
+        self.is_decided = not self._to_retry and self._evidence.foresight().confidence is not None
 
 
 @dataclass(frozen=True)
@@ -139,8 +149,7 @@ def choose_policy(inputs: PolicyInputs) -> Policy:
     slots = inputs.processes * settings.concurrency
     fail_fast = FailFast(inputs.maxfail, inputs.tests) if inputs.maxfail > 0 else None
     if evidence := evidence_for(run.manifest, settings.gates, inputs.baseline):
-        tested = {test.task for test in inputs.tests}
-        stored = [each for each in run.records.values() if each.is_measured or each.task in tested]
-        return StopWhenSure(evidence, stored, slots, fail_fast or Policy())
+        stored = run.records.values()
+        return StopWhenSure(evidence, inputs.tests, stored, slots, fail_fast or Policy())
     lengths = {key: len(gold_actions(each)) for key, each in inputs.definitions.items()}
     return fail_fast or LongestFirst(lengths, slots)

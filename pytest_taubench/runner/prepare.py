@@ -12,12 +12,13 @@ from pytest_taubench.analysis.gates import require_fair_selection
 from pytest_taubench.data.dataset import CUSTOM
 from pytest_taubench.runner import floor
 from pytest_taubench.runner.checks import CheckedPlan, require_unused
+from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.runner.preflight import PreflightResult, run_preflight
 from pytest_taubench.runner.resume import resume
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.task import BANKING, Task
+from pytest_taubench.schema.task import BANKING
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.writer import RunWriter, lock_folder
@@ -30,11 +31,11 @@ class PreparedRun:
 
 
 def prepare_run(
-    checked: CheckedPlan, tasks: list[Task], filters: list[str], cleanup: contextlib.ExitStack
+    checked: CheckedPlan, collected: Collected, filters: list[str], cleanup: contextlib.ExitStack
 ) -> PreparedRun:
-    """`tasks` are the ones that pytest's `filters` kept. The folder is locked until `cleanup`."""
+    """`collected` is what pytest's `filters` kept. The folder is locked until `cleanup`."""
     plan, folder, baseline = checked.plan, checked.folder, checked.baseline
-    gates = plan.settings.gates
+    gates, tasks = plan.settings.gates, collected.tasks
     run = RunWriter(folder, new_manifest(checked, tasks, filters))
     if not tasks:
         return PreparedRun(run, PreflightResult())
@@ -59,6 +60,8 @@ def prepare_run(
     pending = [task for task in tasks if not run.is_measured(task)]
     preflight = run_preflight(plan, run, pending, while_waiting)
     try:
+        if plan.settings.stop_early:  # one that the stop left unplayed would count as a failure
+            run.forget_skips(test.task for test in collected.tests if test.will_play)
         if baseline:
             run.save_baseline(baseline)
         if resumes and not run.manifest.grown_from:

@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 from pytest_taubench.schema.task import Task
 
-# Until some have finished, a conversation is taken to be this many of its domain's largest request.
-_REQUESTS = 100
+# A first guess at a conversation, in its domain's largest request. Recorded ones average 15 to 32.
+_REQUESTS = 50
+_MARGIN = 2  # over the mean, for the few that are very long
 _STILL_WAITING_SECONDS = 1.0
 
 
@@ -22,9 +23,10 @@ class Reserve:
         self._has_seen_agent: set[str] = set()
         self._waiting: dict[Task, float] = {}  # in the order of arrival, with when it last asked
 
-    def add_request(self, task: Task, amount: float, *, by_agent: bool) -> None:
+    def add_requests(self, task: Task, amount: float, requests: int, *, by_agent: bool) -> None:
         self._spent[task.domain] += amount
-        self._largest_request[task.domain] = max(self._largest_request[task.domain], amount)
+        largest = self._largest_request[task.domain]
+        self._largest_request[task.domain] = max(largest, amount / (requests or 1))
         if by_agent:
             self._has_seen_agent.add(task.domain)
 
@@ -33,9 +35,6 @@ class Reserve:
         self._spent[task.domain] += earlier_amount
         self._finished[task.domain] += 1
         self._has_seen_agent.add(task.domain)
-
-    def one_more_request(self, in_flight: Collection[Task]) -> float:
-        return sum(self._largest_request[task.domain] for task in in_flight)
 
     def admits(self, task: Task, in_flight: Collection[Task], left: float) -> bool:
         """Those that must wait start in the order in which they first asked.
@@ -67,4 +66,4 @@ class Reserve:
         request = self._largest_request[domain]
         if domain not in self._has_seen_agent:
             request = max(request, self._guessed_request)
-        return (self._spent[domain] + _REQUESTS * request) / (self._finished[domain] + 1)
+        return (_MARGIN * self._spent[domain] + _REQUESTS * request) / (self._finished[domain] + 1)

@@ -15,6 +15,9 @@ from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.writer import RunWriter
 
+_GROWING = "A run can grow by more trials or tasks, if all that it has are selected too."
+_GROWING_A_SHARD = "A shard can grow by more trials. For more tasks, resume the merged run."
+
 
 def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     """`fresh` is the run as it would be planned now, in the stored run's folder."""
@@ -22,10 +25,10 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     run, definitions = repair.run, plan.selection.definitions
     digests = {key: task_digests(definition) for key, definition in definitions.items()}
     if changes := _changes(run, fresh, digests):
+        growing = _GROWING_A_SHARD if run.manifest.config.is_lone_shard else _GROWING
         raise Refusal(
             f"cannot resume {fresh.folder}: {'; '.join(changes)}. "
-            "Restore those settings, or start a new run in another folder. A run can grow by more "
-            "trials or tasks, if all that it has are selected too."
+            f"Restore those settings, or start a new run in another folder. {growing}"
         )
     for entry in run.manifest.plan:
         entry.set_digests(digests[entry.task.key])
@@ -104,4 +107,4 @@ def _adopt_settings(stored: Manifest, fresh: Manifest) -> None:
     stored.shortcuts = fresh.shortcuts
     stored.notices += [text for text in fresh.notices if text not in stored.notices]
     stored.order = stored.order or fresh.order  # a new one would be a second chance at green
-    stored.stopped = None
+    stored.stopped, stored.was_sure = None, False

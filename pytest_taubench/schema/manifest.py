@@ -128,6 +128,7 @@ class Manifest(RunDescription):
     other_usage: Usage  # what is in no record
     reused: Count | None = None  # results that the latest resume found
     order: RandomOrder | None = None  # once a session has had `stop_early`
+    was_sure: bool = False  # the latest session ended at a sure verdict
     grown_from: list[Count] = []  # the size of the plan before each resume that added to it
     stopped: str | None
     failed_tests: list[str]  # the user's own

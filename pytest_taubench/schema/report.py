@@ -213,7 +213,11 @@ class EarlyStop(StoredModel):
     """The run ended once its verdict was sure, so its scores are estimates."""
 
     confidence: Annotated[
-        Share, Field(description="That the whole run would agree. 1 if it could not do otherwise.")
+        Share | None,
+        Field(
+            description="That the whole run's scores would agree. 1 if they must, and null if the "
+            "run was sure only of other gates."
+        ),
     ]
     played: Count
     saved_tokens: Annotated[int, Field(description="At the mean of the trials that were played.")]
@@ -240,4 +244,6 @@ class Report(RunDescription):
     @property
     def is_cut_short(self) -> bool:
         """Whether a resume has something to finish."""
+        if self.early_stop:
+            return self.early_stop.confidence is None
         return bool(self.run.stopped) or self.summary.missing > self.run.never_stored

@@ -1,6 +1,7 @@
 """Writing a run folder. One process does so at a time, and each file appears whole."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import filelock
@@ -60,6 +61,13 @@ class RunWriter(RunReader):
         self.records[task] = scrubbed.brief()
         write_json(layout.record_path(self.folder, task), scrubbed.model_dump())
         del self._unsaved[task]
+
+    def forget_skips(self, tasks: Iterable[Task]) -> None:
+        """Nothing was paid for them."""
+        for task in tasks:
+            if task in self.records and self.records[task].status == "skipped":
+                layout.record_path(self.folder, task).unlink()
+                del self.records[task]
 
 
 def lock_folder(folder: Path) -> contextlib.ExitStack:

@@ -46,6 +46,7 @@ def test_six_identical_tasks_rule_out_nothing(trials):
     same = outcomes([trials] * 6, trials)
     report = judged(same, same, 0.4)
     assert (report.gate.verdict, report.comparison.tasks_to_settle) == ("inconclusive", 7)
+    assert "too few tasks for more trials to tell" in report.comparison.doubt
 
 
 @pytest.mark.parametrize("tasks", [6, 20, 30, 60, 114])
@@ -77,8 +78,8 @@ def test_the_trials_that_would_settle_it_do_about_half_the_time():
     for _ in range(30):
         pairs = simulated_pairs(chance, 114, (1, 1), 0)
         if abs(paired.drop(pairs)) < 0.02:
-            asked.append(run_size.size_to_settle(pairs, run_size.RunSize(114, 1), 0.06, 0.05))
-    assert {size.tasks for size in asked} == {114}
+            asked.append(run_size.size_to_settle(pairs, run_size.RunSize(114, 1), 114, 0.06, 0.05))
+    assert {size.tasks for size in asked} == {114}  # there are no more
     trials = round(fmean(size.trials for size in asked))
     assert 0.4 <= bound_verdicts(114, trials, 0, 0.06, 200)["met"] / 200 <= 0.9
 

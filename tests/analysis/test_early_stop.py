@@ -169,6 +169,13 @@ def test_errors_get_the_whole_runs_verdict(allowed, erring, expected):
     assert early.summary.not_needed
 
 
+def test_errors_a_little_beyond_their_allowance_are_seldom_green():
+    outcomes = {task: None if n % 4 == 0 else True for n, task in enumerate(population(0, 100))}
+    options = {"fail_under": 0.5, "allow_errors": "20%"}
+    reports = [SimulatedRun(outcomes, options, seed=n).stopped_early() for n in range(100)]
+    assert sum(report.gate.met for report in reports if report.summary.errors) <= 5
+
+
 def test_errors_are_no_evidence_against_the_model():
     outcomes = {task: None if n % 4 else True for n, task in enumerate(population(0, 100))}
     assert verdict(SimulatedRun(outcomes, {"fail_under": 0.9}).stopped_early()) == "inconclusive"

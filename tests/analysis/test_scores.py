@@ -70,3 +70,8 @@ def test_the_interval_covers_the_truth(trials):
         )
         covered += low <= 0.6 <= high
     assert 930 <= covered <= 975
+
+
+def test_with_unequal_trials_the_interval_is_about_the_rate_over_trials():
+    low, high = interval([(4, 4)] * 20 + [(0, 1)] * 20)
+    assert 0.5 < low < 0.8 < high

@@ -17,6 +17,10 @@ def plan(run, server, taubench):
     return plan
 
 
+def close_to(number):
+    return pytest.approx(number, rel=0.005)
+
+
 def figure(outcome, subject):
     found = re.search(rf"^{subject} .*?about \$?([\d,.]+)", outcome.text, re.MULTILINE)
     return float(found[1].replace(",", ""))
@@ -40,7 +44,9 @@ def test_it_foretells_a_runs_tokens_and_dollars_at_that_runs_prices(plan, run):
     assert "give prices for model" in plan(**config).text
     config |= run.models("openai-chat", prices={"input": 300, "output": 900})
     foretold, summary = plan(budget="$1", **config), run(**config).summary
-    assert figure(foretold, "tokens") == sum(role["tokens"] for role in summary["usage"].values())
+    assert figure(foretold, "tokens") == close_to(
+        sum(role["tokens"] for role in summary["usage"].values())
+    )
     assert figure(foretold, "cost") == pytest.approx(summary["cost"], abs=0.005)
     assert f"covers about {1 / summary['cost']:.0%} of this" in foretold.text
     assert "would be refused" not in foretold.text
@@ -53,7 +59,8 @@ def test_it_finds_the_latest_run_and_scales_it_to_other_tasks_and_workers(plan, 
     write(record, read(record) | {"seconds": 60.0})
     tokens = sum(role["tokens"] for role in played.summary["usage"].values())
     outcome = plan("-n5", limit=20, concurrency=2, category="retail,airline")
-    assert figure(outcome, "tokens") == 20 * tokens
+    assert figure(outcome, "tokens") == close_to(20 * tokens)
+    assert "has few of these tasks" in outcome.text
     assert "about 0:02:00, at 10 at once" in outcome.text
     assert "leave out 20 trials of airline" in outcome.text
     requests = played.summary["usage"]["agent"]["requests"]
@@ -63,13 +70,17 @@ def test_it_finds_the_latest_run_and_scales_it_to_other_tasks_and_workers(plan, 
 
 def test_for_a_resume_it_counts_what_is_left(plan, run):
     tokens = sum(role["tokens"] for role in run(limit=1, out="run").summary["usage"].values())
-    outcome = plan(limit=1, trials=3, out="run", resume=True)
-    assert ("of which 2 are left" in outcome.text, figure(outcome, "tokens")) == (True, 2 * tokens)
+    outcome = plan(limit=1, trials=3, out="run", resume=True, budget=f"{2 * tokens}-tokens")
+    assert "covers about 50% of this" in outcome.text
+    assert ("of which 2 are left" in outcome.text, figure(outcome, "tokens")) == (
+        True,
+        close_to(2 * tokens),
+    )
 
 
 def test_it_needs_no_model_and_refuses_bad_input(plan, run, taubench):
     bare = json.dumps({"category": "retail", "data": str(run.data)})
-    assert taubench("plan", f"--config={bare}").status == 0
+    assert taubench("plan", f"--config={bare}", "-n", "auto").status == 0
     plan("--like=nowhere").refused("nowhere")
     plan("-n", "many").refused("-n must be a whole number")
     plan(fail_under="pass^2=0.5").refused("--taubench-trials=2")

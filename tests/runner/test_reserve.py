@@ -64,10 +64,18 @@ def test_conversations_that_all_turn_dear_at_once_are_cut_off():
     assert 1_000_000 <= spent <= 1_200_000
 
 
+def test_one_huge_request_cuts_nothing_off():
+    requests = conversations(0, 64)
+    requests[3][1] = 200_000
+    total = sum(map(sum, requests))
+    spent, _, was_cut_off = play(requests, 1.1 * total, slots=32)
+    assert (spent, was_cut_off) == (total, False)
+
+
 def test_those_that_wait_start_in_the_order_in_which_they_asked():
     reserve, (playing, second, third, _) = Reserve(guessed_request=1), TASKS
-    assert [reserve.admits(task, [playing], left=150) for task in (second, third)] == [False] * 2
-    assert [reserve.admits(task, [], left=150) for task in (third, second)] == [False, True]
+    assert [reserve.admits(task, [playing], left=75) for task in (second, third)] == [False] * 2
+    assert [reserve.admits(task, [], left=75) for task in (third, second)] == [False, True]
 
 
 def test_a_small_budget_at_high_concurrency_is_kept_over_http(run, server):

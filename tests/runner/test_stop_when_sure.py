@@ -101,8 +101,9 @@ def test_the_order_is_seeded_and_a_resume_keeps_it_or_completes_the_run(run, ser
     assert list(run(resume=True, **GATED).records) == whole
     assert result(run(resume=True, **GATED)) == ("met", 0)
     assert len(server.started()) == len(whole)
-    other_gate = taubench("report", "run", "--fail-under=0.99")
-    assert (other_gate.status, "gate inconclusive" in other_gate.text) == (2, True)
+    other_gate = taubench("report", "run", "--fail-under=0.99", report="other.json")
+    assert (result(other_gate), other_gate.summary["pass_rate"]) == (("inconclusive", 2), 1)
+    assert other_gate.ours["gate"]["settle"] == ["resume without --taubench-stop-early"]
     completed = run(resume=True, **GATED | {"stop_early": False, "concurrency": 4, "fail_under": 1})
     assert (result(completed), completed.counts(), len(server.started())) == (
         ("met", 0),
@@ -133,6 +134,69 @@ def test_skips_and_failed_checks_count_against_the_model(run, pytester):
                 item.add_marker(pytest.mark.skip)
     """)
     assert result(run(**QUICK | {"out": "skipped"})) == ("unmet", 1)
+
+
+def own_test(pytester, *decorators, body="pass"):
+    lines = ["import pytest", *decorators, f"def test_own(taubench_result): {body}"]
+    pytester.makepyfile(test_own="\n".join(lines))
+
+
+def test_a_skipped_own_test_is_no_failure_of_a_trial_that_ours_plays(run, pytester):
+    own_test(pytester, "@pytest.mark.skip", "@pytest.mark.taubench")
+    outcome = run("test_own.py", **QUICK)
+    assert (result(outcome), outcome.summary["skipped"]) == (("met", 0), 0)
+    assert outcome.summary["not_needed"] > 30
+
+
+def test_the_skips_of_an_earlier_session_do_not_count_against_a_resume(run, pytester):
+    pytester.makeconftest("import pytest\ndef pytest_runtest_setup(): pytest.skip('not today')")
+    assert run(**QUICK).summary["skipped"] == 60
+    pytester.makeconftest("")
+    resumed = run(resume=True, **QUICK)
+    assert (result(resumed), resumed.summary["skipped"]) == (("met", 0), 0)
+
+
+def test_it_stops_while_an_own_function_plays_the_trials(run, pytester):
+    own_test(pytester, "@pytest.mark.taubench")
+    pytester.makeconftest("def pytest_taubench_check(result): pass")
+    outcome = run("test_own.py", **QUICK)
+    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("met", 0), True)
+
+
+def test_checks_that_fail_inside_an_own_function_are_evidence_too(run, pytester):
+    own_test(pytester, "@pytest.mark.taubench", body="taubench_result.assert_passed()")
+    pytester.makeconftest("def pytest_taubench_check(result): assert False")
+    outcome = run("test_own.py", "-k", "test_own", **QUICK)
+    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("unmet", 1), True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_test_that_names_its_task_is_never_left_out(run, pytester, concurrency):
+    pytester.makepyfile(
+        test_own="""
+        import pytest
+        @pytest.mark.taubench
+        def test_each(taubench_result): pass
+        @pytest.mark.taubench("retail", tasks=["7"])
+        def test_must(taubench_result): assert False
+        """
+    )
+    outcome = run("test_own.py", concurrency=concurrency, **QUICK)
+    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("met", 1), True)
+    assert len(outcome.ours["run"]["failed_tests"]) == 2
+
+
+def test_a_dead_worker_does_not_cost_the_saving(run, pytester):
+    pytester.makeconftest("""
+        import os, pathlib
+        def pytest_runtest_setup():
+            if not pathlib.Path("died").exists():
+                pathlib.Path("died").touch()
+                os._exit(1)
+    """)
+    outcome = run("-n2", apart=True, allow_errors="50%", **QUICK | {"fail_under": 0.3})
+    assert (result(outcome), outcome.summary["errors"] > 0) == (("met", 0), True)
+    assert outcome.summary["not_needed"] > 20
 
 
 def test_own_tests_still_run_and_maxfail_still_stops(run, pytester):

@@ -13,6 +13,7 @@ from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner import trial
 from pytest_taubench.runner.checks import check_plan
+from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.plan import Plan, UserCode
 from pytest_taubench.runner.policy import LongestFirst
@@ -39,7 +40,8 @@ def plan_of(tmp_path, data, server):
 @contextlib.contextmanager
 def runner_of(plan, cwd):
     with contextlib.ExitStack() as cleanup:
-        prepared = prepare_run(check_plan(plan, cwd), plan.tested, [], cleanup)
+        collected = Collected([TrialTest(task.name, task) for task in plan.tested], [])
+        prepared = prepare_run(check_plan(plan, cwd), collected, [], cleanup)
         definitions = plan.selection.definitions
         policy = LongestFirst({}, slots=1)
         coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)

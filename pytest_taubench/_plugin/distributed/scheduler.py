@@ -104,7 +104,7 @@ class TaskScheduler:
         held = self._held.pop(node)
         if not held or self._node_ids is None:
             return None
-        self._undealt += held[1:]
+        self._undealt[:0] = held[1:]  # an early stop reads nothing past a gap
         self.deal()
         return self._node_ids[held[0]]
 

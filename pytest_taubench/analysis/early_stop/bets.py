@@ -1,4 +1,4 @@
-"""The evidence for one claim, from trials that are read in a random order.
+"""The evidence for a claim, from trials that are read in a random order.
 
 See Waudby-Smith and Ramdas, "Confidence sequences for sampling without replacement".
 """
@@ -112,6 +112,30 @@ class ClaimTest:
             expected[key] = score / self._draws[key]
         mean = fmean(expected.values(), weights=list(self._draws.values()))
         return {key: value - mean for key, value in expected.items()}
+
+
+class ErrorTest:
+    """Whether the whole run's errors would be within their allowance."""
+
+    def __init__(self, planned: int, allowed: int) -> None:
+        self._allowed, self._unknown = allowed, planned
+        self._errors = self._errors_read = 0
+        self._share = (allowed + 0.5) / planned
+        self._bet = Bet(planned, lowest=self._share - 1)
+
+    def learn(self, record: TrialRecord) -> None:
+        self._unknown -= 1
+        self._errors += record.status == "error"
+
+    def read(self, record: TrialRecord) -> None:
+        self._errors_read += record.status == "error"
+        self._bet.draw(self._share - (record.status == "error"))
+
+    def is_settled(self, risk: float) -> bool:
+        """Until one is read, none is expected: to be sure of that would take the whole run."""
+        if self._errors > self._allowed or self._errors + self._unknown <= self._allowed:
+            return True
+        return not self._errors_read or self._bet.wealth >= 1 / risk
 
 
 class _Passes:

@@ -1,8 +1,9 @@
 """What must be true of the whole run for each gate to get each verdict.
 
 A claim gives each task a score for every number of passes that it could end with, and says that the
-whole run's scores would sum to more than zero. A verdict's claims together imply that verdict. They
-need not follow from it: a run near the boundary is played to its end.
+whole run's scores would sum to more than zero. A verdict's claims together imply that verdict, as
+far as the paired test's normal approximation holds. They need not follow from it: a run near the
+boundary is played to its end.
 """
 
 import math

@@ -1,11 +1,12 @@
 """Whether a run's records make its verdict sure. A live run and a stored one ask the same code."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
 from pytest_taubench.analysis.baseline import baseline_tallies
-from pytest_taubench.analysis.early_stop.bets import ClaimTest
+from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_conditions
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.shuffle import shuffled
@@ -21,11 +22,11 @@ _TRUST_IN_BASELINE = 0.5  # about the correlation between two trials of a task
 
 
 @dataclass(frozen=True)
-class SureVerdict:
+class Foresight:
     """What the whole run would say."""
 
     checks: list[Verdict | None]  # for each threshold and then the baseline; None if not yet sure
-    confidence: float
+    confidence: float | None  # None if those that are sure do not decide the gate
 
 
 class Evidence:
@@ -35,54 +36,63 @@ class Evidence:
         self.order = shuffled(plan, order)
         trials = Counter(task.key for task in plan)
         tallies = baseline_tallies(baseline) if baseline else {}
-        forecasts = _forecasts(trials, tallies)
-        self._checks = [
-            {
-                verdict: [ClaimTest(claim, forecasts, order.by_task) for claim in claims]
-                for verdict, claims in conditions.items()
-            }
-            for conditions in gate_conditions(gates, trials, tallies)
-        ]
-        self._tests = [test for check in self._checks for each in check.values() for test in each]
+        self._conditions = gate_conditions(gates, trials, tallies)
+        self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
         self._allowed_errors = gates.allowed_errors(len(plan))
-        self._records: dict[Task, TrialRecord] = {}
-        self._measured = self._errors = self._read = self._errors_read = 0
+        self._start([])
 
     def add(self, record: TrialRecord) -> None:
-        """In any order. Only a trial's first record counts."""
+        """In any order, and again if a check of the user's has changed it."""
         task = record.task
-        if task in self._records:
+        if earlier := self._records.get(task):
+            if earlier.status != record.status:
+                self._start((self._records | {task: record}).values())
             return
         self._records[task] = record
         self._measured += record.is_measured
-        self._errors += record.status == "error"
+        self._errors.learn(record)
         for test in self._tests:
             test.learn(task.key, record)
 
-    def sure_verdict(self) -> SureVerdict | None:
+    def foresight(self) -> Foresight:
         """It reads in the planned order, and no further than to the first sure verdict.
 
         In the order of finishing, quick passes would come before slow failures.
         """
-        while not (sure := self._verdict_so_far()) and self._read < len(self.order):
+        while not (found := self._so_far()).confidence and self._read < len(self.order):
             task = self.order[self._read]
             if task not in self._records:
                 break
             for test in self._tests:
                 test.read(task.key, self._records[task])
             self._read += 1
-            self._errors_read += self._records[task].status == "error"
-        return sure
+            self._errors.read(self._records[task])
+        return found
 
-    def _verdict_so_far(self) -> SureVerdict | None:
+    def _start(self, records: Iterable[TrialRecord]) -> None:
+        self._checks = [
+            {
+                verdict: [ClaimTest(claim, self._forecasts, self._by_task) for claim in claims]
+                for verdict, claims in conditions.items()
+            }
+            for conditions in self._conditions
+        ]
+        self._tests = [test for check in self._checks for each in check.values() for test in each]
+        self._errors = ErrorTest(len(self.order), self._allowed_errors)
+        self._records: dict[Task, TrialRecord] = {}
+        self._measured = self._read = 0
+        for record in records:
+            self.add(record)
+
+    def _so_far(self) -> Foresight:
         if not self._measured:
-            return None
+            return Foresight([None] * len(self._checks), confidence=None)
         certain = [_certain_verdict(check) for check in self._checks]
         likely = [each or self._won_verdict(n) for n, each in enumerate(certain)]
         if self._decide(certain):
-            return SureVerdict(likely, confidence=1.0)
-        return SureVerdict(likely, 1 - self._risk) if self._decide(likely) else None
+            return Foresight(likely, confidence=1.0)
+        return Foresight(likely, 1 - self._risk if self._decide(likely) else None)
 
     def _won_verdict(self, number: int) -> Verdict | None:
         for verdict, tests in self._checks[number].items():
@@ -95,9 +105,7 @@ class Evidence:
     def _decide(self, verdicts: list[Verdict | None]) -> bool:
         if "unmet" in verdicts:
             return True
-        # Errors that come faster than their allowance may yet exceed it.
-        keeps_pace = self._errors_read * len(self.order) <= self._allowed_errors * self._read
-        return None not in verdicts and (keeps_pace or self._errors > self._allowed_errors)
+        return None not in verdicts and self._errors.is_settled(self._risk)
 
 
 def evidence_for(manifest: Manifest, gates: Gates, baseline: Baseline | None) -> Evidence | None:
@@ -108,7 +116,7 @@ def evidence_for(manifest: Manifest, gates: Gates, baseline: Baseline | None) ->
     return Evidence([entry.task for entry in manifest.plan], manifest.order, gates, baseline)
 
 
-def early_verdict(run: RunReader, gates: Gates, baseline: Baseline | None) -> SureVerdict | None:
+def foresight_of(run: RunReader, gates: Gates, baseline: Baseline | None) -> Foresight | None:
     """None for a run that is whole, or that ended for any other reason."""
     if run.manifest.stopped or len(run.records) == len(run.manifest.plan):
         return None
@@ -117,7 +125,9 @@ def early_verdict(run: RunReader, gates: Gates, baseline: Baseline | None) -> Su
         return None
     for record in run.records.values():
         evidence.add(record)
-    return evidence.sure_verdict()
+    found = evidence.foresight()
+    # It may have been sure of other gates than these. Its unplayed trials are still no failures.
+    return found if found.confidence or (run.manifest.was_sure and run.records) else None
 
 
 def _certain_verdict(check: dict[Verdict, list[ClaimTest]]) -> Verdict | None:

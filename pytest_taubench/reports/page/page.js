@@ -3,7 +3,7 @@ const $ = (id) => document.getElementById(id);
 const { report, verdict, scored, tables, facts, changes, promptDiffs, trials } = JSON.parse($("overview").textContent);
 const MARKS = { passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?", not_needed: "·" };
 // Each colour of the verdict: its class, and its mark.
-const VERDICTS = { green: ["good", "✓"], red: ["bad", "✗"], yellow: ["warn", "…"] };
+const VERDICTS = { green: ["good", "✓"], red: ["bad", "✗"], yellow: ["warn", "◷"] };
 const SVG_TAGS = ["svg", "line", "rect", "path", "text", "circle", "title"];
 // Each kind of change since the baseline: its label, its key in the comparison, and its colour.
 const CHANGES = { broke: ["broke", "bad"], "not measured": ["not_measured", "warn"], fixed: ["fixed", "good"] };

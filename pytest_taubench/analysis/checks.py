@@ -1,0 +1,147 @@
+"""The checks that a gate is made of, each with its reason in words.
+
+A check that is not met is either unmet for sure, or inconclusive. The latter has `settle`, which
+says what would decide it.
+"""
+
+from pytest_taubench._util.text import count, percent
+from pytest_taubench.analysis.paired import ROUNDING
+from pytest_taubench.config.gate_values import Threshold
+from pytest_taubench.config.settings import Gates
+from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
+
+PLAY_THE_REST = "resume without --taubench-stop-early"
+_RESUME = "finish the run with --taubench-resume"
+_ALIKE = "give both runs the same patches, or add --taubench-accept-baseline"
+_RETRY = "mend the cause of the errors, then add --taubench-resume"
+
+
+def completeness(report: Report) -> GateCheck:
+    summary, run = report.summary, report.run
+    planned, finished = summary.planned, summary.needed - summary.missing
+    problem = settle = None
+    if not planned:
+        problem, settle = "no task was selected", "select some tasks"
+    elif report.is_cut_short and report.early_stop:
+        problem, settle = f"{finished} of {planned} are too few for these gates", PLAY_THE_REST
+    elif report.is_cut_short:
+        problem, settle = f"the run was cut short, with {finished} of {planned} finished", _RESUME
+    elif run.source_gap:
+        problem, settle = f"the replayed run {run.source_gap}", "replay a whole run"
+    elif not summary.measured:
+        problem = "no task was measured"
+        settle = _RETRY if summary.errors else "run the tasks that were skipped"
+    elif report.config.is_lone_shard:
+        problem = f"this is only shard {run.shard}"
+        settle = "join all the shards with `taubench merge`, which gates the whole run"
+    reason = problem or f"all {count(planned, 'simulation')} finished"
+    if summary.not_needed and not problem:
+        reason = f"{finished:,} of {count(planned, 'simulation')} were enough"
+    if run.subset:
+        reason += f", of a subset: {'; '.join(run.subset)}"
+    return GateCheck(
+        name="complete",
+        met=problem is None,
+        value=finished,
+        threshold=planned,
+        reason=reason,
+        settle=settle,
+    )
+
+
+def error_count(gates: Gates, summary: Summary) -> GateCheck:
+    errors, allowed = summary.errors, gates.allowed_errors(summary.planned)
+    reason = f"{count(errors, 'error')}, with {allowed} allowed"
+    check = GateCheck(
+        name="errors", met=errors <= allowed, value=errors, threshold=allowed, reason=reason
+    )
+    if not check.met:
+        check.settle = _RETRY
+    elif errors:
+        check.reason += "; they count as failures"
+    return check
+
+
+def score(threshold: Threshold, report: Report) -> GateCheck:
+    value, wanted = _value(threshold, report), threshold.value
+    met, reason = False, "this run has no such score"
+    if value is not None:
+        met = value >= wanted - ROUNDING
+        digits = 1 if met or percent(value) != percent(wanted) else 4
+        reason = f"{value:.{digits}%} is {'at least' if met else 'under'} {wanted:.{digits}%}"
+    return GateCheck(name=threshold.name, met=met, value=value, threshold=wanted, reason=reason)
+
+
+def _value(threshold: Threshold, report: Report) -> float | None:
+    domains = {name.lower(): summary for name, summary in report.domains.items()}
+    summary = domains.get(threshold.domain) if threshold.domain else report.summary
+    if summary is None:
+        return None
+    return summary.pass_hat_k.get(str(threshold.k)) if threshold.k else summary.pass_rate
+
+
+def baseline(comparison: Comparison) -> GateCheck:
+    max_drop = comparison.max_drop
+    finding = _by_significance(comparison) if max_drop is None else _by_bound(comparison, max_drop)
+    return GateCheck(
+        name="baseline",
+        met=not (comparison.shown or comparison.doubt),
+        value=comparison.drop,
+        threshold=comparison.tolerance if max_drop is None else max_drop,
+        reason=f"{rates(comparison)}: {finding}",
+    )
+
+
+def rates(comparison: Comparison) -> str:
+    both = f"{percent(comparison.before)} to {percent(comparison.now)}"
+    return f"{both} on {count(comparison.tasks, 'task')}"
+
+
+def _by_bound(comparison: Comparison, max_drop: float) -> str:
+    if comparison.doubt:
+        return comparison.doubt
+    finding = "shown" if comparison.shown else "ruled out"
+    confidence = f"{(1 - comparison.alpha) * 100:g}% confidence"
+    return f"a drop of more than {max_drop * 100:g} points is {finding}, at {confidence}"
+
+
+def _by_significance(comparison: Comparison) -> str:
+    drop, tolerance = comparison.drop, comparison.tolerance
+    if drop <= ROUNDING:
+        finding = "no drop"
+    elif drop <= tolerance + ROUNDING:
+        finding = f"a drop of {drop * 100:.1f} points, within the tolerance of {tolerance * 100:g}"
+    else:
+        significance = "significant" if comparison.shown else "not significant"
+        finding = (
+            f"a drop of {drop * 100:.1f} points (tolerance {tolerance * 100:g}), "
+            f"{significance} (p = {comparison.p_value:.2g}, limit {comparison.alpha:g})"
+        )
+    if comparison.doubt:
+        remark = f"but {comparison.doubt}"
+    elif comparison.detectable_drop is None:
+        remark = "this run is too small to detect a drop reliably"
+    else:
+        remark = f"it could detect a drop of about {comparison.detectable_drop * 100:.0f} points"
+    return f"{finding}; {remark}"
+
+
+def unless_unlike(check: GateCheck, comparison: Comparison) -> GateCheck:
+    if comparison.unlike:
+        check.met, check.settle = False, _ALIKE
+        check.reason += f"; {comparison.unlike}"
+    return check
+
+
+def more_evidence(comparison: Comparison) -> str:
+    step = "play more tasks or more trials, in the baseline and in this run"
+    tasks, trials = comparison.tasks_to_settle, comparison.trials_to_settle
+    if not (tasks and trials):
+        return step if comparison.max_drop is None else f"{step}, or change --taubench-max-drop"
+    if comparison.max_drop is None:
+        return f"{step} (about {tasks:,} tasks would show a drop like this one)"
+    return (
+        f"play about {trials:,} trials ({trials // tasks} of each of {tasks:,} tasks), if the "
+        "change stays as it is and the baseline has as many; a resume can grow a run. Or accept a "
+        "larger --taubench-max-drop"
+    )
