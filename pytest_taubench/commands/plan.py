@@ -85,8 +85,8 @@ def _trials(plan: Plan, to_play: list[Task]) -> str:
     tasks = Counter(key.domain for key in plan.selection.definitions)
     domains = ", ".join(f"{domain} {number:,}" for domain, number in tasks.items())
     text = (
-        f"{len(plan.tested):,}: {count(tasks.total(), 'task')} ({domains}) × "
-        f"{count(plan.settings.trials, 'trial')}"
+        f"{len(plan.tested):,}: {count(tasks.total(), 'task')} ({domains}), with "
+        f"{count(plan.settings.trials, 'trial')} each"
     )
     if len(to_play) < len(plan.tested):
         text += f", of which {len(to_play):,} are left to play"

@@ -23,6 +23,7 @@ def evaluate_early(gates: Gates, report: Report, foresight: Foresight) -> Gate:
         check = _foreseen(checks.baseline(comparison), verdict, estimate, finding)
         if verdict == "inconclusive":
             check.settle = checks.more_evidence(comparison)
+            check.reason += f" (so far, {comparison.doubt})" if comparison.doubt else ""
         found.append(checks.unless_unlike(check, comparison))
     return joined(found, report)
 
