@@ -70,9 +70,8 @@ class ClaimTest:
         """Whether it holds whatever the other trials do."""
         return self._least_sum > ROUNDING / 2
 
-    @property
-    def wealth(self) -> float:
-        return self._bet.wealth
+    def is_sure(self, risk: float) -> bool:
+        return self.is_certain or self._bet.wealth >= self._claim.margin / risk
 
     def learn(self, key: TaskKey, record: TrialRecord) -> None:
         """In any order."""

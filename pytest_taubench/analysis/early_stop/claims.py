@@ -23,12 +23,15 @@ Trials = Mapping[TaskKey, int]  # how many are planned of each task
 Tallies = Mapping[TaskKey, Tally]
 
 _TYPICAL_SPREAD = 0.5  # of the changes in a clear regression; any value is valid
+# A threshold's claims have no slack, so without this a run right at it would use all of the risk.
+_THRESHOLD_MARGIN = 1.25
 
 
 @dataclass(frozen=True)
 class Claim:
     scores: dict[TaskKey, list[float]]  # by the task's number of passes
     counts_own_checks: bool = False  # as the pass rate does; the other scores go by the reward
+    margin: float = 1.0  # its bet must win this many times what the risk alone asks
 
 
 Conditions = dict[Verdict, list[Claim]]
@@ -60,14 +63,14 @@ def _threshold(threshold: Threshold, trials: Trials) -> Conditions:
     if not covered or (k and k > min(covered.values())):
         return {}  # the run will have no such score
 
-    def margin(passes: int, planned: int) -> float:
+    def surplus(passes: int, planned: int) -> float:
         if k is None:
             return passes - bar * planned
         return math.comb(passes, k) / math.comb(planned, k) - bar
 
     def claim(sign: int) -> Claim:
-        scores = {key: [sign * margin(c, n) for c in range(n + 1)] for key, n in covered.items()}
-        return Claim(scores, counts_own_checks=k is None)
+        scores = {key: [sign * surplus(c, n) for c in range(n + 1)] for key, n in covered.items()}
+        return Claim(scores, counts_own_checks=k is None, margin=_THRESHOLD_MARGIN)
 
     return {"met": [claim(1)], "unmet": [claim(-1)]}
 

@@ -97,8 +97,8 @@ class Evidence:
     def _won_verdict(self, number: int) -> Verdict | None:
         for verdict, tests in self._checks[number].items():
             # Green needs every gate to agree, but any one of them could make the run red.
-            needed = (len(self._checks) if verdict == "unmet" else 1) / self._risk
-            if all(test.is_certain or test.wealth >= needed for test in tests):
+            risk = self._risk / (len(self._checks) if verdict == "unmet" else 1)
+            if all(test.is_sure(risk) for test in tests):
                 return verdict
         return None
 
