@@ -114,7 +114,7 @@ def run(pytester, server, monkeypatch):
     def forget_only_the_tests_modules(_):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
         folder = str(pytester.path)
-        for name, module in list(sys.modules.items()):
+        for name, module in sys.modules.copy().items():
             if module and folder in str(vars(module).get("__file__")):
                 del sys.modules[name]
 

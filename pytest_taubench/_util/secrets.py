@@ -48,7 +48,7 @@ def forget_those_in(public_texts: Iterable[str]) -> None:
 
     Masking it would change the stored conversations, and so their rewards in a replay.
     """
-    doubtful = [value for value in _keys if not _looks_issued(value)]
+    doubtful = [value for value in _keys.copy() if not _looks_issued(value)]
     if not doubtful:
         return  # without reading the texts
     for text in public_texts:
@@ -94,7 +94,7 @@ def _looks_issued(value: str) -> bool:
 def _remove(values: dict[str, set[str]], text: str) -> str:
     present = [
         (each, value)
-        for value, spellings in list(values.items())
+        for value, spellings in values.copy().items()
         for each in spellings
         if each in text
     ]

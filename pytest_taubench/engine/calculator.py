@@ -8,7 +8,7 @@ _MAX_BITS = 1_000_000
 
 
 def install() -> None:
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         has_tools = name.startswith("tau2.domains.") and name.endswith(".tools")
         if has_tools or name == "tau2.environment.toolkit":
             vars(module)["eval"] = bounded_eval

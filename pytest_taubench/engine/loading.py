@@ -43,11 +43,11 @@ def point_at(data: Path) -> None:
     if old == data:
         return
     holders = [
-        vars(module) for name, module in list(sys.modules.items()) if name.startswith("tau2.")
+        vars(module) for name, module in sys.modules.copy().items() if name.startswith("tau2.")
     ]
     retrieval = sys.modules.get("tau2.domains.banking_knowledge.retrieval")
     holders += map(vars, getattr(retrieval, "RETRIEVAL_VARIANTS", {}).values())
     for holder in holders:
-        for name, value in list(holder.items()):
+        for name, value in holder.copy().items():
             if isinstance(value, Path) and value.is_relative_to(old):
                 holder[name] = data / value.relative_to(old)

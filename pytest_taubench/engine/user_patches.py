@@ -54,9 +54,12 @@ class _Scan:
 
     def is_current(self) -> bool:
         return self._module_count == len(sys.modules) and all(
-            len(namespace) == len(values) and all(map(operator.is_, namespace.values(), values))
-            for namespace, values in self._seen
+            _are_same(list(namespace.values()), values) for namespace, values in self._seen
         )
+
+
+def _are_same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 _last_scan: _Scan | None = None
@@ -81,7 +84,8 @@ def are_only_to_prompts(patches: Iterable[str]) -> bool:
 
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:
     """Each with its name and, if it is a module's, that module."""
-    for name, module in list(sys.modules.items()):
+    # Other threads import meanwhile, and list(items()) is not atomic as a copy is.
+    for name, module in sys.modules.copy().items():
         if name.startswith(_WATCHED) and isinstance(module, ModuleType):
             yield name, vars(module), module
             for value in list(vars(module).values()):

@@ -1,6 +1,9 @@
 """Whatever a user's code does to tau2, the shortcuts change no reward and share no state."""
 
 import functools
+import gc
+import itertools
+import sys
 from unittest import mock
 
 import pytest
@@ -159,3 +162,25 @@ def test_a_patch_by_the_register_hook_rules_the_shortcuts_out_in_the_header(run,
         "taubench warning: shortcut not applied (tool_cache, message_copies, retail_database)"
         in outcome.text
     )
+
+
+def test_a_scan_survives_imports_by_other_threads(run):
+    run(model="idle", task="0")  # loads the engine
+    names = (f"late_import_{number}" for number in itertools.count())
+
+    def import_one(*_):  # Python 3.11 may collect, and so switch threads, at any allocation
+        sys.modules[next(names)] = sys
+
+    thresholds = gc.get_threshold()
+    _pairs = [(number, number) for number in range(5000)]  # uses up those kept for reuse
+    import_one()
+    gc.callbacks.append(import_one)
+    gc.set_threshold(100)
+    try:
+        assert user_patches() == {}
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(import_one)
+        for name in sys.modules.copy():
+            if name.startswith("late_import_"):
+                del sys.modules[name]
