@@ -99,9 +99,8 @@ def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
 
 def test_the_hosted_models_of_the_docs_and_examples_are_current():
     files = [*PAGES, *ROOT.glob("conftest_examples/*/*.*")]
-    # These name the models of other harnesses and of published runs, and recommend none.
-    about_others = {"migrating.md", "early-stop.md"}
-    texts = [path.read_text("utf-8") for path in files if path.name not in about_others]
+    # That page says what other harnesses use.
+    texts = [path.read_text("utf-8") for path in files if path.name != "migrating.md"]
     assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {"gpt-5.2"}
 
 
