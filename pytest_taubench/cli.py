@@ -13,7 +13,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.exit_status import ExitStatus
-from pytest_taubench.commands import doctor, plan, stored_runs, tasks
+from pytest_taubench.commands import doctor, plan, show, stored_runs, tasks
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
 from pytest_taubench.schema.json_report import json_schema
 
@@ -66,6 +66,13 @@ def _parser() -> argparse.ArgumentParser:
     merge.add_argument("shards", type=Path, nargs="+", metavar="folder")
     for each in (report, compare, merge):
         each.add_argument("--json", type=Path, help="write a JSON report to this path")
+    showing = command("show", "Print a conversation with its explanation.", show.run, ())
+    showing.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
+    showing.add_argument("test", metavar="TEST", help="a test id, such as retail-19-trial1")
+    showing.add_argument(
+        "--against", type=Path, metavar="RUN", help="add this run's, from where the two part"
+    )
+    showing.add_argument("--full", action="store_true", help="do not cut long tool results")
     choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
     listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")

@@ -6,11 +6,12 @@ import pytest
 
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import VerdictInReports
-from pytest_taubench._plugin.terminal import Summary, resume_command
+from pytest_taubench._plugin.terminal import Summary
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.reports import publish
+from pytest_taubench.reports.next_steps import resume_command
 from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.ending import ended_run
@@ -49,7 +50,7 @@ class Conclusion:
         self.config.pluginmanager.register(Summary(report))
         session.exitstatus = _as_pytests(exit_status(report, ending))
         if report.run.stopped or report.summary.errors:
-            return resume_command(self.config, self.checked.plan.settings, coordinator.run.folder)
+            return f"To resume: {resume_command(run.manifest.arguments, run.folder)}"
         return None
 
     def _publish(self, run: RunWriter) -> Report:

@@ -102,7 +102,8 @@ class Execution:
             compat.skip_from_fixture(NOT_RUN)
         finally:
             self.is_waiting_for_a_trial = False
-        trial = item.stash[_TRIAL] = TrialView(task, self._runner.coordinator)
+        trial = TrialView(task, self._runner.coordinator, self._settings.gates.baseline)
+        item.stash[_TRIAL] = trial
         if trial.record.status == "error":
             trial.fail([])
         if self._settings.resume and item.nodeid in self._first_tests:

@@ -13,8 +13,10 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports.failure import describe
+from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.simulation import tool_calls
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.turn import turns_in
 
 if TYPE_CHECKING:  # listing the tests needs none of the runner
     from pytest_taubench.runner.remote import CoordinatorClient
@@ -23,8 +25,8 @@ if TYPE_CHECKING:  # listing the tests needs none of the runner
 class TrialView:
     """One test's hold on a finished trial: our side of its `TaskResult`."""
 
-    def __init__(self, task: Task, coordinator: "CoordinatorClient") -> None:
-        self.task, self.coordinator = task, coordinator
+    def __init__(self, task: Task, coordinator: "CoordinatorClient", baseline: str | None) -> None:
+        self.task, self.coordinator, self._baseline = task, coordinator, baseline
         record = coordinator.record(task)
         assert record, "ensure_result comes first"
         self.record = record
@@ -37,7 +39,9 @@ class TrialView:
         shown = self.record.model_copy()
         shown.failed_checks = self.failed_checks = failed_checks
         messages = (self.coordinator.simulation(self.task) or {}).get("messages") or []
-        self.failure = pytest.fail.Exception(describe(shown, messages), pytrace=False)
+        command = show_command(self.coordinator.folder(), self.task.name, self._baseline)
+        text = describe(shown, turns_in(messages), command)
+        self.failure = pytest.fail.Exception(text, pytrace=False)
         raise self.failure
 
 

@@ -2,20 +2,19 @@
 
 import contextlib
 import os
-import shlex
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from pytest_taubench._util.secrets import MASK, scrub_error
+from pytest_taubench._util.secrets import masked_arguments
 from pytest_taubench._util.text import one_line, printable
-from pytest_taubench.config.settings import Settings
 from pytest_taubench.reports.terminal import progress_line, summary_lines
+from pytest_taubench.reports.transcript import turn_lines
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.turn import Turn
 
 PROGRESS_SECONDS = 30.0
 
@@ -25,16 +24,25 @@ def say(config: pytest.Config, line: str) -> None:
         reporter.write_line(printable(line), yellow=True)
 
 
-def live_warnings(config: pytest.Config) -> Callable[[str], None]:
-    """For any thread, while a test runs. Call this between tests, when nothing is captured."""
-    stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-    config.add_cleanup(stderr.close)
+class LiveOutput:
+    """For any thread, while a test runs. Make it between tests, when nothing is captured."""
 
-    def warn(text: str) -> None:
+    def __init__(self, config: pytest.Config) -> None:
+        self._stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        config.add_cleanup(self._stderr.close)
+
+    def warn(self, text: str) -> None:
+        self._write(f"\ntaubench warning: {one_line(text, 2000)}\n")
+
+    def show_turn(self, task: Task, turn: Turn) -> None:
+        """Each line names its trial, since several may be played at once."""
+        name = one_line(task.name)
+        lines = "".join(f"{name} {line}\n" for line in turn_lines(turn))
+        self._write(lines if turn.number else f"\n{lines}")
+
+    def _write(self, text: str) -> None:
         with contextlib.suppress(OSError, ValueError):  # it is closed
-            stderr.write(f"\ntaubench warning: {one_line(text, 2000)}\n")
-
-    return warn
+            self._stderr.write(text)
 
 
 class Progress:
@@ -66,16 +74,8 @@ class Summary:
             terminalreporter.write_line(line.text, bold=line.bold, **markup)
 
 
-def resume_command(config: pytest.Config, settings: Settings, folder: Path) -> str:
+def arguments_to_repeat(config: pytest.Config) -> list[str]:
     arguments = [str(argument) for argument in config.invocation_params.args]
-    if not settings.out:
-        arguments.append(f"--taubench-out={folder}")
-    if not settings.resume:
-        arguments.append("--taubench-resume")
     if config.getoption("maxfail"):
         arguments.append("--maxfail=0")  # or it would stop at the stored failure again
-    # Only a value that can hold a key is searched for short stand-in keys too.
-    shown = [scrub_error(text) if "{" in text or "://" in text else text for text in arguments]
-    command = shlex.join(["pytest", *shown])
-    hint = f" (with your keys in place of {MASK})" if MASK in command else ""
-    return f"To resume{hint}: {' '.join(command.splitlines())}"
+    return masked_arguments(arguments)

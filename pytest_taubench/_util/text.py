@@ -26,8 +26,12 @@ def one_line(text: str, limit: int = 200) -> str:
     return printable(line if len(line) <= limit else line[: limit - 3] + "...")
 
 
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 def compact(value: Any, limit: int = 200) -> str:
-    return one_line(json.dumps(value, ensure_ascii=False, default=str), limit)
+    return one_line(as_json(value), limit)
 
 
 def count(number: int, noun: str) -> str:

@@ -46,6 +46,7 @@ def compare(baseline: Baseline, run: RunReader, gates: Gates, not_needed: Set[Ta
         planned = RunSize(tasks, math.ceil(len(compared) / tasks))
         _add_test(comparison, pairs, planned, sum(run.manifest.split_sizes.values()))
         _add_changes(comparison, pairs, run, not_needed)
+        _name_telling_trials(comparison, baseline, run)
     return comparison
 
 
@@ -130,11 +131,15 @@ def _lost_domain(by_task: Pairs) -> str | None:
 def _add_changes(
     comparison: Comparison, by_task: Pairs, run: RunReader, not_needed: Set[Task]
 ) -> None:
-    """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do."""
+    """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do.
+
+    Each list begins with the largest change.
+    """
     at_best = tally({t: not run.is_measured(t) or run.records[t].correct for t in run.plan})
     at_worst = _tallies(run, run.plan)
     partly_played = {task.key for task in not_needed}
-    for key, (before, now) in by_task.items():
+    by_size = sorted(by_task.items(), key=lambda item: -round(abs(paired.change(item[1])), 9))
+    for key, (before, now) in by_size:
         change = TaskChange(name=key.name, before=list(before), now=list(now))
         if paired.change((before, at_best[key])) < 0:
             comparison.broke.append(change)
@@ -142,3 +147,25 @@ def _add_changes(
             comparison.fixed.append(change)
         elif paired.change((before, now)) < 0 and key not in partly_played:
             comparison.not_measured.append(change)
+
+
+def _name_telling_trials(comparison: Comparison, baseline: Baseline, run: RunReader) -> None:
+    """Where there is one, a trial whose own outcome is not what it was in the baseline."""
+    before = {trial.task: trial.correct for trial in baseline.trials}
+    trials: dict[str, list[Task]] = {}
+    for task in run.plan:
+        trials.setdefault(task.task_name, []).append(task)
+
+    def now(task: Task) -> bool | None:
+        return run.records[task].correct if run.is_measured(task) else None
+
+    outcomes = (
+        (comparison.broke, False),
+        (comparison.fixed, True),
+        (comparison.not_measured, None),
+    )
+    for changes, outcome in outcomes:
+        for change in changes:
+            showing = [task for task in trials[change.name] if now(task) is outcome]
+            changed = [task for task in showing if before.get(task) not in (outcome, None)]
+            change.test = (changed or showing or trials[change.name])[0].name

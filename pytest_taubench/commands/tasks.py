@@ -9,7 +9,12 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.schema.definition import criteria, gold_actions, reward_basis
+from pytest_taubench.schema.definition import (
+    criteria,
+    gold_actions,
+    reward_basis,
+    scenario_in_prose,
+)
 from pytest_taubench.schema.task import Task
 
 if TYPE_CHECKING:
@@ -47,13 +52,10 @@ def _gist(task: Task, definition: Json) -> str:
 
 
 def _details(task: Task, definition: Json) -> Iterator[str]:
-    graded, scenario = criteria(definition), definition["user_scenario"]
-    instructions = scenario["instructions"]
+    graded = criteria(definition)
     sections: dict[str, Any] = {
         "purpose": (definition.get("description") or {}).get("purpose"),
-        "persona": scenario.get("persona"),
-        **(instructions if isinstance(instructions, dict) else {"instructions": instructions}),
-        "ticket": definition.get("ticket"),
+        **scenario_in_prose(definition),
         "reward basis": ", ".join(reward_basis(definition)),
         "gold actions": [
             f"{a.get('requestor', 'assistant')}: {a['name']} {compact(a['arguments'], 2000)}"
@@ -68,6 +70,6 @@ def _details(task: Task, definition: Json) -> Iterator[str]:
     }
     yield f"{task.task_name}  (task {task.task_id}, sample {task.sample_id})"
     for title, content in sections.items():
-        if content and title != "domain":
+        if content:
             text = "\n".join(content) if isinstance(content, list) else str(content).strip()
-            yield f"{title.replace('_', ' ')}:\n{textwrap.indent(text, '    ')}"
+            yield f"{title}:\n{textwrap.indent(text, '    ')}"

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pytest_taubench.config import gate_values, values
 from pytest_taubench.config.gate_values import Budget, Threshold
 from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
+from pytest_taubench.config.tags import parse_tags
 from pytest_taubench.config.values import Shard
 
 DEFAULT_MAX_STEPS = 200
@@ -162,6 +163,12 @@ class RunOptions:
     html: Annotated[
         Path | None, _path("html", "write a self-contained page to this path", is_stored=False)
     ] = None
+    tag: Annotated[
+        dict[str, str], Option("tag", "a label of the run, such as step=1200", parse_tags, "append")
+    ] = field(default_factory=dict)
+    watch: Annotated[
+        bool, _switch("watch", "print each turn of a conversation as it happens", is_stored=False)
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

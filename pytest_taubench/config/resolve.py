@@ -36,6 +36,7 @@ def resolve_settings(
     _remember_keys_in(environ)
     config, config_path = _load_config(flags.get("config", ini_config), cwd)
     given = config | _with_absolute_paths(dict(flags), cwd)
+    given["tag"] = [source["tag"] for source in (config, flags) if "tag" in source]
     models = _model_fields(config, environ, flags)
     built_in = None if "replay" in given else _built_in(models["agent"])
     if built_in:  # it never searches, so by default it needs no embedder and no sandbox

@@ -112,7 +112,7 @@ def _stored(holder: object, options: tuple[Option, ...]) -> Json:
 
 def _as_written(value: Any) -> Any:
     """As a config file would have it."""
-    if value is None or isinstance(value, bool | int | float):
+    if value is None or isinstance(value, bool | int | float | dict):
         return value
     if isinstance(value, tuple):
         return [str(item) for item in value]

@@ -105,7 +105,11 @@ def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
     return [task for task in tasks if not wanted.isdisjoint(task.aliases)]
 
 
+def bare_test_id(given: str) -> str:
+    """Such as retail-19-trial1, also from the form in which pytest prints it."""
+    inside = re.fullmatch(r"(?:.*::)?\w+\[(.*)\]", given)
+    return inside[1] if inside else given
+
+
 def _task_name(given: str) -> str:
-    """A test's id, as pytest prints it, names its task too."""
-    inside = re.fullmatch(r".*::\w+\[(.*)\]", given)
-    return re.sub(r"-trial\d+$", "", inside[1] if inside else given)
+    return re.sub(r"-trial\d+$", "", bare_test_id(given))

@@ -18,6 +18,7 @@ from pytest_taubench.schema.prompts import SentPrompts
 from pytest_taubench.schema.record import UNSEEN_AGENT
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.turn import Turn
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 # Whatever answers tau2's prompts for a role: its model, or a script.
@@ -42,6 +43,7 @@ class TrialContext:
     agent_output: str | None = None  # of a command
     asked_own_agent: bool = False
     saw_agents_usage: bool = False  # that agent asked its model through us, or said what it used
+    on_turn: Callable[[Turn], None] | None = None  # told of each as it happens
     tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
 
     @property

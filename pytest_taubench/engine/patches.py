@@ -51,6 +51,9 @@ PATCHES = (
     ),
     Patch("utils.utils:DATA_DIR", "`loading.point_at` moves the paths under it to our data"),
     Patch("registry:registry._domains", "`user_patches` looks there for a replaced constructor"),
+    Patch(
+        "orchestrator.orchestrator:Orchestrator.step", "a watched conversation is shown after each"
+    ),
     Patch("agent.llm_agent:LLMSoloAgent", "in solo mode, an own agent must be given this base"),
     Patch(
         "environment.environment:Environment._is_mutating_tool",

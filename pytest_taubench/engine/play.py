@@ -4,6 +4,7 @@ import datetime
 import random
 import time
 import uuid
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from pytest_taubench._util.documents import Json
@@ -15,6 +16,7 @@ from pytest_taubench.engine.roles import BadAgentReply
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.turn import Turn, turns_in
 
 
 class Agent(Protocol):
@@ -44,6 +46,8 @@ def play(trial: TrialContext, agent: Agent) -> tuple[Json, Fault | None]:
     orchestrator, fault = None, None
     try:
         orchestrator = _orchestrator(trial, agent, seed)
+        if trial.on_turn:
+            _tell_of_each_turn(orchestrator, trial.on_turn)
         simulation = orchestrator.run().model_dump(mode="json")
     except (TrialError, Exception) as error:
         fault = fault_of(error)
@@ -89,6 +93,24 @@ def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
         seed=seed,
         solo_mode=settings.solo_mode,
     )
+
+
+def _tell_of_each_turn(orchestrator: Any, tell: Callable[[Turn], None]) -> None:
+    step = orchestrator.step
+    messages: list[Json] = []
+
+    def catch_up() -> None:
+        told = len(messages)
+        messages.extend(each.model_dump(mode="json") for each in orchestrator.trajectory[told:])
+        for turn in turns_in(messages)[told:]:
+            tell(turn)
+
+    def step_and_tell() -> None:
+        catch_up()  # the opening comes before any step
+        step()
+        catch_up()
+
+    orchestrator.step = step_and_tell
 
 
 def _transcript(orchestrator: Any, error: BaseException) -> list[Json]:

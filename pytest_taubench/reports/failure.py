@@ -4,16 +4,32 @@ from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench.reports.next_steps import advice_on
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
 from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.turn import Turn
 
 _TURNS = 6
 _MESSAGE_LINES = 20
 _DIFFERENCES = 8
-_SPEAKERS = {"assistant": "agent", "user": "user", "tool": "tool"}
 
 
-def describe(record: TrialRecord, messages: list[Json]) -> str:
+def describe(record: TrialRecord, turns: list[Turn], show_command: str) -> str:
+    lines = explanation_lines(record)
+    if turns:
+        ending = record.termination_reason
+        lines += ["", f"ended by {ending} after {len(turns)} turns; the last ones:"]
+        lines += map(_in_one_line, turns[-_TURNS:])
+    lines.append("")
+    if record.simulation:
+        lines.append(f"tau2's record of it: {record.simulation}")
+    if record.agent_output:
+        lines.append(f"the agent command's output: {record.agent_output}")
+    return printable("\n".join([*lines, "to read the whole conversation:", show_command]))
+
+
+def explanation_lines(record: TrialRecord) -> list[str]:
+    """They may hold a model's text, so make them printable."""
     lines = [
         _headline(record),
         f"task {one_line(record.task_id, 300)} of {record.domain}, trial {record.trial}",
@@ -21,28 +37,25 @@ def describe(record: TrialRecord, messages: list[Json]) -> str:
     if record.fault:
         shown = None if record.fault.kind == "output_differs" else _MESSAGE_LINES
         lines += [f"  | {line}" for line in record.fault.message.splitlines()[:shown]]
+    if record.fault and record.status == "error":
+        advice = advice_on(record.fault)
+        lines += [advice.blame, advice.fix]
     lines += [f"own check failed: {message}" for message in record.failed_checks]
     if explanation := record.explanation:
         lines += [*(one_line(flag, 600) for flag in explanation.flags), ""]
         lines += _checks(explanation, record.reward_info or {})
         lines += _differences(explanation)
         lines += _actions(explanation.actions)
-    if messages:
-        ending = record.termination_reason
-        lines += ["", f"ended by {ending} after {len(messages)} turns; the last ones:"]
-        lines += [_turn(n, message) for n, message in list(enumerate(messages))[-_TURNS:]]
-    if record.simulation:
-        lines += ["", f"whole conversation: {record.simulation}"]
-    if record.agent_output:
-        lines.append(f"the agent command's output: {record.agent_output}")
-    return printable("\n".join(lines))
+    return lines
 
 
 def _headline(record: TrialRecord) -> str:
     if record.status == "error" and record.fault:
         return f"{record.fault.role} {record.fault.in_words}: nothing valid was measured"
-    cause = record.explanation.cause if record.explanation else "own check failed"
-    return f"reward {record.reward:g}: {one_line(cause)}"
+    reward = f"reward {record.reward:g}"
+    if record.explanation:
+        return f"{reward}: {one_line(record.explanation.cause)}"
+    return f"{reward}: own check failed" if record.failed_checks else reward
 
 
 def _checks(explanation: Explanation, reward_info: Json) -> Iterator[str]:
@@ -104,10 +117,7 @@ def _actions(actions: list[ExpectedAction]) -> Iterator[str]:
             yield f"    {one_line(action.error)}"
 
 
-def _turn(number: int, message: Json) -> str:
-    calls = [
-        f"{call['name']}({compact(call['arguments'])})" for call in message.get("tool_calls") or []
-    ]
-    said = " ".join(filter(None, [message.get("content"), *calls])) or "(empty)"
-    speaker = _SPEAKERS.get(message["role"], message["role"])
-    return f"  {number:3} {speaker:5}  {one_line(said, 160)}"
+def _in_one_line(turn: Turn) -> str:
+    said = " ".join([turn.text, *map(str, turn.calls)]).strip() or "(empty)"
+    speaker = "tool" if turn.result_of else turn.party
+    return f"  {turn.number:3} {speaker:8}  {one_line(said, 160)}"

@@ -112,8 +112,14 @@ def changes(report: Report) -> list[str]:
     ]
 
 
+def tags_in_words(tags: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in tags.items())
+
+
 def facts(report: Report) -> list[str]:
     lines = []
+    if report.config.tag:
+        lines.append(f"tags: {tags_in_words(report.config.tag)}")
     if report.summary.terminations:
         lines.append(f"endings: {_counted(report.summary.terminations)}")
     if report.summary.faults:

@@ -2,14 +2,15 @@
 
 import csv
 import io
-from typing import Any
+from typing import Any, get_args
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.usage import total_cost, total_tokens
+from pytest_taubench.schema.usage import RoleUsage, Usage, total_cost, total_tokens
 from pytest_taubench.store.reader import RunReader
 
 
@@ -42,7 +43,19 @@ def _row(task: Task, stored: TrialRecord | None, if_unplayed: str) -> Json:
         "tokens": total_tokens(record.usage),
         "cost": total_cost(record.usage),
         "seconds": round(record.seconds, 3),
+        **_by_role(record.usage),
     }
+
+
+def _by_role(usage: Usage) -> Json:
+    """Every role has its columns, so that they are the same in every run's file."""
+    cells: Json = {}
+    for role in get_args(ModelRole):
+        used = usage.get(role, RoleUsage())
+        cells[f"{role}_tokens"] = None if used.is_unseen else used.tokens
+        cells[f"{role}_cost"] = used.cost
+        cells[f"{role}_seconds"] = None if used.is_unseen else round(used.seconds, 3)
+    return cells
 
 
 def _inert(value: Any) -> Any:

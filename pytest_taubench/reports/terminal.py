@@ -3,9 +3,11 @@
 import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from pytest_taubench._util.text import money, one_line, percent, printable
 from pytest_taubench.reports import sentences, tables
+from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
 from pytest_taubench.store.reader import RunReader
@@ -55,14 +57,23 @@ def progress_line(run: RunReader, finished_now: int, seconds: float) -> str:
 
 def _findings(report: Report) -> Iterator[str]:
     for table in (tables.scores(report), tables.reliability(report), tables.usage(report)):
-        yield from _aligned(table)
-    yield from _aligned(tables.causes(report)[: _MAX_CAUSES + 1], left=(0, 2))
+        yield from aligned(table)
+    yield from aligned(tables.causes(report)[: _MAX_CAUSES + 1], left=(0, 2))
     if len(report.causes) > _MAX_CAUSES:
         yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
     for fact in [*sentences.changes(report), *sentences.facts(report)]:
         yield one_line(fact, _MAX_LINE)
     yield from _prompt_diffs(report)
+    yield from _largest_regression(report)
     yield f"run folder: {one_line(report.run.folder or '', _MAX_LINE)}"
+
+
+def _largest_regression(report: Report) -> Iterator[str]:
+    comparison = report.comparison
+    if comparison and comparison.broke and report.run.folder:
+        test = comparison.broke[0].test or comparison.broke[0].name
+        command = show_command(Path(report.run.folder), test, comparison.source)
+        yield printable(f"to read the largest regression: {command}")
 
 
 def _prompt_diffs(report: Report) -> Iterator[str]:
@@ -74,7 +85,7 @@ def _prompt_diffs(report: Report) -> Iterator[str]:
             yield f"  ({len(lines) - _MAX_DIFF_LINES} more lines are in summary.md)"
 
 
-def _aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:
+def aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:
     rows = [[one_line(cell, 90) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

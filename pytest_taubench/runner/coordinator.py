@@ -8,6 +8,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
@@ -225,6 +226,9 @@ class Coordinator:
 
     def definition(self, task: Task) -> Json:
         return self._definitions[task.key]
+
+    def folder(self) -> Path:
+        return self.run.folder
 
     def document_vectors(self) -> dict[str, str]:
         """Packed, for a worker on another machine."""

@@ -135,6 +135,7 @@ def _config(plan: Plan) -> RunConfig:
     config = RunConfig.model_validate(options)
     if source:
         config.seed = source.config.seed
+        config.tag = source.config.tag | config.tag
         config.task_split = source.task_split or config.task_split
         config.retrieval_variant = source.config.retrieval_variant or config.retrieval_variant
         config.retrieval_kwargs = source.config.retrieval_kwargs or config.retrieval_kwargs

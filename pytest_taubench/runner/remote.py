@@ -1,6 +1,7 @@
 """The coordinator, as a worker in another process reaches it: a call for each of its methods."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.meter import Spend
@@ -143,6 +144,12 @@ class GetDefinition(Call[Host, Json]):
 
 
 @dataclass(frozen=True)
+class GetFolder(Call[Host, str]):
+    def run(self, host: Host) -> str:
+        return str(host.coordinator.folder())
+
+
+@dataclass(frozen=True)
 class GetDocumentVectors(Call[Host, dict[str, str]]):
     def run(self, host: Host) -> dict[str, str]:
         return host.coordinator.document_vectors()
@@ -164,6 +171,7 @@ CALLS = (
     GetRecord,
     GetSimulation,
     GetDefinition,
+    GetFolder,
     GetDocumentVectors,
     *remote_servers.CALLS,
 )
@@ -212,6 +220,9 @@ class RemoteCoordinator:
 
     def definition(self, task: Task) -> Json:
         return self._call(GetDefinition(task))
+
+    def folder(self) -> Path:
+        return Path(self._call(GetFolder()))
 
     def document_vectors(self) -> dict[str, str]:
         return self._call(GetDocumentVectors())

@@ -100,7 +100,9 @@ def _note_changed_agent(run: RunReader, fresh: Manifest) -> None:
 
 
 def _adopt_settings(stored: Manifest, fresh: Manifest) -> None:
+    tags = stored.config.tag | fresh.config.tag
     stored.config = fresh.config.with_unknown_keys_of(stored.config)
+    stored.config.tag = tags
     stored.engine = fresh.engine.with_unknown_keys_of(stored.engine)
     stored.dataset = fresh.dataset.with_unknown_keys_of(stored.dataset)
     stored.agent_digest = fresh.agent_digest

@@ -26,6 +26,7 @@ from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_g
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.turn import Turn
 
 _ASK_AGAIN_SECONDS = 0.1
 
@@ -42,6 +43,7 @@ class TrialRunnerConfig:
     is_remote: bool = False  # on another machine, with a cache of its own
     # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
     aborting_errors: tuple[type[BaseException], ...] = ()
+    show_turn: Callable[[Task, Turn], None] | None = None  # if the settings ask to watch
 
 
 class TrialRunner:
@@ -130,6 +132,8 @@ class TrialRunner:
                 self.coordinator.save_prompts(new)
                 self._saved_prompts.update(new)
 
+        if trial.settings.watch and self.config.show_turn:
+            trial.on_turn = functools.partial(self.config.show_turn, trial.task)
         try:
             return play_and_grade(trial, self.config.agent, save)
         finally:

@@ -26,6 +26,11 @@ class Baseline(StoredModel):
     agent: str | None = None  # tau2's name for it
     picked_by: str | None = None  # the flag that chose its tasks by their earlier results
     patches: Patches | None = None  # to tau2, as its conversations met them
+    created: str | None = None
+    tags: dict[str, str] = {}
+    stopped_early: bool = False  # so its unmeasured trials may only have been not needed
+    has_conversations: bool = True  # a JSON report has none, once its run folder is gone
+    conversations: str | None = None  # their absolute path
     prompt_texts: PromptTexts = Field(default={}, exclude=True)  # stored with the run's own
 
     @property

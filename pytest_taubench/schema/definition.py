@@ -33,3 +33,19 @@ def judged_assertions(definition: Json) -> list[str]:
     if "NL_ASSERTION" not in reward_basis(definition):
         return []
     return criteria(definition).get("nl_assertions") or []
+
+
+def scenario_in_prose(definition: Json) -> dict[str, str]:
+    """What the simulated customer is told, under plain headings."""
+    scenario = definition.get("user_scenario") or {}
+    instructions = scenario.get("instructions")
+    parts = {
+        "persona": scenario.get("persona"),
+        **(instructions if isinstance(instructions, dict) else {"instructions": instructions}),
+        "ticket": definition.get("ticket"),
+    }
+    return {
+        key.replace("_", " "): str(text).strip()
+        for key, text in parts.items()
+        if text and key != "domain"
+    }

@@ -121,6 +121,9 @@ class TaskChange(StoredModel):
     name: str
     before: list[Count]
     now: list[Count]
+    test: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="The id of a trial that shows the change.")
+    ] = None
 
 
 class MeanChange(StoredModel):

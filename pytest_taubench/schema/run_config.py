@@ -43,6 +43,7 @@ class PlayConfig(StoredModel):
     retrieval_variant: str | None = None
     retrieval_kwargs: Json | None = None
     data: str | None = None
+    tag: Annotated[dict[str, str], MAY_BE_ABSENT] = {}
 
     @property
     def models(self) -> dict[ModelRole, ModelConfig | None]:

@@ -12,11 +12,11 @@ from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.manifest import RunDescription, picked_by_outcome
 from pytest_taubench.schema.prompts import is_named
 from pytest_taubench.schema.record import TaskDigests, TrialRecord, is_correct
-from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.simulation import is_gradable, turns_of, usage_of
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import conditions, layout
 from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.locate import folder_of
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.replay_source import ReplaySource
 from pytest_taubench.store.tau2_import import parse_tau2_results, read_replay_source
@@ -47,6 +47,8 @@ def _from_run(path: Path, run: RunReader) -> Baseline:
         for entry in run.manifest.plan
     ]
     baseline = _ours(path, run.manifest, run.manifest.subset, trials, run.records.values())
+    baseline.created, baseline.stopped_early = run.manifest.created, run.manifest.was_sure
+    baseline.conversations = str(run.folder)
     baseline.prompt_texts = run.prompt_texts(baseline.prompt_names)
     return baseline
 
@@ -57,14 +59,18 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
         raise Refusal(f"{path} cannot be read as {_WHAT}: it lacks 'taubench'.")
     records = _reported(json_report, path)
     digests = {task: record.digests for task, record in records.items()}
-    if not all(each.setup_digest for each in digests.values()):
-        digests |= _digests_in_its_folder(report)
+    folder = folder_of(report, path)
+    if folder and not all(each.setup_digest for each in digests.values()):
+        digests |= _digests_in(folder)
     trials = [_recorded_trial(task, record, digests[task]) for task, record in records.items()]
     if report.summary.missing or report.summary.not_needed:  # such trials have no test
         meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
         unknown = TaskDigests(None, None)
         trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
     baseline = _ours(path, report, report.run.subset, trials, records.values())
+    baseline.created, baseline.stopped_early = report.run.created, report.early_stop is not None
+    baseline.has_conversations = folder is not None
+    baseline.conversations = str(folder) if folder else None
     texts = json_report.taubench_prompts
     baseline.prompt_texts = {name: text for name, text in texts.items() if is_named(name, text)}
     return baseline
@@ -85,15 +91,12 @@ def _reported(json_report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
     return records
 
 
-def _digests_in_its_folder(report: Report) -> dict[Task, TaskDigests]:
-    """A report of release 0.1 has no `setup_digest`. Its run folder may still be there."""
+def _digests_in(folder: Path) -> dict[Task, TaskDigests]:
+    """A report of release 0.1 has no `setup_digest`, but its run folder can give it."""
     try:
-        manifest = RunReader.open(Path(report.run.folder or "")).manifest
+        return {entry.task: entry.digests for entry in RunReader.open(folder).manifest.plan}
     except Refusal:
         return {}
-    if manifest.created != report.run.created:
-        return {}
-    return {entry.task: entry.digests for entry in manifest.plan}
 
 
 def _ours(
@@ -111,6 +114,7 @@ def _ours(
         agent=run.tau2_names.agent,
         picked_by=picked_by_outcome(subset),
         patches=conditions.patches_in_play(records),
+        tags=run.config.tag,
     )
 
 
@@ -134,6 +138,8 @@ def _from_tau2(path: Path, source: ReplaySource) -> Baseline:
         trials=trials,
         agent=source.participants.agent,
         picked_by=picked_by_outcome(source.subset),
+        created=source.created,
+        conversations=str(path.absolute()),
     )
 
 

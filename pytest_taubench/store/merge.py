@@ -20,7 +20,8 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     manifests = [shard.manifest for shard in shards]
     _require_each_once(manifests)
     merged = manifests[0].model_copy(deep=True)
-    merged.config.shard = None
+    merged.config.shard = merged.arguments = None
+    merged.config.tag = _agreed_tags(manifests)
     plan = [entry for each in manifests for entry in each.plan]
     merged.plan = sorted(plan, key=lambda entry: (entry.position, entry.trial))
     for each in manifests:
@@ -95,6 +96,16 @@ def _traits(manifest: Manifest) -> Json:
     if manifest.agent_digest:
         traits["your own agent's source"] = manifest.agent_digest
     return traits | {"shards": _shard_count(manifest), "the selection": manifest.pytest_filters}
+
+
+def _agreed_tags(manifests: list[Manifest]) -> dict[str, str]:
+    """One that differs between shards, such as their machine, says nothing of the whole."""
+    tags = {key: value for each in manifests for key, value in each.config.tag.items()}
+    return {
+        key: value
+        for key, value in tags.items()
+        if all(each.config.tag.get(key, value) == value for each in manifests)
+    }
 
 
 def _merged_shortcuts(known: list[Shortcuts]) -> Shortcuts | None:

@@ -15,6 +15,7 @@ from pytest_taubench.schema.prompts import PromptTexts, is_named
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import is_gradable, valid_simulation
 from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.turn import Turn, turns_in
 from pytest_taubench.store import layout, migrations
 from pytest_taubench.store.errors import Damaged, reading
 
@@ -29,6 +30,8 @@ class RunReader:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        if not folder.exists():
+            raise Refusal(f"{folder} is not a run folder: there is no such path.")
         if not layout.is_run_folder(folder):
             raise Refusal(
                 f"{folder} is not a run folder: it has no {layout.MANIFEST}. "
@@ -102,6 +105,12 @@ class RunReader:
             if is_gradable(simulation) and "messages" not in simulation:
                 raise KeyError("messages")
             return simulation
+
+    def turns(self, task: Task) -> list[Turn]:
+        """Empty if no conversation is stored."""
+        messages = (self.simulation(task) or {}).get("messages") or []
+        with reading(layout.simulation_path(self.folder, task), "a simulation"):
+            return turns_in(messages)
 
     def has_gradable(self, task: Task) -> bool:
         """Whether its conversation is stored, and need not be played again."""

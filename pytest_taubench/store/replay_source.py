@@ -23,6 +23,7 @@ class ReplaySource:
     agent: AgentKind
     participants: Participants
     engine: EngineInfo | None
+    created: str | None
     subset: list[str]
     gap: str | None  # why this is less than the run that was meant, if it is
 
@@ -40,6 +41,7 @@ class ReplaySource:
             agent=manifest.agent,
             participants=manifest.tau2_names,
             engine=manifest.engine,
+            created=manifest.created,
             subset=manifest.subset,
             gap=_gap(run),
         )

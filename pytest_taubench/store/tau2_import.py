@@ -62,6 +62,7 @@ def parse_tau2_results(results: Any, path: Path) -> ReplaySource:
         agent=agent_kind(names.agent),
         participants=names,
         engine=note.engine,
+        created=str(results["timestamp"]) if results.get("timestamp") else None,
         subset=[f"the {len(definitions)} tasks of {path.name}", *note.picked_by],
         gap=gap if len(simulations) < len(tasks) else None,
     )

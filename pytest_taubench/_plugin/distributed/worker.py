@@ -15,7 +15,7 @@ from pytest_taubench._plugin.execution import Execution
 from pytest_taubench._plugin.items import describe_items
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
-from pytest_taubench._plugin.terminal import live_warnings
+from pytest_taubench._plugin.terminal import LiveOutput
 from pytest_taubench._plugin.user_hooks import agent_factory, user_code
 from pytest_taubench._util import secrets
 from pytest_taubench._util.errors import Refusal
@@ -87,14 +87,16 @@ class XdistWorker:
     def _runner_config(self, name: str) -> TrialRunnerConfig:
         setup = self._setup
         own_agent = agent_factory(self._config) if setup.plays_own_agent else None
+        live = LiveOutput(self._config)
         return TrialRunnerConfig(
             setup.settings,
             setup.endpoints,
-            choose_agent(setup.settings, own_agent, live_warnings(self._config)),
+            choose_agent(setup.settings, own_agent, live.warn),
             self._load_engine,
             name,
             setup.is_remote,
             aborting_errors=(pytest.fail.Exception,),
+            show_turn=live.show_turn,
         )
 
     def _load_engine(self) -> Engine:

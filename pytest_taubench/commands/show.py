@@ -1,0 +1,121 @@
+"""`taubench show`: one conversation with its explanation, and another run's beside it."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench._util.text import count, one_line
+from pytest_taubench.analysis.alignment import align, counterpart
+from pytest_taubench.data.selection import bare_test_id
+from pytest_taubench.reports import failure
+from pytest_taubench.reports.marks import marks_of
+from pytest_taubench.reports.next_steps import command_after
+from pytest_taubench.reports.transcript import (
+    RESULT_LIMIT,
+    parting_in_words,
+    safe_lines,
+    transcript,
+)
+from pytest_taubench.schema.definition import scenario_in_prose
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.turn import Turn
+from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
+from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.locate import open_run
+from pytest_taubench.store.reader import RunReader
+
+
+def run(options: argparse.Namespace) -> int:
+    stored = open_run(options.folder)
+    task = _trial_named(options.test, stored)
+    turns = stored.turns(task)
+    lines = [*_heading(stored, task), *_conversation(stored, task, turns, options.full)]
+    if options.against:
+        lines += ["", *_against(options.against, stored, task, turns, options.full)]
+    print("\n".join(lines))
+    return 0
+
+
+def _trial_named(given: str, stored: RunReader) -> Task:
+    """A test id names one trial. A task's other ids name its first."""
+    by_name = {task.name: task for task in stored.plan}
+    name = bare_test_id(given.strip())
+    if name in by_name:
+        return by_name[name]
+    found = [task for task in stored.plan if name in task.aliases]
+    if not found:
+        raise Refusal(f"{stored.folder} has no such trial: {unknown('test id', name, by_name)}")
+    if len(keys := dict.fromkeys(task.key for task in found)) > 1:
+        raise Refusal(f"{name} is in several domains. Give {' or '.join(k.name for k in keys)}.")
+    return found[0]
+
+
+def _heading(stored: RunReader, task: Task) -> Iterator[str]:
+    record = stored.whole_record(task)
+    yield one_line(f"{task.name}: {_status(stored, task)}")
+    if record and record.status != "skipped":
+        yield from safe_lines("\n".join(failure.explanation_lines(record)))
+    if record and record.known_bad:
+        yield f"marked as known to be bad: {one_line(record.known_bad)}"
+    for note in record.notes if record else ():
+        yield f"note: {one_line(note, 600)}"
+    if record and record.status == "error":
+        yield from safe_lines(command_after(record.fault, stored.manifest, stored.folder))
+    if siblings := [each for each in stored.plan if each.key == task.key and each != task]:
+        others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
+        yield from ("", one_line(f"its other trials: {others}", 4000))
+    yield ""
+    for title, text in scenario_in_prose(stored.definitions()[task.key]).items():
+        yield f"{one_line(title)}:"
+        yield from (f"    {line}" for line in safe_lines(text))
+
+
+def _status(stored: RunReader, task: Task) -> str:
+    return stored.records[task].status if task in stored.records else "not run"
+
+
+def _conversation(stored: RunReader, task: Task, turns: list[Turn], full: bool) -> Iterator[str]:
+    yield ""
+    if not turns:
+        yield "no conversation of it is stored"
+        return
+    record = stored.whole_record(task)
+    heading = count(len(turns), "turn")
+    if record and record.termination_reason:
+        heading += f", ended by {record.termination_reason}"
+    if not full and any(turn.result_of and len(turn.text) > RESULT_LIMIT for turn in turns):
+        heading += "; long results are cut, unless you give --full"
+    yield one_line(f"the conversation ({heading}):")
+    yield from transcript(turns, marks_of(record, turns), whole_results=full)
+
+
+def _against(
+    path: Path, stored: RunReader, task: Task, turns: list[Turn], full: bool
+) -> Iterator[str]:
+    other = read_baseline(path)
+    correct = task in stored.records and stored.records[task].correct
+    trial = counterpart(task, correct, other.trials)
+    if trial is None:
+        yield one_line(f"{path} measured no trial of {task.task_name}.", 2000)
+        return
+    outcome = "passed" if trial.correct else "failed"
+    yield one_line(f"against {trial.task.name} of {path}, which {outcome}:", 2000)
+    try:
+        theirs = BaselineConversations(other).turns(trial)
+    except NoConversation as reason:
+        yield one_line(str(reason), 2000)
+        return
+    parting = align(turns, theirs).parting
+    yield one_line(parting_in_words(parting, "the other run"), 600)
+    if parting is None:
+        return
+    for change in parting.arguments:
+        yield f"  {one_line(change.name)}"
+        yield f"    this run, turn {parting.turn}: {one_line(change.ours, 1000)}"
+        yield f"    the other, turn {parting.other_turn}: {one_line(change.theirs, 1000)}"
+    if rest := theirs[parting.other_from :]:
+        yield f"the other run's conversation, from its turn {parting.other_from}:"
+        yield from transcript(rest, whole_results=full)
+    else:
+        yield "the other run's conversation ends there"

@@ -1,0 +1,126 @@
+"""The places in a conversation that decided its reward, each with expected beside actual."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pytest_taubench._util.text import as_json
+from pytest_taubench.analysis.alignment import NOT_GIVEN
+from pytest_taubench.schema.explanation import ExpectedAction, Explanation
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.simulation import GRADED_ENDINGS
+from pytest_taubench.schema.turn import Call, Turn
+
+
+@dataclass(frozen=True)
+class Contrast:
+    subject: str
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    turn: int | None  # None for the end, where something is still undone
+    label: str
+    contrasts: list[Contrast]
+
+
+def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
+    """The one that the cause names comes first."""
+    if record is None or record.explanation is None:
+        return []
+    found = record.explanation
+    numbers = found.turns if found.turns is not None else _turns_of_release_0_1(record, found)
+    deciding = [turns[number] for number in numbers if 0 <= number < len(turns)]
+    first = _named_by_the_cause(found, deciding)
+    if first:
+        contrasts = list(_at_turn(record, found, first, turns)) or list(_undone(found))
+        marks = [Mark(first.number, f"Deciding turn: {found.cause}", contrasts)]
+    else:
+        marks = [Mark(None, f"Decided at the end: {found.cause}", list(_undone(found)))]
+    for turn in deciding:
+        if turn is not first:
+            contrasts = list(_at_turn(record, found, turn, turns))
+            marks.append(Mark(turn.number, "This turn counted against it too", contrasts))
+    return marks
+
+
+def _turns_of_release_0_1(record: TrialRecord, found: Explanation) -> list[int]:
+    """It stored none, and blamed a field on its last write, even one that was right."""
+    database_failed = any(c.kind == "DB" and c.counts and not c.met for c in found.checks)
+    if not database_failed or record.termination_reason not in GRADED_ENDINGS:
+        return []
+    written = {each.actual_by.turn for each in found.differences if each.actual_by}
+    right = {action.turn for action in found.actions if not _is_faulty(action)}
+    wrong = {action.turn for action in found.actions if action.writes and _is_faulty(action)}
+    return sorted(turn for turn in (written - right) | wrong if turn is not None)
+
+
+def _named_by_the_cause(found: Explanation, deciding: list[Turn]) -> Turn | None:
+    for turn in deciding:
+        if any(call.name in found.cause for call in turn.calls):
+            return turn
+    names_an_omission = any(action.name in found.cause for action in _never_made(found))
+    return deciding[0] if deciding and not names_an_omission else None
+
+
+def _at_turn(
+    record: TrialRecord, found: Explanation, turn: Turn, turns: list[Turn]
+) -> Iterator[Contrast]:
+    if record.fault:
+        yield Contrast("the reply", "text or a valid tool call", record.fault.message)
+        return
+    if record.termination_reason == "too_many_errors":
+        for result in turns[turn.number + 1 :][: len(turn.calls)]:
+            if result.error:
+                yield Contrast(result.result_of or "", "succeeds", result.text)
+        return
+    paired = [action for action in found.actions if action.turn == turn.number]
+    for action in paired:
+        if _matters(action, found):
+            yield from _departures(action)
+    for call in _unexpected_writes(found, turn, paired):
+        instead = "; ".join(str(Call(each.name, each.expected)) for each in _never_made(found))
+        yield Contrast("the call", instead or "no such call", str(call))
+
+
+def _departures(action: ExpectedAction) -> Iterator[Contrast]:
+    for name in action.differing:
+        expected, actual = (
+            as_json(arguments[name]) if name in arguments else NOT_GIVEN
+            for arguments in (action.expected, action.actual or {})
+        )
+        yield Contrast(f"{action.name}: {name}", expected, actual)
+    if action.error:
+        yield Contrast(action.name, "succeeds", action.error)
+
+
+def _unexpected_writes(found: Explanation, turn: Turn, paired: list[ExpectedAction]) -> list[Call]:
+    writes = [each.actual_by for each in found.differences if each.actual_by]
+    tools = {write.name for write in writes if write.turn == turn.number}
+    expected = [action.actual for action in paired]
+    return [call for call in turn.calls if call.name in tools and call.arguments not in expected]
+
+
+def _undone(found: Explanation) -> Iterator[Contrast]:
+    failed = [check for check in found.checks if check.counts and not check.met]
+    if any(check.kind in ("DB", "ACTION", "ENV_ASSERTION") for check in failed):
+        for action in _never_made(found):
+            call = str(Call(action.name, action.expected))
+            yield Contrast(f"the {action.party}'s call", call, "never made")
+    subjects = {"COMMUNICATE": "said", "NL_ASSERTION": "the judge", "ENV_ASSERTION": "the state"}
+    for check in failed:
+        if check.kind in subjects:
+            yield Contrast(subjects[check.kind], check.subject, check.reason or "unmet")
+
+
+def _never_made(found: Explanation) -> list[ExpectedAction]:
+    return [each for each in found.actions if each.actual is None and _matters(each, found)]
+
+
+def _matters(action: ExpectedAction, found: Explanation) -> bool:
+    return action.writes or "ACTION" in found.reward_basis
+
+
+def _is_faulty(action: ExpectedAction) -> bool:
+    return bool(action.differing or action.error)

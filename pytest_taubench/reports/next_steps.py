@@ -1,0 +1,97 @@
+"""What to do about a trial: whose fault an error is, and the commands that go on from there."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_taubench._util.secrets import MASK
+from pytest_taubench.config.endpoint import ROLE_KEYS
+from pytest_taubench.schema.faults import Fault, FaultKind
+from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.roles import Role
+
+_AT_FAULT: dict[Role, str] = {
+    "agent": "the endpoint of the model under test",
+    "user": "the user simulator",
+    "judge": "the judge",
+    "embedding": "the embedding model",
+    "reranker": "the reranker",
+    "sandbox": "the shell's sandbox",
+    "harness": "the run's set-up",
+}
+_NEW_RUN = "If it recurs, give {key} another model or other params, and start a new run."
+# {key} is the role's config key.
+_FIXES: dict[FaultKind, str] = {
+    "refused": "Check the key, the id and the credit of {key}, and resume.",
+    "unreachable": "Check the base_url of {key} and that its server is up, and resume.",
+    "unavailable": "Resume once it is back. If it is busy, raise --taubench-retry-seconds.",
+    "bad_request": f"Resume to try again. {_NEW_RUN}",
+    "bad_parameter": "Mend the setting that the message names, and resume.",
+    "context_overflow": "Serve {key} with a longer context, and resume.",
+    "moderation": f"Resume to try again. {_NEW_RUN}",
+    "content_filter": f"Resume to try again. {_NEW_RUN}",
+    "empty_reply": f"Resume to try again. {_NEW_RUN}",
+    "bad_reply": f"Resume to try again. {_NEW_RUN}",
+    "out_of_resources": "Lower --taubench-concurrency or raise `ulimit -n`, and resume.",
+    "timeout": "Raise --taubench-timeout, and resume.",
+    "exception": "Mend the code that the message points to, and resume.",
+    "setup_failed": "Mend the fixture or hook that failed, and resume.",
+    "worker_died": "Check the machine's memory, or lower -n, and resume.",
+    "not_set": "Replay it again with a judge.",
+    "nothing_stored": "Finish the run that was replayed, and replay it again.",
+    "output_differs": "Replay it again with the data and the engine that it was played on.",
+}
+_NEEDS_ANOTHER_REPLAY: dict[FaultKind, list[str]] = {
+    "not_set": ["--taubench-judge-model=MODEL"],
+    "nothing_stored": [],
+    "output_differs": ["--taubench-data=DATA"],
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    blame: str
+    fix: str
+
+
+def advice_on(fault: Fault) -> Advice:
+    at_fault = _AT_FAULT[fault.role]
+    if fault.role == "agent" and fault.kind in ("exception", "aborted"):
+        at_fault = "your own agent's code"
+    elif fault.role == "agent" and fault.kind == "timeout":
+        at_fault = "the agent, which took too long"
+    elif fault.kind in _NEEDS_ANOTHER_REPLAY:
+        at_fault = "the stored run, or the settings of its replay"
+    fix = _FIXES.get(fault.kind, "Mend what the message names, and resume.")
+    key = next((key for role, key in ROLE_KEYS.items() if role == fault.role), "it")
+    return Advice(
+        f"The fault lies with {at_fault}. This says nothing of how well the agent serves.",
+        fix.format(key=key),
+    )
+
+
+def command_after(fault: Fault | None, manifest: Manifest, folder: Path) -> str:
+    """For a trial that errored or, with no fault, was never played."""
+    if fault and fault.kind in _NEEDS_ANOTHER_REPLAY:
+        replay = f"--taubench-replay={manifest.config.replay or folder}"
+        return _line("pytest", replay, *_NEEDS_ANOTHER_REPLAY[fault.kind])
+    return resume_command(manifest.arguments, folder)
+
+
+def resume_command(arguments: list[str] | None, folder: Path) -> str:
+    """A merged run, a killed one and one of release 0.1 have no `arguments`."""
+    resuming = [f"--taubench-out={folder}", "--taubench-resume"]
+    if arguments is None:
+        return f"{_line('pytest', *resuming)}  # and the run's other options"
+    kept = [a for a in arguments if not a.startswith(("--taubench-out=", "--taubench-resume"))]
+    command = _line("pytest", *kept, *resuming)
+    return f"{command}  # with your keys in place of {MASK}" if MASK in command else command
+
+
+def show_command(folder: Path, test_id: str, against: str | None) -> str:
+    options = [f"--against={against}"] if against else []
+    return _line("taubench", "show", str(folder), test_id, *options)
+
+
+def _line(*words: str) -> str:
+    return " ".join(shlex.join(words).splitlines())

@@ -1,0 +1,53 @@
+"""Finding run folders: the one that a path stands for, and all that a folder holds."""
+
+import contextlib
+from pathlib import Path
+
+from pytest_taubench._util.documents import read_json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.schema.json_report import JsonReport
+from pytest_taubench.schema.report import Report
+from pytest_taubench.store import layout
+from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.reader import RunReader, read_manifest
+
+_DEPTH = 3
+
+
+def open_run(path: Path) -> RunReader:
+    """A run folder, or the one that its manifest, its summary or its JSON report belongs to."""
+    if path.name in (layout.MANIFEST, layout.SUMMARY):
+        return RunReader.open(path.parent)
+    if not path.is_file():
+        return RunReader.open(path)
+    with well_formed(path, "our JSON report, or a run folder"):
+        report = JsonReport.model_validate(read_json(path)).taubench
+        if report is None:
+            raise KeyError("taubench")
+    if folder := folder_of(report, path):
+        return RunReader.open(folder)
+    raise Refusal(
+        f"{path} holds no conversations, and its run folder is no longer at {report.run.folder}. "
+        "Give that folder."
+    )
+
+
+def folder_of(report: Report, path: Path) -> Path | None:
+    """Where the run was made or, as in a CI job's artifact, near its report at `path`."""
+    made_at, near = Path(report.run.folder or ""), path.absolute().parent
+    for folder in (made_at, near / made_at.name, near / made_at.parent.name / made_at.name, near):
+        with contextlib.suppress(Refusal):
+            manifest = read_manifest(folder)
+            if (manifest.created, manifest.config.shard) == (report.run.created, report.run.shard):
+                return folder
+    return None
+
+
+def runs_in(folder: Path, depth: int = _DEPTH) -> list[Path]:
+    """Itself, if it is one. Links are not followed, so that a `latest` adds no second copy."""
+    if layout.is_run_folder(folder):
+        return [folder]
+    if depth == 0:
+        return []
+    inside = [path for path in sorted(folder.glob("*")) if path.is_dir() and not path.is_symlink()]
+    return [run for path in inside for run in runs_in(path, depth - 1)]
