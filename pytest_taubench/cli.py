@@ -13,9 +13,10 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.exit_status import ExitStatus
-from pytest_taubench.commands import doctor, plan, show, stored_runs, tasks
+from pytest_taubench.commands import doctor, lint, many_runs, plan, show, stored_runs, tasks
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
 from pytest_taubench.schema.json_report import json_schema
+from pytest_taubench.store.layout import RUNS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -64,7 +65,22 @@ def _parser() -> argparse.ArgumentParser:
         "--out", "--taubench-out", type=Path, required=True, help="a new folder for the whole run"
     )
     merge.add_argument("shards", type=Path, nargs="+", metavar="folder")
-    for each in (report, compare, merge):
+    runs = "run folders, folders of them, JSON reports or tau2's results"
+    rank = command("rank", "Rank runs on the tasks that they share.", many_runs.rank, ("html",))
+    rank.add_argument("runs", type=Path, nargs="+", metavar="RUN", help=runs)
+    history = command("history", "Show runs over time or over a tag.", many_runs.history, ("html",))
+    history.add_argument(
+        "runs",
+        type=Path,
+        nargs="*",
+        default=[Path(RUNS)],
+        metavar="RUN",
+        help=f"{runs} (default: {RUNS})",
+    )
+    history.add_argument(
+        "--by", "--tag", metavar="TAG", help="order the runs by this tag, not by time"
+    )
+    for each in (report, compare, merge, rank, history):
         each.add_argument("--json", type=Path, help="write a JSON report to this path")
     showing = command("show", "Print a conversation with its explanation.", show.run, ())
     showing.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
@@ -77,6 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
+    command("lint", "Find unsound tasks, with no model.", lint.run, None)
     planning = command("plan", "Say what a run would play, tell and cost.", plan.run, None)
     planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")

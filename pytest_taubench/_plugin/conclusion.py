@@ -59,7 +59,7 @@ class Conclusion:
         try:
             if run.plan:
                 publish.write_into_folder(run, report)
-            publish.write_elsewhere(run, report, settings.html)
+            publish.write_elsewhere(run, report, baseline, settings.html)
         except Refusal as refusal:  # a run whose reports are lost must not be green
             run.manifest.stopped = run.manifest.stopped or str(refusal)
             return build_report(run, settings.gates, baseline)

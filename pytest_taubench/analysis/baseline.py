@@ -1,5 +1,6 @@
 """Whether a baseline is fit to compare a run with."""
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
@@ -8,7 +9,7 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.task import STANDARD_DOMAINS, TaskKey
 from pytest_taubench.store.conditions import SIMULATOR_ID, changed_tasks, conditions, differences
 
-_MAX_UNMEASURED = 0.1
+MAX_UNMEASURED = 0.1
 
 
 def baseline_tallies(baseline: Baseline) -> dict[TaskKey, Tally]:
@@ -34,15 +35,16 @@ def require_fit(baseline: Baseline, manifest: Manifest, gates: Gates) -> None:
 
 def mismatches(baseline: Baseline, manifest: Manifest) -> list[str]:
     planned = {entry.task.key: entry.digests for entry in manifest.plan}
-    found = changed_tasks(baseline.trials, planned) + _other_conditions(baseline, manifest)
-    if _sees_the_solution(baseline.agent or "") != _sees_the_solution(manifest.tau2_names.agent):
+    found = changed_tasks(baseline.trials, planned)
+    found += other_conditions(baseline.conditions, conditions(manifest))
+    if sees_the_solution(baseline.agent or "") != sees_the_solution(manifest.tau2_names.agent):
         found += _other_agent(baseline, manifest)
     trials = [each for each in baseline.trials if each.task.key in planned]
     held = {each.task.key for each in trials}
     if absent := [key for key in planned if key not in held]:
         found.append(f"it lacks {len(absent)} of this run's tasks, first {absent[0].name}")
     unmeasured = sum(each.correct is None for each in trials)
-    if unmeasured > _MAX_UNMEASURED * len(trials):
+    if unmeasured > MAX_UNMEASURED * len(trials):
         found.append(
             f"{unmeasured} of its {len(trials)} trials errored, were skipped or never ran, "
             f"so it measured only {len(trials) - unmeasured} of {len(trials)}"
@@ -63,21 +65,20 @@ def baseline_notices(baseline: Baseline, manifest: Manifest) -> list[str]:
 
 
 def describe_agent(tau2_name: str) -> str:
-    if _sees_the_solution(tau2_name):
+    if sees_the_solution(tau2_name):
         return f"{tau2_name}, which is shown the solution"
     return tau2_name
 
 
-def _sees_the_solution(tau2_name: str) -> bool:
+def sees_the_solution(tau2_name: str) -> bool:
     return "gt" in tau2_name.split("_")  # as in llm_agent_gt and llm_agent_solo_gt
 
 
-def _other_conditions(baseline: Baseline, manifest: Manifest) -> list[str]:
-    before, now = dict(baseline.conditions), conditions(manifest)
-    # tau2's results carry litellm's provider prefix.
-    _, _, without_prefix = str(before.get(SIMULATOR_ID)).partition("/")
-    if without_prefix == now[SIMULATOR_ID]:
-        del before[SIMULATOR_ID]
+def other_conditions(before: Json, now: Json) -> list[str]:
+    """tau2's results give the simulator litellm's provider prefix, which is no difference."""
+    ids = [str(each.get(SIMULATOR_ID)) for each in (before, now)]
+    if ids[0].partition("/")[2] == ids[1] or ids[1].partition("/")[2] == ids[0]:
+        before = {key: value for key, value in before.items() if key != SIMULATOR_ID}
     return differences(before, now)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 
 from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.many_runs import ConversationMeans
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import MeanChange, PerConversation
 from pytest_taubench.schema.task import TaskKey
@@ -29,6 +30,21 @@ def per_conversation(baseline: Baseline, run: RunReader) -> PerConversation:
 
     return PerConversation(
         cost=change_in(_cost), tokens=change_in(_tokens), turns=change_in(_turns)
+    )
+
+
+def conversation_means(trials: list[BaselineTrial]) -> ConversationMeans:
+    def mean(measure: Measure) -> float | None:
+        by_task = _means_by_task(trials, measure)
+        return fmean(by_task.values()) if by_task else None
+
+    return ConversationMeans(
+        cost=mean(_cost),
+        agent_cost=mean(
+            lambda trial: trial.usage["agent"].cost if "agent" in trial.usage else None
+        ),
+        tokens=mean(_tokens),
+        seconds=mean(lambda trial: trial.seconds or None),
     )
 
 

@@ -64,7 +64,7 @@ def summarise(
     # A failed check of the user's own lowers the pass rate, but not pass^k.
     correct = _tallies(tasks, {record.task for record in records if record.correct})
     passing = _tallies(tasks, {record.task for record in records if record.status == "passed"})
-    by_power = _by_power(correct, is_estimate=bool(not_needed))
+    powers = by_power(correct, is_estimate=bool(not_needed))
     usage = sum_usage(record.usage for record in records)
     turns: Counter[TurnKind] = Counter()
     for record in records:
@@ -82,8 +82,8 @@ def summarise(
         ended_early=sum(any(note.startswith(ENDED_EARLY) for note in r.notes) for r in records),
         pass_rate=statuses["passed"] / (len(tasks) or 1),
         mean_reward=math.fsum(record.reward or 0 for record in records) / (len(tasks) or 1),
-        pass_hat_k={str(k): pass_hat_k(tallies, k) for k, tallies in by_power.items()},
-        pass_at_k={str(k): pass_at_k(tallies, k) for k, tallies in by_power.items()},
+        pass_hat_k={str(k): pass_hat_k(tallies, k) for k, tallies in powers.items()},
+        pass_at_k={str(k): pass_at_k(tallies, k) for k, tallies in powers.items()},
         interval=interval(passing) if passing else [0.0, 1.0],
         floor=_mean_if_known([entry.idle_passes for entry in plan]),
         usage={role: usage[role] for role in sorted(usage)},
@@ -109,14 +109,14 @@ def mean_over_domains(domains: list[Summary]) -> Scores | None:
     )
 
 
-def _by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
+def by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
     """For each k that the run can score, the tasks with k trials: all, or half for an estimate."""
-    by_power = {}
+    powers = {}
     for k in range(1, max((trials for _, trials in tallies), default=0) + 1):
         enough = [(passes, trials) for passes, trials in tallies if trials >= k]
         if len(enough) >= len(tallies) / (2 if is_estimate else 1):
-            by_power[k] = enough
-    return by_power
+            powers[k] = enough
+    return powers
 
 
 def _tallies(tasks: list[Task], passed: set[Task]) -> list[Tally]:

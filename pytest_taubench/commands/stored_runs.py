@@ -12,8 +12,9 @@ from pytest_taubench.analysis.baseline import require_fit
 from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.analysis.report import build_report
-from pytest_taubench.config.options import GATE_OPTIONS, flags_by_key
-from pytest_taubench.config.settings import DROP_RULES, Gates
+from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
+from pytest_taubench.config.options import flags_by_key
+from pytest_taubench.config.settings import DROP_RULES, Gates, stored_gate_options
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.json_report import json_report
 from pytest_taubench.reports.terminal import summary_lines
@@ -22,8 +23,8 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.conditions import differences
-from pytest_taubench.store.errors import cannot_write
-from pytest_taubench.store.layout import holds_a_run, require_no_overwrite
+from pytest_taubench.store.errors import writing
+from pytest_taubench.store.layout import holds_a_run
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.writer import RunWriter, lock_folder
@@ -31,9 +32,9 @@ from pytest_taubench.store.writer import RunWriter, lock_folder
 
 def report(options: argparse.Namespace) -> int:
     run = RunReader.open(options.folder).without_unchecked()
-    _require_usable_outputs(options, options.folder)
+    require_usable_outputs(options, path_or_none(options.taubench_baseline), options.folder)
     gates, baseline = _gates(run, run.manifest, options)
-    return _conclude(run, build_report(run, gates, baseline), options)
+    return _conclude(run, build_report(run, gates, baseline), baseline, options)
 
 
 def compare(options: argparse.Namespace) -> int:
@@ -43,7 +44,9 @@ def compare(options: argparse.Namespace) -> int:
 
 def merge(options: argparse.Namespace) -> int:
     folder, shards = options.out, [RunReader.open(path) for path in options.shards]
-    _require_usable_outputs(options, folder, *options.shards)
+    require_usable_outputs(
+        options, path_or_none(options.taubench_baseline), folder, *options.shards
+    )
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
     manifest.config = manifest.config.with_options(gates.public())
@@ -51,27 +54,14 @@ def merge(options: argparse.Namespace) -> int:
         if holds_a_run(folder):
             raise Refusal(f"{folder} already holds a run. Choose another --out.")
         run = RunWriter(folder, manifest)
-        try:
+        with writing(folder):
             if baseline:
                 run.save_baseline(baseline)
             copy_shards(shards, run)
-        except OSError as error:
-            raise cannot_write(folder, error) from None
         run = run.without_unchecked()
         whole = build_report(run, gates, baseline)
         publish.write_into_folder(run, whole)
-        return _conclude(run, whole, options)
-
-
-def _path(given: str | None) -> Path | None:
-    return Path(given) if given else None
-
-
-def _require_usable_outputs(options: argparse.Namespace, *folders: Path) -> None:
-    html = _path(options.taubench_html)
-    require_no_overwrite([html, options.json], [_path(options.taubench_baseline), *folders])
-    if html and html.is_dir():
-        raise Refusal(f"--html names a folder. Try {html / 'report.html'}.")
+        return _conclude(run, whole, baseline, options)
 
 
 def _shared_gates(
@@ -104,8 +94,7 @@ def _gates(
     read: Callable[[Path], Baseline] = read_baseline,
 ) -> tuple[Gates, Baseline | None]:
     """The run's own gates, with those that the flags replace, checked against what they judge."""
-    given, stored = flags_by_key(options), run.manifest.config.model_dump()
-    own = {option.key: stored.get(option.key) for option in GATE_OPTIONS}
+    given, own = flags_by_key(options), stored_gate_options(run.manifest.config)
     if "baseline" in given:
         del own["accept_baseline"]  # that was said of another baseline
     if DROP_RULES & given.keys():
@@ -121,13 +110,13 @@ def _gates(
     return gates, baseline
 
 
-def _conclude(run: RunReader, report: Report, options: argparse.Namespace) -> int:
-    publish.write_elsewhere(run, report, _path(options.taubench_html))
+def _conclude(
+    run: RunReader, report: Report, baseline: Baseline | None, options: argparse.Namespace
+) -> int:
+    publish.write_elsewhere(run, report, baseline, path_or_none(options.taubench_html))
     if options.json:
-        try:
+        with writing(options.json):
             write_json(options.json, json_report(run, report).model_dump())
-        except OSError as error:
-            raise cannot_write(options.json, error) from None
     for line in summary_lines(report):
         print(line.text)
     return exit_status(report)

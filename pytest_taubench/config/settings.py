@@ -21,6 +21,7 @@ from pytest_taubench.config.options import (
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
 from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
+from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
 
@@ -104,6 +105,12 @@ class Settings(RunOptions):
         if self.built_in:
             config["model"] = {"id": self.built_in}
         return config | self.gates.public()
+
+
+def stored_gate_options(config: RunConfig) -> Json:
+    """For `Gates.parse`."""
+    stored = config.model_dump()
+    return {option.key: stored.get(option.key) for option in GATE_OPTIONS}
 
 
 def _stored(holder: object, options: tuple[Option, ...]) -> Json:

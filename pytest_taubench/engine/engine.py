@@ -15,6 +15,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import checked, match_split
 from pytest_taubench.engine import own_domain, patches
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.environments import is_from_tau2
 from pytest_taubench.engine.loading import SERIALIZER_WARNING, import_engine, point_at
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
@@ -38,6 +39,7 @@ class Engine:
         point_at(data)
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
         self._registry = sys.modules["tau2.registry"].registry
+        self._shipped_domains = self.domains()
         try:
             if register:
                 register(self._registry)
@@ -46,6 +48,15 @@ class Engine:
 
     def domains(self) -> list[str]:
         return list(self._registry.get_domains())
+
+    def own_domains(self) -> list[str]:
+        """Those that the user's code registered, in its hook or as it was imported."""
+        return [
+            name
+            for name in self.domains()
+            if name not in self._shipped_domains
+            or not is_from_tau2(self._registry.get_env_constructor(name))
+        ]
 
     def prepare(self, domains: list[str]) -> None:
         """Load what these domains need, before any thread asks for it."""

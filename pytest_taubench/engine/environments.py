@@ -1,8 +1,10 @@
 """Building a task's environment, to play in or to grade with."""
 
+import copy
 import dataclasses
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from pytest_taubench._util.documents import Json
@@ -10,6 +12,8 @@ from pytest_taubench.engine.context import TrialContext, current_trial
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.schema.definition import gold_actions
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
+
+CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
 
 
 def for_play(trial: TrialContext) -> Any:
@@ -23,6 +27,36 @@ def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
     environment = _build(trial, solo_mode, "no_knowledge", {})
     databases.compare_by_changes(environment.tools)
     return environment
+
+
+def at_the_start(trial: TrialContext, solo: bool) -> Any:
+    """For grading, in the task's initial state, before any message."""
+    environment = for_grading(trial, solo)
+    initial = copy.deepcopy(trial.parsed_task.initial_state)
+    environment.set_state(
+        initialization_data=initial.initialization_data if initial else None,
+        initialization_actions=initial.initialization_actions if initial else None,
+        message_history=[],
+    )
+    return environment
+
+
+def make_call(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
+    """Its result, or its error as text."""
+    requestor = "assistant" if environment.solo_mode else call.get("requestor", "assistant")
+    try:
+        arguments = copy.deepcopy(call["arguments"])
+        result = environment.make_tool_call(call["name"], requestor=requestor, **arguments)
+        if sync:
+            environment.sync_tools()
+    except Exception as error:
+        return f"Error: {error}"
+    return result
+
+
+def is_error(result: Any) -> bool:
+    """Banking's tools return their errors as text, as `make_call` does."""
+    return isinstance(result, str) and result.startswith(("Error", "Failed"))
 
 
 def is_from_tau2(constructor: Any, package: str = "tau2") -> bool:

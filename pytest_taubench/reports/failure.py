@@ -100,7 +100,7 @@ def _written_by(write: Write | None) -> str:
 
 
 def _actions(actions: list[ExpectedAction]) -> Iterator[str]:
-    unmet = [each for each in actions if each.actual is None or each.differing or each.error]
+    unmet = [each for each in actions if not each.is_matched]
     if unmet:
         yield f"expected actions not matched ({len(unmet)} of {len(actions)}, writes first):"
     for action in sorted(unmet, key=lambda each: not each.writes)[:_DIFFERENCES]:

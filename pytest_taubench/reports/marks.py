@@ -51,8 +51,8 @@ def _turns_of_release_0_1(record: TrialRecord, found: Explanation) -> list[int]:
     if not database_failed or record.termination_reason not in GRADED_ENDINGS:
         return []
     written = {each.actual_by.turn for each in found.differences if each.actual_by}
-    right = {action.turn for action in found.actions if not _is_faulty(action)}
-    wrong = {action.turn for action in found.actions if action.writes and _is_faulty(action)}
+    right = {action.turn for action in found.actions if action.is_matched}
+    wrong = {action.turn for action in found.actions if action.writes and not action.is_matched}
     return sorted(turn for turn in (written - right) | wrong if turn is not None)
 
 
@@ -78,13 +78,13 @@ def _at_turn(
     paired = [action for action in found.actions if action.turn == turn.number]
     for action in paired:
         if _matters(action, found):
-            yield from _departures(action)
+            yield from departures(action)
     for call in _unexpected_writes(found, turn, paired):
         instead = "; ".join(str(Call(each.name, each.expected)) for each in _never_made(found))
         yield Contrast("the call", instead or "no such call", str(call))
 
 
-def _departures(action: ExpectedAction) -> Iterator[Contrast]:
+def departures(action: ExpectedAction) -> Iterator[Contrast]:
     for name in action.differing:
         expected, actual = (
             as_json(arguments[name]) if name in arguments else NOT_GIVEN
@@ -120,7 +120,3 @@ def _never_made(found: Explanation) -> list[ExpectedAction]:
 
 def _matters(action: ExpectedAction, found: Explanation) -> bool:
     return action.writes or "ACTION" in found.reward_basis
-
-
-def _is_faulty(action: ExpectedAction) -> bool:
-    return bool(action.differing or action.error)

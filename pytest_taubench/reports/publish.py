@@ -6,34 +6,33 @@ from pathlib import Path
 from pytest_taubench._util.files import write_json, write_text
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench.reports.markdown import markdown
-from pytest_taubench.reports.page import write_page
+from pytest_taubench.reports.page.run_page import write_page
 from pytest_taubench.reports.spreadsheet import spreadsheet
+from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store import layout
-from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.errors import writing
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.tau2_export import write_tau2_results
 from pytest_taubench.store.writer import RunWriter
 
 
 def write_into_folder(run: RunWriter, report: Report) -> None:
-    try:
+    with writing(run.folder):
         run.save_manifest()
         write_json(run.folder / layout.SUMMARY, report.model_dump(), indent=2)
         write_text(run.folder / layout.MARKDOWN, markdown(report))
         write_text(run.folder / layout.SPREADSHEET, spreadsheet(run, report))
         write_tau2_results(run)
-    except OSError as error:
-        raise cannot_write(run.folder, error) from None
 
 
-def write_elsewhere(run: RunReader, report: Report, html: Path | None) -> None:
+def write_elsewhere(
+    run: RunReader, report: Report, baseline: Baseline | None, html: Path | None
+) -> None:
     """The reports that an option or the CI job asks for."""
     if html:
-        try:
-            write_page(html, run, report)
-        except OSError as error:
-            raise cannot_write(html, error) from None
+        with writing(html):
+            write_page(html, run, report, baseline)
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(job_summary).open("a", encoding="utf-8") as file:

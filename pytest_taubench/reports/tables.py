@@ -19,14 +19,13 @@ def scores(report: Report) -> Table:
     rate, reward = _labelled("pass rate", report), _labelled("mean reward", report)
     table = [["domain", "passed", *extras, rate, "95% interval", "floor", reward]]
     for name, summary in summaries(report).items():
-        low, high = summary.interval
         table.append(
             [
                 name,
                 f"{summary.passed}/{summary.needed}",
                 *(str(_unusual_counts(summary)[extra]) for extra in extras),
                 percent(summary.pass_rate),
-                f"{low * 100:.1f}-{percent(high)}",
+                interval_in_words(summary.interval),
                 percent(summary.floor),
                 f"{summary.mean_reward:.3f}",
             ]
@@ -44,6 +43,11 @@ def scores(report: Report) -> Table:
             ]
         )
     return table
+
+
+def interval_in_words(interval: list[float]) -> str:
+    low, high = interval
+    return f"{low * 100:.1f}-{percent(high)}"
 
 
 def reliability(report: Report) -> Table:

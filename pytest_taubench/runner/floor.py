@@ -9,6 +9,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import cache_folder, locked, remove_partials, write_json
 from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.grade import grade
 from pytest_taubench.engine.play import play
@@ -16,6 +17,7 @@ from pytest_taubench.engine.user_patches import is_as_shipped
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.record import is_correct
+from pytest_taubench.schema.roles import BuiltInAgent
 from pytest_taubench.schema.task import STANDARD_DOMAINS, Task, TaskKey
 
 
@@ -24,7 +26,7 @@ def idle_passes(
 ) -> dict[TaskKey, bool | None]:
     """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
     if not is_as_shipped():
-        return {key: _play_idle(engine, key, task) for key, task in definitions.items()}
+        return {key: script_passes("idle", engine, key, task) for key, task in definitions.items()}
     name = digest([engine_and_data, engine.settings.solo_mode])[:32]
     path = cache_folder("floors") / f"{name}.json"
     cached = _read_cache(path)
@@ -33,7 +35,7 @@ def idle_passes(
         cache_key = digest([key.domain, definition])[:16]
         passes = cached.get(cache_key)
         if not isinstance(passes, bool):
-            passes = _play_idle(engine, key, definition)
+            passes = script_passes("idle", engine, key, definition)
             if key.domain in STANDARD_DOMAINS:
                 new[cache_key] = passes
         found[key] = passes
@@ -51,16 +53,11 @@ def _read_cache(path: Path) -> Json:
         return {}
 
 
-def _play_idle(engine: Engine, key: TaskKey, definition: Json) -> bool | None:
+def script_passes(
+    name: BuiltInAgent, engine: Engine, key: TaskKey, definition: Json
+) -> bool | None:
     """None if that cannot be told, since the task does not even start."""
-    agent = ScriptedAgent("idle")
-    trial = engine.new_trial(Task(*key), definition, {}, Meter())
-    trial.settings = dataclasses.replace(
-        trial.settings,
-        retrieval_variant="no_knowledge",
-        max_steps=DEFAULT_MAX_STEPS,
-        max_errors=DEFAULT_MAX_ERRORS,
-    )
+    agent, trial = ScriptedAgent(name), trial_without_models(engine, key, definition)
     with trial.entered():
         trial.responders = agent.responders(trial)
         try:
@@ -70,3 +67,14 @@ def _play_idle(engine: Engine, key: TaskKey, definition: Json) -> bool | None:
             raise
         except BaseException:  # a user's tool may raise anything; the task's test will say so
             return None
+
+
+def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:
+    trial = engine.new_trial(Task(*key), definition, {}, Meter())
+    trial.settings = dataclasses.replace(
+        trial.settings,
+        retrieval_variant="no_knowledge",
+        max_steps=DEFAULT_MAX_STEPS,
+        max_errors=DEFAULT_MAX_ERRORS,
+    )
+    return trial

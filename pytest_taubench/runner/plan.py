@@ -39,8 +39,11 @@ class UserCode:
 
 
 class Plan:
-    def __init__(self, settings: Settings, user_code: UserCode) -> None:
-        self.user_code = user_code
+    def __init__(
+        self, settings: Settings, user_code: UserCode, *, prefers_own_domains: bool = False
+    ) -> None:
+        """With `prefers_own_domains`, any that the user registers replace the category."""
+        self.user_code, self._prefers_own_domains = user_code, prefers_own_domains
         self.warnings: list[str] = []
         self.installed = find_engine()
         self.replay: ReplaySource | None = None
@@ -143,7 +146,10 @@ class Plan:
 
     def _select(self) -> Selection:
         settings, standard = self.settings, self.installed.standard_domains
-        domains = choose_domains(settings, standard, self.registered_domains, self.warnings.append)
+        domains = self.engine.own_domains() if self._prefers_own_domains else []
+        domains = domains or choose_domains(
+            settings, standard, self.registered_domains, self.warnings.append
+        )
         if self.replay:
             tasks = [task for task in self.replay.tasks if task.domain in domains]
             return select(settings, self.replay.definitions, tasks)

@@ -20,7 +20,7 @@ from pytest_taubench.runner.resume import resume
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.task import BANKING
 from pytest_taubench.store import layout
-from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.errors import writing
 from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
@@ -59,7 +59,7 @@ def prepare_run(
 
     pending = [task for task in tasks if not run.is_measured(task)]
     preflight = run_preflight(plan, run, pending, while_waiting)
-    try:
+    with writing(folder):
         if plan.settings.stop_early:  # one that the stop left unplayed would count as a failure
             run.forget_skips(test.task for test in collected.tests if test.will_play)
         if baseline:
@@ -68,8 +68,6 @@ def prepare_run(
             run.save_manifest()
         else:
             run.create(plan.selection.definitions)
-    except OSError as error:
-        raise cannot_write(folder, error) from None
     return PreparedRun(run, preflight)
 
 

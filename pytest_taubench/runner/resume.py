@@ -10,7 +10,7 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.conditions import changed_tasks, difference, differences, identity
-from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.errors import writing
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.writer import RunWriter
@@ -34,10 +34,8 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
         entry.set_digests(digests[entry.task.key])
         if not run.manifest.engine.fingerprint:
             entry.idle_passes = None  # release 0.1 may have taken it from a spoilt cache
-    try:
+    with writing(run.folder):
         repair.apply(definitions)
-    except OSError as error:
-        raise cannot_write(run.folder, error) from None
     _require_same_source(run, plan)
     if growth.grows(run.manifest, fresh.manifest):
         growth.grow(run.manifest, fresh.manifest)

@@ -17,6 +17,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 MAY_BE_ABSENT = object()
 # For a key that is written only where it says something.
 UNLESS_NONE = Field(exclude_if=lambda value: value is None)
+UNLESS_FALSE = Field(exclude_if=lambda value: not value)
 
 
 def _require_what_is_always_written(schema: dict[str, Any], model: type[BaseModel]) -> None:

@@ -1,9 +1,11 @@
 """A baseline's outcomes. A run keeps a copy, so that it can be gated where the original is not."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.base import UNLESS_FALSE, StoredModel
 from pytest_taubench.schema.prompts import PromptName, PromptTexts
 from pytest_taubench.schema.record import Patches, TrialEntry, Turns
 from pytest_taubench.schema.usage import Usage
@@ -11,6 +13,7 @@ from pytest_taubench.schema.usage import Usage
 
 class BaselineTrial(TrialEntry):
     correct: bool | None  # None if it was not measured
+    not_needed: Annotated[bool, UNLESS_FALSE] = False  # by an early stop
     prompts: list[PromptName] = []
     # Each is empty if its source does not say.
     usage: Usage = {}
@@ -28,10 +31,13 @@ class Baseline(StoredModel):
     patches: Patches | None = None  # to tau2, as its conversations met them
     created: str | None = None
     tags: dict[str, str] = {}
-    stopped_early: bool = False  # so its unmeasured trials may only have been not needed
     has_conversations: bool = True  # a JSON report has none, once its run folder is gone
     conversations: str | None = None  # their absolute path
     prompt_texts: PromptTexts = Field(default={}, exclude=True)  # stored with the run's own
+
+    @property
+    def stopped_early(self) -> bool:
+        return any(trial.not_needed for trial in self.trials)
 
     @property
     def prompt_names(self) -> set[str]:

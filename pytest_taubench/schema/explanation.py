@@ -58,6 +58,10 @@ class ExpectedAction(StoredModel):
     differing: list[str] = []
 
     @property
+    def is_matched(self) -> bool:
+        return self.actual is not None and not self.differing and not self.error
+
+    @property
     def party(self) -> Party:
         return party_of(self.requestor)
 

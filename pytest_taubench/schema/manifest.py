@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
+from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_FALSE, Count, Extensible, StoredModel
 from pytest_taubench.schema.record import KnownPatches, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.run_config import RunConfig
@@ -77,7 +77,7 @@ class PlanEntry(TrialEntry):
     position: int  # of its task, among those of all shards
     idle_passes: bool | None = None
     # A replay's source lacks it. It stays missing, and has no test.
-    never_stored: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
+    never_stored: Annotated[bool, UNLESS_FALSE] = False
 
 
 class RandomOrder(StoredModel):

@@ -65,6 +65,11 @@ class TrialEntry(StoredModel):
         return Task(self.domain, self.task_id, self.trial)
 
     @property
+    def name(self) -> str:
+        """Its test's id."""
+        return self.task.name
+
+    @property
     def digests(self) -> TaskDigests:
         return TaskDigests(self.digest, self.setup_digest)
 

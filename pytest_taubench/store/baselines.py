@@ -21,7 +21,7 @@ from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.replay_source import ReplaySource
 from pytest_taubench.store.tau2_import import parse_tau2_results, read_replay_source
 
-_WHAT = "a baseline (our JSON report, or tau2's results)"
+_WHAT = "a run (our JSON report, or tau2's results)"
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -46,9 +46,10 @@ def _from_run(path: Path, run: RunReader) -> Baseline:
         _recorded_trial(entry.task, run.records.get(entry.task), entry.digests)
         for entry in run.manifest.plan
     ]
+    for trial in trials:
+        trial.not_needed = run.manifest.was_sure and trial.task not in run.records
     baseline = _ours(path, run.manifest, run.manifest.subset, trials, run.records.values())
-    baseline.created, baseline.stopped_early = run.manifest.created, run.manifest.was_sure
-    baseline.conversations = str(run.folder)
+    baseline.created, baseline.conversations = run.manifest.created, str(run.folder)
     baseline.prompt_texts = run.prompt_texts(baseline.prompt_names)
     return baseline
 
@@ -67,8 +68,10 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
         meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
         unknown = TaskDigests(None, None)
         trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
+    for trial in trials:
+        trial.not_needed = bool(report.early_stop) and trial.task not in records
     baseline = _ours(path, report, report.run.subset, trials, records.values())
-    baseline.created, baseline.stopped_early = report.run.created, report.early_stop is not None
+    baseline.created = report.run.created
     baseline.has_conversations = folder is not None
     baseline.conversations = str(folder) if folder else None
     texts = json_report.taubench_prompts

@@ -28,6 +28,14 @@ def cannot_write(path: Path, error: OSError) -> Refusal:
 
 
 @contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
+@contextlib.contextmanager
 def well_formed(source: Path, what: str) -> Iterator[None]:
     """Turn the errors of parsing JSON of the wrong shape into a refusal.
 

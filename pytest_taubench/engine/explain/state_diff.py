@@ -1,8 +1,7 @@
 """Where the end state differs from the gold one, and which call wrote each field."""
 
-import copy
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +15,6 @@ from pytest_taubench.schema.explanation import Difference, Write
 from pytest_taubench.schema.simulation import tool_calls
 
 FieldPath = tuple[str, ...]
-CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,9 @@ def compare_states(trial: TrialContext, simulation: Json) -> EndState:
             actual.make(call, Write(name=call["name"], turn=call["turn"], call=index), sync=True)
 
     def fails_an_assertion(other_calls: list[Json]) -> bool:
-        environment = _at_the_start(trial, solo)
+        environment = environments.at_the_start(trial, solo)
         for call in (*earlier_calls, *other_calls):
-            _make(environment, call, sync=True)
+            environments.make_call(environment, call, sync=True)
         unmet = _unmet_assertions(trial, actual.environment)
         return not unmet.isdisjoint(_unmet_assertions(trial, environment))
 
@@ -85,17 +83,16 @@ class _Replay:
         self.failed_writes: list[FailedWrite] = []
         self.write_tools: list[str] = []
         self._writes: list[tuple[FieldPath, Write]] = []
-        self.environment = _at_the_start(trial, solo)
+        self.environment = environments.at_the_start(trial, solo)
         self.state = self._snapshot()
 
-    def make(self, call: CallOrAction, write: Write, *, sync: bool) -> None:
+    def make(self, call: environments.CallOrAction, write: Write, *, sync: bool) -> None:
         if not environments.changes_state(self.environment, write.name):
             return
-        result = _make(self.environment, call, sync=sync)
+        result = environments.make_call(self.environment, call, sync=sync)
         if environments.tool_type(self.environment, write.name) == "write":
             self.write_tools.append(write.name)
-            # Banking's tools return their errors as text.
-            if isinstance(result, str) and result.startswith(("Error", "Failed")):
+            if environments.is_error(result):
                 self.failed_writes.append(FailedWrite(write.name, one_line(result, 300)))
         before, self.state = self.state, self._snapshot()
         self._writes += [(path, write) for path, _, _ in _differences(before, self.state)]
@@ -114,29 +111,6 @@ class _Replay:
         if user_tools and user_tools.db is not None and user_tools.db is not database:
             state["user"] = databases.dump(user_tools.db)
         return state
-
-
-def _at_the_start(trial: TrialContext, solo: bool) -> Any:
-    environment = environments.for_grading(trial, solo)
-    initial = copy.deepcopy(trial.parsed_task.initial_state)
-    environment.set_state(
-        initialization_data=initial.initialization_data if initial else None,
-        initialization_actions=initial.initialization_actions if initial else None,
-        message_history=[],
-    )
-    return environment
-
-
-def _make(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
-    requestor = "assistant" if environment.solo_mode else call.get("requestor", "assistant")
-    try:
-        arguments = copy.deepcopy(call["arguments"])
-        result = environment.make_tool_call(call["name"], requestor=requestor, **arguments)
-        if sync:
-            environment.sync_tools()
-    except Exception as error:
-        return f"Error: {error}"
-    return result
 
 
 def _unmet_assertions(trial: TrialContext, environment: Any) -> set[int]:

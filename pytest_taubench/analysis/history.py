@@ -1,0 +1,157 @@
+"""Runs in the order of time or of a tag, with the tasks that changed and those that are flaky."""
+
+import contextlib
+import datetime
+import itertools
+import math
+import re
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.analysis import paired, run_scores
+from pytest_taubench.analysis.baseline import baseline_tallies, other_conditions
+from pytest_taubench.analysis.scores import Tally
+from pytest_taubench.analysis.task_changes import Change, change_in, is_mixed
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.many_runs import ChangedTask, History, HistoryEntry, Step, TaskHistory
+from pytest_taubench.schema.task import TaskKey
+
+Tallies = dict[TaskKey, Tally]
+_DIGITS = re.compile(r"\d+")
+
+
+def history(found: list[Baseline], by: str | None) -> History:
+    runs = sorted(found, key=lambda run: (_time_of(run), run.source))
+    notices = []
+    if by is not None:
+        runs = _by_tag(runs, by)
+        if lacking := [run.source for run in found if by not in run.tags]:
+            notices.append(f"left out, having no tag {by}: {some_of(lacking, 5)}.")
+    names = [f"{by}={run.tags[by]}" if by else Path(run.source).absolute().name for run in runs]
+    names = run_scores.distinct_names(names, runs)
+    tallies, rewritten = _of_latest_versions(runs)
+    if rewritten:
+        notices.append(
+            f"the content of {count(len(rewritten), 'task')} changed ({some_of(rewritten, 5)}). "
+            "Each is followed only over the runs of its latest version."
+        )
+    entries = _entries(runs, names, tallies)
+    changed, flaky = _tasks(names, tallies)
+    notices += _changed_conditions(runs, names)
+    notices += [
+        f"{name} stopped early, so its scores are estimates."
+        for run, name in zip(runs, names, strict=True)
+        if run.stopped_early
+    ]
+    return History(by=by, notices=notices, runs=entries, changed=changed, flaky=flaky)
+
+
+def number_in(value: str) -> float | None:
+    """Of a tag's value."""
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(value)):
+            return number
+    return None
+
+
+def _time_of(run: Baseline) -> float:
+    try:
+        return datetime.datetime.fromisoformat(run.created or "").timestamp()
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+def _by_tag(runs: list[Baseline], tag: str) -> list[Baseline]:
+    """By its numbers, if only those differ. Else, as with commits, by each value's first run."""
+    tagged = [run for run in runs if tag in run.tags]
+    if not tagged:
+        if known := dict.fromkeys(key for run in runs for key in run.tags):
+            raise unknown("tag", tag, known)
+        raise Refusal(
+            f"none of these runs has a tag. Give them one with --taubench-tag={tag}=VALUE."
+        )
+    values = list(dict.fromkeys(run.tags[tag] for run in tagged))
+    if all(number_in(value) is not None for value in values):
+        values.sort(key=float)
+    elif len({_DIGITS.sub("0", value) for value in values}) == 1:
+        values.sort(key=lambda value: [int(digits) for digits in _DIGITS.findall(value)])
+    return sorted(tagged, key=lambda run: values.index(run.tags[tag]))
+
+
+def _of_latest_versions(runs: list[Baseline]) -> tuple[list[Tallies], list[str]]:
+    """Each run's measured tasks, and the names of those whose content is not always the same."""
+    latest = {t.task.key: t.digests for run in runs for t in run.trials if t.digest}
+    tallies: list[Tallies] = []
+    rewritten: set[TaskKey] = set()
+    for run in runs:
+        outdated = {
+            t.task.key for t in run.trials if t.digest and t.digests.differ_from(latest[t.task.key])
+        }
+        tallies.append({k: each for k, each in baseline_tallies(run).items() if k not in outdated})
+        rewritten |= outdated
+    return tallies, [key.name for key in latest if key in rewritten]
+
+
+def _entries(runs: list[Baseline], names: list[str], tallies: list[Tallies]) -> list[HistoryEntry]:
+    entries = []
+    for position, (run, name) in enumerate(zip(runs, names, strict=True)):
+        score = run_scores.score_of(run, name, {trial.task.key for trial in run.trials})
+        steps = (_step(names[n], tallies[n], tallies[position]) for n in reversed(range(position)))
+        entries.append(HistoryEntry(**dict(score), step=next(filter(None, steps), None)))
+    return entries
+
+
+def _step(since: str, before: Tallies, now: Tallies) -> Step | None:
+    pairs = [(before[key], now[key]) for key in now if key in before]
+    if not pairs:
+        return None
+    p_value = run_scores.two_sided_p(pairs)
+    return Step(
+        since=since,
+        tasks=len(pairs),
+        change=0.0 - paired.drop(pairs),
+        p_value=p_value,
+        significant=p_value <= run_scores.ALPHA,
+    )
+
+
+def _tasks(names: list[str], tallies: list[Tallies]) -> tuple[list[ChangedTask], list[TaskHistory]]:
+    """The surest changes first, and the flakiest tasks."""
+    changed, flaky = [], []
+    for key in dict.fromkeys(key for run in tallies for key in run):
+        measured = {name: run[key] for name, run in zip(names, tallies, strict=True) if key in run}
+        outcomes = [list(run[key]) if key in run else None for run in tallies]
+        task = TaskHistory(name=key.name, outcomes=outcomes)
+        if change := change_in(list(measured.values())):
+            changed.append(_changed_task(task, change, list(measured)))
+        elif is_mixed(list(measured.values())):
+            flaky.append(task)
+    changed.sort(key=lambda task: (not task.significant, task.change))
+    flaky.sort(key=_distance_from_even)
+    return changed, flaky
+
+
+def _changed_task(task: TaskHistory, change: Change, names: list[str]) -> ChangedTask:
+    return ChangedTask(
+        **dict(task),
+        change="broke" if change.broke else "fixed",
+        at=names[change.start],
+        undone_at=names[change.end] if change.end < len(names) else None,
+        before=list(change.outside),
+        after=list(change.inside),
+        significant=change.significant,
+    )
+
+
+def _distance_from_even(task: TaskHistory) -> float:
+    passes, trials = task.total
+    return abs(passes / trials - 0.5)
+
+
+def _changed_conditions(runs: list[Baseline], names: list[str]) -> list[str]:
+    notices = []
+    for (before, earlier), (run, name) in itertools.pairwise(zip(runs, names, strict=True)):
+        if unlike := other_conditions(before.conditions, run.conditions):
+            notices.append(f"{name} is not comparable with {earlier}: {'; '.join(unlike)}.")
+    return notices

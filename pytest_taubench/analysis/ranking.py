@@ -1,0 +1,99 @@
+"""Several runs, best first, on the tasks that they share."""
+
+import itertools
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.analysis import run_scores
+from pytest_taubench.analysis.baseline import MAX_UNMEASURED, other_conditions, sees_the_solution
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.many_runs import RankedRun, Ranking, RunScore
+from pytest_taubench.schema.record import TaskDigests
+from pytest_taubench.schema.task import TaskKey
+
+
+def rank(runs: list[Baseline]) -> Ranking:
+    names = run_scores.distinct_names([run.model or "your own agent" for run in runs], runs)
+    contents = [_contents(run) for run in runs]
+    in_all = [key for key in contents[0] if all(key in each for each in contents)]
+    shared = dict.fromkeys(key for key in in_all if _is_one_task([each[key] for each in contents]))
+    if not shared:
+        what = "each task that they share has changed" if in_all else "they share no task"
+        raise Refusal(f"these runs are not comparable: {what}. Give runs of the same tasks.")
+    scored = [
+        (run_scores.score_of(run, name, shared), run) for run, name in zip(runs, names, strict=True)
+    ]
+    scored.sort(key=lambda pair: (-pair[0].pass_rate, pair[0].name))
+    reasons = _obstacles(scored)
+    if changed := [key.name for key in in_all if key not in shared]:
+        reasons.append(
+            f"the content of {count(len(changed), 'task')} differs between them, so these are "
+            f"left out: {some_of(changed, 5)}"
+        )
+    return Ranking(
+        tasks=len(shared),
+        domains=list(dict.fromkeys(key.domain for key in shared)),
+        comparable=not reasons,
+        reasons=reasons,
+        notices=[text for score, run in scored for text in _notices(score, run, len(in_all))],
+        runs=_ranked(scored, shared),
+    )
+
+
+def _contents(run: Baseline) -> dict[TaskKey, TaskDigests]:
+    """A trial that a JSON report lacks has no digests, so any other of its task says more."""
+    trials = sorted(run_scores.needed_trials(run), key=lambda each: each.digest is not None)
+    return {trial.task.key: trial.digests for trial in trials}
+
+
+def _is_one_task(versions: list[TaskDigests]) -> bool:
+    return not any(a.differ_from(b) for a, b in itertools.combinations(set(versions), 2))
+
+
+def _ranked(
+    scored: list[tuple[RunScore, Baseline]], shared: dict[TaskKey, None]
+) -> list[RankedRun]:
+    """Equal scores share a rank."""
+    rates = [score.pass_rate for score, _ in scored]
+    ranked = [
+        RankedRun(**dict(score), rank=rates.index(score.pass_rate) + 1) for score, _ in scored
+    ]
+    tallies = [run_scores.tallies_on(run, shared) for _, run in scored]
+    for entry, ours, next_ones in zip(ranked, tallies, tallies[1:], strict=False):
+        entry.p_value = run_scores.two_sided_p([(ours[key], next_ones[key]) for key in shared])
+        entry.told_apart = entry.p_value <= run_scores.ALPHA
+    return ranked
+
+
+def _obstacles(scored: list[tuple[RunScore, Baseline]]) -> list[str]:
+    found = []
+    for position, (score, run) in enumerate(scored):
+        # A condition that one run does not state may still differ between two others.
+        for better, other in scored[:position]:
+            if unlike := other_conditions(other.conditions, run.conditions):
+                found.append(f"from {better.name} to {score.name}, {'; '.join(unlike)}")
+                break
+        if sees_the_solution(run.agent or ""):
+            found.append(f"{score.name} was shown the solution")
+        if run.picked_by:
+            found.append(f"{run.picked_by} picked the tasks of {score.name} by earlier results")
+        if score.unmeasured > MAX_UNMEASURED * score.trials:
+            measured = score.trials - score.unmeasured
+            found.append(f"{score.name} measured only {measured} of {score.trials} trials")
+    return found
+
+
+def _notices(score: RunScore, run: Baseline, in_all: int) -> list[str]:
+    notices = []
+    if left_out := len(_contents(run)) - in_all:
+        notices.append(
+            f"{score.name} has {count(left_out, 'task')} that not all runs have, left out here."
+        )
+    if score.unmeasured:
+        notices.append(
+            f"{score.name} has {count(score.unmeasured, 'trial')} that errored, were skipped or "
+            "never ran, counted as not passed."
+        )
+    if run.stopped_early:
+        notices.append(f"{score.name} stopped early, so its scores are estimates.")
+    return notices

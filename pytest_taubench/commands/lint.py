@@ -1,0 +1,56 @@
+"""`taubench lint`: the tasks that cannot measure what they claim to."""
+
+import argparse
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from pytest_taubench._util.text import count, one_line
+from pytest_taubench.config.options import flags_by_key, given_flags
+from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.lint.findings import Finding
+from pytest_taubench.runner.plan import Plan
+
+if TYPE_CHECKING:
+    from pytest_taubench._plugin.dry_run import Setup
+
+
+def run(options: argparse.Namespace) -> int:
+    from pytest_taubench._plugin.dry_run import with_setup
+
+    names_domains = "category" in flags_by_key(options)
+    return with_setup(given_flags(options), lambda setup: _lint(_plan(setup, names_domains)))
+
+
+def _plan(setup: "Setup", names_domains: bool) -> Plan:
+    """With no category: the conftest's domains or, if it has none, the engine's."""
+    no_model = {"model": "idle", "retrieval_variant": "no_knowledge"}
+    settings = setup.settings(no_model)
+    if names_domains or settings.category != ("all",) or settings.solo_mode or settings.replay:
+        return setup.plan(settings)
+    standard = [name for name in find_engine().standard_domains if "workflow" not in name]
+    settings = setup.settings(no_model | {"category": standard})
+    return Plan(settings, setup.user_code, prefers_own_domains=True)
+
+
+def _lint(plan: Plan) -> int:
+    from pytest_taubench.lint.tasks import lint
+
+    findings = lint(plan)
+    warnings = [finding for finding in findings if not finding.is_error]
+    errors = [finding for finding in findings if finding.is_error]
+    for finding in (*warnings, *errors):  # the worst last, where a terminal shows them
+        kind = "error" if finding.is_error else "warning"
+        print(
+            f"{kind:8}{one_line(finding.task.name)} [{finding.rule}] {one_line(finding.text, 600)}"
+        )
+    selection = plan.selection
+    checked = f"{count(len(selection.definitions), 'task')} of {', '.join(selection.domains)}"
+    print(
+        one_line(f"{checked}: {_counted(errors, 'error')}, {_counted(warnings, 'warning')}", 2000)
+    )
+    return 1 if errors else 0
+
+
+def _counted(findings: list[Finding], noun: str) -> str:
+    by_rule = ", ".join(f"{rule} {n}" for rule, n in Counter(f.rule for f in findings).items())
+    return count(len(findings), noun) + (f" ({by_rule})" if findings else "")

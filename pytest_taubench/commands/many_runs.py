@@ -1,0 +1,60 @@
+"""`rank` and `history`. They need no engine and no key."""
+
+import argparse
+from pathlib import Path
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.files import write_json
+from pytest_taubench.analysis import history as histories
+from pytest_taubench.analysis import ranking as rankings
+from pytest_taubench.commands.outputs import require_usable_outputs
+from pytest_taubench.reports import many_runs
+from pytest_taubench.reports.page import many_runs_page
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.many_runs import History, Ranking
+from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.errors import writing
+from pytest_taubench.store.locate import runs_in
+
+
+def rank(options: argparse.Namespace) -> int:
+    ranking = rankings.rank(_read_runs(options))
+    plot = many_runs_page.score_against_cost(ranking)
+    return _publish(ranking, many_runs.of_ranking(ranking), plot, options)
+
+
+def history(options: argparse.Namespace) -> int:
+    found = histories.history(_read_runs(options), options.by)
+    return _publish(
+        found, many_runs.of_history(found), many_runs_page.score_in_order(found), options
+    )
+
+
+def _read_runs(options: argparse.Namespace) -> list[Baseline]:
+    paths = {path.resolve(): path for given in options.runs for path in _runs_at(given)}
+    require_usable_outputs(options, *paths)
+    return [read_baseline(path) for path in paths.values()]
+
+
+def _runs_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise Refusal(f"{path} does not exist. Give a run folder, a folder of them or a report.")
+    if path.is_file() or (path / "results.json").is_file():
+        return [path]
+    if found := runs_in(path):
+        return found
+    raise Refusal(f"{path} holds no run folder. Give JSON reports by name, as in {path}/*.json.")
+
+
+def _publish(
+    result: Ranking | History, findings: many_runs.Findings, plot: Json, options: argparse.Namespace
+) -> int:
+    if options.taubench_html:
+        with writing(page := Path(options.taubench_html)):
+            many_runs_page.write_page(page, findings, plot)
+    if options.json:
+        with writing(options.json):
+            write_json(options.json, result.model_dump(), indent=2)
+    print("\n".join(many_runs.terminal_lines(findings)))
+    return 0

@@ -1,0 +1,1 @@
+"""Finding unsound tasks, with no model."""

@@ -1,0 +1,102 @@
+"""Gold arguments that an agent has no way to know."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import as_json, compact
+from pytest_taubench.data.fingerprint import files_read
+from pytest_taubench.engine.gold import GoldRun
+from pytest_taubench.lint.findings import Finding
+from pytest_taubench.schema.definition import initial_messages, reward_basis, scenario_in_prose
+from pytest_taubench.schema.task import BANKING, TaskKey
+
+_WORD = re.compile(r"\w+")
+_LOOKUP_KEY = re.compile(r"[#+]?\w(?:[\w@.+-]*\w)?")
+_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{4}|[\d,.]+ [a-z]+|\$?[\d,]+\.\d+")
+_NAME_OF_AN_ID = re.compile(r"(?i)(?:^|_)(?:ids?|code|pin|number|zip)$")
+_MOST_WORDS = 4  # more are free text, in the agent's own words
+_MOST_LOOKUPS = 5000
+
+
+class ArgumentCheck:
+    def __init__(self, data: Path) -> None:
+        self._data = data
+        self._searchable: dict[str, set[str]] = {}  # by domain
+
+    def of(self, task: TaskKey, definition: Json, gold: GoldRun) -> Iterator[Finding]:
+        told = [*scenario_in_prose(definition).values(), as_json(initial_messages(definition))]
+        known = _words(" ".join([*told, gold.instructions]))
+        if gold.can_search:
+            known |= _words(as_json(definition.get("initial_state")))
+        seen = told
+        for step in gold.steps:
+            if step.writes or "ACTION" in reward_basis(definition):
+                for name, value in _values(step.compared_arguments):
+                    if not self._is_supplied(_words(value) - known, task.domain, gold, seen):
+                        text = (
+                            f"the gold action {step.name} has {name}={compact(value, 60)}, which "
+                            "neither the customer's instructions nor any tool's output supplies."
+                        )
+                        yield Finding(task, "unsupplied-argument", text)
+                    known |= _words(value)  # once is enough
+            known |= _words(step.output)
+            seen.append(step.output)
+
+    def _is_supplied(self, wanted: set[str], domain: str, gold: GoldRun, seen: list[str]) -> bool:
+        if not wanted:
+            return True
+        if not gold.can_search:
+            return _lookups_supply(wanted, gold, seen)
+        # What a search would return cannot be tried out, so it might be any record.
+        if domain not in self._searchable:
+            documents = files_read(self._data, domain) if domain == BANKING else []
+            texts = [
+                p.read_text("utf-8", "replace") for p in documents if p.parent.name == "documents"
+            ]
+            self._searchable[domain] = _words(" ".join([gold.databases(), *texts]))
+        return wanted <= self._searchable[domain]
+
+
+def _lookups_supply(wanted: set[str], gold: GoldRun, seen: list[str]) -> bool:
+    """Try each tool that reads on all that is known, and on all that this turns up."""
+    texts, tried = [*seen, *gold.look_up(None)], set[str]()
+    for text in texts:  # which grows
+        wanted = wanted - _words(text)
+        if not wanted:
+            return True
+        for key in _LOOKUP_KEY.findall(text):
+            if key not in tried and len(tried) < _MOST_LOOKUPS:
+                tried.add(key)
+                texts += gold.look_up(key)
+    return False
+
+
+def _values(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Those that must come from somewhere. Amounts and dates can be worked out."""
+    if isinstance(value, str) and value.startswith("{"):  # as banking passes a tool's arguments
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _values(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, name)
+    elif type(value) is int and _NAME_OF_AN_ID.search(name):
+        yield name, str(value)
+    elif (
+        isinstance(value, str)
+        and len(value.split()) <= _MOST_WORDS
+        and not _DATE_OR_AMOUNT.fullmatch(value)
+    ):
+        yield name, value
+
+
+def _words(text: str) -> set[str]:
+    """JSON's escapes would join a line's first word to an n."""
+    return set(_WORD.findall(text.replace("\\n", " ").casefold()))

@@ -1,0 +1,68 @@
+"""Every check, on each task of a plan."""
+
+from collections.abc import Iterator
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.gold import GoldRun
+from pytest_taubench.lint.arguments import ArgumentCheck
+from pytest_taubench.lint.criteria import check_criteria
+from pytest_taubench.lint.findings import Finding
+from pytest_taubench.runner.floor import script_passes, trial_without_models
+from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.record import TaskDigests
+from pytest_taubench.schema.task import TaskKey
+
+
+def lint(plan: Plan) -> list[Finding]:
+    engine, definitions = plan.prepared_engine(), plan.selection.definitions
+    for domain in plan.selection.domains:
+        engine.check(domain, [])  # a domain that cannot be built is no fault of its tasks
+    arguments = ArgumentCheck(plan.data)
+    findings = list(_duplicates(definitions))
+    for task, definition in definitions.items():
+        findings += _check_task(engine, task, definition, arguments)
+    places = {task: place for place, task in enumerate(definitions)}
+    return sorted(dict.fromkeys(findings), key=lambda finding: places[finding.task])
+
+
+def _duplicates(definitions: Definitions) -> Iterator[Finding]:
+    firsts: dict[tuple[str, TaskDigests], TaskKey] = {}
+    for task, definition in definitions.items():
+        first = firsts.setdefault((task.domain, task_digests(definition)), task)
+        if first != task:
+            yield Finding(
+                task, "duplicate", f"it is a duplicate of {first.name}, apart from its id."
+            )
+
+
+def _check_task(
+    engine: Engine, task: TaskKey, definition: Json, arguments: ArgumentCheck
+) -> list[Finding]:
+    try:
+        engine.check(task.domain, [definition])
+    except Refusal as refusal:
+        return [Finding(task, "cannot-start", str(refusal))]
+    findings = list(filter(None, [check_criteria(task, definition)]))
+    with trial_without_models(engine, task, definition).entered() as trial:
+        try:
+            gold = GoldRun(trial)
+        except Exception as error:
+            text = f"its initial state cannot be set up: {describe_exception(error)}"
+            return [*findings, Finding(task, "cannot-start", text)]
+        findings += [
+            Finding(task, "gold-write-fails", f"its gold write {step.name} fails: {step.output}")
+            for step in gold.steps
+            if step.writes and step.failed
+        ]
+        unsupplied = list(arguments.of(task, definition, gold))
+    if any(finding.is_error for finding in findings):  # what follows would only be its echo
+        return findings
+    if script_passes("idle", engine, task, definition):
+        findings.append(Finding(task, "idle-passes", "idle passes it, by doing nothing."))
+    elif gold.steps and not script_passes("oracle", engine, task, definition):
+        findings.append(Finding(task, "oracle-fails", "its own gold solution does not pass it."))
+    return findings + unsupplied

@@ -1,0 +1,133 @@
+// A trial's conversation, alone or beside the baseline's.
+
+let showsBaseline = true; // kept from one trial to the next
+
+const turnId = (turn) => `turn-${turn ?? "end"}`;
+
+function jumpTo(id) {
+  $(id)?.focus({ preventScroll: true });
+  $(id)?.scrollIntoView({ block: id === "parting" ? "start" : "center" });
+}
+
+function conversation(detail, search) {
+  if (!detail.turns.length) return quiet("No conversation is stored.");
+  const body = el("div");
+  const draw = () => {
+    const isPaired = showsBaseline && detail.baseline?.turns;
+    body.replaceChildren(isPaired ? sideBySide(detail, search) : alone(detail, search));
+  };
+  const onchange = (event) => {
+    showsBaseline = event.target.checked;
+    draw();
+  };
+  const choice = el("input", { id: "beside", type: "checkbox", checked: showsBaseline, onchange });
+  draw();
+  return [
+    el("h3", {}, "Conversation"),
+    detail.baseline?.turns && el("p", {}, el("label", {}, choice, " Beside the baseline's")),
+    body,
+  ];
+}
+
+function jumpToParting() {
+  if (!$("beside").checked) $("beside").click();
+  jumpTo("parting");
+}
+
+function alone(detail, search) {
+  return el("div", { class: "alone" }, ownTurns(detail, search), endMark(detail));
+}
+
+function sideBySide(detail, search) {
+  const { rows, parting, title, turns } = detail.baseline;
+  const ours = ownTurns(detail, search);
+  const theirs = turns.map((turn) => turnBlock(turn, { id: `baseline-${turnId(turn.number)}` }));
+  const side = (kind, whose, blocks, isCut) =>
+    el("div", { class: kind },
+      el("p", { class: "whose quiet" }, whose), blocks, isCut && quiet("It ends here."));
+  const pairs = rows.map(([from, theirFrom], n) => {
+    const [to, theirTo] = rows[n + 1] ?? [];
+    const isLast = n === rows.length - 1;
+    return [
+      from === parting?.turn && partingBanner(parting),
+      el("div", { class: "pair" },
+        side("ours", "This run", [ours.slice(from, to), isLast && endMark(detail)], from >= ours.length),
+        side("theirs", title, theirs.slice(theirFrom, theirTo), theirFrom >= theirs.length)),
+    ];
+  });
+  const heads = el("div", { class: "pair heads" }, el("p", {}, "This run"), el("p", {}, title));
+  return el("div", {}, heads, pairs);
+}
+
+function partingBanner(parting) {
+  const what = parting.isAtACall ? "First call that differs" : "First words that differ";
+  return el("div", { id: "parting", class: "finding parted", tabindex: -1 },
+    el("strong", {}, `${what}: this run's, and then the baseline's`),
+    argumentChanges(parting));
+}
+
+function argumentChanges(parting) {
+  const rows = parting.arguments.map(({ name, ours, theirs }) =>
+    [name, changed(ours, theirs, "del"), changed(theirs, ours, "ins")]);
+  return table([["argument", "this run", "the baseline"], ...rows]);
+}
+
+function contrastTable({ contrasts }) {
+  const rows = contrasts.map(({ subject, expected, actual }) =>
+    [subject, changed(expected, actual, "ins"), changed(actual, expected, "del")]);
+  return table([["what", "expected", "actual"], ...rows]);
+}
+
+// `text`, with its words that `other` lacks standing out, unless that is all of them.
+function changed(text, other, tag) {
+  const WORD = /([\p{L}\p{N}_#.-]+)/u;
+  const known = new Set(other.split(WORD));
+  const parts = text.split(WORD);
+  const isNew = (part, n) => n % 2 === 1 && !known.has(part);
+  const hasCommonWords = parts.some((part, n) => n % 2 === 1 && !isNew(part, n));
+  if (!hasCommonWords) return code(text);
+  return code(parts.map((part, n) => (isNew(part, n) ? el(tag, {}, part) : part)));
+}
+
+function ownTurns({ turns, marks }, search) {
+  return turns.map((turn) => {
+    const mark = marks.find((each) => each.turn === turn.number);
+    return turnBlock(turn, { id: turnId(turn.number), mark, search });
+  });
+}
+
+function endMark({ marks }) {
+  const mark = marks.find((each) => each.turn === null);
+  const attributes = { id: turnId(null), class: "finding decided", tabindex: -1 };
+  return mark && el("div", attributes, el("strong", { class: "bad" }, `✗ ${mark.label}`), contrastTable(mark));
+}
+
+function turnBlock(turn, { id, mark, search = "" }) {
+  const kinds = ["turn", turn.party, turn.result_of && "result", mark && "blamed"];
+  return el("div", { id, class: kinds.filter(Boolean).join(" "), tabindex: -1 },
+    turn.result_of ? result(turn, search) : message(turn, search),
+    mark && [el("div", { class: "label" }, `✗ ${mark.label}`), contrastTable(mark)]);
+}
+
+function message({ number, party, text, calls }, search) {
+  return [
+    el("div", { class: "quiet" }, `${number} · ${party}`),
+    el("div", { class: "prose" }, highlighted(text || (calls.length ? "" : "(empty)"), search)),
+    calls.map((call) => el("pre", {}, highlighted(callAsText(call), search))),
+  ];
+}
+
+function result({ number, party, text, result_of: tool, error }, search) {
+  const start = text.slice(0, 70).replace(/\s+/g, " ") + (text.length > 70 ? "…" : "");
+  const title = el("span", { class: error ? "quiet warn" : "quiet" },
+    `${number} · ${error ? "error" : "result"} of the ${party}'s ${tool}: ${start}`);
+  const parts = highlighted(text, search);
+  return folded(title, el("pre", {}, parts), { open: parts.length > 1 });
+}
+
+function highlighted(text, search) {
+  if (!search.trim()) return [text];
+  const literal = search.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const parts = text.split(new RegExp(`(${literal})`, "i"));
+  return parts.map((part, n) => (n % 2 ? el("mark", {}, part) : part));
+}

@@ -1,0 +1,102 @@
+// Why a trial ended as it did: what stands above its conversation.
+
+function explanation(trial, detail) {
+  const { fault, advice, marks, notes, ending } = detail;
+  const ids = [`Task ${trial.task_id}`, trial.sample_id, ending && `ended by ${ending}`];
+  return el("div", { class: "columns" },
+    el("div", {},
+      advice && errorFinding(detail),
+      trial.status === "missing" && unplayedFinding(detail),
+      marks.length > 0 && decidingFinding(marks[0]),
+      !advice && fault && notice(fault),
+      detail.baseline && baselineFinding(detail.baseline),
+      notes.map(notice),
+      quiet(ids.filter(Boolean).join(" · "))),
+    el("div", {},
+      detail.explanation && evidence(detail.explanation),
+      folded("The customer's instructions", instructions(detail.scenario), { open: !marks.length }),
+      detail.rewardInfo && folded("tau2's reward_info", el("pre", {}, detail.rewardInfo))));
+}
+
+function finding(kind, title, ...content) {
+  return el("div", { class: `finding ${kind}` }, el("h3", {}, title), content);
+}
+
+function errorFinding({ advice, fault, command }) {
+  return finding("errored", "! Nothing valid was measured",
+    el("p", {}, advice.blame),
+    el("pre", { class: "notice" }, fault),
+    el("p", {}, el("strong", {}, "Next step: "), advice.fix),
+    el("pre", { class: "command" }, command));
+}
+
+function unplayedFinding({ command }) {
+  return finding("errored", "? This trial has no result",
+    el("p", {}, el("strong", {}, "Next step: "), "Resume the run."),
+    el("pre", { class: "command" }, command));
+}
+
+function decidingFinding(mark) {
+  const where = mark.turn === null ? "the end" : `the deciding turn (${mark.turn})`;
+  return finding("decided", `✗ ${mark.label}`,
+    contrastTable(mark),
+    action(`Go to ${where}`, () => jumpTo(turnId(mark.turn))));
+}
+
+function baselineFinding({ summary, lack, parting }) {
+  return finding("parted", "What the baseline did",
+    el("p", {}, summary),
+    lack && el("p", {}, lack),
+    parting && [argumentChanges(parting), action("Go to where they part", jumpToParting)]);
+}
+
+function instructions(scenario) {
+  return el("dl", {}, scenario.map(([title, text]) =>
+    [el("dt", {}, title), el("dd", { class: "prose" }, text)]));
+}
+
+function evidence({ differences, differenceCount, databaseCounts, checks, actions }) {
+  const remark = databaseCounts ? "" : "; the database does not count";
+  const section = (title, rows, options) => rows.length > 1 && folded(title, table(rows), options);
+  return [
+    section(`Fields that differ (${differenceCount}${remark})`,
+      [["field", "expected", "actual"], ...differences.map(differenceRow)],
+      { open: databaseCounts && differences.length <= FIRST_ROWS }),
+    section(`Checks (${checks.filter((check) => !check.met).length} of ${checks.length} unmet)`,
+      [["check", "result", "reward", "what"], ...checks.map(checkRow)]),
+    section(`Expected actions (${actions.length}), unmatched first`,
+      [["expected", "nearest actual call"], ...actions.map(actionRow)]),
+  ];
+}
+
+function turnLink(text, turn) {
+  return turn === null ? text : action(`${text} (turn ${turn})`, () => jumpTo(turnId(turn)));
+}
+
+function differenceRow({ path, expected, expected_by, actual, actual_by }) {
+  const side = (value, write) => [
+    code(value),
+    el("div", { class: "quiet" }, write ? turnLink(write.name, write.turn) : "never written"),
+  ];
+  return [code(path), side(expected, expected_by), side(actual, actual_by)];
+}
+
+function checkRow({ kind, met, counts, subject, reason }) {
+  return [
+    kind,
+    outcome(met ? "met" : "unmet"),
+    counts ? "counts" : "does not count",
+    [subject, el("div", { class: "quiet" }, reason)],
+  ];
+}
+
+function actionRow({ expected, party, turn, departures }) {
+  if (turn === null) return [code(expected), `never called by the ${party}`];
+  return [
+    code(expected),
+    [
+      turnLink(departures.length ? "differs" : "matches", turn),
+      departures.map(({ subject, actual }) => el("div", {}, `${subject}: `, code(actual))),
+    ],
+  ];
+}

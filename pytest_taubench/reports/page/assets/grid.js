@@ -1,0 +1,98 @@
+// The grid of trials, and its filters.
+
+const STATUS_MARKS = {
+  passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?", not_needed: "·",
+};
+const controls = $("filters").elements;
+
+function showGrid() {
+  const rows = new Map();
+  for (const trial of trials) {
+    const name = trial.task_name;
+    if (!rows.has(name)) rows.set(name, el("div", { class: "task" }, el("span", {}, name)));
+    trial.button = trialButton(trial);
+    rows.get(name).append(trial.button);
+  }
+  const longest = [...rows.keys()].reduce((most, name) => Math.max(most, name.length), 0);
+  $("grid").style.setProperty("--cell", `calc(${longest}ch + ${report.config.trials * 26}px)`);
+  $("grid").onkeydown = moveInGrid;
+  append($("grid"), [...rows.values()]);
+}
+
+function trialButton({ name, status, cause }) {
+  const label = `${name} ${status}${cause ? `: ${cause}` : ""}`;
+  const onclick = () => goTo({ trial: name });
+  const attributes = { class: status, title: label, "aria-label": label, onclick };
+  return el("button", attributes, STATUS_MARKS[status]);
+}
+
+function showFilters() {
+  for (const key of ["domain", "status", "cause"]) {
+    const values = [...new Set(trials.map((trial) => trial[key]))].filter(Boolean);
+    if (key === "status" && report.comparison) values.push(...CHANGES.keys());
+    const options = values.map((value) => el("option", { value }, value));
+    append(controls[key], el("option", { value: "" }, "all"), options);
+  }
+  $("filters").oninput = ({ target: { name, value } }) =>
+    goTo({ [name]: value }, { inPlace: name === "search" && Boolean(currentView().search) });
+  $("filters").onsubmit = (event) => event.preventDefault();
+  $("clear").onclick = () => goTo(NO_FILTERS);
+}
+
+// In the order in which Next leads through them.
+async function trialsIn(view) {
+  const found = (await trialsHolding(view.search)).filter((trial) =>
+    ["domain", "cause"].every((key) => !view[key] || view[key] === trial[key]));
+  const change = report.comparison && CHANGES.get(view.status);
+  if (!change) return found.filter((trial) => !view.status || trial.status === view.status);
+  const showing = found.filter((trial) => change.shownBy.includes(trial.status));
+  return report.comparison[change.key].flatMap(({ name, test }) => {
+    const own = showing.filter((trial) => trial.task_name === name);
+    return own.sort((a, b) => (b.name === test) - (a.name === test));
+  });
+}
+
+function setControls(view) {
+  for (const key of FILTERS) {
+    if (controls[key].value !== view[key]) controls[key].value = view[key];
+  }
+  $("clear").ariaDisabled = String(!FILTERS.some((key) => view[key]));
+}
+
+function showOnly(shown) {
+  const wanted = new Set(shown);
+  for (const trial of trials) trial.button.hidden = !wanted.has(trial);
+  for (const row of $("grid").children) row.hidden = !row.querySelector("button:not([hidden])");
+  setTabStop(gridButtons()[0]);
+  $("shown").value = `${shown.length} of ${trials.length} shown`;
+}
+
+const gridButtons = () => trials.map((trial) => trial.button).filter((button) => !button.hidden);
+
+// The whole grid is one stop for the Tab key.
+function setTabStop(button) {
+  for (const trial of trials) trial.button.tabIndex = trial.button === button ? 0 : -1;
+}
+
+function focusInGrid(button) {
+  setTabStop(button);
+  button.focus();
+}
+
+function moveInGrid(event) {
+  const buttons = gridButtons();
+  const place = buttons.indexOf(event.target);
+  const { offsetLeft: left, offsetTop: top } = event.target;
+  const moves = {
+    ArrowRight: () => buttons[place + 1],
+    ArrowLeft: () => buttons[place - 1],
+    ArrowDown: () => buttons.find((each) => each.offsetTop > top && each.offsetLeft >= left),
+    ArrowUp: () => buttons.findLast((each) => each.offsetTop < top && each.offsetLeft <= left),
+    Home: () => buttons[0],
+    End: () => buttons.at(-1),
+  };
+  const target = !event.altKey && moves[event.key]?.(); // with Alt, an arrow means Back
+  if (!target) return;
+  event.preventDefault();
+  focusInGrid(target);
+}

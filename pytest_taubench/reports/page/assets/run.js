@@ -1,0 +1,46 @@
+// Starting the run's page, and keeping it as its address says.
+
+let latestChange = 0;
+
+async function followAddress() {
+  const change = ++latestChange;
+  const view = currentView();
+  const trial = trialsByName.get(view.trial);
+  setControls(view);
+  if (view.search) $("shown").value = "searching…";
+  $("no-such-trial").hidden = Boolean(trial || !view.trial);
+  $("no-such-trial").textContent = "The address names a trial that this run does not have.";
+  const [shown, detail] = await Promise.all([trialsIn(view), trial && unpack(trial)]);
+  if (change !== latestChange) return;
+  showOnly(shown);
+  if (trial) showTrial(trial, detail, shown, view.search);
+  else hideTrial();
+}
+
+function focusSearch() {
+  closeTrial();
+  dialog.close();
+  controls.search.focus();
+  controls.search.select();
+}
+
+function onKey(event) {
+  const isTyping = event.target === controls.search;
+  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  focusSearch();
+}
+
+showVerdict();
+showBaseline();
+showCauses();
+showScores();
+showReliability();
+showGrid();
+showFilters();
+showFacts();
+setUpDialog();
+$("skip").onclick = focusSearch;
+addEventListener("keydown", onKey);
+addEventListener("hashchange", followAddress);
+followAddress();

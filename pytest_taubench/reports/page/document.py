@@ -1,0 +1,52 @@
+"""Joining a page's markup, styles, scripts and data into one file."""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.files import atomic
+from pytest_taubench._util.secrets import scrub
+
+
+@dataclass(frozen=True)
+class Assets:
+    """Files of `assets/`. The scripts are joined in this order, and share one scope."""
+
+    body: str
+    styles: tuple[str, ...]
+    scripts: tuple[str, ...]
+
+
+def write_document(path: Path, assets: Assets, data: Any, details: Iterable[Any] = ()) -> None:
+    """Each of `details` is packed by itself and unpacked on demand, so thousands open at once."""
+    script = '"use strict";\n' + _joined(assets.scripts)
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = _joined(["frame.html"]).replace("SCRIPT_HASH", script_hash)
+    page = page.replace("/*STYLE*/", _joined(assets.styles))
+    head, tail = page.replace("<!--BODY-->", _joined([assets.body])).split("<!--DATA-->")
+    with atomic(path) as file:
+        file.write(head.encode())
+        file.write(_block("overview", _json(data).replace(b"<", b"\\u003c")))
+        for index, detail in enumerate(details):
+            file.write(_block(f"detail-{index}", base64.b64encode(zlib.compress(_json(detail)))))
+        file.write(tail.replace("/*SCRIPT*/", script).encode())
+
+
+def _joined(names: Iterable[str]) -> str:
+    folder = resources.files(__package__).joinpath("assets")
+    return "\n".join(folder.joinpath(name).read_text("utf-8") for name in names)
+
+
+def _json(value: Any) -> bytes:
+    """A dataclass becomes an object of its fields."""
+    return scrub(json.dumps(value, default=vars)).encode()
+
+
+def _block(name: str, content: bytes) -> bytes:
+    return b'<script type="text/plain" id="%s">%s</script>\n' % (name.encode(), content)

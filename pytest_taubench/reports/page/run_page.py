@@ -1,0 +1,79 @@
+"""The page of one run."""
+
+from pathlib import Path
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.config.gate_values import thresholds
+from pytest_taubench.reports import sentences, tables
+from pytest_taubench.reports.page.document import Assets, write_document
+from pytest_taubench.reports.page.trial_details import TrialDetails
+from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store.reader import RunReader
+
+_ASSETS = Assets(
+    body="run.html",
+    styles=("base.css", "charts.css", "overview.css", "trial.css"),
+    scripts=(
+        "dom.js",
+        "charts.js",
+        "address.js",
+        "details.js",
+        "overview.js",
+        "grid.js",
+        "conversation.js",
+        "explanation.js",
+        "trial.js",
+        "run.js",
+    ),
+)
+
+
+def write_page(path: Path, run: RunReader, report: Report, baseline: Baseline | None) -> None:
+    details = TrialDetails(run, baseline)
+    overview = _overview(run, report) | {"noBaselineConversations": details.why_no_baseline}
+    write_document(path, _ASSETS, overview, map(details.of, run.plan))
+
+
+def _overview(run: RunReader, report: Report) -> Json:
+    return {
+        "report": report.model_dump(),
+        "verdict": {
+            "text": sentences.verdict(report),
+            "colour": sentences.colour(report),
+            "remarks": [*sentences.savings(report), *sentences.how_to_settle(report)],
+        },
+        "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
+        "thresholds": _thresholds(report),
+        "tables": {
+            "gate": tables.gate_checks(report),
+            "scores": tables.scores(report),
+            "reliability": tables.reliability(report),
+            "usage": tables.usage(report),
+        },
+        "changes": sentences.changes(report),
+        "facts": sentences.facts(report),
+        "promptDiffs": sentences.prompt_diffs(report),
+        "trials": [_trial(run, task, report) for task in run.plan],
+    }
+
+
+def _thresholds(report: Report) -> dict[str, float]:
+    """On the pass rate, under the name of the row that each applies to."""
+    given, rows = report.config.model_dump().get("fail_under"), list(tables.summaries(report))
+    if not (given and rows):
+        return {}
+    on_the_rate = [each for each in thresholds("fail_under", given) if not each.k]
+    return {each.domain or rows[-1]: each.value for each in on_the_rate}
+
+
+def _trial(run: RunReader, task: Task, report: Report) -> Json:
+    record = run.records.get(task)
+    return {
+        **task.identity(),
+        "name": task.name,
+        "task_name": task.task_name,
+        "status": record.status if record else report.unplayed_status,
+        "cause": record.cause if record else None,
+    }

@@ -1,0 +1,125 @@
+"""What the page shows of each trial. Values go as text, since a browser would round numbers."""
+
+import json
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.text import as_json
+from pytest_taubench.analysis.alignment import align, counterpart
+from pytest_taubench.reports.marks import departures, marks_of
+from pytest_taubench.reports.next_steps import advice_on, command_after
+from pytest_taubench.reports.transcript import parting_in_words
+from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.definition import scenario_in_prose
+from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.turn import Call, Turn
+from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
+from pytest_taubench.store.reader import RunReader
+
+
+class TrialDetails:
+    def __init__(self, run: RunReader, baseline: Baseline | None) -> None:
+        self._run = run
+        self._definitions = run.definitions() if run.plan else {}
+        self._conversations = BaselineConversations(baseline) if baseline else None
+        self.why_no_baseline = self._conversations.why_none if self._conversations else None
+        self._baseline_trials: dict[TaskKey, list[BaselineTrial]] = {}
+        for trial in baseline.trials if baseline else ():
+            self._baseline_trials.setdefault(trial.task.key, []).append(trial)
+
+    def of(self, task: Task) -> Json:
+        record, turns = self._run.whole_record(task), self._run.turns(task)
+        detail: Json = {
+            "scenario": list(scenario_in_prose(self._definitions[task.key]).items()),
+            "turns": list(map(_turn, turns)),
+            "marks": marks_of(record, turns),
+            "baseline": self._beside_the_baseline(task, record, turns),
+            "notes": [],
+        }
+        if record is None or record.status == "error":
+            fault = record.fault if record else None
+            detail["command"] = command_after(fault, self._run.manifest, self._run.folder)
+        return detail | (_record(record) if record else {})
+
+    def _beside_the_baseline(
+        self, task: Task, record: TrialRecord | None, turns: list[Turn]
+    ) -> Json | None:
+        if self._conversations is None or not turns:
+            return None
+        correct = bool(record and record.correct)
+        trial = counterpart(task, correct, self._baseline_trials.get(task.key, []))
+        if trial is None:
+            return {"summary": "The baseline measured no trial of this task."}
+        outcome = "passed" if trial.correct else "failed"
+        summary = f"In the baseline, {trial.task.name} {outcome}."
+        try:
+            theirs = self._conversations.turns(trial)
+        except (NoConversation, Refusal) as reason:  # which must not cost this run its page
+            return {"summary": summary, "lack": str(reason)}
+        alignment = align(turns, theirs)
+        parting = alignment.parting
+        return {
+            "summary": f"{summary} {parting_in_words(parting, 'the baseline')}",
+            "title": f"The baseline: {trial.task.name}, {outcome}",
+            "turns": list(map(_turn, theirs)),
+            "rows": alignment.rows,
+            "parting": parting
+            and {
+                "turn": parting.turn,
+                "isAtACall": bool(parting.call or parting.other_call),
+                "arguments": parting.arguments,
+            },
+        }
+
+
+def _turn(turn: Turn) -> Json:
+    calls = [
+        {"name": call.name, "arguments": [(k, as_json(v)) for k, v in call.arguments.items()]}
+        for call in turn.calls
+    ]
+    return vars(turn) | {"calls": calls}
+
+
+def _record(record: TrialRecord) -> Json:
+    fault, found = record.fault, record.explanation
+    notes = [f"Own check failed: {text}" for text in record.failed_checks]
+    if record.known_bad:
+        notes.append(f"Marked as known to be bad: {record.known_bad}")
+    if record.agent_output:
+        notes.append(f"The agent command's output is in {record.agent_output}")
+    return {
+        "reward": record.reward,
+        "ending": record.termination_reason,
+        "fault": fault and f"{fault.role} {fault.in_words}: {fault.message}",
+        "advice": advice_on(fault) if fault and record.status == "error" else None,
+        "notes": [*notes, *(found.flags if found else []), *record.notes],
+        "explanation": found and _explanation(found),
+        "rewardInfo": record.reward_info and json.dumps(record.reward_info, indent=2),
+    }
+
+
+def _explanation(found: Explanation) -> Json:
+    unmatched_writes_first = sorted(found.actions, key=lambda a: (a.is_matched, not a.writes))
+    return {
+        "differenceCount": found.difference_count,
+        "databaseCounts": "DB" in found.reward_basis,
+        "differences": list(map(_difference, found.differences)),
+        "checks": [c.model_dump() for c in found.checks if c.kind != "ACTION" or c.counts],
+        "actions": list(map(_action, unmatched_writes_first)),
+    }
+
+
+def _difference(difference: Difference) -> Json:
+    values = {"expected": as_json(difference.expected), "actual": as_json(difference.actual)}
+    return difference.model_dump() | values
+
+
+def _action(action: ExpectedAction) -> Json:
+    return {
+        "expected": str(Call(action.name, action.expected)),
+        "party": action.party,
+        "turn": action.turn,
+        "departures": list(departures(action)),
+    }

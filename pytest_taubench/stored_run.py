@@ -1,0 +1,61 @@
+"""A stored run for notebooks and scripts. It needs no engine, no key and no pytest."""
+
+import functools
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pytest_taubench.analysis.report import build_report
+from pytest_taubench.config.settings import Gates, stored_gate_options
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.report import Report, RunSummary
+from pytest_taubench.schema.turn import Turn
+from pytest_taubench.store.locate import open_run
+from pytest_taubench.store.reader import RunReader
+
+
+def load_run(path: str | os.PathLike[str]) -> "StoredRun":
+    """Open a run folder, or the folder of a JSON report. Raises Refusal if that cannot be done."""
+    return StoredRun(open_run(Path(path).expanduser()).without_unchecked())
+
+
+class StoredRun:
+    def __init__(self, run: RunReader) -> None:
+        self._run = run
+        self.folder: Path = run.folder
+        self.tags: dict[str, str] = run.manifest.config.tag
+        #: By test id. Each is read when it is asked for.
+        self.conversations: Mapping[str, list[Turn]] = _Conversations(run)
+
+    def __repr__(self) -> str:
+        return f"<StoredRun {self.folder}: {self.summary.passed} of {self.summary.needed} passed>"
+
+    @functools.cached_property
+    def records(self) -> list[TrialRecord]:
+        """In the order of the plan. A trial that never finished has none."""
+        return list(filter(None, map(self._run.whole_record, self._run.plan)))
+
+    @functools.cached_property
+    def report(self) -> Report:
+        """The JSON report's `taubench` key, with the gates that the run was given."""
+        gates = Gates.parse(stored_gate_options(self._run.manifest.config))
+        return build_report(self._run, gates, self._run.baseline() if gates.baseline else None)
+
+    @property
+    def summary(self) -> RunSummary:
+        return self.report.summary
+
+
+class _Conversations(Mapping[str, list[Turn]]):
+    def __init__(self, run: RunReader) -> None:
+        self._run = run
+        self._trials = {task.name: task for task in run.plan if run.has_simulation(task)}
+
+    def __getitem__(self, test_id: str) -> list[Turn]:
+        return self._run.turns(self._trials[test_id])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._trials)
+
+    def __len__(self) -> int:
+        return len(self._trials)
