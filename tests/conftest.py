@@ -19,6 +19,7 @@ from tests.support.needs import (  # noqa: F401
     pytest_collection_modifyitems,
     pytest_configure,
 )
+from tests.support.regression import play_regression
 from tests.support.runner import Outcome, Runner
 from tests.support.server import Server
 from tests.support.shared import IS_REFERENCE, PROTOCOLS, ROOT, TAU3_DATA
@@ -168,6 +169,19 @@ def play(request, run):
 
     play.protocol = request.param
     return play
+
+
+@pytest.fixture(scope="session")
+def _played_once():
+    return {}
+
+
+@pytest.fixture
+def regression(request, data, _played_once):
+    """Two runs of an agent that makes different mistakes. Tests share them, and change nothing."""
+    if not _played_once:
+        _played_once["regression"] = play_regression(request.getfixturevalue("run"))
+    return _played_once["regression"]
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ KEY_LIKE_NAME = re.compile(
 # In JSON; and in a flag, a query or a shell's variable.
 _NAMED_VALUES = (
     re.compile(r'(?P<before>"(?P<name>[\w-]{1,80})"\s*:\s*")(?:[^"\\]|\\.)+'),
-    re.compile(r"""(?<![\w-])(?P<before>(?P<name>[\w-]{1,80})=)[^\s"'&$?=]+(?![^\s"'&?])"""),
+    re.compile(r"""(?<![\w-])(?P<before>(?P<name>[\w-]{1,80})=)[^\s"'&$?=]+=*(?![^\s"'&?])"""),
 )
 
 _TOKEN_PREFIX = "taubench-token-"

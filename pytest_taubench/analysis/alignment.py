@@ -37,6 +37,7 @@ class Parting:
 class Alignment:
     parting: Parting | None  # None if the two said and called the same
     rows: list[tuple[int, int]]  # the turn of each side with which each row begins
+    parting_row: int | None = None
 
 
 class _PlacedCall(NamedTuple):
@@ -80,7 +81,7 @@ def align(ours: list[Turn], theirs: list[Turn]) -> Alignment:
         [each for each in their_calls if each.turn > at[1]],
     )
     start = _rising(before) if at != (0, 0) else []
-    return Alignment(parting, [*start, *_rising(later, first=at)])
+    return Alignment(parting, [*start, *_rising(later, first=at)], len(start))
 
 
 def _calls(turns: list[Turn]) -> list[_PlacedCall]:

@@ -37,12 +37,13 @@ def change_in(outcomes: list[Tally]) -> Change | None:
         return None
     inside, outside = _sum(outcomes[start:end]), _sum(outcomes[:start] + outcomes[end:])
     chance = _fisher(inside, outside)
-    is_one_clean_step = end == len(outcomes) and not (is_mixed([inside]) or is_mixed([outside]))
-    if is_one_clean_step:  # given the number of passes, only two orders are that clean
-        return Change(start, end, outside, inside, significant=chance <= ALPHA)
-    stretches = math.comb(len(outcomes), 2)  # any of which might have been the unusual one
-    if chance * stretches <= ALPHA:
-        return Change(start, end, outside, inside, significant=True)
+    lasts = end == len(outcomes)
+    is_clean_step = lasts and not (is_mixed([inside]) or is_mixed([outside]))
+    # Any stretch might have been the unusual one, but only this one could be so clean a step.
+    looks = 1 if is_clean_step else math.comb(len(outcomes), 2)
+    significant = chance * looks <= ALPHA
+    if significant or is_clean_step or (lasts and chance <= ALPHA):
+        return Change(start, end, outside, inside, significant)
     return None
 
 

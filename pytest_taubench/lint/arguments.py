@@ -24,12 +24,15 @@ _MOST_LOOKUPS = 5000
 
 
 class ArgumentCheck:
-    def __init__(self, data: Path) -> None:
-        self._data = data
+    def __init__(self, data: Path, *, solo: bool) -> None:
+        self._data, self._solo = data, solo
         self._searchable: dict[str, set[str]] = {}  # by domain
 
     def of(self, task: TaskKey, definition: Json, gold: GoldRun) -> Iterator[Finding]:
-        told = [*scenario_in_prose(definition).values(), as_json(initial_messages(definition))]
+        scenario = scenario_in_prose(definition)
+        if not self._solo:
+            scenario.pop("ticket", None)
+        told = [*scenario.values(), as_json(initial_messages(definition))]
         known = _words(" ".join([*told, gold.instructions]))
         if gold.can_search:
             known |= _words(as_json(definition.get("initial_state")))

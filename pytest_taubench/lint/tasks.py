@@ -21,7 +21,7 @@ def lint(plan: Plan) -> list[Finding]:
     engine, definitions = plan.prepared_engine(), plan.selection.definitions
     for domain in plan.selection.domains:
         engine.check(domain, [])  # a domain that cannot be built is no fault of its tasks
-    arguments = ArgumentCheck(plan.data)
+    arguments = ArgumentCheck(plan.data, solo=plan.settings.solo_mode)
     findings = list(_duplicates(definitions))
     for task, definition in definitions.items():
         findings += _check_task(engine, task, definition, arguments)
@@ -64,5 +64,6 @@ def _check_task(
     if script_passes("idle", engine, task, definition):
         findings.append(Finding(task, "idle-passes", "idle passes it, by doing nothing."))
     elif gold.steps and not script_passes("oracle", engine, task, definition):
-        findings.append(Finding(task, "oracle-fails", "its own gold solution does not pass it."))
+        text = "its own gold solution does not pass it. Run it on oracle to see why."
+        findings.append(Finding(task, "oracle-fails", text))
     return findings + unsupplied

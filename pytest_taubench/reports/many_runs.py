@@ -147,7 +147,8 @@ def _flaky_tasks(history: History) -> Section:
     rows = [[task.name, "{}/{}".format(*task.total), _outcomes(task)] for task in history.flaky]
     title = f"Tasks that are merely flaky: {len(rows) or 'none'}"
     heading = [["task", "passed", "passes in each run"]] if rows else []
-    return Section(title, heading + rows, (0, 2), is_list=True)
+    remarks = ["Their runs differ no more than chance could explain."] if rows else []
+    return Section(title, heading + rows, (0, 2), remarks, is_list=True)
 
 
 def _outcomes(task: TaskHistory) -> str:

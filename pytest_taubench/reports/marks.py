@@ -78,21 +78,21 @@ def _at_turn(
     paired = [action for action in found.actions if action.turn == turn.number]
     for action in paired:
         if _matters(action, found):
-            yield from departures(action)
+            yield from departures(action, f"{action.name}: " if len(turn.calls) > 1 else "")
     for call in _unexpected_writes(found, turn, paired):
         instead = "; ".join(str(Call(each.name, each.expected)) for each in _never_made(found))
         yield Contrast("the call", instead or "no such call", str(call))
 
 
-def departures(action: ExpectedAction) -> Iterator[Contrast]:
+def departures(action: ExpectedAction, prefix: str = "") -> Iterator[Contrast]:
     for name in action.differing:
         expected, actual = (
             as_json(arguments[name]) if name in arguments else NOT_GIVEN
             for arguments in (action.expected, action.actual or {})
         )
-        yield Contrast(f"{action.name}: {name}", expected, actual)
+        yield Contrast(prefix + name, expected, actual)
     if action.error:
-        yield Contrast(action.name, "succeeds", action.error)
+        yield Contrast(f"{prefix}the call", "succeeds", action.error)
 
 
 def _unexpected_writes(found: Explanation, turn: Turn, paired: list[ExpectedAction]) -> list[Call]:

@@ -41,11 +41,12 @@ def scenario_in_prose(definition: Json) -> dict[str, str]:
     instructions = scenario.get("instructions")
     parts = {
         "persona": scenario.get("persona"),
+        "reason_for_call": None,  # which reads best first
         **(instructions if isinstance(instructions, dict) else {"instructions": instructions}),
         "ticket": definition.get("ticket"),
     }
     return {
         key.replace("_", " "): str(text).strip()
         for key, text in parts.items()
-        if text and key != "domain"
+        if key != "domain" and str(text or "").strip(" .")
     }

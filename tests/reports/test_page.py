@@ -1,118 +1,308 @@
-import csv
+"""The pages, in a real browser."""
+
+import re
+import shlex
 import shutil
 
 import pytest
 
 from tests.support.needs import needs
 from tests.support.protocols import Say
-from tests.support.scenes import tamper, wrong_item
-from tests.support.server import error
+from tests.support.shared import RELEASED_RUN
 
-HOSTILE = "=cmd() </script><img src=x onerror=alert(1)> **bold** [a](http://b.example) | \x1b[2J \x00 \ud800\n::error::x"
+pytestmark = needs("chromium")
+
+# Whatever reaches past the window's sides, or hides part of its own content.
+CUT_OFF = """() => [...document.querySelectorAll("main *, dialog *, dialog[open]")]
+    .filter((node) => node.checkVisibility({ opacityProperty: true }))
+    .filter((node) => {
+        const { left, right } = node.getBoundingClientRect();
+        const clips = getComputedStyle(node).overflowX !== "visible" && !node.matches("input, select");
+        const isTall = node.scrollHeight > node.clientHeight && !node.matches("dialog");
+        return left < 0 || right > innerWidth || (clips && (node.scrollWidth > node.clientWidth || isTall));
+    })
+    .map((node) => node.outerHTML.slice(0, 120))"""
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=30_000)
+    return expect(locator)
+
+
+def shows(page, title):
+    expect(page.locator("dialog[open] h2")).to_contain_text(title)
+
+
+def rows(locator):
+    return [row.locator("td").all_inner_texts() for row in locator.locator("tbody tr").all()]
 
 
 @pytest.fixture
-def hostile_run(run, server, pytester, monkeypatch):
-    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "step.md"))
-    (pytester.path / "step.md").write_text("earlier step\n")
-    baseline = run(limit=6, trials=2)
-    tamper(
-        server,
-        lambda name, arguments: (
-            (name, arguments | {HOSTILE: 1}) if name.startswith("exchange") else (name, arguments)
+def page(regression, browser):
+    return browser.open(regression.page)
+
+
+@pytest.fixture
+def every_view(regression, browser, taubench, tmp_path):
+    """Each kind of page and of trial, with all that is folded away opened."""
+
+    def visit():
+        folders = (regression.before.folder, regression.after.folder)
+        for command in ("rank", "history"):
+            assert taubench(command, *folders, f"--html={tmp_path / command}.html").status == 0
+            yield browser.open(tmp_path / f"{command}.html")
+        page = browser.open(regression.page)
+        for trial in (None, "retail-0-trial1", "retail-1", "retail-19"):
+            if trial:
+                page.goto(f"{regression.page.as_uri()}#trial={trial}&search=order")
+                shows(page, f"{trial}:")
+            page.evaluate(
+                "document.querySelectorAll('details').forEach((each) => each.open = true)"
+            )
+            yield page
+
+    return visit()
+
+
+def test_the_overview_has_the_verdict_and_the_charts(page):
+    assert "gate NOT met: 1 of 9 passed" in page.inner_text("h1")
+    marks = "#scores .floor, #scores .whisker, #scores .threshold, #reliability circle"
+    assert page.locator(marks).count() == 3 + 3
+
+
+def test_the_largest_regression_comes_first_and_each_opens_a_trial_that_shows_it(page):
+    assert [row[:3] for row in rows(page.locator("#baseline"))] == [
+        ["broke", "retail-1", "3/3 → 0/3"],
+        ["broke", "retail-0", "2/3 → 1/3"],
+        ["not measured", "retail-19", "3/3 → 0/3"],
+    ]
+    page.click("#baseline a:text-is('retail-0')")
+    shows(page, "retail-0-trial1: failed")  # its first trial failed in the baseline too
+    assert page.inner_text("#position") == "4 of 5"
+
+
+def test_the_baselines_conversation_is_aligned_at_the_first_call_that_differs(page):
+    page.click("#baseline a:text-is('retail-0')")
+    page.click("text=Go to where they part")
+    expect(page.locator("#parting")).to_be_in_viewport()
+    assert rows(page.locator("#parting")) == [
+        ["new_item_ids", '["6342039236", "7747408585"]', '["7706410293", "7747408585"]']
+    ]
+    assert page.locator("#parting del, #parting ins").all_inner_texts() == [
+        "6342039236",
+        "7706410293",
+    ]
+    ours, theirs = (page.locator(name) for name in ("#turn-10", "#baseline-turn-10"))
+    assert "7706410293" in theirs.inner_text()
+    left, right = ours.bounding_box(), theirs.bounding_box()
+    assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
+    page.uncheck("#beside")
+    assert (ours.count(), theirs.count()) == (1, 0)
+
+
+def test_a_baseline_without_conversations_says_so(regression, browser, taubench, tmp_path):
+    report = tmp_path / "baseline.json"
+    report.write_text(regression.before.report_path.read_text().replace("/before", "/gone"))
+    taubench("compare", report, regression.after.folder, f"--html={tmp_path / 'page.html'}")
+    page = browser.open(tmp_path / "page.html", "#trial=retail-1")
+    expect(page.locator("dialog")).to_contain_text("holds no conversations")
+    assert "In the baseline, retail-1 passed" in page.inner_text("dialog")
+    assert "holds no conversations" in page.inner_text("#baseline")
+
+
+def test_a_jump_leads_to_the_deciding_turn_with_expected_beside_actual(page):
+    page.click("[title^='retail-0-trial1']")
+    page.click("text=Go to the deciding turn (10)")
+    marked = page.locator(".blamed")
+    expect(marked).to_be_focused()
+    expect(marked).to_be_in_viewport()
+    assert "Deciding turn: wrong arguments" in marked.inner_text()
+    assert rows(marked) == [
+        ["new_item_ids", '["7706410293", "7747408585"]', '["6342039236", "7747408585"]']
+    ]
+    assert "orders.#W2378156.exchange_new_items.0" in page.inner_text("dialog")
+
+
+def test_what_was_never_done_marks_the_end_and_no_turn(page):
+    page.click("#baseline a:text-is('retail-1')")
+    page.click("text=Go to the end")
+    expect(page.locator("#turn-end")).to_be_in_viewport()
+    [[_, expected, actual]] = rows(page.locator("#turn-end"))
+    assert (expected.partition("(")[0], actual) == ("exchange_delivered_order_items", "never made")
+    assert page.locator(".blamed").count() == 0
+    assert "this run made no further call, and the baseline called exchange" in page.inner_text(
+        "dialog"
+    )
+
+
+def test_an_error_says_whose_fault_it_is_and_gives_the_command(page, regression):
+    page.click("#grid button.error")
+    shown = page.inner_text("dialog[open] .errored")
+    for phrase in ("fault lies with the judge", "This deployment is retired.", "Next step: Resume"):
+        assert phrase in shown
+    command = page.inner_text(".command")
+    assert regression.after.text.strip().endswith(command)
+    assert shlex.split(command)[-2:] == [
+        f"--taubench-out={regression.after.folder}",
+        "--taubench-resume",
+    ]
+
+
+def test_the_address_keeps_the_trial_and_the_filters(page, browser, regression):
+    page.select_option("[name=status]", "failed")
+    page.fill("[name=search]", "cannot do")
+    expect(page.locator("#shown")).to_have_text("4 of 9 shown")
+    page.click("[title^='retail-1 ']")
+    shows(page, "retail-1:")
+    page.click("#next")
+    shows(page, "retail-1-trial1:")
+    page.reload()
+    for each in (page, browser.open(regression.page, "#" + page.url.partition("#")[2])):
+        shows(each, "retail-1-trial1:")
+        assert each.inner_text("#position") == "3 of 4"
+        assert each.input_value("[name=search]") == "cannot do"
+    page.go_back()
+    shows(page, "retail-1:")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    assert page.input_value("[name=status]") == "failed"
+    lost = browser.open(regression.page, "#trial=retail-77&status=constructor")
+    expect(lost.locator("#no-such-trial")).to_be_visible()
+
+
+def test_calls_arguments_and_results_are_searched(page):
+    for text, found in {
+        "RETURN_delivered_order_items": 3,
+        'new_item_ids: ["6342039236': 1,
+        "763 Broadway": 6,
+        "write never made": 4,
+        "no such thing": 0,
+    }.items():
+        page.fill("[name=search]", text)
+        expect(page.locator("#shown")).to_have_text(f"{found} of 9 shown")
+    page.fill("[name=search]", "763 broadway")
+    page.click("#grid button:visible")
+    expect(page.locator("dialog .result mark").first).to_be_visible()
+
+
+def test_a_filter_is_stepped_through_with_a_count_and_cleared_at_once(page):
+    page.click("#causes button:has-text('write never made')")
+    page.select_option("[name=domain]", "retail")
+    expect(page.locator("#shown")).to_have_text("4 of 9 shown")
+    page.click("#grid button:visible")
+    for position in range(1, 5):
+        expect(page.locator("#position")).to_have_text(f"{position} of 4")
+        page.keyboard.press("Enter")
+    expect(page.locator("#next")).to_be_disabled()
+    page.click("#close")
+    page.click("#clear")
+    expect(page.locator("#shown")).to_have_text("9 of 9 shown")
+    assert page.url.partition("#")[2] == ""
+
+
+def test_the_keyboard_reaches_everything(page):
+    def tab_to(selector):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    search = page.locator("[name=search]")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(search).to_be_focused()
+    tab_to("#grid button")
+    for key in ("ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    shows(page, "retail-0-trial1")
+    tab_to("#turn-5 summary")
+    page.keyboard.press("Enter")
+    expect(page.locator("#turn-5 pre")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("[title^='retail-0-trial1']")).to_be_focused()
+    page.keyboard.press("Enter")
+    shows(page, "retail-0-trial1")
+    page.keyboard.press("/")
+    expect(search).to_be_focused()
+    page.keyboard.type("a/b")
+    assert search.input_value() == "a/b"
+
+
+def test_nothing_is_cut_off_on_a_phone(every_view):
+    for page in every_view:
+        for width in (390, 320):
+            page.set_viewport_size({"width": width, "height": 700})
+            page.evaluate(
+                "async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame); }"
+            )
+            assert page.evaluate(CUT_OFF) == []
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_both_themes_pass_an_accessibility_check(every_view):
+    from axe_playwright_python.sync_playwright import Axe
+
+    backgrounds = set()
+    for page in every_view:
+        # Only colours differ between the themes.
+        for scheme, rules in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+            page.emulate_media(color_scheme=scheme)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+            results = Axe().run(
+                page, options={"resultTypes": ["violations"], "preload": False, **rules}
+            )
+            assert results.violations_count == 0, results.generate_report()
+            assert "color-contrast" in [rule["id"] for rule in results.response["passes"]]
+    assert len(backgrounds) == 2
+
+
+def test_in_telecom_a_result_is_beside_its_caller_and_instructions_are_prose(
+    run, server, pytester, browser
+):
+    server.domain = "telecom"
+    script = [Say(calls=[("toggle_wifi_calling", {})]), Say("Help."), Say("###STOP###")]
+    server.when("user", lambda seen: script[seen.own_turns])
+    server.when(
+        "agent",
+        lambda seen: (
+            Say("Try again.")
+            if seen.own_turns > 1
+            else Say(calls=[("get_details_by_id", {"id": "C1001"})])
         ),
     )
-    rejections = iter([error(400, HOSTILE)] * 4)  # of two tasks, since a third would stop the run
-    server.when("judge", lambda seen: next(rejections, None))
-    server.when("user", lambda seen: Say(f"{HOSTILE} ###STOP###") if seen.own_turns else None)
-    (pytester.path / "prompt.md").write_text("<img src=y onerror=alert(2)>\n{policy}")
-    config = {"html": "page.html", "baseline": str(baseline.folder), "system_prompt": "prompt.md"}
-    return run("--junitxml=junit.xml", limit=6, trials=2, **config)
-
-
-def test_model_text_stays_text(hostile_run, pytester):
-    assert not {"\x1b", "\x00"} & set(hostile_run.text)
-    assert not [line for line in hostile_run.text.splitlines() if line.lstrip().startswith("::")]
-    step = (pytester.path / "step.md").read_text()
-    assert step.startswith("earlier step\n")
-    assert r"\</script\>\<img" in step
-    assert "**bold**" not in step
-    with (hostile_run.folder / "results.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert [row["status"] for row in rows] == [
-        record["status"] for record in hostile_run.records.values()
+    assert run(task="bf9cd8d0", html="page.html").record["explanation"]["differences"]
+    page = browser.open(pytester.path / "page.html", "#trial=telecom-bf9cd8d0")
+    page.click("text=The customer's instructions")
+    lefts = [page.locator(f"#turn-{number}").bounding_box()["x"] for number in (1, 2, 4, 5)]
+    assert lefts[0] == lefts[1] > lefts[2] == lefts[3]
+    assert "result of the customer's toggle_wifi_calling" in page.inner_text("#turn-2")
+    assert page.locator("dt").all_inner_texts()[-4:-1] == [
+        "reason for call",
+        "known info",
+        "task instructions",
     ]
-    assert "<img" not in (pytester.path / "page.html").read_text()
+    assert not re.search(r"[{}]|\\n", page.inner_text("dl"))
+    assert page.locator(".blamed").count() == 0  # the customer's write did not decide
 
 
-@pytest.fixture
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
-            offline=True
-        )
-        problems = []
-        page.on("pageerror", lambda problem: problems.append(problem))
-        page.on("dialog", lambda dialog: problems.append(dialog))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on(
-            "request",
-            lambda request: request.url.startswith("file:") or problems.append(request.url),
-        )
-        yield page
-        assert not problems
+def test_a_ranking_plots_score_against_cost(regression, browser, taubench, tmp_path):
+    taubench(
+        "rank",
+        regression.after.folder,
+        regression.before.folder,
+        f"--html={tmp_path / 'rank.html'}",
+    )
+    page = browser.open(tmp_path / "rank.html")
+    assert [row[1] for row in rows(page.locator("main"))] == ["agent (before)", "agent (after)"]
+    best, worst = (each.bounding_box() for each in page.locator("circle").all())
+    assert (best["y"] < worst["y"], best["x"] > worst["x"]) == (True, True)
 
 
-@needs("chromium")
-def test_the_page_by_keyboard_in_light_and_dark(hostile_run, pytester, browser):
-    browser.goto((pytester.path / "page.html").as_uri())
-    assert "gate inconclusive" in browser.inner_text("h1")
-    assert "to settle the gate: mend the cause of the errors" in browser.inner_text("header")
-    assert "not measured" in browser.inner_text("#baseline")
-    assert browser.locator("#scores .floor, #scores .whisker, #reliability circle").count() == 4
-    assert "retail-0" in browser.inner_text("#baseline")
-    assert "+<img src=y onerror=alert(2)>" in browser.inner_text("#baseline pre")
-    browser.select_option("[name=status]", "failed")
-    assert browser.inner_text("#shown") == f"{hostile_run.summary['failed']} of 12 shown"
-    browser.focus("[name=cause]")
-    for key in ("Tab", "ArrowRight", "Enter"):
-        browser.keyboard.press(key)
-    browser.wait_for_selector("dialog[open]")
-    shown = browser.inner_text("dialog")
-    for phrase in (
-        "retail-0-trial1: failed",
-        "orders.#W2378156.status",
-        "</script><img src=x onerror=alert(1)>",
-    ):
-        assert phrase in shown
-    assert browser.locator("img").count() == 0
-    browser.keyboard.press("Escape")
-    assert browser.evaluate("document.activeElement.title").startswith("retail-0-trial1")
-    colours = set()
-    for scheme in ("light", "dark"):
-        browser.emulate_media(color_scheme=scheme)
-        colours.add(browser.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(colours) == 2
-
-
-@needs("chromium")
-@pytest.mark.parametrize(
-    ("domain", "task", "marked"), [("retail", "0", 1), ("telecom", "bf9cd8d0", 0)]
-)
-def test_the_page_marks_only_the_turns_that_decided(
-    run, server, pytester, browser, domain, task, marked
-):
-    server.domain = domain
-    tamper(server, wrong_item)
-    if domain == "telecom":
-        script = [Say(calls=[("toggle_wifi_calling", {})]), Say("Help."), Say("###STOP###")]
-        server.when("user", lambda seen: script[seen.own_turns])
-    assert run(task=task, html="page.html").record["explanation"]["differences"]
-    browser.goto((pytester.path / "page.html").as_uri())
-    browser.click("#grid button")
-    browser.wait_for_selector("dialog[open]")
-    assert browser.locator(".blamed").count() == marked
+def test_the_page_of_a_released_run_opens(browser, taubench, tmp_path):
+    shutil.copytree(RELEASED_RUN, tmp_path / "run")
+    taubench("report", tmp_path / "run", f"--html={tmp_path / 'page.html'}")
+    page = browser.open(tmp_path / "page.html", "#trial=smart_lock-dead_battery")
+    expect(page.locator("#turn-end")).to_contain_text("write never made: replace_battery")

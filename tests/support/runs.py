@@ -41,5 +41,25 @@ def errored(task, role="user", kind="unavailable"):
     return TrialRecord.of_fault(task, Fault(role=role, kind=kind, message=f"{role} is {kind}"))
 
 
+def store_run(folder, outcomes, *, created="2026-01-01T00:00:00+00:00", cost=0.01, **config):
+    """`outcomes` gives each task's trials as letters: p passed, f failed, e errored, - never ran."""
+    run = new_run(folder)
+    config = {"model": {"id": folder.name}, "trials": max(map(len, outcomes.values()))} | config
+    run.manifest.config, run.manifest.created = run.manifest.config.with_options(config), created
+    trials = {
+        Task("shop", task_id, trial): letter
+        for task_id, letters in outcomes.items()
+        for trial, letter in enumerate(letters)
+    }
+    run.manifest.plan = [PlanEntry(**task.identity(), position=0, digest="1") for task in trials]
+    for task, letter in trials.items():
+        if letter != "-":
+            record = {"p": passed, "f": failed, "e": errored}[letter](task)
+            record.usage, record.seconds = used(100, cost=cost) | used(10, "user", 0.001), 2.0
+            run.save_record(record)
+    run.create({task.key: {"id": task.task_id} for task in trials})
+    return run
+
+
 def conversation(task, ending="user_stop", **fields):
     return {"task_id": task.task_id, "termination_reason": ending, "messages": [], **fields}

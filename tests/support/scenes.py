@@ -8,6 +8,8 @@ import zlib
 
 from tests.support.protocols import Say
 
+TRIAL_SEEDS = (626729, 373753, 361454, 1567)
+
 
 def verdict(outcome):
     record = outcome.record
@@ -35,6 +37,27 @@ def tamper(server, change):
         return Say(gold.text, [change(*call) for call in gold.calls])
 
     server.when("agent", reply)
+
+
+def make_mistakes(server, mistakes):
+    """`mistakes` maps a task and a trial to a function of the gold reply, for its writes."""
+
+    def reply(seen):
+        gold = server.gold(seen)
+        task = re.search("<<(.*?)>>", seen.messages[2]["content"])[1]
+        mistake = mistakes.get((task, TRIAL_SEEDS.index(seen.body["seed"])))
+        writes = any(not name.startswith(("get_", "find_")) for name, _ in gold.calls)
+        return mistake(gold) if mistake and writes else gold
+
+    server.when("agent", reply)
+
+
+def give_up(_):
+    return Say("I cannot do that.")
+
+
+def send_the_wrong_item(gold):
+    return Say(calls=[wrong_item(*call) for call in gold.calls])
 
 
 def wrong_item(name, arguments):

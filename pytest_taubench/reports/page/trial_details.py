@@ -67,7 +67,7 @@ class TrialDetails:
             "rows": alignment.rows,
             "parting": parting
             and {
-                "turn": parting.turn,
+                "row": alignment.parting_row,
                 "isAtACall": bool(parting.call or parting.other_call),
                 "arguments": parting.arguments,
             },

@@ -49,7 +49,7 @@ function sideBySide(detail, search) {
     const [to, theirTo] = rows[n + 1] ?? [];
     const isLast = n === rows.length - 1;
     return [
-      from === parting?.turn && partingBanner(parting),
+      n === parting?.row && partingBanner(parting),
       el("div", { class: "pair" },
         side("ours", "This run", [ours.slice(from, to), isLast && endMark(detail)], from >= ours.length),
         side("theirs", title, theirs.slice(theirFrom, theirTo), theirFrom >= theirs.length)),
@@ -62,7 +62,7 @@ function sideBySide(detail, search) {
 function partingBanner(parting) {
   const what = parting.isAtACall ? "First call that differs" : "First words that differ";
   return el("div", { id: "parting", class: "finding parted", tabindex: -1 },
-    el("strong", {}, `${what}: this run's, and then the baseline's`),
+    el("strong", {}, what),
     argumentChanges(parting));
 }
 

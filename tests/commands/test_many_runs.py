@@ -1,0 +1,177 @@
+import shutil
+
+import pytest
+
+from tests.support.runs import store_run
+from tests.support.shared import RELEASED_RUN, read
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def ask(taubench, tmp_path):
+    """The command's text, and what its --json wrote."""
+
+    def ask(*arguments):
+        outcome = taubench(*arguments, "--html=page.html", report=tmp_path / "out.json")
+        assert outcome.status == 0, outcome.text
+        return outcome.text, read(tmp_path / "out.json")
+
+    return ask
+
+
+def tasks(*letters):
+    return {str(number): each for number, each in enumerate(letters)}
+
+
+def test_rank_scores_the_shared_tasks_and_says_which_neighbours_are_too_close(ask, tmp_path):
+    store_run(tmp_path / "weak", tasks(*["ff"] * 8, "pp", "pp"), cost=None)
+    store_run(tmp_path / "best", tasks(*["pp"] * 8), cost=0.02)
+    store_run(tmp_path / "close", tasks(*["pp"] * 6, "pf", "pp"))
+    text, ranking = ask("rank", "weak", "best", "close", "./best")
+    assert [
+        (run["rank"], run["name"], run["pass_rate"], run["told_apart"]) for run in ranking["runs"]
+    ] == [
+        (1, "best", 1, False),
+        (2, "close", 15 / 16, True),
+        (3, "weak", 0, None),
+    ]
+    assert (ranking["tasks"], ranking["comparable"]) == (8, True)
+    close = ranking["runs"][1]
+    assert (close["pass_hat_k"]["2"], close["p_value"]) == (7 / 8, pytest.approx(2 / 2**8))
+    assert close["per_conversation"] == pytest.approx(
+        {"cost": 0.011, "agent_cost": 0.01, "tokens": 110, "seconds": 2}
+    )
+    assert ranking["runs"][2]["per_conversation"]["cost"] is None
+    assert text.count("cannot be told apart") == text.count("best and close cannot") == 1
+    assert "weak has 2 tasks that not all runs have" in text
+
+
+def test_rank_counts_an_unmeasured_trial_against_a_run_unless_it_was_not_needed(ask, tmp_path):
+    store_run(tmp_path / "broken", tasks("pe", "p-"))
+    stopped = store_run(tmp_path / "stopped", tasks("pf", "p-"))
+    stopped.manifest.was_sure = True
+    stopped.save_manifest()
+    text, ranking = ask("rank", ".")
+    assert [(run["name"], run["passed"], run["trials"]) for run in ranking["runs"]] == [
+        ("stopped", 2, 3),
+        ("broken", 2, 4),
+    ]
+    assert ranking["reasons"] == ["broken measured only 2 of 4 trials"]
+    assert "stopped stopped early, so its scores are estimates" in text
+
+
+def test_rank_says_when_runs_are_not_comparable(ask, taubench, tmp_path):
+    same_model = {"model": {"id": "m"}}
+    store_run(
+        tmp_path / "a", tasks("p", "p"), user_model={"id": "one"}, tag={"step": "1"}, **same_model
+    )
+    other = store_run(
+        tmp_path / "b", tasks("f", "f"), user_model={"id": "two"}, tag={"step": "2"}, **same_model
+    )
+    other.manifest.plan[1].digest = "rewritten"
+    other.save_manifest()
+    text, ranking = ask("rank", "a", "b")
+    assert (ranking["comparable"], ranking["tasks"]) == (False, 1)
+    assert (
+        'not comparable: from m (step=1) to m (step=2), user_model.id was "one" and is now "two"'
+        in text
+    )
+    assert "left out: shop-1" in text
+    taubench("rank", "a", RELEASED_RUN).refused("not comparable: they share no task")
+
+
+def test_rank_reads_every_form_of_a_run_alike(regression, ask):
+    before = regression.before
+    _, ranking = ask(
+        "rank", before.folder, before.report_path, before.folder / "tau2-results/retail.json"
+    )
+    assert [(run["rank"], run["interval"]) for run in ranking["runs"]] == [
+        (1, before.summary["interval"])
+    ] * 3
+    assert ranking["runs"][0]["pass_hat_k"] == before.summary["pass_hat_k"]
+    assert ranking["reasons"] == []
+
+
+def test_history_tells_tasks_that_changed_from_flaky_ones(ask, tmp_path):
+    by_step = {
+        "900": tasks("pppp", "pfpf", "pppp", "ffff", "pppp"),
+        "1000": tasks("pppp", "ffpp", "ffff", "ffff", "eeee"),
+        "2000": tasks("ffff", "ppfp", "pppp", "ffff", "pppp"),
+        "1e4": tasks("ffff", "fpff", "pppp", "pppp", "pppp"),
+    }
+    for day, (step, outcomes) in zip("4321", by_step.items(), strict=True):
+        store_run(
+            tmp_path / f"taubench-runs/day{day}",
+            outcomes,
+            created=f"2026-01-0{day}T00:00:00+00:00",
+            tag={"step": step},
+        )
+    store_run(tmp_path / "taubench-runs/untagged", tasks("p"), created="2026-01-01T03:00:00+09:00")
+    text, history = ask("history", "--by=step")
+    assert [run["name"] for run in history["runs"]] == [f"step={step}" for step in by_step]
+    assert [
+        (t["name"], t["change"], t["at"], t["undone_at"], t["significant"])
+        for t in history["changed"]
+    ] == [
+        ("shop-0", "broke", "step=2000", None, True),
+        ("shop-2", "broke", "step=1000", "step=2000", True),
+        ("shop-3", "fixed", "step=1e4", None, True),
+    ]
+    assert history["flaky"] == [{"name": "shop-1", "outcomes": [[2, 4], [2, 4], [3, 4], [1, 4]]}]
+    step = history["runs"][1]["step"]
+    assert (step["tasks"], step["change"], step["significant"]) == (4, -0.25, False)
+    assert "left out, having no tag step: taubench-runs/untagged" in text
+    by_time = ask("history")[1]["runs"]
+    assert [run["name"] for run in by_time] == ["untagged", "day1", "day2", "day3", "day4"]
+
+
+@pytest.mark.parametrize(
+    ("values", "order"),
+    [
+        (["v1.10", "v1.9", "v2.0"], [1, 0, 2]),
+        (["f00d", "1abc", "beef"], [0, 1, 2]),
+        (["0.5", "-1", "0.25"], [1, 2, 0]),
+    ],
+)
+def test_history_orders_a_tag_by_its_numbers_or_else_by_time(ask, tmp_path, values, order):
+    for day, value in enumerate(values):
+        store_run(
+            tmp_path / f"runs/{day}",
+            tasks("p"),
+            created=f"2026-01-1{day}T00:00:00+00:00",
+            tag={"at": value},
+        )
+    runs = ask("history", "runs", "--by=at")[1]["runs"]
+    assert [run["tags"]["at"] for run in runs] == [values[n] for n in order]
+
+
+def test_history_does_not_blame_the_model_for_a_rewritten_task(ask, tmp_path):
+    store_run(tmp_path / "a", tasks("pppp"))
+    later = store_run(tmp_path / "b", tasks("ffff"), max_steps=5)
+    for entry in later.manifest.plan:
+        entry.digest = "rewritten"
+    later.save_manifest()
+    text, history = ask("history", ".")
+    assert (history["changed"], history["flaky"]) == ([], [])
+    assert "the content of 1 task changed (shop-0)" in text
+    assert "b is not comparable with a: max_steps was 200 and is now 5" in text
+
+
+@pytest.mark.parametrize("command", ["rank", "history"])
+def test_a_released_run_opens_and_a_missing_or_damaged_one_is_refused(
+    ask, taubench, tmp_path, command
+):
+    shutil.copytree(RELEASED_RUN, "runs/old")
+    [run] = ask(command, "runs")[1]["runs"]
+    assert (run["passed"], run["trials"], run["tags"]) == (0, 2, {})
+    taubench(command, "nowhere").refused("nowhere does not exist")
+    (tmp_path / "empty").mkdir()
+    taubench(command, "empty").refused("holds no run folder")
+    taubench(command, "runs", "--json=runs/old/run.json").refused("would overwrite")
+    taubench("history", "runs", "--by=step").refused("--taubench-tag=step=VALUE")
+    (tmp_path / "runs/old/records/smart_lock/dead_battery.json").write_text("[]")
+    taubench(command, "runs").refused("dead_battery.json", "--taubench-resume")

@@ -1,0 +1,47 @@
+from pytest_taubench.reports.marks import Contrast, marks_of
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.turn import turns_in
+from tests.support.protocols import Say
+from tests.support.scenes import tamper, wrong_item
+from tests.support.shared import read
+
+
+def marks(outcome, change=lambda explanation: None):
+    record = TrialRecord.model_validate(outcome.record)
+    change(record.explanation)
+    return marks_of(record, turns_in(read(record.simulation)["messages"]))
+
+
+def test_an_unexpected_write_stands_beside_no_call(run, server):
+    cancel = ("cancel_pending_order", {"order_id": "#W4776164", "reason": "no longer needed"})
+    tamper(server, lambda *call: cancel if call[0].startswith("transfer") else call)
+    [mark] = marks(run(task="10"))
+    [contrast] = mark.contrasts
+    assert mark.label == "Deciding turn: unexpected write: cancel_pending_order"
+    assert (contrast.expected, contrast.actual[:21]) == ("no such call", "cancel_pending_order(")
+
+
+def test_a_record_of_release_0_1_is_marked_only_at_its_wrong_write(run, server):
+    def as_released(explanation):
+        explanation.turns = None
+        explanation.differences[0].actual_by.turn = 8  # a call that was right
+
+    tamper(server, wrong_item)
+    assert [mark.turn for mark in marks(run(task="0"), as_released)] == [10]
+
+
+def test_what_was_never_said_marks_the_end(run):
+    [mark] = marks(run(model="idle", category="airline", task="3"))
+    assert (mark.turn, mark.contrasts) == (None, [Contrast("said", "4", "never said")])
+
+
+def test_a_faulty_reply_and_failed_calls_are_marked(run, server):
+    server.when("agent", Say(""))
+    [mark] = marks(run(task="0"))
+    assert (mark.turn, mark.contrasts[0].subject) == (2, "the reply")
+    server.when("agent", Say(calls=[("get_order_details", {"order_id": "none"})]))
+    found = marks(run(task="0", max_errors=2))
+    assert [(mark.turn, mark.contrasts[0].actual) for mark in found] == [
+        (2, "Error: Order not found"),
+        (4, "Error: Order not found"),
+    ]
