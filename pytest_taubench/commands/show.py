@@ -66,7 +66,8 @@ def _heading(stored: RunReader, task: Task) -> Iterator[str]:
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
     yield ""
-    for title, text in scenario_in_prose(stored.definitions()[task.key]).items():
+    definition, solo = stored.definitions()[task.key], stored.manifest.config.solo_mode
+    for title, text in scenario_in_prose(definition, with_ticket=solo).items():
         yield f"{one_line(title)}:"
         yield from (f"    {line}" for line in safe_lines(text))
 

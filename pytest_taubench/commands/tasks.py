@@ -55,7 +55,7 @@ def _details(task: Task, definition: Json) -> Iterator[str]:
     graded = criteria(definition)
     sections: dict[str, Any] = {
         "purpose": (definition.get("description") or {}).get("purpose"),
-        **scenario_in_prose(definition),
+        **scenario_in_prose(definition, with_ticket=True),
         "reward basis": ", ".join(reward_basis(definition)),
         "gold actions": [
             f"{a.get('requestor', 'assistant')}: {a['name']} {compact(a['arguments'], 2000)}"

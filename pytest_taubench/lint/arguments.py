@@ -29,9 +29,7 @@ class ArgumentCheck:
         self._searchable: dict[str, set[str]] = {}  # by domain
 
     def of(self, task: TaskKey, definition: Json, gold: GoldRun) -> Iterator[Finding]:
-        scenario = scenario_in_prose(definition)
-        if not self._solo:
-            scenario.pop("ticket", None)
+        scenario = scenario_in_prose(definition, with_ticket=self._solo)
         told = [*scenario.values(), as_json(initial_messages(definition))]
         known = _words(" ".join([*told, gold.instructions]))
         if gold.can_search:

@@ -35,15 +35,15 @@ def judged_assertions(definition: Json) -> list[str]:
     return criteria(definition).get("nl_assertions") or []
 
 
-def scenario_in_prose(definition: Json) -> dict[str, str]:
-    """What the simulated customer is told, under plain headings."""
+def scenario_in_prose(definition: Json, *, with_ticket: bool) -> dict[str, str]:
+    """What the simulated customer is told, under plain headings. A ticket is for solo mode."""
     scenario = definition.get("user_scenario") or {}
     instructions = scenario.get("instructions")
     parts = {
         "persona": scenario.get("persona"),
         "reason_for_call": None,  # which reads best first
         **(instructions if isinstance(instructions, dict) else {"instructions": instructions}),
-        "ticket": definition.get("ticket"),
+        "ticket": definition.get("ticket") if with_ticket else None,
     }
     return {
         key.replace("_", " "): str(text).strip()

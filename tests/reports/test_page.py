@@ -279,7 +279,7 @@ def test_in_telecom_a_result_is_beside_its_caller_and_instructions_are_prose(
     lefts = [page.locator(f"#turn-{number}").bounding_box()["x"] for number in (1, 2, 4, 5)]
     assert lefts[0] == lefts[1] > lefts[2] == lefts[3]
     assert "result of the customer's toggle_wifi_calling" in page.inner_text("#turn-2")
-    assert page.locator("dt").all_inner_texts()[-4:-1] == [
+    assert page.locator("dt").all_inner_texts()[-3:] == [
         "reason for call",
         "known info",
         "task instructions",

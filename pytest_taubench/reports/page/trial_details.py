@@ -31,8 +31,10 @@ class TrialDetails:
 
     def of(self, task: Task) -> Json:
         record, turns = self._run.whole_record(task), self._run.turns(task)
+        solo = self._run.manifest.config.solo_mode
+        scenario = scenario_in_prose(self._definitions[task.key], with_ticket=solo)
         detail: Json = {
-            "scenario": list(scenario_in_prose(self._definitions[task.key]).items()),
+            "scenario": list(scenario.items()),
             "turns": list(map(_turn, turns)),
             "marks": marks_of(record, turns),
             "baseline": self._beside_the_baseline(task, record, turns),

@@ -78,14 +78,14 @@ function contrastTable({ contrasts }) {
   return table([["what", "expected", "actual"], ...rows]);
 }
 
-// `text`, with its words that `other` lacks standing out, unless that is all of them.
+// `text`, with its words that `other` lacks standing out, unless most of them would.
 function changed(text, other, tag) {
   const WORD = /([\p{L}\p{N}_#.-]+)/u;
   const known = new Set(other.split(WORD));
   const parts = text.split(WORD);
   const isNew = (part, n) => n % 2 === 1 && !known.has(part);
-  const hasCommonWords = parts.some((part, n) => n % 2 === 1 && !isNew(part, n));
-  if (!hasCommonWords) return code(text);
+  const words = (parts.length - 1) / 2;
+  if (parts.filter(isNew).length > words / 2) return code(text);
   return code(parts.map((part, n) => (isNew(part, n) ? el(tag, {}, part) : part)));
 }
 

@@ -1,21 +1,25 @@
-// Why a trial ended as it did: what stands above its conversation.
+// Why a trial ended as it did.
 
-function explanation(trial, detail) {
+function findings(trial, detail) {
   const { fault, advice, marks, notes, ending } = detail;
   const ids = [`Task ${trial.task_id}`, trial.sample_id, ending && `ended by ${ending}`];
-  return el("div", { class: "columns" },
-    el("div", {},
-      advice && errorFinding(detail),
-      trial.status === "missing" && unplayedFinding(detail),
-      marks.length > 0 && decidingFinding(marks[0]),
-      !advice && fault && notice(fault),
-      detail.baseline && baselineFinding(detail.baseline),
-      notes.map(notice),
-      quiet(ids.filter(Boolean).join(" · "))),
-    el("div", {},
-      detail.explanation && evidence(detail.explanation),
-      folded("The customer's instructions", instructions(detail.scenario), { open: !marks.length }),
-      detail.rewardInfo && folded("tau2's reward_info", el("pre", {}, detail.rewardInfo))));
+  return [
+    advice && errorFinding(detail),
+    trial.status === "missing" && unplayedFinding(detail),
+    marks.length > 0 && decidingFinding(marks[0]),
+    !advice && fault && notice(fault),
+    detail.baseline && baselineFinding(detail.baseline),
+    notes.map(notice),
+    quiet(ids.filter(Boolean).join(" · ")),
+  ];
+}
+
+function background({ explanation, scenario, rewardInfo }) {
+  return [
+    explanation && evidence(explanation),
+    folded("The customer's instructions", instructions(scenario)),
+    rewardInfo && folded("tau2's reward_info", el("pre", {}, rewardInfo)),
+  ];
 }
 
 function finding(kind, title, ...content) {

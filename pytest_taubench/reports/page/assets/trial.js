@@ -27,11 +27,18 @@ function showTrial(trial, detail, shown, search) {
   leadTo($("previous"), steps[place - 1]);
   leadTo($("next"), steps[place + 1]);
   $("detail-body").replaceChildren();
-  append($("detail-body"), explanation(trial, detail), conversation(detail, search));
+  append($("detail-body"), layOut(trial, detail, search));
   const keepsFocus = dialog.open && dialog.contains(document.activeElement);
   if (!dialog.open) dialog.showModal();
   if (!keepsFocus) $("next").focus();
   dialog.scrollTop = 0;
+}
+
+// Two conversations need the whole width.
+function layOut(trial, detail, search) {
+  const columns = (...sides) => el("div", { class: "columns" }, sides.map((side) => el("div", {}, side)));
+  const [why, more, talk] = [findings(trial, detail), background(detail), conversation(detail, search)];
+  return detail.baseline?.turns ? [columns(why, more), talk] : columns([why, more], talk);
 }
 
 function leadTo(button, trial) {

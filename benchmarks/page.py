@@ -1,0 +1,76 @@
+"""How long the page of a large run takes to open and to search, in Chromium.
+
+python -m benchmarks.page [--page FILE]
+"""
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+TRIALS = 14  # of retail's 114 tasks
+REPEATS = 5
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def make_page(folder: Path) -> Path:
+    """The oracle's conversations, each beside a baseline's."""
+    oracle = [sys.executable, "-m", "pytest", "-q", "-n2", "--taubench-category=retail"]
+    oracle += ["--taubench-model=oracle", f"--taubench-trials={TRIALS}"]
+    gated = ["--taubench-out=after", "--taubench-baseline=before", "--taubench-html=page.html"]
+    for flags in (["--taubench-out=before"], gated):
+        subprocess.run([*oracle, *flags], cwd=folder, check=True, capture_output=True)
+    return folder / "page.html"
+
+
+def time_steps(page, path: Path) -> dict[str, float]:
+    def seconds_until(condition: str, step) -> float:
+        started = time.perf_counter()
+        step()
+        page.evaluate(
+            f"async () => {{ do await new Promise(requestAnimationFrame); while (!({condition})); }}"
+        )
+        return time.perf_counter() - started
+
+    counted = "document.getElementById('shown').value.endsWith('shown')"
+    is_open = "document.querySelector('dialog[open]')"
+    search = page.locator("[name=search]")
+    return {
+        "open": seconds_until(counted, lambda: page.goto(path.absolute().as_uri())),
+        "first search": seconds_until(counted, lambda: search.fill("transfer_to_human")),
+        "later search": seconds_until(counted, lambda: search.fill("get_")),
+        "open a trial": seconds_until(is_open, lambda: page.press("#grid [tabindex='0']", "Enter")),
+    }
+
+
+def measure(path: Path) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        rounds = []
+        for _ in range(REPEATS):
+            with browser.new_context(offline=True) as context:
+                page = context.new_page()
+                rounds.append(time_steps(page, path))
+                conversations = page.locator("#grid button").count()
+    print(f"{conversations:,} conversations, {path.stat().st_size / 1e6:.0f} MB")
+    for step in rounds[0]:
+        seconds = [each[step] for each in rounds]
+        print(f"{step:13} median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--page", type=Path, help="measure this page instead of making one")
+    given = parser.parse_args().page
+    with tempfile.TemporaryDirectory() as folder:
+        measure(given or make_page(Path(folder)))
+
+
+if __name__ == "__main__":
+    main()
