@@ -34,7 +34,7 @@ def time_steps(page, path: Path) -> dict[str, float]:
         started = time.perf_counter()
         step()
         page.evaluate(
-            f"async () => {{ do await new Promise(requestAnimationFrame); while (!({condition})); }}"
+            f"async () => {{ do await new Promise(requestAnimationFrame); while (!{condition}) }}"
         )
         return time.perf_counter() - started
 

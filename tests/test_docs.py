@@ -28,9 +28,14 @@ def blocks(page, language):
 
 
 def commands(page):
+    """Each with the status that the page says it exits with."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    split = filter(None, (shlex.split(line, comments=True) for line in lines))
-    return [words for words in split if words[0].endswith(("pytest", "taubench"))]
+    split = [(shlex.split(line, comments=True), line.endswith("# exits 1")) for line in lines]
+    return [
+        (words, int(fails))
+        for words, fails in split
+        if words and words[0].endswith(("pytest", "taubench"))
+    ]
 
 
 def as_gpt_5_2(server, seen):
@@ -76,7 +81,7 @@ def test_flags_and_links_exist(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
 )
-def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
+def test_the_commands_run(run, server, pytester, taubench, monkeypatch, capsys, page):
     monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     local = {
         "my-model": "agent",
@@ -87,14 +92,17 @@ def test_the_commands_run(run, server, pytester, taubench, monkeypatch, page):
     server.intercept = lambda seen: as_gpt_5_2(server, seen)
     for line in re.findall(r"^echo .*", "".join(blocks(page, "sh")), re.MULTILINE):
         subprocess.run(line, shell=True, check=True)
-    for program, *arguments in commands(page):
+    for (program, *arguments), status in commands(page):
         for real, stand_in in local.items():
             arguments = [argument.replace(real, stand_in) for argument in arguments]
         if program == "taubench":
-            assert taubench(*arguments).status == 0
+            assert taubench(*arguments).status == status
         else:
             fewer = ["--taubench-limit=4", "-n2"] if "--taubench-trials=4" in arguments else []
-            assert pytester.runpytest(*arguments, *fewer).ret == 0
+            assert pytester.runpytest(*arguments, *fewer).ret == status
+    if page.name == "many-runs.md":
+        exec(*blocks(page, "python"), {})
+        assert "{'step': '0'} 0." in capsys.readouterr().out
 
 
 def test_the_hosted_models_of_the_docs_and_examples_are_current():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_taubench._util.secrets import masked_arguments
+from pytest_taubench._util.secrets import MASK, masked_arguments
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports.terminal import progress_line, summary_lines
 from pytest_taubench.reports.transcript import turn_lines
@@ -79,3 +79,10 @@ def arguments_to_repeat(config: pytest.Config) -> list[str]:
     if config.getoption("maxfail"):
         arguments.append("--maxfail=0")  # or it would stop at the stored failure again
     return masked_arguments(arguments)
+
+
+def arguments_to_store(config: pytest.Config) -> list[str] | None:
+    """None if they hold anything like a key, since run folders and pages are passed around."""
+    arguments = arguments_to_repeat(config)
+    is_private = any(MASK in argument or '"headers"' in argument for argument in arguments)
+    return None if is_private else arguments

@@ -88,7 +88,7 @@ def scrub_json(value: Any) -> Any:
 
 
 def masked_arguments(arguments: list[str]) -> list[str]:
-    """A command line to show or store. It may hold keys that we never read, such as a plugin's."""
+    """A command line to show. It may hold keys that we never read, such as a plugin's."""
 
     def mask(found: re.Match[str]) -> str:
         return found["before"] + MASK if KEY_LIKE_NAME.search(found["name"]) else found[0]

@@ -79,7 +79,7 @@ def command_after(fault: Fault | None, manifest: Manifest, folder: Path) -> str:
 
 
 def resume_command(arguments: list[str] | None, folder: Path) -> str:
-    """A merged run, a killed one and one of release 0.1 have no `arguments`."""
+    """A stored run may lack its `arguments`, as a merged one and one of release 0.1 do."""
     resuming = [f"--taubench-out={folder}", "--taubench-resume"]
     if arguments is None:
         return f"{_line('pytest', *resuming)}  # and the run's other options"

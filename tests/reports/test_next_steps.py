@@ -7,6 +7,8 @@ from pytest_taubench._util.secrets import masked_arguments
 from pytest_taubench.reports.next_steps import advice_on, command_after
 from pytest_taubench.schema.faults import Fault, FaultKind
 from tests.support.runs import new_run
+from tests.support.scenes import everything_written
+from tests.support.shared import read
 
 
 @pytest.mark.parametrize(
@@ -57,5 +59,12 @@ def test_the_command_is_a_resume_unless_that_could_not_help():
         ),
     ],
 )
-def test_a_stored_command_holds_no_key_even_one_that_we_never_read(given, stored):
+def test_a_shown_command_holds_no_key_even_one_that_we_never_read(given, stored):
     assert masked_arguments(given) == stored
+
+
+def test_arguments_that_hold_another_plugins_key_are_not_stored(run, pytester):
+    pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--db-password')")
+    outcome = run("--db-password=hunter2", task="0", model="oracle", html="page.html")
+    assert read(outcome.folder / "run.json")["arguments"] is None
+    assert "hunter2" not in "".join(everything_written(pytester.path))
