@@ -24,8 +24,6 @@ class StoredRun:
         self._run = run
         self.folder: Path = run.folder
         self.tags: dict[str, str] = run.manifest.config.tag
-        #: By test id. Each is read when it is asked for.
-        self.conversations: Mapping[str, list[Turn]] = _Conversations(run)
 
     def __repr__(self) -> str:
         return f"<StoredRun {self.folder}: {self.summary.passed} of {self.summary.needed} passed>"
@@ -34,6 +32,12 @@ class StoredRun:
     def records(self) -> list[TrialRecord]:
         """In the order of the plan. A trial that never finished has none."""
         return list(filter(None, map(self._run.whole_record, self._run.plan)))
+
+    @functools.cached_property
+    def conversations(self) -> Mapping[str, list[Turn]]:
+        """By test id. Each is read when it is asked for."""
+        self._run.require_conversations()
+        return _Conversations(self._run)
 
     @functools.cached_property
     def report(self) -> Report:

@@ -1,6 +1,7 @@
 """Several runs, best first, on the tasks that they share."""
 
 import itertools
+from collections.abc import Iterator
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
@@ -35,7 +36,7 @@ def rank(runs: list[Baseline]) -> Ranking:
         domains=list(dict.fromkeys(key.domain for key in shared)),
         comparable=not reasons,
         reasons=reasons,
-        notices=[text for score, run in scored for text in _notices(score, run, len(in_all))],
+        notices=list(_notices(scored, len(in_all))),
         runs=_ranked(scored, shared),
     )
 
@@ -59,9 +60,14 @@ def _ranked(
         RankedRun(**dict(score), rank=rates.index(score.pass_rate) + 1) for score, _ in scored
     ]
     tallies = [run_scores.tallies_on(run, shared) for _, run in scored]
-    for entry, ours, next_ones in zip(ranked, tallies, tallies[1:], strict=False):
-        entry.p_value = run_scores.two_sided_p([(ours[key], next_ones[key]) for key in shared])
-        entry.told_apart = entry.p_value <= run_scores.ALPHA
+    for place, entry in enumerate(ranked):
+        for other, theirs in zip(ranked[place + 1 :], tallies[place + 1 :], strict=True):
+            p_value = run_scores.two_sided_p([(tallies[place][key], theirs[key]) for key in shared])
+            if entry.p_value is None:
+                entry.p_value, entry.told_apart = p_value, p_value <= run_scores.ALPHA
+            if p_value <= run_scores.ALPHA:
+                entry.beats = other.name
+                break
     return ranked
 
 
@@ -83,17 +89,16 @@ def _obstacles(scored: list[tuple[RunScore, Baseline]]) -> list[str]:
     return found
 
 
-def _notices(score: RunScore, run: Baseline, in_all: int) -> list[str]:
-    notices = []
-    if left_out := len(_contents(run)) - in_all:
-        notices.append(
-            f"{score.name} has {count(left_out, 'task')} that not all runs have, left out here."
-        )
-    if score.unmeasured:
-        notices.append(
-            f"{score.name} has {count(score.unmeasured, 'trial')} that errored, were skipped or "
-            "never ran, counted as not passed."
-        )
-    if run.stopped_early:
-        notices.append(f"{score.name} stopped early, so its scores are estimates.")
-    return notices
+def _notices(scored: list[tuple[RunScore, Baseline]], in_all: int) -> Iterator[str]:
+    sizes = {score.name: len(_contents(run)) for score, run in scored}
+    if max(sizes.values()) > in_all:
+        each = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        yield f"tasks that not all runs have are left out: {each}."
+    for score, run in scored:
+        if score.unmeasured:
+            yield (
+                f"{score.name} has {count(score.unmeasured, 'unmeasured trial')} (errored, "
+                "skipped or never run), counted as not passed."
+            )
+        if run.stopped_early:
+            yield f"{score.name} stopped early, so its scores are estimates."

@@ -36,15 +36,15 @@ def change_in(outcomes: list[Tally]) -> Change | None:
     if start == end:
         return None
     inside, outside = _sum(outcomes[start:end]), _sum(outcomes[:start] + outcomes[end:])
+    lasts, is_clean = end == len(outcomes), not (is_mixed([inside]) or is_mixed([outside]))
+    if lasts and is_clean:  # of all the orders of these passes, two make such a step
+        passes, trials = _sum(outcomes)
+        return Change(start, end, outside, inside, 2 / math.comb(trials, passes) <= ALPHA)
     chance = _fisher(inside, outside)
-    lasts = end == len(outcomes)
-    is_clean_step = lasts and not (is_mixed([inside]) or is_mixed([outside]))
-    # Any stretch might have been the unusual one, but only this one could be so clean a step.
-    looks = 1 if is_clean_step else math.comb(len(outcomes), 2)
-    significant = chance * looks <= ALPHA
-    if significant or is_clean_step or (lasts and chance <= ALPHA):
-        return Change(start, end, outside, inside, significant)
-    return None
+    stretches = math.comb(len(outcomes), 2)  # any of which might have been the unusual one
+    significant = chance * stretches <= ALPHA
+    is_likely = chance <= ALPHA and inside[1] > 1 and (lasts or is_clean)
+    return Change(start, end, outside, inside, significant) if significant or is_likely else None
 
 
 def _most_unusual_stretch(outcomes: list[Tally]) -> tuple[int, int]:
@@ -57,13 +57,13 @@ def _most_unusual_stretch(outcomes: list[Tally]) -> tuple[int, int]:
 
 
 def _fisher(inside: Tally, outside: Tally) -> float:
-    """Fisher's exact test, with the smaller tail doubled."""
+    """Fisher's exact test, two-sided."""
     passes = inside[0] + outside[0]
     ways = [
         math.comb(inside[1], ours) * math.comb(outside[1], passes - ours)
         for ours in range(min(inside[1], passes) + 1)
     ]
-    return 2 * min(sum(ways[: inside[0] + 1]), sum(ways[inside[0] :])) / sum(ways)
+    return sum(each for each in ways if each <= ways[inside[0]]) / sum(ways)
 
 
 def _sum(outcomes: list[Tally]) -> Tally:

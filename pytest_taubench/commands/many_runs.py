@@ -8,7 +8,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis import history as histories
 from pytest_taubench.analysis import ranking as rankings
-from pytest_taubench.commands.outputs import require_usable_outputs
+from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
 from pytest_taubench.reports import many_runs
 from pytest_taubench.reports.page import many_runs_page
 from pytest_taubench.schema.baseline import Baseline
@@ -34,7 +34,22 @@ def history(options: argparse.Namespace) -> int:
 def _read_runs(options: argparse.Namespace) -> list[Baseline]:
     paths = {path.resolve(): path for given in options.runs for path in _runs_at(given)}
     require_usable_outputs(options, *paths)
-    return [read_baseline(path) for path in paths.values()]
+    for output in filter(None, (path_or_none(options.taubench_html), options.json)):
+        if _holds_a_run(output):  # as after `--json a.json b.json`
+            raise Refusal(
+                f"{output} holds a run's results, and would be overwritten. Give another path."
+            )
+    runs: dict[str, Baseline] = {}
+    for run in map(read_baseline, paths.values()):  # a report and its folder are one run
+        runs.setdefault(str(Path(run.conversations or run.source).resolve()), run)
+    return list(runs.values())
+
+
+def _holds_a_run(path: Path) -> bool:
+    try:
+        return path.is_file() and bool(read_baseline(path))
+    except Refusal:
+        return False
 
 
 def _runs_at(path: Path) -> list[Path]:

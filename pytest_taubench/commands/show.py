@@ -25,9 +25,12 @@ from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.locate import open_run
 from pytest_taubench.store.reader import RunReader
 
+_LOST = "its conversation is missing. Repeating the run with --taubench-resume may restore it."
+
 
 def run(options: argparse.Namespace) -> int:
     stored = open_run(options.folder)
+    stored.require_conversations()
     task = _trial_named(options.test, stored)
     turns = stored.turns(task)
     lines = [*_heading(stored, task), *_conversation(stored, task, turns, options.full)]
@@ -73,15 +76,16 @@ def _heading(stored: RunReader, task: Task) -> Iterator[str]:
 
 
 def _status(stored: RunReader, task: Task) -> str:
-    return stored.records[task].status if task in stored.records else "not run"
+    return stored.records[task].status if task in stored.records else "no result"
 
 
 def _conversation(stored: RunReader, task: Task, turns: list[Turn], full: bool) -> Iterator[str]:
     yield ""
-    if not turns:
-        yield "no conversation of it is stored"
-        return
     record = stored.whole_record(task)
+    if not turns:
+        is_lost = record and record.termination_reason and not stored.has_simulation(task)
+        yield _LOST if is_lost else "no conversation of it is stored"
+        return
     heading = count(len(turns), "turn")
     if record and record.termination_reason:
         heading += f", ended by {record.termination_reason}"

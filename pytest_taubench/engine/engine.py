@@ -86,14 +86,12 @@ class Engine:
             raise
         except Exception as error:
             raise Refusal(f"loading {domain}'s tasks failed: {describe_exception(error)}") from None
-        checked(plain, f"{domain}'s task loader")
-        for task in tasks:
-            if isinstance(task, dict):
-                own_domain.check_keys(domain, task)
-        return plain
+        return checked(plain, f"{domain}'s task loader")
 
     def check(self, domain: str, definitions: list[Json]) -> None:
         for definition in definitions:
+            if domain not in STANDARD_DOMAINS:
+                own_domain.check_keys(domain, definition)
             _parse_task(domain, definition)
         if domain not in STANDARD_DOMAINS:
             own_domain.check_domain(domain, self._registry.get_env_constructor(domain), definitions)

@@ -19,7 +19,6 @@ _WORD = re.compile(r"\w+")
 _LOOKUP_KEY = re.compile(r"[#+]?\w(?:[\w@.+-]*\w)?")
 _DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{4}|[\d,.]+ [a-z]+|\$?[\d,]+\.\d+")
 _NAME_OF_AN_ID = re.compile(r"(?i)(?:^|_)(?:ids?|code|pin|number|zip)$")
-_MOST_WORDS = 4  # more are free text, in the agent's own words
 _MOST_LOOKUPS = 5000
 
 
@@ -90,11 +89,7 @@ def _values(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
             yield from _values(item, name)
     elif type(value) is int and _NAME_OF_AN_ID.search(name):
         yield name, str(value)
-    elif (
-        isinstance(value, str)
-        and len(value.split()) <= _MOST_WORDS
-        and not _DATE_OR_AMOUNT.fullmatch(value)
-    ):
+    elif isinstance(value, str) and not _DATE_OR_AMOUNT.fullmatch(value):
         yield name, value
 
 

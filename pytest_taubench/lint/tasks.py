@@ -64,6 +64,9 @@ def _check_task(
     if script_passes("idle", engine, task, definition):
         findings.append(Finding(task, "idle-passes", "idle passes it, by doing nothing."))
     elif gold.steps and not script_passes("oracle", engine, task, definition):
-        text = "its own gold solution does not pass it. Run it on oracle to see why."
+        flags = f"--taubench-category={task.domain} --taubench-task={task.name}"
+        text = (
+            f"its gold actions do not pass it. To see why: pytest {flags} --taubench-model=oracle"
+        )
         findings.append(Finding(task, "oracle-fails", text))
     return findings + unsupplied

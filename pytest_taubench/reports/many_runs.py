@@ -70,6 +70,7 @@ def of_ranking(ranking: Ranking) -> Findings:
         )
     neighbours = [
         f"{run.name} and {next_run.name} cannot be told apart (p = {run.p_value:.2f})."
+        + (f" {run.name} is better than {run.beats}." if run.beats else "")
         for run, next_run in itertools.pairwise(runs)
         if not run.told_apart
     ]
@@ -97,10 +98,10 @@ def of_history(history: History) -> Findings:
 
 def _runs_in_order(history: History) -> Section:
     powers = _powers(history.runs)[-1:]
-    rows = [
-        ["run", "made", "model", *_score_headings(powers), "unmeasured", "change", "cost", "tags"]
-    ]
+    figures = [*_score_headings(powers), "unmeasured", "change", "cost", "agent's cost"]
+    rows = [["run", "made", "model", *figures, "tags", "path"]]
     for run in history.runs:
+        costs = (run.per_conversation.cost, run.per_conversation.agent_cost)
         rows.append(
             [
                 run.name,
@@ -109,8 +110,9 @@ def _runs_in_order(history: History) -> Section:
                 *_scores(run, powers),
                 str(run.unmeasured or ""),
                 _step(run),
-                money(run.per_conversation.cost),
+                *("" if cost is None else money(cost) for cost in costs),
                 tags_in_words({k: v for k, v in run.tags.items() if k != history.by}),
+                run.source if history.by else "",
             ]
         )
     used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
@@ -119,7 +121,7 @@ def _runs_in_order(history: History) -> Section:
         "A change is in points since the run before, on the tasks that both measured; * marks one "
         "beyond chance. The cost is that of one conversation."
     )
-    text = tuple(n for n, name in enumerate(rows[0]) if name in ("run", "made", "model", "tags"))
+    text = tuple(n for n, name in enumerate(rows[0]) if name not in figures)
     return Section("Runs", rows, text, [remark])
 
 
@@ -133,7 +135,8 @@ def _changed_tasks(history: History) -> Section:
     rows = [[task.name, _what_changed(task), _outcomes(task)] for task in history.changed]
     title = f"Tasks that changed: {len(rows) or 'none'}"
     heading = [["task", "change", "passes in each run"]] if rows else []
-    return Section(title, heading + rows, (0, 1, 2), is_list=True)
+    remarks = ["To read one: taubench show RUN TASK --against=EARLIER_RUN"] if rows else []
+    return Section(title, heading + rows, (0, 1, 2), remarks, is_list=True)
 
 
 def _what_changed(task: ChangedTask) -> str:

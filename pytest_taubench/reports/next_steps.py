@@ -19,7 +19,7 @@ _AT_FAULT: dict[Role, str] = {
     "sandbox": "the shell's sandbox",
     "harness": "the run's set-up",
 }
-_NEW_RUN = "If it recurs, give {key} another model or other params, and start a new run."
+_NEW_RUN = "If it recurs, change the id or the params of {key}, and start a new run."
 # {key} is the role's config key.
 _FIXES: dict[FaultKind, str] = {
     "refused": "Check the key, the id and the credit of {key}, and resume.",
@@ -63,7 +63,7 @@ def advice_on(fault: Fault) -> Advice:
     elif fault.kind in _NEEDS_ANOTHER_REPLAY:
         at_fault = "the stored run, or the settings of its replay"
     fix = _FIXES.get(fault.kind, "Mend what the message names, and resume.")
-    key = next((key for role, key in ROLE_KEYS.items() if role == fault.role), "it")
+    key = next((f"`{key}`" for role, key in ROLE_KEYS.items() if role == fault.role), "it")
     return Advice(
         f"The fault lies with {at_fault}. This says nothing of how well the agent serves.",
         fix.format(key=key),

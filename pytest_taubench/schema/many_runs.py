@@ -37,6 +37,7 @@ class RankedRun(RunScore):
     # Against the next run. Null for the last.
     p_value: Share | None = None
     told_apart: bool | None = None
+    beats: str | None = None  # the best run that it can be told apart from
 
 
 class Ranking(StoredModel):

@@ -30,6 +30,7 @@ BAD_START = {
     ]
 }
 ERRORS = [
+    (task("typo", {"comunicate_info": ["2580"]}), "cannot-start"),
     (task("none", None), "no-criteria"),
     (task("empty", {"communicate_info": [], "reward_basis": ["COMMUNICATE"]}), "no-criteria"),
     (task("default_basis", {"env_assertions": OPENS}), "nothing-counts"),

@@ -47,7 +47,8 @@ def test_rank_scores_the_shared_tasks_and_says_which_neighbours_are_too_close(as
     )
     assert ranking["runs"][2]["per_conversation"]["cost"] is None
     assert text.count("cannot be told apart") == text.count("best and close cannot") == 1
-    assert "weak has 2 tasks that not all runs have" in text
+    assert "best is better than weak" in text
+    assert "left out: best has 8, close has 8, weak has 10" in text
 
 
 def test_rank_counts_an_unmeasured_trial_against_a_run_unless_it_was_not_needed(ask, tmp_path):
@@ -86,14 +87,21 @@ def test_rank_says_when_runs_are_not_comparable(ask, taubench, tmp_path):
 
 def test_rank_reads_every_form_of_a_run_alike(regression, ask):
     before = regression.before
-    _, ranking = ask(
-        "rank", before.folder, before.report_path, before.folder / "tau2-results/retail.json"
-    )
+    _, ranking = ask("rank", before.report_path, before.folder / "tau2-results/retail.json")
     assert [(run["rank"], run["interval"]) for run in ranking["runs"]] == [
         (1, before.summary["interval"])
-    ] * 3
+    ] * 2
     assert ranking["runs"][0]["pass_hat_k"] == before.summary["pass_hat_k"]
     assert ranking["reasons"] == []
+    assert len(ask("rank", before.folder, before.report_path)[1]["runs"]) == 1
+
+
+def test_a_report_that_is_mistaken_for_an_output_is_kept(regression, taubench):
+    shutil.copy(regression.before.report_path, "a.json")
+    for flag in ("--json", "--html"):
+        taubench("rank", flag, "a.json", regression.after.folder).refused("would be overwritten")
+    assert read("a.json") == regression.before.json
+    taubench("history", regression.after.folder, "--json=x", "--html=x").refused("both name x")
 
 
 def test_history_tells_tasks_that_changed_from_flaky_ones(ask, tmp_path):

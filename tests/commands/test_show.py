@@ -99,6 +99,10 @@ def test_a_missing_or_damaged_run_is_refused(taubench, copied):
     del simulation["messages"][2]["tool_calls"][0]["name"]
     write(after / "simulations/retail/1.json", simulation)
     taubench("show", after, "retail-1").refused("lacks 'name'", "--taubench-resume")
+    (after / "simulations/retail/1.json").unlink()
+    assert "its conversation is missing" in taubench("show", after, "retail-1").text
+    shutil.rmtree(after / "simulations")
+    taubench("show", after, "retail-1").refused("simulations is missing")
 
 
 def test_a_released_run_is_shown(taubench):

@@ -14,8 +14,8 @@ from tests.support.shared import read
 @pytest.mark.parametrize(
     ("role", "kind", "blame", "fix"),
     [
-        ("user", "refused", "the user simulator", "the credit of user_model"),
-        ("agent", "unreachable", "the endpoint of the model under test", "base_url of model"),
+        ("user", "refused", "the user simulator", "the credit of `user_model`"),
+        ("agent", "unreachable", "the endpoint of the model under test", "base_url of `model`"),
         ("agent", "exception", "your own agent's code", "Mend the code"),
         ("harness", "setup_failed", "the run's set-up", "fixture"),
         ("judge", "of a later release", "the judge", "what the message names"),

@@ -81,6 +81,8 @@ def test_the_largest_regression_comes_first_and_each_opens_a_trial_that_shows_it
     page.click("#baseline a:text-is('retail-0')")
     shows(page, "retail-0-trial1: failed")  # its first trial failed in the baseline too
     assert page.inner_text("#position") == "4 of 5"
+    page.click("#close")
+    expect(page.locator("#shown")).to_have_text("9 of 9 shown")
 
 
 def test_the_baselines_conversation_is_aligned_at_the_first_call_that_differs(page):
@@ -88,15 +90,15 @@ def test_the_baselines_conversation_is_aligned_at_the_first_call_that_differs(pa
     page.click("text=Go to where they part")
     expect(page.locator("#parting")).to_be_in_viewport()
     assert rows(page.locator("#parting")) == [
-        ["new_item_ids", '["6342039236", "7747408585"]', '["7706410293", "7747408585"]']
+        ["new_item_ids", '["7706410293", "7747408585"]', '["6342039236", "7747408585"]']
     ]
     assert page.locator("#parting del, #parting ins").all_inner_texts() == [
-        "6342039236",
         "7706410293",
+        "6342039236",
     ]
     ours, theirs = (page.locator(name) for name in ("#turn-10", "#baseline-turn-10"))
     assert "7706410293" in theirs.inner_text()
-    left, right = ours.bounding_box(), theirs.bounding_box()
+    left, right = theirs.bounding_box(), ours.bounding_box()
     assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
     page.uncheck("#beside")
     assert (ours.count(), theirs.count()) == (1, 0)
@@ -229,6 +231,9 @@ def test_the_keyboard_reaches_everything(page):
     expect(search).to_be_focused()
     page.keyboard.type("a/b")
     assert search.input_value() == "a/b"
+    search.fill('"new_item_ids": ["6342')
+    page.keyboard.press("Enter")
+    expect(page.locator("[title^='retail-0-trial1']")).to_be_focused()
 
 
 def test_nothing_is_cut_off_on_a_phone(every_view):

@@ -19,6 +19,7 @@ _EXPENSES = (
     ("tokens", "tokens", "{:,.0f}"),
 )
 _LOGARITHMIC_FROM = 20  # times the cheapest
+_LABEL_WIDTH, _LABEL_HEIGHT = 0.2, 0.06
 _WHISKERS = "Whiskers: 95% interval."
 
 Scale = Callable[[float], float]
@@ -47,7 +48,7 @@ def score_against_cost(ranking: Ranking) -> Json:
                 "label": f"Pass rate against {words}",
                 "title": f"{words} of one conversation{kind}",
                 "ticks": [(scale(tick), form.format(tick)) for tick in ticks],
-                "series": [{"points": points}],
+                "series": [{"points": _with_labels_apart(points)}],
                 "caption": caption,
             }
     caption = "No run says what it cost, or how many tokens it used."
@@ -80,6 +81,16 @@ def score_in_order(history: History) -> Json:
 def _point(run: RunScore, x: float) -> Json:
     title = f"{run.name}: {percent(run.pass_rate)}"
     return {"x": x, "y": run.pass_rate, "interval": run.interval, "title": title}
+
+
+def _with_labels_apart(best_first: list[Json]) -> list[Json]:
+    """A label moves down until it clears those of the better runs near it."""
+    placed: list[Json] = []
+    for point in best_first:
+        near = [other for other in placed if abs(other["x"] - point["x"]) < _LABEL_WIDTH]
+        below = [other["labelY"] - _LABEL_HEIGHT for other in near]
+        placed.append(point | {"labelY": max(0, min([point["y"], *below]))})
+    return placed
 
 
 def _axis(amounts: list[float]) -> tuple[Scale, list[float], str]:

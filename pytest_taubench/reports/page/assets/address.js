@@ -3,9 +3,11 @@
 const FILTERS = ["search", "domain", "status", "cause"];
 const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
 
+// `among` is a kind of change, whose trials Next leads through in place of the filtered ones.
 function currentView() {
   const given = new URLSearchParams(location.hash.slice(1));
-  return Object.fromEntries(["trial", ...FILTERS].map((key) => [key, given.get(key) ?? ""]));
+  const keys = ["trial", "among", ...FILTERS];
+  return Object.fromEntries(keys.map((key) => [key, given.get(key) ?? ""]));
 }
 
 function addressOf(view) {

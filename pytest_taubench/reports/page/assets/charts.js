@@ -27,7 +27,7 @@ function tickLabel(x, y, text, dy = 0) {
 }
 
 // A series has a name and points. A point has x, y and a title, and may have an interval, and a
-// number and a name to stand beside it.
+// number and a name to stand beside it, at the height labelY.
 function plot({ label, title, ticks, series, isJoined, height = 240 }) {
   const levels = [0, 0.25, 0.5, 0.75, 1].map((level) => [
     el("line", { class: "axis", x1: 0, x2: "100%", y1: at(1 - level), y2: at(1 - level) }),
@@ -57,13 +57,13 @@ function segments(points) {
   });
 }
 
-function marker({ x, y, interval, title, number, name }) {
+function marker({ x, y, interval, title, number, name, labelY }) {
   const side = x > 0.6 ? { dx: -9, "text-anchor": "end" } : { dx: 9 };
   const [low, high] = interval ?? [];
   return [
     interval && el("line", { class: "whisker", x1: at(x), x2: at(x), y1: at(1 - low), y2: at(1 - high) }),
     el("circle", { cx: at(x), cy: at(1 - y), r: 4, stroke: "none" }, el("title", {}, title)),
-    number && el("text", { x: at(x), y: at(1 - y), dy: -5, ...side },
+    number && el("text", { x: at(x), y: at(1 - labelY), dy: -5, ...side },
       number, el("tspan", { class: "name" }, `. ${name}`)),
   ];
 }

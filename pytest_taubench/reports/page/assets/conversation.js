@@ -38,6 +38,7 @@ function alone(detail, search) {
   return el("div", { class: "alone" }, ownTurns(detail, search), endMark(detail));
 }
 
+// The baseline is on the left, as what is expected is in each table.
 function sideBySide(detail, search) {
   const { rows, parting, title, turns } = detail.baseline;
   const ours = ownTurns(detail, search);
@@ -51,11 +52,11 @@ function sideBySide(detail, search) {
     return [
       n === parting?.row && partingBanner(parting),
       el("div", { class: "pair" },
-        side("ours", "This run", [ours.slice(from, to), isLast && endMark(detail)], from >= ours.length),
-        side("theirs", title, theirs.slice(theirFrom, theirTo), theirFrom >= theirs.length)),
+        side("theirs", title, theirs.slice(theirFrom, theirTo), theirFrom >= theirs.length),
+        side("ours", "This run", [ours.slice(from, to), isLast && endMark(detail)], from >= ours.length)),
     ];
   });
-  const heads = el("div", { class: "pair heads" }, el("p", {}, "This run"), el("p", {}, title));
+  const heads = el("div", { class: "pair heads" }, el("p", {}, title), el("p", {}, "This run"));
   return el("div", {}, heads, pairs);
 }
 
@@ -68,8 +69,8 @@ function partingBanner(parting) {
 
 function argumentChanges(parting) {
   const rows = parting.arguments.map(({ name, ours, theirs }) =>
-    [name, changed(ours, theirs, "del"), changed(theirs, ours, "ins")]);
-  return table([["argument", "this run", "the baseline"], ...rows]);
+    [name, changed(theirs, ours, "ins"), changed(ours, theirs, "del")]);
+  return table([["argument", "the baseline", "this run"], ...rows]);
 }
 
 function contrastTable({ contrasts }) {

@@ -16,11 +16,17 @@ function callAsText({ name, arguments: given }) {
   return `${name}(${given.map(([key, value]) => `${key}: ${value}`).join(", ")})`;
 }
 
+// As the page shows it, and with the quoted names that the terminal shows.
+function spellings(call) {
+  const quoted = call.arguments.map(([key, value]) => `"${key}": ${value}`);
+  return [callAsText(call), quoted.join(", ")];
+}
+
 async function readConversations() {
   const texts = [];
   const textOf = async (trial) => {
     const { turns, fault } = await unpack(trial);
-    const parts = turns.flatMap((turn) => [turn.text, ...turn.calls.map(callAsText)]);
+    const parts = turns.flatMap((turn) => [turn.text, ...turn.calls.flatMap(spellings)]);
     return [fault, ...parts].join("\n").toLowerCase();
   };
   for (let start = 0; start < trials.length; start += UNPACKED_AT_ONCE) {

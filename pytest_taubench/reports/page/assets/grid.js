@@ -20,7 +20,8 @@ function showGrid() {
 }
 
 function trialButton({ name, status, cause }) {
-  const label = `${name} ${status}${cause ? `: ${cause}` : ""}`;
+  const result = status === "error" ? [cause] : [status, cause]; // an error's cause says "error"
+  const label = `${name} ${result.filter(Boolean).join(": ")}`;
   const onclick = () => goTo({ trial: name });
   const attributes = { class: status, title: label, "aria-label": label, onclick };
   return el("button", attributes, STATUS_MARKS[status]);
@@ -36,7 +37,17 @@ function showFilters() {
   $("filters").oninput = ({ target: { name, value } }) =>
     goTo({ [name]: value }, { inPlace: name === "search" && Boolean(currentView().search) });
   $("filters").onsubmit = (event) => event.preventDefault();
+  controls.search.onkeydown = leaveSearchForGrid;
   $("clear").onclick = () => goTo(NO_FILTERS);
+}
+
+async function leaveSearchForGrid(event) {
+  if (!["Enter", "ArrowDown"].includes(event.key) || event.isComposing) return;
+  event.preventDefault();
+  const [first] = await trialsIn(currentView());
+  if (!first) return;
+  first.button.hidden = first.button.parentNode.hidden = false; // the grid may not be redrawn yet
+  focusInGrid(first.button);
 }
 
 // In the order in which Next leads through them.
@@ -63,7 +74,8 @@ function showOnly(shown) {
   const wanted = new Set(shown);
   for (const trial of trials) trial.button.hidden = !wanted.has(trial);
   for (const row of $("grid").children) row.hidden = !row.querySelector("button:not([hidden])");
-  setTabStop(gridButtons()[0]);
+  const buttons = gridButtons();
+  setTabStop(buttons.find((button) => button === document.activeElement) ?? buttons[0]);
   $("shown").value = `${shown.length} of ${trials.length} shown`;
 }
 

@@ -80,11 +80,10 @@ function showBaseline() {
     page.promptDiffs.map(promptDiff));
 }
 
-// The link filters too, so that Next leads through the changes of this kind.
 function changeRow(label, colour, { name, test, before, now }) {
   return [
     el("strong", { class: colour }, label),
-    el("a", { href: addressOf({ trial: test, status: label }) }, name),
+    el("a", { href: addressOf({ trial: test, among: label }) }, name),
     `${before.join("/")} → ${now.join("/")}`,
     trialsByName.get(test).cause,
   ];

@@ -8,12 +8,15 @@ async function followAddress() {
   const trial = trialsByName.get(view.trial);
   setControls(view);
   if (view.search) $("shown").value = "searching…";
-  $("no-such-trial").hidden = Boolean(trial || !view.trial);
-  $("no-such-trial").textContent = "The address names a trial that this run does not have.";
-  const [shown, detail] = await Promise.all([trialsIn(view), trial && unpack(trial)]);
+  const [shown, among, detail] = await Promise.all([
+    trialsIn(view),
+    view.among && trialsIn({ ...NO_FILTERS, status: view.among }),
+    trial && unpack(trial),
+  ]);
   if (change !== latestChange) return;
   showOnly(shown);
-  if (trial) showTrial(trial, detail, shown, view.search);
+  $("no-such-trial").hidden = Boolean(trial || !view.trial);
+  if (trial) showTrial(trial, detail, among || shown, view.search);
   else hideTrial();
 }
 

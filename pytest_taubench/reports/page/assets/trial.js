@@ -13,10 +13,10 @@ function setUpDialog() {
 }
 
 function closeTrial() {
-  goTo({ trial: "" });
+  goTo({ trial: "", among: "" });
 }
 
-// `shown` is what the filters let through. A trial that they hide is stepped from among all.
+// Next leads through `shown` or, if that lacks this trial, through all.
 function showTrial(trial, detail, shown, search) {
   const steps = shown.includes(trial) ? shown : trials;
   const place = steps.indexOf(trial);
