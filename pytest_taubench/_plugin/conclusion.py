@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from pytest_taubench._plugin.invocation import arguments_to_repeat
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import VerdictInReports
-from pytest_taubench._plugin.terminal import Summary, arguments_to_repeat
+from pytest_taubench._plugin.terminal import Summary
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report

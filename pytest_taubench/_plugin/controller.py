@@ -8,11 +8,12 @@ import pytest
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.conclusion import Conclusion
 from pytest_taubench._plugin.execution import Execution
+from pytest_taubench._plugin.invocation import arguments_to_repeat, if_fit_to_store
 from pytest_taubench._plugin.items import describe_items, in_policy_order
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
-from pytest_taubench._plugin.terminal import LiveOutput, Progress, arguments_to_store, say
+from pytest_taubench._plugin.terminal import LiveOutput, Progress, say
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
@@ -87,7 +88,7 @@ class Controller:
         filters = pytest_filters(config, self._node_ids)
         with as_usage_error(), gc_paused():
             prepared = prepare_run(self._checked, collected, filters, self._cleanup)
-        prepared.run.manifest.arguments = arguments_to_store(config)
+        prepared.run.manifest.arguments = if_fit_to_store(arguments_to_repeat(config))
         definitions = plan.selection.definitions
         inputs = PolicyInputs(
             settings=plan.settings,

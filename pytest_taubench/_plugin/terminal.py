@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_taubench._util.secrets import MASK, masked_arguments
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports.terminal import progress_line, summary_lines
 from pytest_taubench.reports.transcript import turn_lines
@@ -72,17 +71,3 @@ class Summary:
         for line in summary_lines(self.report):
             markup: dict[str, bool] = {line.colour: True} if line.colour else {}
             terminalreporter.write_line(line.text, bold=line.bold, **markup)
-
-
-def arguments_to_repeat(config: pytest.Config) -> list[str]:
-    arguments = [str(argument) for argument in config.invocation_params.args]
-    if config.getoption("maxfail"):
-        arguments.append("--maxfail=0")  # or it would stop at the stored failure again
-    return masked_arguments(arguments)
-
-
-def arguments_to_store(config: pytest.Config) -> list[str] | None:
-    """None if they hold anything like a key, since run folders and pages are passed around."""
-    arguments = arguments_to_repeat(config)
-    is_private = any(MASK in argument or '"headers"' in argument for argument in arguments)
-    return None if is_private else arguments

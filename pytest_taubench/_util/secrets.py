@@ -16,12 +16,6 @@ KEY_LIKE_NAME = re.compile(
     r"|credentials?|sig|signature|code|auth)$"
 )
 
-# In JSON; and in a flag, a query or a shell's variable.
-_NAMED_VALUES = (
-    re.compile(r'(?P<before>"(?P<name>[\w-]{1,80})"\s*:\s*")(?:[^"\\]|\\.)+'),
-    re.compile(r"""(?<![\w-])(?P<before>(?P<name>[\w-]{1,80})=)[^\s"'&$?=]+=*(?![^\s"'&?])"""),
-)
-
 _TOKEN_PREFIX = "taubench-token-"
 _TOKEN = re.compile(f"{_TOKEN_PREFIX}[0-9a-f]{{32}}")
 
@@ -85,28 +79,6 @@ def scrub_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [scrub_json(item) for item in value]
     return scrub(value) if isinstance(value, str) else value
-
-
-def masked_arguments(arguments: list[str]) -> list[str]:
-    """A command line to show. It may hold keys that we never read, such as a plugin's."""
-
-    def mask(found: re.Match[str]) -> str:
-        return found["before"] + MASK if KEY_LIKE_NAME.search(found["name"]) else found[0]
-
-    masked = []
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        is_after_a_keys_flag = re.fullmatch(r"--[\w-]+", previous) and KEY_LIKE_NAME.search(
-            previous
-        )
-        if is_after_a_keys_flag and not argument.startswith("-"):
-            argument = MASK
-        for pattern in _NAMED_VALUES:
-            argument = pattern.sub(mask, argument)
-        argument = re.sub(r"(?<=://)[^/@\s\"]*@", f"{MASK}@", argument)
-        # Only a value that can hold a key is searched for short stand-in keys too.
-        can_hold_a_key = "{" in argument or "://" in argument
-        masked.append(scrub_error(argument) if can_hold_a_key else scrub(argument))
-    return masked
 
 
 def without_login(url: str) -> str:

@@ -22,8 +22,8 @@ _DIGITS = re.compile(r"\d+")
 
 
 def history(found: list[Baseline], by: str | None) -> History:
+    found, notices = run_scores.without_shards(found)
     runs = sorted(found, key=lambda run: (_time_of(run), run.source))
-    notices = []
     if by is not None:
         runs = _by_tag(runs, by)
         if lacking := [run.source for run in found if by not in run.tags]:

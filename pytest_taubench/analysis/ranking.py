@@ -14,6 +14,7 @@ from pytest_taubench.schema.task import TaskKey
 
 
 def rank(runs: list[Baseline]) -> Ranking:
+    runs, notices = run_scores.without_shards(runs)
     names = run_scores.distinct_names([run.model or "your own agent" for run in runs], runs)
     contents = [_contents(run) for run in runs]
     in_all = [key for key in contents[0] if all(key in each for each in contents)]
@@ -36,7 +37,7 @@ def rank(runs: list[Baseline]) -> Ranking:
         domains=list(dict.fromkeys(key.domain for key in shared)),
         comparable=not reasons,
         reasons=reasons,
-        notices=list(_notices(scored, len(in_all))),
+        notices=[*notices, *_notices(scored, len(in_all))],
         runs=_ranked(scored, shared),
     )
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from pytest_taubench._util.text import some_of
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.effort import conversation_means
 from pytest_taubench.analysis.scores import Tally, by_power, interval, pass_hat_k, tally
@@ -12,6 +13,15 @@ from pytest_taubench.schema.many_runs import RunScore
 from pytest_taubench.schema.task import TaskKey
 
 ALPHA = 0.05
+
+
+def without_shards(runs: list[Baseline]) -> tuple[list[Baseline], list[str]]:
+    """With a notice of them. Beside its merge, a shard would count the same conversations twice."""
+    whole = [run for run in runs if not run.is_lone_shard]
+    shards = [run.source for run in runs if run.is_lone_shard]
+    if not (whole and shards):
+        return runs, []
+    return whole, [f"shards are left out; `taubench merge` joins them: {some_of(shards, 5)}."]
 
 
 def needed_trials(run: Baseline) -> list[BaselineTrial]:

@@ -44,7 +44,11 @@ def change_in(outcomes: list[Tally]) -> Change | None:
     stretches = math.comb(len(outcomes), 2)  # any of which might have been the unusual one
     significant = chance * stretches <= ALPHA
     is_likely = chance <= ALPHA and inside[1] > 1 and (lasts or is_clean)
-    return Change(start, end, outside, inside, significant) if significant or is_likely else None
+    if not (significant or is_likely):
+        return None
+    if not lasts and change_in(outcomes[:start] + outcomes[end:]):  # so it was not simply undone
+        return Change(end, len(outcomes), inside, _sum(outcomes[end:]), significant)
+    return Change(start, end, outside, inside, significant)
 
 
 def _most_unusual_stretch(outcomes: list[Tally]) -> tuple[int, int]:

@@ -118,8 +118,8 @@ def _runs_in_order(history: History) -> Section:
     used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
     rows = [[row[n] for n in used] for row in rows]
     remark = (
-        "A change is in points since the run before, on the tasks that both measured; * marks one "
-        "beyond chance. The cost is that of one conversation."
+        "A change is in points since the latest earlier run with these tasks, on those that both "
+        "measured; * marks one beyond chance. Costs are those of one conversation."
     )
     text = tuple(n for n, name in enumerate(rows[0]) if name not in figures)
     return Section("Runs", rows, text, [remark])
@@ -150,7 +150,11 @@ def _flaky_tasks(history: History) -> Section:
     rows = [[task.name, "{}/{}".format(*task.total), _outcomes(task)] for task in history.flaky]
     title = f"Tasks that are merely flaky: {len(rows) or 'none'}"
     heading = [["task", "passed", "passes in each run"]] if rows else []
-    remarks = ["Their runs differ no more than chance could explain."] if rows else []
+    remarks = (
+        ["They pass and fail, with no stretch of runs that stands out from the rest."]
+        if rows
+        else []
+    )
     return Section(title, heading + rows, (0, 2), remarks, is_list=True)
 
 

@@ -30,9 +30,11 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
     if record is None or record.explanation is None:
         return []
     found = record.explanation
-    numbers = found.turns if found.turns is not None else _turns_of_release_0_1(record, found)
-    deciding = [turns[number] for number in numbers if 0 <= number < len(turns)]
-    first = _named_by_the_cause(found, deciding)
+    if found.turns is None:
+        deciding, first = _as_release_0_1_tells(record, found, turns)
+    else:
+        deciding = [turn for turn in turns if turn.number in found.turns]
+        first = next((turn for turn in deciding if turn.number == found.cause_turn), None)
     if first:
         contrasts = list(_at_turn(record, found, first, turns)) or list(_undone(found))
         marks = [Mark(first.number, f"Deciding turn: {found.cause}", contrasts)]
@@ -45,23 +47,16 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
     return marks
 
 
-def _turns_of_release_0_1(record: TrialRecord, found: Explanation) -> list[int]:
-    """It stored none, and blamed a field on its last write, even one that was right."""
+def _as_release_0_1_tells(
+    record: TrialRecord, found: Explanation, turns: list[Turn]
+) -> tuple[list[Turn], Turn | None]:
+    """It stored no turns. They are those of the wrong writes, if the database decided."""
     database_failed = any(c.kind == "DB" and c.counts and not c.met for c in found.checks)
     if not database_failed or record.termination_reason not in GRADED_ENDINGS:
-        return []
-    written = {each.actual_by.turn for each in found.differences if each.actual_by}
-    right = {action.turn for action in found.actions if action.is_matched}
-    wrong = {action.turn for action in found.actions if action.writes and not action.is_matched}
-    return sorted(turn for turn in (written - right) | wrong if turn is not None)
-
-
-def _named_by_the_cause(found: Explanation, deciding: list[Turn]) -> Turn | None:
-    for turn in deciding:
-        if any(call.name in found.cause for call in turn.calls):
-            return turn
-    names_an_omission = any(action.name in found.cause for action in _never_made(found))
-    return deciding[0] if deciding and not names_an_omission else None
+        return [], None
+    deciding = [turn for turn in turns if any(_at_turn(record, found, turn, turns))]
+    named = (turn for turn in deciding if any(call.name in found.cause for call in turn.calls))
+    return deciding, None if "never made" in found.cause else next(named, None)
 
 
 def _at_turn(

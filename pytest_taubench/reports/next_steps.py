@@ -20,13 +20,14 @@ _AT_FAULT: dict[Role, str] = {
     "harness": "the run's set-up",
 }
 _NEW_RUN = "If it recurs, change the id or the params of {key}, and start a new run."
+_UNLESS_CHANGED = "Another model id, or other params, need a new run."
 # {key} is the role's config key.
 _FIXES: dict[FaultKind, str] = {
-    "refused": "Check the key, the id and the credit of {key}, and resume.",
+    "refused": f"Check the key, the credit and the id of {{key}}, and resume. {_UNLESS_CHANGED}",
     "unreachable": "Check the base_url of {key} and that its server is up, and resume.",
     "unavailable": "Resume once it is back. If it is busy, raise --taubench-retry-seconds.",
     "bad_request": f"Resume to try again. {_NEW_RUN}",
-    "bad_parameter": "Mend the setting that the message names, and resume.",
+    "bad_parameter": f"Mend what the message names, and resume. {_UNLESS_CHANGED}",
     "context_overflow": "Serve {key} with a longer context, and resume.",
     "moderation": f"Resume to try again. {_NEW_RUN}",
     "content_filter": f"Resume to try again. {_NEW_RUN}",
@@ -34,7 +35,7 @@ _FIXES: dict[FaultKind, str] = {
     "bad_reply": f"Resume to try again. {_NEW_RUN}",
     "out_of_resources": "Lower --taubench-concurrency or raise `ulimit -n`, and resume.",
     "timeout": "Raise --taubench-timeout, and resume.",
-    "exception": "Mend the code that the message points to, and resume.",
+    "exception": "Mend the code that raised, and resume. A change to a domain needs a new run.",
     "setup_failed": "Mend the fixture or hook that failed, and resume.",
     "worker_died": "Check the machine's memory, or lower -n, and resume.",
     "not_set": "Replay it again with a judge.",
@@ -58,6 +59,8 @@ def advice_on(fault: Fault) -> Advice:
     at_fault = _AT_FAULT[fault.role]
     if fault.role == "agent" and fault.kind in ("exception", "aborted"):
         at_fault = "your own agent's code"
+    elif fault.role == "agent" and fault.kind == "bad_parameter":
+        at_fault = "the way the agent is set up: its model's settings, or your own agent's code"
     elif fault.role == "agent" and fault.kind == "timeout":
         at_fault = "the agent, which took too long"
     elif fault.kind in _NEEDS_ANOTHER_REPLAY:

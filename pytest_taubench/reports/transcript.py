@@ -47,6 +47,8 @@ def parting_in_words(parting: Parting | None, other: str) -> str:
     ours, theirs = parting.call, parting.other_call
     if ours is None and theirs is None:
         return f"Both made the same calls. Their words first differ at turn {parting.turn}."
+    if ours and ours == theirs:
+        return f"First call that differs: {ours.name}, which the other party made there."
     if ours and theirs and parting.arguments:
         return f"First call that differs: both called {ours.name}, with other arguments."
     did, other_did = (

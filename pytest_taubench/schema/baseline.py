@@ -31,8 +31,8 @@ class Baseline(StoredModel):
     patches: Patches | None = None  # to tau2, as its conversations met them
     created: str | None = None
     tags: dict[str, str] = {}
-    has_conversations: bool = True  # a JSON report has none, once its run folder is gone
-    conversations: str | None = None  # their absolute path
+    is_lone_shard: bool = False
+    conversations: str | None = None  # their absolute path; a JSON report's folder may be gone
     prompt_texts: PromptTexts = Field(default={}, exclude=True)  # stored with the run's own
 
     @property

@@ -78,6 +78,9 @@ class Explanation(StoredModel):
     turns: Annotated[
         list[int] | None, UNLESS_NONE, Field(description="The turns that decided the reward.")
     ] = None
+    cause_turn: Annotated[
+        int | None, UNLESS_NONE, Field(description="Of those, the one that the cause names.")
+    ] = None
     flags: list[str] = []
 
 

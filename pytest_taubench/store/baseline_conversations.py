@@ -6,6 +6,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.turn import Turn, turns_in
+from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.replay_source import ReplaySource
 from pytest_taubench.store.tau2_import import read_replay_source
@@ -17,25 +18,15 @@ class NoConversation(Exception):
 
 class BaselineConversations:
     def __init__(self, baseline: Baseline) -> None:
-        self.baseline = baseline
+        self._path = Path(baseline.source)
         self._source: ReplaySource | None = None
         self.why_none: str | None = None
-        if not baseline.has_conversations:
-            self.why_none = (
-                f"{baseline.source} holds no conversations: it is a JSON report, and its run "
-                "folder is not at hand. Give that folder in its place."
-            )
-            return
-        self._path = Path(baseline.conversations or baseline.source)
         try:
-            source = read_replay_source(self._path)
+            self._source = _source_of(baseline)
+        except NoConversation as reason:
+            self.why_none = str(reason)
         except Refusal as refusal:
             self.why_none = f"no conversations can be read from {baseline.source}: {refusal}"
-            return
-        if baseline.created in (None, source.created):
-            self._source = source
-        else:
-            self.why_none = f"no conversations of it are left: {self._path} now holds another run."
 
     def turns(self, trial: BaselineTrial) -> list[Turn]:
         """Raises a Refusal if its file is damaged."""
@@ -49,3 +40,17 @@ class BaselineConversations:
             if not turns or (reward is not None and is_correct(reward) != trial.correct):
                 raise NoConversation(f"{self._path} holds no conversation of {trial.task.name}.")
         return turns
+
+
+def _source_of(baseline: Baseline) -> ReplaySource:
+    # A copy that release 0.1 stored does not say where they are.
+    path = baseline.conversations or read_baseline(Path(baseline.source)).conversations
+    if path is None:
+        raise NoConversation(
+            f"{baseline.source} holds no conversations: it is a JSON report, and its run folder is "
+            "not at hand. Give that folder in its place."
+        )
+    source = read_replay_source(Path(path))
+    if baseline.created not in (None, source.created):
+        raise NoConversation(f"no conversations of it are left: {path} now holds another run.")
+    return source

@@ -72,7 +72,6 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
         trial.not_needed = bool(report.early_stop) and trial.task not in records
     baseline = _ours(path, report, report.run.subset, trials, records.values())
     baseline.created = report.run.created
-    baseline.has_conversations = folder is not None
     baseline.conversations = str(folder) if folder else None
     texts = json_report.taubench_prompts
     baseline.prompt_texts = {name: text for name, text in texts.items() if is_named(name, text)}
@@ -118,6 +117,7 @@ def _ours(
         picked_by=picked_by_outcome(subset),
         patches=conditions.patches_in_play(records),
         tags=run.config.tag,
+        is_lone_shard=run.config.is_lone_shard,
     )
 
 

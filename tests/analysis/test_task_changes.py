@@ -21,6 +21,7 @@ from pytest_taubench.analysis.task_changes import change_in
         ("4410", 4, (2, 4, True, True)),
         ("440044", 4, (2, 4, True, True)),
         ("4040", 4, None),
+        ("8088880", 8, (6, 7, True, True)),
         ("303", 3, (1, 2, True, True)),
         ("2022", 2, (1, 2, True, False)),
         ("1" * 15 + "0" + "1" * 15, 1, None),

@@ -157,6 +157,15 @@ def test_history_orders_a_tag_by_its_numbers_or_else_by_time(ask, tmp_path, valu
     assert [run["tags"]["at"] for run in runs] == [values[n] for n in order]
 
 
+def test_a_shard_is_not_counted_beside_its_merge(ask, tmp_path):
+    store_run(tmp_path / "a", tasks("p", "p"))
+    store_run(tmp_path / "part", tasks("f"), shard="1/2")
+    store_run(tmp_path / "whole", tasks("f", "p"))
+    text, history = ask("history", ".")
+    assert [run["step"] and run["step"]["change"] for run in history["runs"]] == [None, -0.5]
+    assert ("shards are left out" in text, ask("rank", ".")[1]["tasks"]) == (True, 2)
+
+
 def test_history_does_not_blame_the_model_for_a_rewritten_task(ask, tmp_path):
     store_run(tmp_path / "a", tasks("pppp"))
     later = store_run(tmp_path / "b", tasks("ffff"), max_steps=5)

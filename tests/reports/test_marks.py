@@ -1,7 +1,9 @@
 from pytest_taubench.reports.marks import Contrast, marks_of
+from pytest_taubench.schema.explanation import Check, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.turn import turns_in
+from pytest_taubench.schema.turn import Call, Turn, turns_in
 from tests.support.protocols import Say
+from tests.support.runs import TASKS, failed
 from tests.support.scenes import tamper, wrong_item
 from tests.support.shared import read
 
@@ -44,4 +46,21 @@ def test_a_faulty_reply_and_failed_calls_are_marked(run, server):
     assert [(mark.turn, mark.contrasts[0].actual) for mark in found] == [
         (2, "Error: Order not found"),
         (4, "Error: Order not found"),
+    ]
+
+
+def test_a_write_that_was_never_made_is_not_blamed_on_another_call_of_its_tool():
+    made = {"name": "book", "requestor": "assistant", "writes": True, "expected": {"ids": [1, 2]}}
+    reordered = made | {"actual": {"ids": [2, 1]}, "turn": 0, "differing": ["ids"]}
+    record = failed(TASKS[0])
+    record.explanation = Explanation(
+        cause="write never made: book",
+        checks=[Check(kind="DB", met=False, counts=True, subject="", reason=None)],
+        actions=[ExpectedAction(**reordered), ExpectedAction(**made)],
+        turns=[0],
+    )
+    found = marks_of(record, [Turn(0, "agent", "", (Call("book", {"ids": [2, 1]}),))])
+    assert [(mark.turn, mark.contrasts[0].actual) for mark in found] == [
+        (None, "never made"),
+        (0, "[2, 1]"),
     ]

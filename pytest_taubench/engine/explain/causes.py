@@ -70,12 +70,16 @@ def explain(
         mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
         cause = _cause(checks, mistakes, state)
         turns = sorted({calls[each.call]["turn"] for each in mistakes if each.call is not None})
+        named = mistakes[0].call if mistakes else None
+        cause_turn = None if named is None else calls[named]["turn"]
         ending = early_endings.early_ending(definition, simulation)
         if ending in (early_endings.NEVER_ASKED, early_endings.WHILE_THINKING) and not turns:
-            cause, turns = ENDED_EARLY, [len(simulation["messages"]) - 1]
+            cause, cause_turn = ENDED_EARLY, len(simulation["messages"]) - 1
+            turns = [cause_turn]
         flags += [*_known_defects(mistakes), *_agreed_and_stopped(simulation)]
     else:
         cause, turns = _cut_off(simulation, fault, calls)
+        cause_turn = min(turns, default=None)
         flags += _customers_errors(simulation, calls)
     return Explanation(
         cause=cause,
@@ -85,6 +89,7 @@ def explain(
         difference_count=len(state.differences),
         actions=actions,
         turns=turns,
+        cause_turn=cause_turn,
         flags=flags,
     )
 
