@@ -23,7 +23,12 @@ class _ReadOnce(Distribution):
         return self._distribution.files
 
 
-_PLUGINS = {point.dist.name: _ReadOnce(point.dist) for point in entry_points(group="pytest11")}
+# The plugins that come with libraries, such as anyio's, are left to the runs in other processes.
+_PLUGINS = {
+    point.dist.name: _ReadOnce(point.dist)
+    for point in entry_points(group="pytest11")
+    if point.dist.name.startswith("pytest")
+}
 
 
 def plugin_distributions():

@@ -9,10 +9,11 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
+
+import pytest
 
 from pytest_taubench.schema.json_report import json_schema
-from tests.support.installed import plugin_distributions
+from tests.support.savings import spare_repeated_work
 from tests.support.shared import read
 
 SCHEMA = json_schema()
@@ -104,7 +105,8 @@ class Runner:
         arguments, report = self.arguments(*flags, **config)
         if apart:
             return Started(arguments, report, self.pytester.path).wait()
-        with mock.patch("importlib.metadata.distributions", plugin_distributions):
+        with pytest.MonkeyPatch.context() as patch:
+            spare_repeated_work(patch, self.data)
             result = self.pytester.runpytest_inprocess(*arguments)
         return Outcome(result.ret, f"{result.stdout}\n{result.stderr}", report)
 
