@@ -11,6 +11,7 @@ from _pytest.pytester import SysModulesSnapshot
 
 from pytest_taubench import cli
 from pytest_taubench._util import secrets
+from tests.support import forks
 from tests.support.data import ENGINES_DATA, with_judged_tasks
 from tests.support.examples import EXAMPLES
 from tests.support.needs import (  # noqa: F401
@@ -110,8 +111,13 @@ def server(servers, monkeypatch):
     return server
 
 
+@pytest.fixture(scope="session")
+def _warm_process():
+    forks.warm_up()
+
+
 @pytest.fixture
-def run(pytester, server, monkeypatch):
+def run(pytester, server, monkeypatch, _warm_process):
     def forget_only_the_tests_modules(_):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
         folder = str(pytester.path)

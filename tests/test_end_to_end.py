@@ -10,7 +10,7 @@ from tests.support.shared import PROTOCOLS, read
 
 
 def test_retail_on_sixteen_workers(run, server):
-    outcome = run("-n16", apart=True)
+    outcome = run.start("-n16").wait()
     assert (outcome.status, outcome.counts()) == (0, (114, 0, 0))
     criteria = [task["evaluation_criteria"] for task in run.definitions("retail").values()]
     assert len(server.asked("judge")) == sum(bool(each["nl_assertions"]) for each in criteria) > 30
@@ -134,4 +134,5 @@ def test_nothing_measured_is_never_green(run, pytester):
 
 
 def test_warnings_as_errors_change_no_reward(run):
-    assert run("-W", "error", model="oracle", category="airline", apart=True).counts() == (50, 0, 0)
+    outcome = run.start("-W", "error", model="oracle", category="airline").wait()
+    assert outcome.counts() == (50, 0, 0)

@@ -1,6 +1,5 @@
 import os
 import random
-import shlex
 import signal
 import threading
 import time
@@ -11,7 +10,7 @@ import pytest
 
 from tests.support.needs import needs
 from tests.support.protocols import Say
-from tests.support.runner import Started, until
+from tests.support.runner import until
 from tests.support.scenes import hold_after
 from tests.support.server import error
 from tests.support.shared import read
@@ -58,8 +57,7 @@ def test_an_interrupted_run_reports_truly_and_resumes(run, server, pytester, num
     )
     released.set()
     server.seen = []
-    command = outcome.text.strip().splitlines()[-1].removeprefix("To resume: pytest ")
-    resumed = Started(shlex.split(command), outcome.report_path, pytester.path).wait()
+    resumed = run.resume(outcome)
     assert (resumed.status, resumed.counts(), len(server.started())) == (0, (8, 0, 0), 5)
 
 

@@ -32,7 +32,7 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
     )
     login = server.url.replace("//", f"//me:{KEYS['login']}@") + f"?api-key={KEYS['query']}"
     for workers in ("-n0", "-n2"):
-        outcome = run(
+        outcome = run.start(
             workers,
             "test_own.py",
             "-vv",
@@ -43,7 +43,6 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
             "--log-file=log.txt",
             "--log-file-level=DEBUG",
             "-rA",
-            apart=True,
             task="0,19",
             html="page.html",
             model=run.model(
@@ -53,7 +52,7 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
                 params={"stream": True},
             ),
             user_model={"id": "user", "base_url": login},
-        )
+        ).wait()
         assert outcome.counts() == (0, 1, 1)
         written = "\n".join([outcome.text, *everything_written(pytester.path)])
         assert not [name for name, key in KEYS.items() if key in written]

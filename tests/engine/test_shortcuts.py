@@ -119,7 +119,7 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
             assert sys.modules["litellm"].drop_params
     """
     )
-    outcome = run("test_own.py", model="oracle", task="0", apart=True)
+    outcome = run.start("test_own.py", model="oracle", task="0").wait()
     assert outcome.status == 0, outcome.text
 
 
@@ -130,4 +130,4 @@ def test_many_threads_may_need_the_deferred_imports_at_once(run, pytester):
             from {"tau2" if IS_REFERENCE else "tau2.agent.llm_agent"} import LLMAgent
             return LLMAgent(context.tau2_tools, context.policy, llm=context.tau2_llm)
     """)
-    assert run(limit=8, concurrency=8, apart=True).counts() == (8, 0, 0)
+    assert run.start(limit=8, concurrency=8).wait().counts() == (8, 0, 0)

@@ -71,7 +71,7 @@ def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester, model, loaded
         def pytest_taubench_check(result):
             assert [name for name in ("openai", "anthropic") if name in sys.modules] == {loaded}
     """)
-    assert run(task="0", model=run.model(model), apart=True).counts() == (1, 0, 0)
+    assert run.start(task="0", model=run.model(model)).wait().counts() == (1, 0, 0)
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])

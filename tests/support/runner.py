@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.schema.json_report import json_schema
+from tests.support.forks import forked_pytest
 from tests.support.savings import spare_repeated_work
 from tests.support.shared import read
 
@@ -101,10 +103,13 @@ class Runner:
         return [f"--taubench-config={json.dumps(config)}", *reporting, *flags], report
 
     def __call__(self, *flags, apart=False, **config):
-        """With `apart`, the run gets a process of its own, for what it changes to end with it."""
+        """With `apart`, the run gets a process of its own, for what it changes to end with it.
+
+        That process has the plugin and `openai` imported already. `start` gives a new interpreter.
+        """
         arguments, report = self.arguments(*flags, **config)
         if apart:
-            return Started(arguments, report, self.pytester.path).wait()
+            return Outcome(*forked_pytest(arguments, self.pytester.path), report)
         with pytest.MonkeyPatch.context() as patch:
             spare_repeated_work(patch, self.data)
             result = self.pytester.runpytest_inprocess(*arguments)
@@ -112,6 +117,12 @@ class Runner:
 
     def start(self, *flags, **config):
         return Started(*self.arguments(*flags, **config), self.pytester.path)
+
+    def resume(self, stopped):
+        """Runs the command that ends this run's output."""
+        command = stopped.text.strip().splitlines()[-1].removeprefix("To resume: pytest ")
+        status, text = forked_pytest(shlex.split(command), self.pytester.path)
+        return Outcome(status, text, stopped.report_path)
 
     def definitions(self, domain):
         tasks = read(self.data / "tau2/domains" / domain / "tasks.json")
