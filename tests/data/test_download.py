@@ -27,6 +27,7 @@ def repository(run, tmp_path, monkeypatch):
     (folder / "data/tau2/domains/retail/run.py").write_text("raise SystemExit")
     settings = {
         f"url.{folder.as_uri()}.insteadOf": UPSTREAM,
+        "core.compression": "0",  # which would take most of these tests' time
         "user.name": "t",
         "user.email": "t@example.com",
     }
