@@ -1,3 +1,4 @@
+import itertools
 import json
 import xml.etree.ElementTree as ET
 
@@ -63,17 +64,18 @@ def test_the_tau3_retail_tasks_are_passed_with_their_judge_and_floor(run, server
     assert (outcome.summary["floor"], outcome.ours["dataset"]["name"]) == (6 / 114, "v1.0.1")
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_each_protocol_grades_the_same(run, server, protocol, stream):
+@pytest.mark.parametrize(("domain", "task"), [("retail", "19"), ("telecom", "bf9cd8d0")])
+def test_each_protocol_grades_the_same(run, server, domain, task):
     def essence(outcome):
         turns = [(m["role"], m["content"], m.get("tool_calls")) for m in outcome.messages]
         return turns, outcome.record["reward_info"], outcome.record["usage"]["agent"]["tokens"]
 
-    for server.domain, task in (("retail", "19"), ("telecom", "bf9cd8d0")):
+    server.domain = domain
+    expected = essence(run(task=task))
+    for protocol, stream in itertools.product(PROTOCOLS, [False, True]):
         outcome = run(task=task, **run.models(protocol, params={"stream": stream}))
-        assert outcome.record["status"] == "passed"
-        assert essence(outcome) == essence(run(task=task))
+        assert outcome.record["status"] == "passed", (protocol, stream)
+        assert essence(outcome) == expected, (protocol, stream)
 
 
 def test_each_role_has_its_own_protocol_parameters_and_usage(run, server):
