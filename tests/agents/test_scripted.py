@@ -16,8 +16,10 @@ def test_oracle_passes_everything_with_no_endpoint(run, server):
 @pytest.mark.parametrize(
     ("config", "size"),
     [
-        ({"category": "telecom-workflow"}, 114),
-        ({"category": "all", "solo_mode": True}, 228),
+        ({"category": "telecom-workflow", "sample": 15}, 15),
+        ({"category": "all", "solo_mode": True, "sample": 15}, 30),
+        pytest.param({"category": "telecom-workflow"}, 114, marks=needs("full")),
+        pytest.param({"category": "all", "solo_mode": True}, 228, marks=needs("full")),
         pytest.param({"category": "banking_knowledge"}, 97, marks=needs("reference")),
     ],
 )

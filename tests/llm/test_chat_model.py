@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from tests.llm.server_replies import FILTERED, GROQ_MALFORMED, LLAMA_MALFORMED, MODERATED, REFUSED
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.scenes import verdict
 from tests.support.server import RESET, Http, error
@@ -98,19 +99,20 @@ def test_a_timeout_names_who_was_waited_for(run, server, role):
     assert (fault["role"], fault["kind"]) == (role, "timeout")
 
 
-def test_a_fifth_of_requests_failing_changes_no_verdict(run, server):
+@pytest.mark.parametrize("size", [48, pytest.param(114, marks=needs("full"))])
+def test_a_fifth_of_requests_failing_changes_no_verdict(run, server, size):
     server.when(
         "agent", lambda seen: Say("Hmm.") if "<<1" in json.dumps(seen.messages[2]) else None
     )
-    clean = run(concurrency=4)
+    clean = run(limit=size, concurrency=4)
     chance, steady = random.Random(1), server.intercept
     faults = itertools.cycle(
         [error(429, "slow down"), error(500, "oops"), RESET, Http(200, "<html>")]
     )
     server.intercept = lambda seen: next(faults) if chance.random() < 0.2 else steady(seen)
-    noisy = run("-n2", concurrency=16, retry_seconds=10)
+    noisy = run("-n2", limit=size, concurrency=16, retry_seconds=10)
     assert noisy.outcomes == clean.outcomes
-    assert 0 < noisy.summary["failed"] < 114
+    assert 0 < noisy.summary["failed"] < size
     assert noisy.summary["usage"]["agent"]["retries"] > 50
 
 
