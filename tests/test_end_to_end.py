@@ -10,19 +10,11 @@ from tests.support.server import error
 from tests.support.shared import PROTOCOLS, read
 
 
-@pytest.mark.parametrize(
-    ("workers", "size", "judged"),
-    [
-        pytest.param(4, 24, 4, id="four_workers"),
-        pytest.param(16, 114, 30, id="sixteen_workers", marks=needs("full")),
-    ],
-)
-def test_retail_on_many_workers(run, server, workers, size, judged):
-    outcome = run.start(f"-n{workers}", limit=size).wait()
-    assert (outcome.status, outcome.counts()) == (0, (size, 0, 0))
-    criteria = [task["evaluation_criteria"] for task in run.definitions("retail").values()][:size]
-    with_assertions = sum(bool(each["nl_assertions"]) for each in criteria)
-    assert len(server.asked("judge")) == with_assertions > judged
+def test_retail_on_sixteen_workers(run, server):
+    outcome = run.start("-n16").wait()
+    assert (outcome.status, outcome.counts()) == (0, (114, 0, 0))
+    criteria = [task["evaluation_criteria"] for task in run.definitions("retail").values()]
+    assert len(server.asked("judge")) == sum(bool(each["nl_assertions"]) for each in criteria) > 30
     assert len(server.seen) - sum(seen.in_simulation for seen in server.seen) == 3
     assert all(record["reward_info"]["reward"] == 1 for record in outcome.records.values())
     for line in ("taubench engine:", "taubench data:", "taubench judge: judge at http"):

@@ -44,6 +44,8 @@ _NAMES: dict[tuple[Cloud | None, Vendor], _Names] = {
 
 def is_key_variable(name: str) -> bool:
     """Whether or not a role uses it."""
+    if name == "AZURE_TOKEN_CREDENTIALS":  # it only says which kind of login to use
+        return False
     if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_")) and KEY_LIKE_NAME.search(name):
         return True
     return name.endswith(("_API_KEY", "_TOKEN_BEDROCK"))

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from pytest_taubench.config.sdk_variables import is_key_variable
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
 from tests.support.server import error
@@ -191,3 +192,8 @@ def test_an_applications_title_is_no_key(run, server):
     server.when("agent", Say("Welcome to Acme Support Desk."))
     outcome = run(task="0", model=run.model("agent", headers={"X-Title": "Acme Support Desk"}))
     assert outcome.messages[2]["content"] == "Welcome to Acme Support Desk."
+
+
+def test_the_choice_of_azures_login_is_not_taken_for_a_key():
+    names = ["AZURE_TOKEN_CREDENTIALS", "AZURE_CLIENT_SECRET"]
+    assert list(filter(is_key_variable, names)) == ["AZURE_CLIENT_SECRET"]

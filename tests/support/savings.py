@@ -7,7 +7,6 @@ import functools
 import importlib.metadata
 import os
 
-from pytest_taubench.config import resolve
 from pytest_taubench.data import dataset
 from pytest_taubench.engine import installed
 from tests.support.installed import plugin_distributions
@@ -29,9 +28,3 @@ def spare_repeated_work(patch, data):
     patch.setattr(installed, "fingerprint", _once_for(_ENGINE, installed.fingerprint))
     patch.setattr(dataset, "fingerprint", _once_for(data.resolve(), dataset.fingerprint))
     patch.setattr(os, "fsync", lambda _: None)  # only a power cut could tell
-
-    # conftest.py sets this, and it passes for a key. A run would search all its data for it.
-    is_key = resolve.is_key_variable
-    patch.setattr(
-        resolve, "is_key_variable", lambda name: name != "AZURE_TOKEN_CREDENTIALS" and is_key(name)
-    )
