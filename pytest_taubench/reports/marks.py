@@ -30,11 +30,8 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
     if record is None or record.explanation is None:
         return []
     found = record.explanation
-    if found.turns is None:
-        deciding, first = _as_release_0_1_tells(record, found, turns)
-    else:
-        deciding = [turn for turn in turns if turn.number in found.turns]
-        first = next((turn for turn in deciding if turn.number == found.cause_turn), None)
+    deciding = _deciding_turns(record, found, turns)
+    first = _named_by_the_cause(found, deciding)
     if first:
         contrasts = list(_at_turn(record, found, first, turns)) or list(_undone(found))
         marks = [Mark(first.number, f"Deciding turn: {found.cause}", contrasts)]
@@ -47,16 +44,24 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
     return marks
 
 
-def _as_release_0_1_tells(
-    record: TrialRecord, found: Explanation, turns: list[Turn]
-) -> tuple[list[Turn], Turn | None]:
-    """It stored no turns. They are those of the wrong writes, if the database decided."""
+def _deciding_turns(record: TrialRecord, found: Explanation, turns: list[Turn]) -> list[Turn]:
+    if found.turns is not None:
+        return [turn for turn in turns if turn.number in found.turns]
+    # Release 0.1 stored none. They are those of the wrong writes, if the database decided.
     database_failed = any(c.kind == "DB" and c.counts and not c.met for c in found.checks)
     if not database_failed or record.termination_reason not in GRADED_ENDINGS:
-        return [], None
-    deciding = [turn for turn in turns if any(_at_turn(record, found, turn, turns))]
+        return []
+    return [turn for turn in turns if any(_at_turn(record, found, turn, turns))]
+
+
+def _named_by_the_cause(found: Explanation, deciding: list[Turn]) -> Turn | None:
+    if found.cause_turn is not None:
+        return next((turn for turn in deciding if turn.number == found.cause_turn), None)
+    if "never made" in found.cause:
+        return None
+    # An older record does not say, so the tool's name must do.
     named = (turn for turn in deciding if any(call.name in found.cause for call in turn.calls))
-    return deciding, None if "never made" in found.cause else next(named, None)
+    return next(named, None)
 
 
 def _at_turn(

@@ -25,7 +25,7 @@ def test_an_unexpected_write_stands_beside_no_call(run, server):
 
 def test_a_record_of_release_0_1_is_marked_only_at_its_wrong_write(run, server):
     def as_released(explanation):
-        explanation.turns = None
+        explanation.turns = explanation.cause_turn = None
         explanation.differences[0].actual_by.turn = 8  # a call that was right
 
     tamper(server, wrong_item)

@@ -280,7 +280,7 @@ def test_in_telecom_a_result_is_beside_its_caller_and_instructions_are_prose(
     )
     assert run(task="bf9cd8d0", html="page.html").record["explanation"]["differences"]
     page = browser.open(pytester.path / "page.html", "#trial=telecom-bf9cd8d0")
-    page.click("text=The customer's instructions")
+    shows(page, "telecom-bf9cd8d0")
     lefts = [page.locator(f"#turn-{number}").bounding_box()["x"] for number in (1, 2, 4, 5)]
     assert lefts[0] == lefts[1] > lefts[2] == lefts[3]
     assert "result of the customer's toggle_wifi_calling" in page.inner_text("#turn-2")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,13 +30,15 @@ def write_document(path: Path, assets: Assets, data: Any, details: Iterable[Any]
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _joined(["frame.html"]).replace("SCRIPT_HASH", script_hash)
     page = page.replace("/*STYLE*/", _joined(assets.styles))
-    head, tail = page.replace("<!--BODY-->", _joined([assets.body])).split("<!--DATA-->")
+    page = page.replace("<!--BODY-->", _joined([assets.body])).replace("/*SCRIPT*/", script)
+    head, middle, tail = re.split("<!--DATA-->|<!--DETAILS-->", page)
     with atomic(path) as file:
         file.write(head.encode())
         file.write(_block("overview", _json(data).replace(b"<", b"\\u003c")))
+        file.write(middle.encode())  # the verdict is drawn while the rest still loads
         for index, detail in enumerate(details):
             file.write(_block(f"detail-{index}", base64.b64encode(zlib.compress(_json(detail)))))
-        file.write(tail.replace("/*SCRIPT*/", script).encode())
+        file.write(tail.encode())
 
 
 def _joined(names: Iterable[str]) -> str:

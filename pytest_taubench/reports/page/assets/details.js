@@ -3,8 +3,10 @@
 const UNPACKED_AT_ONCE = 50;
 const trials = page.trials.map((trial, index) => ({ ...trial, index }));
 let conversationTexts; // a promise, made by the first search
+const detailsHaveLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 
-function unpack(trial) {
+async function unpack(trial) {
+  await detailsHaveLoaded;
   const letters = atob($(`detail-${trial.index}`).textContent);
   const bytes = new Uint8Array(letters.length);
   for (let n = 0; n < letters.length; n++) bytes[n] = letters.charCodeAt(n);

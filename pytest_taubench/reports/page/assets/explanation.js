@@ -14,10 +14,10 @@ function findings(trial, detail) {
   ];
 }
 
-function background({ explanation, scenario, rewardInfo }) {
+function background({ explanation, scenario, rewardInfo, baseline }) {
   return [
     explanation && evidence(explanation),
-    folded("The customer's instructions", instructions(scenario)),
+    folded("The customer's instructions", instructions(scenario), { open: !baseline?.turns }),
     rewardInfo && folded("tau2's reward_info", el("pre", {}, rewardInfo)),
   ];
 }
