@@ -18,6 +18,7 @@ from pytest_taubench.reports.transcript import (
     transcript,
 )
 from pytest_taubench.schema.definition import scenario_in_prose
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.turn import Turn
 from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
@@ -32,8 +33,11 @@ def run(options: argparse.Namespace) -> int:
     stored = open_run(options.folder)
     stored.require_conversations()
     task = _trial_named(options.test, stored)
-    turns = stored.turns(task)
-    lines = [*_heading(stored, task), *_conversation(stored, task, turns, options.full)]
+    turns, record = stored.turns(task), stored.whole_record(task)
+    lines = [
+        *_heading(stored, task, record),
+        *_conversation(stored, task, record, turns, options.full),
+    ]
     if options.against:
         lines += ["", *_against(options.against, stored, task, turns, options.full)]
     print("\n".join(lines))
@@ -54,8 +58,7 @@ def _trial_named(given: str, stored: RunReader) -> Task:
     return found[0]
 
 
-def _heading(stored: RunReader, task: Task) -> Iterator[str]:
-    record = stored.whole_record(task)
+def _heading(stored: RunReader, task: Task, record: TrialRecord | None) -> Iterator[str]:
     yield one_line(f"{task.name}: {_status(stored, task)}")
     if record and record.status != "skipped":
         yield from safe_lines("\n".join(failure.explanation_lines(record)))
@@ -79,9 +82,10 @@ def _status(stored: RunReader, task: Task) -> str:
     return stored.records[task].status if task in stored.records else "no result"
 
 
-def _conversation(stored: RunReader, task: Task, turns: list[Turn], full: bool) -> Iterator[str]:
+def _conversation(
+    stored: RunReader, task: Task, record: TrialRecord | None, turns: list[Turn], full: bool
+) -> Iterator[str]:
     yield ""
-    record = stored.whole_record(task)
     if not turns:
         is_lost = record and record.termination_reason and not stored.has_simulation(task)
         yield _LOST if is_lost else "no conversation of it is stored"

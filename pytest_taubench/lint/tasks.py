@@ -58,9 +58,9 @@ def _check_task(
             for step in gold.steps
             if step.writes and step.failed
         ]
+        if any(finding.is_error for finding in findings):  # what follows would only be its echo
+            return findings
         unsupplied = list(arguments.of(task, definition, gold))
-    if any(finding.is_error for finding in findings):  # what follows would only be its echo
-        return findings
     if script_passes("idle", engine, task, definition):
         findings.append(Finding(task, "idle-passes", "idle passes it, by doing nothing."))
     elif gold.steps and not script_passes("oracle", engine, task, definition):
