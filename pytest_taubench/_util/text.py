@@ -51,6 +51,10 @@ def money(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}"
 
 
+def tags_in_words(tags: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in tags.items())
+
+
 def some_of(names: list[str], shown: int) -> str:
     rest = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + rest

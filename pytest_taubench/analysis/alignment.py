@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json
 from pytest_taubench.schema.baseline import BaselineTrial
 from pytest_taubench.schema.explanation import Party
@@ -84,6 +85,10 @@ def align(ours: list[Turn], theirs: list[Turn]) -> Alignment:
     return Alignment(parting, [*start, *_rising(later, first=at)], len(start))
 
 
+def argument_as_text(arguments: Json, name: str) -> str:
+    return as_json(arguments[name]) if name in arguments else NOT_GIVEN
+
+
 def _calls(turns: list[Turn]) -> list[_PlacedCall]:
     return [_PlacedCall(turn.number, turn.party, call) for turn in turns for call in turn.calls]
 
@@ -133,11 +138,7 @@ def _alike_at_the_start(ours: list[Turn], theirs: list[Turn]) -> int:
 def _argument_changes(call: Call, other: Call) -> list[ArgumentChange]:
     ours, theirs = call.arguments, other.arguments
     return [
-        ArgumentChange(
-            name,
-            as_json(ours[name]) if name in ours else NOT_GIVEN,
-            as_json(theirs[name]) if name in theirs else NOT_GIVEN,
-        )
+        ArgumentChange(name, argument_as_text(ours, name), argument_as_text(theirs, name))
         for name in ours | theirs
         if name not in ours or name not in theirs or ours[name] != theirs[name]
     ]

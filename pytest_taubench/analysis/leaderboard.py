@@ -8,7 +8,7 @@ from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.data.fingerprint import TAU3
 from pytest_taubench.schema.manifest import REFERENCE_FINGERPRINT, EngineInfo, RunDescription
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import STANDARD_DOMAINS
+from pytest_taubench.schema.task import DEFAULT_DOMAINS
 
 # From upstream's docs/leaderboard-submission.md.
 _ADVISED_SIMULATOR = "gpt-5.2"
@@ -26,7 +26,7 @@ def obstacles(
         found.append(f"the split is {config.task_split}")
     if partial := [name for name in chosen if chosen[name] != split_sizes.get(name)]:
         found.append(f"only part of {', '.join(partial)} was selected")
-    if foreign := [name for name in chosen if name not in STANDARD_DOMAINS or "workflow" in name]:
+    if foreign := [name for name in chosen if name not in DEFAULT_DOMAINS]:
         found.append(f"{', '.join(foreign)} is not on it")
     if run.agent != "model":
         found.append("the agent is not tau2's own")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from pytest_taubench._util.text import some_of
+from pytest_taubench._util.text import some_of, tags_in_words
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.effort import conversation_means
 from pytest_taubench.analysis.scores import Tally, by_power, interval, pass_hat_k, tally
@@ -73,12 +73,9 @@ def distinct_names(names: list[str], runs: list[Baseline]) -> list[str]:
 
 
 def _distinguishing(runs: list[Baseline]) -> list[str]:
+    shared = set.intersection(*(set(run.tags.items()) for run in runs))
     by_tags = [
-        ", ".join(
-            f"{key}={value}"
-            for key, value in run.tags.items()
-            if any(other.tags.get(key) != value for other in runs)
-        )
+        tags_in_words({key: value for key, value in run.tags.items() if (key, value) not in shared})
         for run in runs
     ]
     for marks in (by_tags, [Path(run.source).name for run in runs]):

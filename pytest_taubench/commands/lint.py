@@ -27,8 +27,7 @@ def _plan(setup: "Setup", names_domains: bool) -> Plan:
     settings = setup.settings(no_model)
     if names_domains or settings.category != ("all",) or settings.solo_mode or settings.replay:
         return setup.plan(settings)
-    standard = [name for name in find_engine().standard_domains if "workflow" not in name]
-    settings = setup.settings(no_model | {"category": standard})
+    settings = setup.settings(no_model | {"category": find_engine().default_domains})
     return Plan(settings, setup.user_code, prefers_own_domains=True)
 
 

@@ -30,8 +30,8 @@ def run(options: argparse.Namespace) -> int:
 def _list(setup: "Setup", ids: list[str]) -> int:
     flags: dict[str, object] = {"sample_ids": ids} if ids else {}
     if not setup.chooses_tasks:
-        domains = find_engine().standard_domains
-        flags["category"] = [name for name in domains if ids or "workflow" not in name]
+        engine = find_engine()
+        flags["category"] = engine.standard_domains if ids else engine.default_domains
     selection = setup.plan(setup.settings(flags)).selection
     for task in selection.unsharded:
         definition = selection.definition(task)

@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pytest_taubench._util.text import count, money, one_line, percent
-from pytest_taubench.reports.sentences import tags_in_words
+from pytest_taubench._util.text import count, money, one_line, percent, tags_in_words
 from pytest_taubench.reports.tables import Table, interval_in_words
 from pytest_taubench.reports.terminal import aligned
 from pytest_taubench.schema.many_runs import (

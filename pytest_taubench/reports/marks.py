@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pytest_taubench._util.text import as_json
-from pytest_taubench.analysis.alignment import NOT_GIVEN
+from pytest_taubench.analysis.alignment import argument_as_text
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import GRADED_ENDINGS
@@ -86,10 +85,8 @@ def _at_turn(
 
 def departures(action: ExpectedAction, prefix: str = "") -> Iterator[Contrast]:
     for name in action.differing:
-        expected, actual = (
-            as_json(arguments[name]) if name in arguments else NOT_GIVEN
-            for arguments in (action.expected, action.actual or {})
-        )
+        expected = argument_as_text(action.expected, name)
+        actual = argument_as_text(action.actual or {}, name)
         yield Contrast(prefix + name, expected, actual)
     if action.error:
         yield Contrast(f"{prefix}the call", "succeeds", action.error)

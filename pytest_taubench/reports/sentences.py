@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pytest_taubench._util.text import count, money, roughly, some_of
+from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
 from pytest_taubench.schema.prompts import KIND_IN_WORDS
 from pytest_taubench.schema.report import (
@@ -110,10 +110,6 @@ def changes(report: Report) -> list[str]:
         f"{high:+.1f}, each end at {(1 - comparison.alpha) * 100:g}% confidence)",
         *_change_in_effort(comparison),
     ]
-
-
-def tags_in_words(tags: dict[str, str]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in tags.items())
 
 
 def facts(report: Report) -> list[str]:

@@ -114,9 +114,7 @@ class Manifest(RunDescription):
     format_version: int
     plugin_version: str
     created: str
-    arguments: list[str] | None = (
-        None  # pytest's in the latest session, unless they might hold a key
-    )
+    arguments: list[str] | None = None  # pytest's latest, unless they might hold a key
     agent_digest: str | None = None  # of a user's own agent's source
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks

@@ -1,11 +1,10 @@
-import shlex
 import signal
 import threading
 
 import pytest
 
 from tests.support.protocols import Say
-from tests.support.runner import Started, until
+from tests.support.runner import until
 from tests.support.server import error
 
 
@@ -112,9 +111,8 @@ def test_the_budget_remembers_conversations_that_were_cut_off(run, server):
     assert sum(usage["requests"] for usage in counted) == len(server.seen) - never_answered
 
 
-def test_the_command_to_resume_gets_past_the_failure_that_ended_the_run(run, server, pytester):
+def test_the_command_to_resume_gets_past_the_failure_that_ended_the_run(run, server):
     server.when("agent", Say("Hmm."))
     outcome = run("-x", limit=3)
-    command = outcome.text.strip().splitlines()[-1].removeprefix("To resume: pytest ")
-    resumed = Started(shlex.split(command), outcome.report_path, pytester.path).wait()
+    resumed = run.resume(outcome)
     assert resumed.counts() == (0, 3, 0)
