@@ -1,4 +1,4 @@
-"""The hooks that users implement. `docs/extending.md` has an example of each."""
+"""The hooks that users implement. `docs/reference/python.md` describes them."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,59 +1,52 @@
-"""The docs against the product, the layers against the architecture, and the stored formats."""
+"""The manual against the product."""
 
 import json
+import os
 import re
-import shlex
+import shutil
 import subprocess
+import sys
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import yaml
 
 from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sdks import located
 from tests.support.clouds import Cloud
-from tests.support.server import error
-from tests.support.shared import ROOT
+from tests.support.data import ENGINES_DATA
+from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of
+from tests.support.needs import needs
+from tests.support.shared import IS_REFERENCE, ROOT, read
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    )
-
-
-def commands(page):
-    """Each with the status that the page says it exits with."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    split = [(shlex.split(line, comments=True), line.endswith("# exits 1")) for line in lines]
-    return [
-        (words, int(fails))
-        for words, fails in split
-        if words and words[0].endswith(("pytest", "taubench"))
-    ]
+DOCS = ROOT / "docs"
+TUTORIAL = DOCS / "tutorial.md"
+TESTED_APART = {
+    "tutorial.md",
+    "compare.md",
+    "leaderboard.md",
+    "machines.md",
+    "migrate.md",
+    "own-domain.md",
+}
 
 
-def as_gpt_5_2(server, seen):
-    """It refuses `max_tokens`, and a temperature unless it does not reason, which is its default."""
-    if seen.model != "gpt-5.2":
-        return None
-    if "max_tokens" in seen.body:
-        return error(400, "Unsupported parameter: 'max_tokens'.", param="max_tokens")
-    if seen.body.get("reasoning_effort", "none") != "none" and "temperature" in seen.body:
-        return error(400, "Unsupported value: 'temperature'.", param="temperature")
-    is_judging = "expectedOutcomes" in str(seen.messages[-1]["content"])
-    return server.gold(replace(seen, body={"model": "judge" if is_judging else "user"}))
+@pytest.fixture
+def reader(run, server, taubench, monkeypatch):
+    monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return Reader(server, taubench)
 
 
 def test_the_options_table_is_the_parsers(pytester):
     rows = re.findall(
         r"^\| `([\w-]+)` \|(?: `([\w.]+)`)? \|",
-        (ROOT / "docs/options.md").read_text().partition("## Models")[0],
+        (DOCS / "reference/options.md").read_text("utf-8"),
         re.MULTILINE,
     )
     assert {flag: key or flag for flag, key in rows} == {each.flag: each.key for each in OPTIONS}
@@ -65,50 +58,110 @@ def test_the_options_table_is_the_parsers(pytester):
     assert offered == {flag for flag, _ in rows}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_flags_and_links_exist(page):
     text = page.read_text("utf-8")
     assert set(re.findall(r"--taubench-([a-z-]+)", text)) <= {each.flag for each in OPTIONS}
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        assert (path := page.parent / target if target else page).exists()
+        path = page.parent / target if target else page
+        assert path.exists()
         if anchor:
-            assert anchor in [
-                h.lower().replace(" ", "-").replace("'", "")
-                for h in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            ]
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(([^)#]*\.md)", (ROOT / "README.md").read_text("utf-8")))
+    assert linked == {name_of(page) for page in PAGES} - {"README.md"}
+
+
+def test_the_pages_that_the_code_names_exist():
+    files = [*ROOT.glob("pytest_taubench/**/*.py"), *ROOT.glob("tests/support/*.py")]
+    named = re.findall(r"(?<!upstream's )docs/[\w/-]+\.md", "".join(map(Path.read_text, files)))
+    assert named
+    assert set(named) <= {name_of(page) for page in PAGES}
+
+
+def test_the_simulator_has_one_name():
+    files = [*PAGES, *ROOT.glob("pytest_taubench/**/*.py"), *ROOT.glob("conftest_examples/*/*.*")]
+    others = re.compile(r"user\s+simulator|simulated\s+user|user\s+model", re.IGNORECASE)
+    assert [name_of(path) for path in files if others.search(path.read_text("utf-8"))] == []
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "sh") and page.name not in TESTED_APART],
+    ids=name_of,
 )
-def test_the_commands_run(run, server, pytester, taubench, monkeypatch, capsys, page):
-    monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
-    local = {
-        "my-model": "agent",
-        "http://localhost:8000/v1": server.url,
-        "https://api.openai.com/v1": server.url,
-        "v1.0.1": str(run.data),
-    }
-    server.intercept = lambda seen: as_gpt_5_2(server, seen)
-    for line in re.findall(r"^echo .*", "".join(blocks(page, "sh")), re.MULTILINE):
-        subprocess.run(line, shell=True, check=True)
-    for (program, *arguments), status in commands(page):
-        for real, stand_in in local.items():
-            arguments = [argument.replace(real, stand_in) for argument in arguments]
-        if program == "taubench":
-            assert taubench(*arguments).status == status
-        else:
-            fewer = ["--taubench-limit=4", "-n2"] if "--taubench-trials=4" in arguments else []
-            assert pytester.runpytest(*arguments, *fewer).ret == status
-    if page.name == "many-runs.md":
-        exec(*blocks(page, "python"), {})
-        assert "{'step': '0'} 0." in capsys.readouterr().out
+def test_the_commands_run(reader, page):
+    reader.follow(page)
+    assert reader.output
+
+
+def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monkeypatch):
+    monkeypatch.setenv("TAU2_DATA_DIR", str(ENGINES_DATA))
+    reader.follow(TUTORIAL, checks_output=not IS_REFERENCE)  # it shows the PyPI engine's
+    workflow = yaml.safe_load(Path(".github/workflows/taubench.yml").read_text("utf-8"))
+    _install, gate = [step["run"] for step in workflow["jobs"]["gate"]["steps"] if "run" in step]
+    reader.run(gate)
+    assert "gate baseline met" in reader.output
+    reader.run(f"{gate} --taubench-model=agent-idle  # exits 1")
+    assert "gate baseline NOT" in reader.output
+
+
+@needs("actionlint")
+def test_the_tutorials_workflow_passes_actionlint():
+    [workflow] = blocks(TUTORIAL, "yaml")
+    subprocess.run(["actionlint", "-"], input=workflow, text=True, check=True)
+
+
+def test_comparing_models_ends_in_a_notebook(reader, capsys):
+    page = DOCS / "how-to/compare.md"
+    reader.follow(page)
+    exec(*blocks(page, "python"), {})
+    assert "{'step': '0'} 0." in capsys.readouterr().out
+
+
+def test_the_example_domain_is_a_start(reader):
+    reader.follow(DOCS / "how-to/own-domain.md")
+    assert "smart_lock" in reader.output
+
+
+def test_moving_from_tau2_replays_its_results(reader, run):
+    played = run(model="oracle", limit=2)
+    shutil.copy(played.folder / "tau2-results/retail.json", "results.json")
+    reader.follow(DOCS / "how-to/migrate.md")
+    assert "1 passed" in reader.output
+
+
+def test_shards_merge_and_workers_are_reached_by_ssh(reader, pytester, monkeypatch):
+    ssh = pytester.mkdir("bin") / "ssh"
+    ssh.write_text('#!/bin/sh\necho "$2" >> hosts\nexec sh -c "$3"\n')  # after "-C HOST"
+    ssh.chmod(0o755)
+    monkeypatch.setenv("PATH", str(ssh.parent), prepend=os.pathsep)
+    reader.stand_ins["/srv/venv/bin/python"] = sys.executable
+    reader.stand_ins["/srv/project"] = str(pytester.mkdir("elsewhere"))
+    reader.follow(DOCS / "how-to/machines.md")
+    assert read("whole.json")["taubench"]["gate"]["verdict"] == "met"
+    assert Path("hosts").read_text().split() == ["worker-1", "worker-2"]
+    assert "50 passed" in reader.output
+
+
+@needs("reference")
+def test_upstream_accepts_a_submission(reader, server):
+    server.domain = "airline"
+    reader.answers = "\n\nExample\n\nteam@example.org" + "\n" * 20
+    reader.follow(DOCS / "how-to/leaderboard.md")
+    assert "Submission metrics validation successful" in reader.output  # it exits 0 regardless
+    [submission] = Path("submission").glob("*/submission.json")
+    assert read(submission)["results"]["airline"]["pass_4"] == 100
+    assert read("entry/summary.json")["leaderboard"]["comparable"]
 
 
 def test_the_hosted_models_of_the_docs_and_examples_are_current():
     files = [*PAGES, *ROOT.glob("conftest_examples/*/*.*")]
     # That page says what other harnesses use.
-    texts = [path.read_text("utf-8") for path in files if path.name != "migrating.md"]
+    texts = [path.read_text("utf-8") for path in files if path.name != "migrate.md"]
     assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {"gpt-5.2"}
 
 
@@ -121,17 +174,17 @@ def test_the_examples_simulator_takes_our_requests_with_tools(run, server, param
     assert server.asked("gpt-5.2")[0].body["tools"]
 
 
-@pytest.mark.parametrize("page", ["options.md", "migrating.md"])
+@pytest.mark.parametrize("page", ["reference/models.md", "how-to/migrate.md"])
 def test_the_config_examples_are_valid(page):
-    [text] = blocks(ROOT / "docs" / page, "toml")
+    [text] = blocks(DOCS / page, "toml")
     assert resolve_settings(
         {"config": json.dumps(tomllib.loads(text))}, {}, ROOT
     ).endpoints.keys() >= {"agent", "user", "judge"}
 
 
 def test_the_python_examples_run(run, pytester):
-    _, check, function = blocks(ROOT / "docs/extending.md", "python")
-    [agent] = blocks(ROOT / "docs/agents.md", "python")
+    _, check, function = blocks(DOCS / "reference/python.md", "python")
+    [agent] = blocks(DOCS / "how-to/own-agent.md", "python")
     pytester.makeconftest(agent + check)
     pytester.makepyfile(test_own=function)
     outcome = run("test_own.py", task="0")
@@ -139,7 +192,7 @@ def test_the_python_examples_run(run, pytester):
     assert outcome.ours["agent"] == "own"
 
 
-RECIPES = blocks(ROOT / "docs/providers.md", "toml")
+_, *RECIPES = blocks(DOCS / "how-to/providers.md", "toml")
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.split()[1])
@@ -168,7 +221,7 @@ def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, 
 
 
 def test_the_hook_of_the_providers_page_runs(run, server, pytester):
-    [hook] = blocks(ROOT / "docs/providers.md", "python")
+    [hook] = blocks(DOCS / "how-to/providers.md", "python")
     pytester.makeconftest(hook.replace("https://gateway.example.org", server.root))
     pytester.makefile(".txt", token="from-the-file-1")
     assert run(task="0").status == 0

@@ -1,4 +1,4 @@
-"""The paired test of a run against its baseline. `docs/gates.md` gives its error rates."""
+"""The paired test of a run against its baseline. See `docs/explanation/statistics.md`."""
 
 import math
 from collections import defaultdict

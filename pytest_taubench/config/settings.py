@@ -27,7 +27,7 @@ DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or th
 
 _WHY_NEEDED: dict[ModelRole, str] = {
     "agent": "no model under test is set (oracle needs no endpoint, and checks the harness).",
-    "user": "no user simulator is set.",
+    "user": "no simulator is set.",
     "judge": "no judge is set. It is required, and never defaults to the model under test.",
     "embedding": "this retrieval variant needs an embedding model; bm25 needs none.",
     "reranker": "this retrieval variant needs a reranker.",

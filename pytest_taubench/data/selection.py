@@ -48,7 +48,7 @@ def choose_domains(
     if BANKING in chosen and BANKING not in standard:
         rest = ",".join(name for name in dict.fromkeys(chosen) if name != BANKING)
         raise Refusal(
-            f"this engine has no {BANKING}, which needs tau2 1.0.1 (see docs/engines.md)."
+            f"this engine has no {BANKING}, which needs tau2 1.0.1 (see docs/reference/engines.md)."
             + (f" For the rest, give --taubench-category={rest}" if rest else "")
         )
     spelled = {name: name for name in standard}

@@ -1,4 +1,4 @@
-"""tau2's own agent and user simulator, set to ask our responders."""
+"""tau2's own agent and simulator, set to ask our responders."""
 
 from typing import Any
 

@@ -58,7 +58,7 @@ def _find(patch: Patch) -> tuple[Any, str]:
             raise
         raise Refusal(
             f"this engine has no tau2.{module}.{path}, which pytest-taubench needs "
-            f"({patch.reason}). Install an engine that docs/engines.md names, or upgrade "
+            f"({patch.reason}). Install an engine that docs/reference/engines.md names, or upgrade "
             "pytest-taubench."
         ) from None
     return holder, name

@@ -12,7 +12,7 @@ from pytest_taubench.schema.roles import Role
 
 _AT_FAULT: dict[Role, str] = {
     "agent": "the endpoint of the model under test",
-    "user": "the user simulator",
+    "user": "the simulator",
     "judge": "the judge",
     "embedding": "the embedding model",
     "reranker": "the reranker",

@@ -106,6 +106,6 @@ def _add_warnings(plan: Plan) -> None:
             )
     if settings.gates and "user" in plan.roles and not settings.simulator_named:
         plan.warnings.append(
-            "this gated run names no user simulator, so the model under test plays the "
+            "this gated run names no simulator, so the model under test plays the "
             "customer too, and it changes with each candidate. Give --taubench-user-model."
         )

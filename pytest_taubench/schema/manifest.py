@@ -60,7 +60,7 @@ class DatasetInfo(StoredModel):
 
 
 class Participants(StoredModel):
-    """tau2's names for the classes of the agent and the user simulator."""
+    """tau2's names for the classes of the agent and the simulator."""
 
     agent: str
     user: str

@@ -46,7 +46,7 @@ class Summary(Scores):
     ] = 0
     xfailed: Count
     ended_early: Annotated[
-        Count, MAY_BE_ABSENT, Field(description="By the user simulator, passed or failed.")
+        Count, MAY_BE_ABSENT, Field(description="By the simulator, passed or failed.")
     ] = 0
     interval: Annotated[list[Share], Field(min_length=2, max_length=2)]
     usage: Usage

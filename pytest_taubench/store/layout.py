@@ -1,4 +1,4 @@
-"""The files of a run folder, which `docs/reports.md` describes."""
+"""The files of a run folder, which `docs/reference/run-folder.md` describes."""
 
 from collections.abc import Iterable
 from pathlib import Path

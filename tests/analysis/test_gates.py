@@ -77,8 +77,8 @@ def test_a_met_gate_does_not_excuse_own_tests(run, pytester, taubench, source):
 
 def test_an_unnamed_simulator_gets_a_warning(run, server):
     server.when("agent", Say("###STOP###"))
-    assert "names no user simulator" in run(task="0", user_model=None, fail_under=0).text
-    assert "names no user simulator" not in run(task="0", fail_under=0).text
+    assert "names no simulator" in run(task="0", user_model=None, fail_under=0).text
+    assert "names no simulator" not in run(task="0", fail_under=0).text
 
 
 def test_a_replay_of_part_of_a_run_meets_no_gate(run):

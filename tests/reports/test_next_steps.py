@@ -11,7 +11,7 @@ from tests.support.runs import new_run
 @pytest.mark.parametrize(
     ("role", "kind", "blame", "fix"),
     [
-        ("user", "refused", "the user simulator", "`user_model`, and resume. Another model id"),
+        ("user", "refused", "the simulator", "`user_model`, and resume. Another model id"),
         ("agent", "unreachable", "the endpoint of the model under test", "base_url of `model`"),
         ("agent", "exception", "your own agent's code", "Mend the code"),
         ("agent", "bad_parameter", "your own agent's code", "need a new run"),

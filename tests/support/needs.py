@@ -22,7 +22,7 @@ class Need:
 
 
 NEEDS = {
-    "reference": Need(IS_REFERENCE, "install tau2 1.0.1, as docs/engines.md says"),
+    "reference": Need(IS_REFERENCE, "install tau2 1.0.1, as docs/reference/engines.md says"),
     "pypi-engine": Need(not IS_REFERENCE, "install this project's extra `tau2` as the engine"),
     "data": Need(
         ENGINES_DATA.is_dir(), "install tau2's data, and name its folder in TAU2_DATA_DIR"
@@ -34,12 +34,12 @@ NEEDS = {
     ),
     "recordings": Need(
         RECORDED.is_dir(),
-        f"install the tau2 results that docs/architecture.md describes in {RECORDED} {_MOVE_IT}",
+        f"install the tau2 results that CONTRIBUTING.md describes in {RECORDED} {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "outcomes": Need(
         OUTCOMES.is_file(),
-        f"install the outcomes that docs/architecture.md describes as {OUTCOMES} {_MOVE_IT}",
+        f"install the outcomes that CONTRIBUTING.md describes as {OUTCOMES} {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
@@ -52,7 +52,8 @@ NEEDS = {
         "install Node.js, and run `npm ci` in conftest_examples/node_command",
     ),
     "sandbox": Need(
-        bool(shutil.which("srt")), "install the shell sandbox, as docs/engines.md#banking says"
+        bool(shutil.which("srt")),
+        "install the shell sandbox, as docs/reference/engines.md#banking says",
     ),
     "chromium": Need(bool(shutil.which("chromium")), "install Chromium: apt-get install chromium"),
     "actionlint": Need(bool(shutil.which("actionlint")), "install actionlint, as from conda-forge"),

@@ -1,1 +1,1 @@
-"""Telling the whole run's verdict from a part of it. `docs/early-stop.md` has the method."""
+"""Telling the whole run's verdict from a part of it. See `docs/explanation/early-stop.md`."""

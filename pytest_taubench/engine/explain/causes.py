@@ -198,7 +198,7 @@ def _known_defects(mistakes: list[Mistake]) -> Iterator[str]:
 def _agreed_and_stopped(simulation: Json) -> Iterator[str]:
     last = (simulation["messages"] or [{}])[-1]
     if last.get("role") == "user" and early_endings.agrees_and_stops(last.get("content") or ""):
-        yield "The simulated user agreed and stopped in one message, before the agent could act."
+        yield "The simulator agreed and stopped in one message, before the agent could act."
 
 
 def _customers_errors(simulation: Json, calls: list[ToolCall]) -> Iterator[str]:

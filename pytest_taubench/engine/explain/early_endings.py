@@ -1,4 +1,4 @@
-"""Conversations that the user simulator ended before the agent could finish. tau2 grades them."""
+"""Conversations that the simulator ended before the agent could finish. tau2 grades them."""
 
 import json
 import re
