@@ -23,7 +23,7 @@ class Markers:
         if names is None:
             wanted = self._in_its_domains(marker)
         else:
-            wanted = self._named(marker, [names] if isinstance(names, str | int) else names)
+            wanted = self._named(marker, _one_or_many(names))
         keys = {task.key for task in wanted}
         return [task for task in tasks if task.key in keys]
 
@@ -39,9 +39,12 @@ class Markers:
 
     def _marks_of(self, marker: pytest.Mark) -> Iterator[tuple[Task, pytest.MarkDecorator]]:
         for kind in ("skip", "xfail"):
-            given = marker.kwargs.get(kind) or {}
-            reasons = given if isinstance(given, dict) else dict.fromkeys(given, "known to be bad")
-            for name, reason in reasons.items():
+            given = marker.kwargs.get(kind)
+            if given is None:
+                continue
+            reasons = given if isinstance(given, dict) else {}
+            for name in _one_or_many(given):
+                reason = reasons.get(name, "known to be bad")
                 for task in self._named(marker, [name]):
                     yield task, getattr(pytest.mark, kind)(reason=reason)
 
@@ -66,3 +69,7 @@ class Markers:
                     text = f"a taubench marker names task {name!r}, which this split lacks"
                     warnings.warn(pytest.PytestCollectionWarning(text), stacklevel=1)
         return found
+
+
+def _one_or_many(names: object) -> Iterable[object]:
+    return names if isinstance(names, Iterable) and not isinstance(names, str) else [names]

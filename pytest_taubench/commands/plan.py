@@ -22,7 +22,7 @@ from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sdks import located
 from pytest_taubench.runner.checks import CheckedPlan, require_usable_gates
-from pytest_taubench.runner.manifest import new_manifest
+from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
@@ -204,9 +204,10 @@ def _remarks(plan: Plan, expected: Forecast, spent: Usage) -> Iterator[tuple[str
 
 
 def _unfitness(plan: Plan, baseline: Baseline) -> str | None:
-    checked = CheckedPlan(plan, Path(), baseline, Shortcuts())
+    manifest = new_manifest(CheckedPlan(plan, Path(), baseline, Shortcuts()), plan.tested, [])
+    describe_user_code(manifest, plan)
     try:
-        require_fit(baseline, new_manifest(checked, plan.tested, []), plan.settings.gates)
+        require_fit(baseline, manifest, plan.settings.gates)
     except Refusal as refusal:
         return str(refusal)
     return None

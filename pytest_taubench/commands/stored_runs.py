@@ -25,28 +25,34 @@ from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
 from pytest_taubench.store.layout import holds_a_run
+from pytest_taubench.store.locate import open_run
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
 def report(options: argparse.Namespace) -> int:
-    run = RunReader.open(options.folder).without_unchecked()
-    require_usable_outputs(options, path_or_none(options.taubench_baseline), options.folder)
+    run = open_run(options.folder).without_unchecked()
+    baseline_path = path_or_none(options.taubench_baseline)
+    require_usable_outputs(options, baseline_path, options.folder, run.folder)
     gates, baseline = _gates(run, run.manifest, options)
     return _conclude(run, build_report(run, gates, baseline), baseline, options)
 
 
 def compare(options: argparse.Namespace) -> int:
+    if options.taubench_baseline not in (None, options.baseline):
+        raise Refusal(
+            f"two baselines were given: {options.baseline} and {options.taubench_baseline}. "
+            "Leave --baseline out."
+        )
     options.taubench_baseline = options.baseline
     return report(options)
 
 
 def merge(options: argparse.Namespace) -> int:
-    folder, shards = options.out, [RunReader.open(path) for path in options.shards]
-    require_usable_outputs(
-        options, path_or_none(options.taubench_baseline), folder, *options.shards
-    )
+    folder, shards = options.out, [open_run(path) for path in options.shards]
+    sources = [*options.shards, *(shard.folder for shard in shards)]
+    require_usable_outputs(options, path_or_none(options.taubench_baseline), folder, *sources)
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
     manifest.config = manifest.config.with_options(gates.public())

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench.analysis.alignment import argument_as_text
 from pytest_taubench.reports.next_steps import advice_on
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
 from pytest_taubench.schema.record import TrialRecord
@@ -110,8 +111,8 @@ def _actions(actions: list[ExpectedAction]) -> Iterator[str]:
             continue
         yield f"  {name}, nearest call at turn {action.turn}, by the {action.party}"
         for key in action.differing:
-            expected = compact(action.expected.get(key), 120)
-            actual = compact(action.actual.get(key), 120)
+            expected = one_line(argument_as_text(action.expected, key), 120)
+            actual = one_line(argument_as_text(action.actual, key), 120)
             yield f"    {one_line(key)}: expected {expected}, got {actual}"
         if action.error:
             yield f"    {one_line(action.error)}"

@@ -34,7 +34,7 @@ _FIXES: dict[FaultKind, str] = {
     "empty_reply": f"Resume to try again. {_NEW_RUN}",
     "bad_reply": f"Resume to try again. {_NEW_RUN}",
     "out_of_resources": "Lower --taubench-concurrency or raise `ulimit -n`, and resume.",
-    "timeout": "Raise --taubench-timeout, and resume.",
+    "timeout": "Fix what hung or, if it was only slow, raise --taubench-timeout. Then resume.",
     "exception": "Mend the code that raised, and resume. A change to a domain needs a new run.",
     "setup_failed": "Mend the fixture or hook that failed, and resume.",
     "worker_died": "Check the machine's memory, or lower -n, and resume.",

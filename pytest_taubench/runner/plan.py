@@ -50,7 +50,7 @@ class Plan:
         is_own = settings.agent_command or user_code.agent_hooks
         self.agent: AgentKind = settings.built_in or ("own" if is_own else "model")
         if settings.replay:
-            from pytest_taubench.store.tau2_import import read_replay_source
+            from pytest_taubench.store.locate import read_replay_source
 
             self.replay = read_replay_source(settings.replay)
             self.agent = self.replay.agent

@@ -8,8 +8,8 @@ from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.turn import Turn, turns_in
 from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.locate import read_replay_source
 from pytest_taubench.store.replay_source import ReplaySource
-from pytest_taubench.store.tau2_import import read_replay_source
 
 
 class NoConversation(Exception):

@@ -16,17 +16,16 @@ from pytest_taubench.schema.simulation import is_gradable, turns_of, usage_of
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import conditions, layout
 from pytest_taubench.store.errors import well_formed
-from pytest_taubench.store.locate import folder_of
+from pytest_taubench.store.locate import folder_of, read_replay_source
 from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.replay_source import ReplaySource
-from pytest_taubench.store.tau2_import import parse_tau2_results, read_replay_source
+from pytest_taubench.store.tau2_import import parse_tau2_results
 
 _WHAT = "a run (our JSON report, or tau2's results)"
 
 
 def read_baseline(path: Path) -> Baseline:
-    if path.name in (layout.MANIFEST, layout.SUMMARY):
-        path = path.parent
+    path = layout.folder_named_by(path)
     if layout.is_run_folder(path):
         return _from_run(path, RunReader.open(path))
     if path.is_dir():

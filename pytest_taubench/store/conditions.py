@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub_json
-from pytest_taubench._util.text import compact
+from pytest_taubench._util.text import compact, count
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.schema.manifest import EngineInfo, Manifest, RunDescription
 from pytest_taubench.schema.record import Patches, TaskDigests, TrialEntry, TrialRecord
@@ -116,7 +116,7 @@ def changed_tasks(before: Iterable[TrialEntry], now: Mapping[TaskKey, TaskDigest
     if not changed:
         return []
     first, *others = changed
-    more = f", as have {len(others)} more tasks" if others else ""
+    more = f", along with {count(len(others), 'other task')}" if others else ""
     return [f"{first.name} has changed{more}"]
 
 

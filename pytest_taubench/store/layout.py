@@ -47,6 +47,11 @@ def is_run_folder(folder: Path) -> bool:
     return (folder / MANIFEST).exists() or (folder / RECORDS).exists()
 
 
+def folder_named_by(path: Path) -> Path:
+    """A run's manifest or summary stands for its folder."""
+    return path.parent if path.name in (MANIFEST, SUMMARY) else path
+
+
 def holds_a_run(folder: Path) -> bool:
     """Also true of a user's own files under our names, which must not be overwritten."""
     if any((folder / name).exists() for name in _SIGNS_OF_A_RUN):
@@ -64,7 +69,7 @@ def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path 
 
 
 def _files_of(source: Path) -> list[Path]:
-    folder = source.parent if source.name in (MANIFEST, SUMMARY) else source
+    folder = folder_named_by(source)
     paths = [folder / name for name in (*_SIGNS_OF_A_RUN, TASKS, BASELINE_COPY, PROMPTS)]
     if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
         paths.append(folder / "results.json")  # tau2's directory format

@@ -1,4 +1,4 @@
-"""Finding run folders: the one that a path stands for, and all that a folder holds."""
+"""Finding stored runs: the one that a path stands for, and all that a folder holds."""
 
 import contextlib
 from pathlib import Path
@@ -10,14 +10,15 @@ from pytest_taubench.schema.report import Report
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.reader import RunReader, read_manifest
+from pytest_taubench.store.replay_source import ReplaySource
+from pytest_taubench.store.tau2_import import parse_tau2_results
 
 _DEPTH = 3
 
 
 def open_run(path: Path) -> RunReader:
     """A run folder, or the one that its manifest, its summary or its JSON report belongs to."""
-    if path.name in (layout.MANIFEST, layout.SUMMARY):
-        return RunReader.open(path.parent)
+    path = layout.folder_named_by(path)
     if not path.is_file():
         return RunReader.open(path)
     with well_formed(path, "our JSON report, or a run folder"):
@@ -30,6 +31,21 @@ def open_run(path: Path) -> RunReader:
         f"{path} holds no conversations, and its run folder is no longer at {report.run.folder}. "
         "Give that folder."
     )
+
+
+def read_replay_source(path: Path) -> ReplaySource:
+    """From one of our run folders, or from tau2's results."""
+    folder = layout.folder_named_by(path)
+    if layout.is_run_folder(folder):
+        return ReplaySource.of_run(RunReader.open(folder))
+    if path.is_dir():
+        if not (path / "results.json").is_file():
+            raise Refusal(
+                f"{path} holds neither our {layout.MANIFEST} nor tau2's results.json. "
+                "Give a run folder, or a results file."
+            )
+        path = path / "results.json"
+    return parse_tau2_results(read_json(path), path)
 
 
 def folder_of(report: Report, path: Path) -> Path | None:

@@ -21,7 +21,7 @@ from pytest_taubench.store.writer import RunWriter
 
 
 class Repair:
-    """It reads first and writes only in `apply`, so a resume that is refused changes nothing."""
+    """It writes only in `apply`, so a resume that is refused for its settings changes nothing."""
 
     def __init__(self, fresh: RunReader) -> None:
         """`fresh` is the run as it would be planned now."""

@@ -13,26 +13,9 @@ from pytest_taubench.schema.manifest import Participants, agent_kind
 from pytest_taubench.schema.run_config import ModelConfig, PlayConfig
 from pytest_taubench.schema.simulation import valid_simulation
 from pytest_taubench.schema.task import Task, TaskKey
-from pytest_taubench.store import layout
 from pytest_taubench.store.errors import well_formed
-from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.replay_source import ReplaySource
 from pytest_taubench.store.tau2_export import ExportNote
-
-
-def read_replay_source(path: Path) -> ReplaySource:
-    """From one of our run folders too."""
-    folder = path.parent if path.name == layout.MANIFEST else path
-    if layout.is_run_folder(folder):
-        return ReplaySource.of_run(RunReader.open(folder))
-    if path.is_dir():
-        if not (path / "results.json").is_file():
-            raise Refusal(
-                f"{path} holds neither our {layout.MANIFEST} nor tau2's results.json. "
-                "Give a run folder, or a results file."
-            )
-        path = path / "results.json"
-    return parse_tau2_results(read_json(path), path)
 
 
 def parse_tau2_results(results: Any, path: Path) -> ReplaySource:

@@ -30,3 +30,15 @@ def test_a_malformed_skip_and_a_numeric_reason_affect_only_their_own_tests(run, 
     outcome = run("test_own.py", model="idle", task="0,1")
     assert sorted(outcome.outcomes.values()) == ["error", "failed", "xfailed"]
     assert outcome.records["retail-1"]["known_bad"] == "1234"
+
+
+@pytest.mark.parametrize(
+    ("argument", "marked"),
+    [("skip='19'", "19"), ("xfail=19", "19"), ("skip=['19']", "19"), ("skip=0", "0")],
+)
+def test_a_lone_id_is_one_task(run, pytester, argument, marked):
+    pytester.makepyfile(
+        test_own=f"import pytest\n@pytest.mark.taubench({argument})\ndef test_it(): ..."
+    )
+    records = run("test_own.py", model="idle", task="0,1,9,19").records.values()
+    assert {record["task_id"] for record in records if record["known_bad"]} == {marked}

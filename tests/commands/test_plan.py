@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 
@@ -84,3 +85,13 @@ def test_it_needs_no_model_and_refuses_bad_input(plan, run, taubench):
     plan("--like=nowhere").refused("nowhere")
     plan("-n", "many").refused("-n must be a whole number")
     plan(fail_under="pass^2=0.5").refused("--taubench-trials=2")
+
+
+def test_it_foresees_the_refusal_of_a_baseline_whose_domain_has_changed(plan, run, own_domain):
+    config = {"category": "smart_lock", "model": "oracle", "limit": 1}
+    run(out="before", **config)
+    assert "would be refused" not in plan(baseline="before", **config).text
+    domain = own_domain / "smart_lock.py"
+    domain.write_text(domain.read_text().replace("exactly four digits", "up to six digits"))
+    sys.modules.pop("smart_lock", None)
+    assert "would be refused" in plan(baseline="before", **config).text

@@ -108,11 +108,14 @@ def test_a_silent_user_is_reminded_then_an_error(play, server):
     assert verdict(play()) == ("error", "infrastructure_error", "user", "empty_reply")
 
 
-def test_a_user_who_agrees_and_stops_is_flagged(play, server):
-    server.when("user", Say("Yes, go ahead. ###STOP###"))
-    outcome = play()
+@pytest.mark.parametrize(("reply", "flagged"), [("Shall I proceed?", True), ("It is done.", False)])
+def test_agreeing_and_stopping_is_flagged_only_if_the_agent_had_asked(run, server, reply, flagged):
+    server.when("agent", Say(reply))
+    server.when("user", lambda seen: Say("Okay, thanks. ###STOP###" if seen.own_turns else "Help."))
+    outcome = run(task="0")
     assert verdict(outcome) == ("failed", "user_stop", None, None)
-    assert "before the agent could act" in outcome.text
+    assert bool(outcome.record["explanation"]["flags"]) == flagged
+    assert ("before the agent could act" in outcome.text) == flagged
 
 
 def test_wrapped_verdicts_are_read(play, server):

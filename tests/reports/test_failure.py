@@ -84,3 +84,10 @@ def test_the_first_wrong_call_is_blamed_even_among_parallel_ones(run, file, task
     [path] = [path for path in RECORDINGS if path.stem == file]
     outcome = run(replay=str(path), category=None, judge_model=None, task=task)
     assert cause in [record["explanation"]["cause"] for record in outcome.records.values()]
+
+
+def test_an_omitted_argument_is_not_shown_as_null(run, server):
+    server.when("agent", Say(calls=[("exchange_delivered_order_items", {"order_id": "#W2378156"})]))
+    assert (
+        'payment_method_id: expected "credit_card_9513926", got (not given)' in run(task="0").text
+    )

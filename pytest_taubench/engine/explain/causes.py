@@ -45,6 +45,7 @@ _UNMET: dict[CheckKind, str] = {
     "NL_ASSERTION": "the judge found an assertion unmet",
 }
 _NO_CAUSE = "the reward is not 1"
+_AGREED_AND_STOPPED = "The simulator agreed and stopped in one message, before the agent could act."
 
 
 def writes_calls_as_text(simulation: Json) -> bool:
@@ -76,7 +77,9 @@ def explain(
         if ending in (early_endings.NEVER_ASKED, early_endings.WHILE_THINKING) and not turns:
             cause, cause_turn = ENDED_EARLY, len(simulation["messages"]) - 1
             turns = [cause_turn]
-        flags += [*_known_defects(mistakes), *_agreed_and_stopped(simulation)]
+        flags += _known_defects(mistakes)
+        if ending == early_endings.WHILE_AGREEING:
+            flags.append(_AGREED_AND_STOPPED)
     else:
         cause, turns = _cut_off(simulation, fault, calls)
         cause_turn = min(turns, default=None)
@@ -193,12 +196,6 @@ def _known_defects(mistakes: list[Mistake]) -> Iterator[str]:
                 f"A known defect of the benchmark: {mistake.subject} has the expected items, but "
                 "their order changes what is stored. The reward is still tau2's."
             )
-
-
-def _agreed_and_stopped(simulation: Json) -> Iterator[str]:
-    last = (simulation["messages"] or [{}])[-1]
-    if last.get("role") == "user" and early_endings.agrees_and_stops(last.get("content") or ""):
-        yield "The simulator agreed and stopped in one message, before the agent could act."
 
 
 def _customers_errors(simulation: Json, calls: list[ToolCall]) -> Iterator[str]:

@@ -48,12 +48,12 @@ def early_ending(definition: Json, simulation: Json) -> str | None:
     )
     if "###TRANSFER###" in said and not re.search(r"(?i)transfer|human", agents_part):
         return NOT_TRANSFERRED
-    if _ASKS_TO_CONFIRM.search(replies[-1]) and agrees_and_stops(said):
+    if _ASKS_TO_CONFIRM.search(replies[-1]) and _agrees_and_stops(said):
         return WHILE_AGREEING
     return None
 
 
-def agrees_and_stops(text: str) -> bool:
+def _agrees_and_stops(text: str) -> bool:
     return "###STOP###" in text and bool(_AGREES.search(text)) and not _DECLINES.search(text)
 
 
