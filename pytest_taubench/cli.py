@@ -89,15 +89,15 @@ def _parser() -> argparse.ArgumentParser:
     showing.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
     showing.add_argument("test", metavar="TEST", help="a test id, such as retail-19-trial1")
     showing.add_argument(
-        "--against", type=Path, metavar="RUN", help="add this run's, from where the two part"
+        "--against", type=Path, metavar="RUN", help="add that run's, from the first difference"
     )
     showing.add_argument("--full", action="store_true", help="do not cut long tool results")
     choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
     listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
-    command("lint", "Find unsound tasks, with no model.", lint.run, None)
-    planning = command("plan", "Say what a run would play, tell and cost.", plan.run, None)
+    command("lint", "Find faulty tasks, with no model.", lint.run, None)
+    planning = command("plan", "Say what a run would play, detect and cost.", plan.run, None)
     planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
     command("schema", "Print the JSON Schema of our report keys.", _schema, ())

@@ -25,4 +25,4 @@ def pytest_taubench_register(registry: Any) -> None:
 
 @pytest.hookspec
 def pytest_taubench_check(result: "TaskResult") -> None:
-    """Assert on a finished simulation. This can fail the test, but never changes the reward."""
+    """Assert on a finished trial. This can fail the test, but never changes the reward."""

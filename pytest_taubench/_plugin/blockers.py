@@ -1,4 +1,4 @@
-"""Fixtures and hooks that could change a simulation, were it played before its test's set-up."""
+"""Fixtures and hooks that could change a trial, were it played before its test's set-up."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import pytest
 from pytest_taubench._plugin import compat
 from pytest_taubench.runner.collected import Blocker
 
-# Whatever these do around a test, it does not reach a simulation.
+# Whatever these do around a test, it does not reach a trial.
 _HARMLESS = (
     "_pytest",
     "__channelexec__",

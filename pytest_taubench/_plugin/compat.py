@@ -59,7 +59,7 @@ PRIVATE_APIS: dict[Package, tuple[PrivateApi, ...]] = {
         PrivateApi("_pytest.runner:SetupState.teardown_exact", "and still ends their fixtures"),
         PrivateApi(
             "_pytest.runner:_update_current_test_var",
-            "it must delete no variable while simulations read the environment",
+            "it must delete no variable while trials read the environment",
             "PYTEST_CURRENT_TEST",
         ),
         PrivateApi(

@@ -53,7 +53,7 @@ def with_setup(
         print("taubench: going on without your conftests and addopts", file=sys.stderr)
         pytest.main([*arguments, "--noconftest", "-o", "addopts="], plugins=[InPlaceOfTheSession()])
     if not statuses:
-        raise Refusal("pytest cannot start in this directory. Mend what it says above.")
+        raise Refusal("pytest cannot start in this directory. Fix what it says above.")
     return statuses[0]
 
 

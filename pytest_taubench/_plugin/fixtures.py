@@ -24,9 +24,9 @@ class Fixtures:
 
     @pytest.fixture
     def taubench_result(self, request: pytest.FixtureRequest, taubench_task: Task) -> TaskResult:
-        """This task's graded simulation. If nothing valid was measured, the test is an ERROR."""
+        """This test's graded trial. If nothing valid was measured, the test is an ERROR."""
         __tracebackhide__ = True
         if GET_RESULT not in request.config.stash:
-            pytest.skip("no simulation is played while only setting up")
+            pytest.skip("no trial is played while only setting up")
         # It is played here, in set-up, since only then do all of pytest's reports say ERROR.
         return request.config.stash[GET_RESULT](request.node, taubench_task)

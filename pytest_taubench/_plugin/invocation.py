@@ -20,7 +20,7 @@ def arguments_to_repeat(config: pytest.Config) -> list[str]:
     arguments = [str(argument) for argument in config.invocation_params.args]
     if config.getoption("maxfail"):
         arguments.append("--maxfail=0")  # or it would stop at the stored failure again
-    # Only a value that can hold a key is searched for short stand-in keys too.
+    # Only a value that can hold a key is searched for short placeholder keys too.
     return [
         scrub_error(text) if "{" in text or "://" in text else scrub(text) for text in arguments
     ]

@@ -16,6 +16,7 @@ from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.store.layout import require_no_overwrite
 
 _LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
@@ -79,7 +80,7 @@ def _describe(plan: Plan) -> list[str]:
         lines.append(f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]")
     for endpoint in plan.endpoints:
         ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
-        lines.append(f"{endpoint.role}: {endpoint}{ceilings}")
+        lines.append(f"{role_name(endpoint.role)}: {endpoint}{ceilings}")
     if settings.no_shortcuts:
         lines.append("shortcuts: turned off")
     return lines

@@ -46,7 +46,7 @@ class TrialView:
 
 
 class TaskResult:
-    """A finished, graded simulation. Changing what it returns changes nothing that is stored."""
+    """A finished, graded trial. Changing what it returns changes nothing that is stored."""
 
     def __init__(self, trial: TrialView, check: Callable[["TaskResult"], list[object]]) -> None:
         self.task = trial.task
@@ -102,7 +102,7 @@ class TaskResult:
             elif message not in failed_checks:
                 failed_checks.append(message)
         if crash:  # no verdict, so that a slip in a check cannot fail a paid result for good
-            text = f"your pytest_taubench_check raised. Mend it, and resume.\n{crash}"
+            text = f"your pytest_taubench_check raised. Fix it, and resume.\n{crash}"
             pytest.fail(printable(text), pytrace=False)
         if failed_checks or not self.correct:
             self._trial.fail(failed_checks)

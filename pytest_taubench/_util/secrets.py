@@ -63,12 +63,12 @@ def known() -> list[str]:
 
 
 def scrub(text: str) -> str:
-    """Remove keys. Stand-ins such as "anything" stay: removing them would alter conversations."""
+    """Remove keys. Placeholders such as "anything" stay: removing them would alter conversations."""
     return _remove(_keys, _TOKEN.sub(MASK, text))
 
 
 def scrub_error(text: str) -> str:
-    """Remove keys and stand-ins too, from a message that no model will read."""
+    """Remove keys and placeholders too, from a message that no model will read."""
     return _remove(_placeholders, scrub(text))
 
 

@@ -86,7 +86,7 @@ class Inbox:
         self._events.put(error)
 
     def poll(self) -> Event | None:
-        """None if nothing came for a moment. Raises once the simulation must stop."""
+        """None if nothing came for a moment. Raises once the trial must stop."""
         try:
             event = self._events.get(timeout=self._meter.time_left("agent", _POLL_SECONDS))
         except queue.Empty:

@@ -22,7 +22,7 @@ from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.faults import FaultKind
 
 # An agent may get past these, as by shortening its history. Any other ends the conversation.
-_MENDABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
+_FIXABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
 _STRAGGLER_SECONDS = 30.0
 
 
@@ -60,7 +60,7 @@ class ModelAccess:
                 reply = self._relay(protocol, body, headers)
             except TrialError as error:
                 self.blame.refused(error)
-                if error.kind not in _MENDABLE:
+                if error.kind not in _FIXABLE:
                     self._inbox.fail(error)
                 raise
             self._has_had_a_reply = True

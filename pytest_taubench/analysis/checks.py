@@ -13,7 +13,7 @@ from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
 PLAY_THE_REST = "resume without --taubench-stop-early"
 _RESUME = "finish the run with --taubench-resume"
 _ALIKE = "give both runs the same patches, or add --taubench-accept-baseline"
-_RETRY = "mend the cause of the errors, then add --taubench-resume"
+_RETRY = "fix the cause of the errors, then add --taubench-resume"
 
 
 def completeness(report: Report) -> GateCheck:
@@ -34,9 +34,9 @@ def completeness(report: Report) -> GateCheck:
     elif report.config.is_lone_shard:
         problem = f"this is only shard {run.shard}"
         settle = "join all the shards with `taubench merge`, which gates the whole run"
-    reason = problem or f"all {count(planned, 'simulation')} finished"
+    reason = problem or f"all {count(planned, 'trial')} finished"
     if summary.not_needed and not problem:
-        reason = f"{finished:,} of {count(planned, 'simulation')} were enough"
+        reason = f"{finished:,} of {count(planned, 'trial')} were enough"
     if run.subset:
         reason += f", of a subset: {'; '.join(run.subset)}"
     return GateCheck(

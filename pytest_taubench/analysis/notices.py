@@ -44,7 +44,7 @@ def of_growth(manifest: Manifest) -> list[str]:
     ]
 
 
-def of_idle_options(gates: Gates) -> list[str]:
+def of_unused_options(gates: Gates) -> list[str]:
     """Not refused: one config may serve runs with a baseline and runs without."""
     idle = []
     if not gates.baseline:
@@ -67,7 +67,7 @@ def of_budget(config: RunConfig, records: list[TrialRecord]) -> list[str]:
 
 def of_records(records: list[TrialRecord], summary: Summary) -> list[str]:
     notes = Counter(note for record in records for note in record.notes)
-    notices = [f"{note} ({count(n, 'simulation')})" for note, n in sorted(notes.items())]
+    notices = [f"{note} ({count(n, 'trial')})" for note, n in sorted(notes.items())]
     if summary.ended_early:
         notices.append(
             f"in all, the simulator ended {count(summary.ended_early, 'conversation')} early. "
@@ -77,7 +77,7 @@ def of_records(records: list[TrialRecord], summary: Summary) -> list[str]:
         notices.append("the agent never made a real tool call. Check the server's tool parser.")
     if faulty := sum(r.status == "failed" and r.fault is not None for r in records):
         notices.append(
-            f"{count(faulty, 'simulation')} ended on a faulty agent reply and scored 0. "
+            f"{count(faulty, 'trial')} ended on a faulty agent reply and scored 0. "
             "tau2's own runner would have played each up to four times."
         )
     return notices

@@ -29,13 +29,13 @@ def p_value(pairs: list[Pair]) -> float:
     """The chance of a drop this large if the model is no worse: the larger of two exact tests.
 
     Flipping signs takes the task as the unit, so a model that only trades tasks is not blamed.
-    It assumes equal trials on both sides; dealing each task's passes anew does not.
+    It assumes equal trials on both sides; a permutation test within each task does not.
     """
     scale = min(math.lcm(*(trials for pair in pairs for _, trials in pair)), 120)
     changes = [round(change(pair) * scale) for pair in pairs]
     flipped = _at_most(sum(changes), ({n: 0.5, -n: 0.5} for n in changes if n))
-    dealt = _at_most(sum(now[0] for _, now in pairs), map(_deals, pairs))
-    return min(1.0, max(flipped, dealt))
+    permuted = _at_most(sum(now[0] for _, now in pairs), map(_hypergeometric, pairs))
+    return min(1.0, max(flipped, permuted))
 
 
 def is_shown(dropped: float, p: float, alpha: float, tolerance: float) -> bool:
@@ -98,7 +98,7 @@ def fewest_tasks(alpha: float) -> int:
     return math.ceil(-math.log2(alpha))
 
 
-def variance_when_dealt(pair: Pair) -> float:
+def permutation_variance(pair: Pair) -> float:
     """Of a task's change, if its passes fall to the two runs by chance."""
     (passed_before, before), (passed_now, now) = pair
     passes, trials = passed_before + passed_now, before + now
@@ -109,7 +109,7 @@ def _z(alpha: float) -> float:
     return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(POWER)
 
 
-def _deals(pair: Pair) -> dict[int, float]:
+def _hypergeometric(pair: Pair) -> dict[int, float]:
     """How many of a task's passes fall to this run by chance."""
     (passed_before, before), (passed_now, now) = pair
     passes = passed_before + passed_now

@@ -85,7 +85,7 @@ def _without_gate(
         notices=[
             *manifest.notices,
             *notices.of_growth(manifest),
-            *notices.of_idle_options(gates),
+            *notices.of_unused_options(gates),
             *(baseline_notices(baseline, manifest) if baseline else []),
             *notices.of_records(records, summary),
             *notices.of_budget(manifest.config, records),
@@ -147,7 +147,7 @@ def _leaderboard(run: RunReader, summary: Summary, domains: dict[str, Summary]) 
     if summary.not_needed:
         reasons.append("it stopped early, so its scores are estimates")
     if summary.measured < max(summary.needed, 1):
-        reasons.append("some tasks were not measured")
+        reasons.append("some trials were not measured")
     departures = leaderboard.departures(run.manifest.config)
     return Leaderboard(comparable=not reasons, reasons=reasons, departures=departures)
 

@@ -1,4 +1,4 @@
-"""`taubench doctor`: what a run would use, whether it works, and how to mend it."""
+"""`taubench doctor`: what a run would use, whether it works, and how to fix it."""
 
 import argparse
 import functools
@@ -26,7 +26,7 @@ from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.runner.preflight import probe_of, servers_of
 from pytest_taubench.schema.manifest import RunDescription
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import BANKING
 
@@ -135,21 +135,22 @@ def _show_shortcuts(plan: Plan) -> None:
 
 
 def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: list[str]) -> bool:
+    name = role_name(role)
     try:
         probe = probe_of(located(settings, [role]), role, domains)
         load_sdks([probe.endpoint])
         servers = Servers([probe.endpoint], settings.retry_seconds, setup.user_code.api_key)
     except Refusal as refusal:
-        _print("PROBLEM", role, str(refusal))
+        _print("PROBLEM", name, str(refusal))
         return False
-    healthy = _show(role, functools.partial(rehearse, probe, servers, solo=settings.solo_mode))
+    healthy = _show(name, functools.partial(rehearse, probe, servers, solo=settings.solo_mode))
     for note in describe(servers.traits(role).adaptations):
-        _print("note", role, f"adapted: {note}")
+        _print("note", name, f"adapted: {note}")
     if pricing := pricing_of(probe.endpoint):
         rates = f"${pricing.tiers[0].input:g} in, ${pricing.tiers[0].output:g} out"
-        _print("note", role, f"prices: {rates} for a million tokens, from {pricing.source}")
+        _print("note", name, f"prices: {rates} for a million tokens, from {pricing.source}")
     else:
-        _print("note", role, "prices: none are known, so give this model prices to see its cost")
+        _print("note", name, "prices: none are known, so give this model prices to see its cost")
     return healthy
 
 

@@ -1,4 +1,4 @@
-"""`taubench plan`: what a run would play, what it could tell and what it would cost."""
+"""`taubench plan`: what a run would play, what it could detect and what it would cost."""
 
 import argparse
 import contextlib
@@ -26,6 +26,7 @@ from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
@@ -108,7 +109,7 @@ def _sensitivity(plan: Plan, baseline: Baseline | None) -> Iterator[tuple[str, s
     yield "rules out", _rules_out(tasks, variance, gates)
     against = "the baseline" if tallies else "a baseline of the same size"
     flips = "as in published runs" if measured is None else "as they did there"
-    yield "", f"both four times in five, against {against}, if tasks flip between trials {flips}"
+    yield "", f"both with 80% power, against {against}, if tasks flip between trials {flips}"
 
 
 def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates) -> str:
@@ -156,7 +157,7 @@ def _expenses(
 
 def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str, str]]:
     roles = {role: expected.roles[role] for role in plan.roles if role in expected.roles}
-    by_role = ", ".join(f"{role} {roughly(each.tokens)}" for role, each in roles.items())
+    by_role = ", ".join(f"{role_name(role)} {roughly(each.tokens)}" for role, each in roles.items())
     yield "tokens", f"about {roughly(expected.tokens)} ({by_role})"
     if expected.cost is None:
         unpriced = [ROLE_KEYS[role] for role, each in roles.items() if each.cost is None]

@@ -121,7 +121,7 @@ class RunOptions:
     ] = None
     timeout: Annotated[
         float | None,
-        Option("timeout", "seconds that one simulation may take", values.positive_number),
+        Option("timeout", "seconds that one trial may take", values.positive_number),
     ] = None
     retry_seconds: Annotated[
         float,
@@ -136,10 +136,10 @@ class RunOptions:
         Shard | None, Option("shard", "run one part of the plan, such as 2/8", values.shard)
     ] = None
     await_merge: Annotated[
-        bool, _switch("await-merge", "a sound shard exits 0, and leaves the verdict to the merge")
+        bool, _switch("await-merge", "a shard that finished cleanly exits 0; the merge gates")
     ] = False
     concurrency: Annotated[
-        int, _integer("concurrency", "simulations at once in each process (default: 1)", 1, 1024)
+        int, _integer("concurrency", "trials at once in each process (default: 1)", 1, 1024)
     ] = 1
     concurrency_safe: Annotated[
         tuple[str, ...],
@@ -152,7 +152,7 @@ class RunOptions:
         ),
     ] = ()
     no_shortcuts: Annotated[
-        bool, _switch("no-shortcuts", "turn off every speed-up into tau2 and xdist")
+        bool, _switch("no-shortcuts", "turn off every speed-up in tau2 and xdist")
     ] = False
     budget: Annotated[
         Budget | None, Option("budget", "what to spend: 25usd or 5M-tokens", gate_values.budget)
@@ -225,7 +225,7 @@ MODEL_OPTIONS = (
     Option("model", "the model under test: an id, a JSON object, oracle or idle", key="model"),
     Option("base-url", "endpoint of the model under test", key="model.base_url"),
     Option("protocol", "openai-chat, openai-responses or anthropic", key="model.api_protocol"),
-    Option("user-model", "the simulator (default: the model under test)", key="user_model"),
+    Option("user-model", "plays the customer (default: the model under test)", key="user_model"),
     Option("judge-model", "the judge of natural-language assertions (required)", key="judge_model"),
     Option("embedding-model", "the embedder of dense retrieval variants", key="embedding_model"),
     Option("reranker-model", "the reranker (default: the model under test)", key="reranker_model"),

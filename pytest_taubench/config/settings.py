@@ -20,7 +20,7 @@ from pytest_taubench.config.options import (
     parse_options,
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
-from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
+from pytest_taubench.schema.roles import BuiltInAgent, ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
@@ -90,7 +90,7 @@ class Settings(RunOptions):
             )
         if endpoint.lacks_key:
             raise Refusal(
-                f"the {role} model, {endpoint}, has no key. Set {variable(role, 'api_key')}, or "
+                f"the {role_name(role)} model, {endpoint}, has no key. Set {variable(role, 'api_key')}, or "
                 f"{variable(role, 'base_url')} if it is served elsewhere."
             )
         return endpoint

@@ -61,7 +61,7 @@ def check_domain(domain: str, constructor: Any, definitions: list[Json]) -> None
     environment = _build(domain, constructor)
     toolkits = {"assistant": environment.tools, "user": environment.user_tools}
     if is_from_tau2(constructor):
-        return  # a fork's tasks are not the user's to mend, and must score as they do there
+        return  # a fork's tasks are not the user's to fix, and must score as they do there
     for definition in definitions:
         where = f"{domain} task {definition['id']!r}"
         for action in gold_actions(definition):

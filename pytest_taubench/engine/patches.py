@@ -62,12 +62,12 @@ PATCHES = (
     ),
     Patch(
         "domains.telecom.user_tools:TelecomUserTools.default_vpn_details",
-        "each simulation gets a copy of it",
+        "each trial gets a copy of it",
         feature="telecom",
     ),
     Patch(
         "domains.telecom.user_tools:TelecomUserTools.__init__",
-        "all simulations would share one VPN, which any of them may break",
+        "all trials would share one VPN, which any of them may break",
         environments.with_own_vpn,
         feature="telecom",
     ),

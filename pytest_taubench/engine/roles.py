@@ -15,7 +15,7 @@ from pytest_taubench.llm.judgements import read_verdicts
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.faults import FaultKind
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, role_name
 
 T = TypeVar("T")
 _ASKS = 3
@@ -42,7 +42,7 @@ class RoleModel:
     def ask(self, request: Request) -> Reply:
         if self.role not in self._trial.models:
             raise TrialError(
-                self.role, "refused", f"the {self.role} model is needed, but none is set"
+                self.role, "refused", f"the {role_name(self.role)} model is needed, but none is set"
             )
         if self.role == "agent":
             self._trial.prompts.add("\n\n".join(system_texts(request.messages)), request.tools)
@@ -59,7 +59,7 @@ class RoleModel:
         with_reasoning = dataclasses.replace(request, messages=messages[::-1])
         reply = self._trial.models[self.role].complete(with_reasoning, self._trial.meter)
         if self._truncation.has_stopped_growing(request, reply):
-            self._trial.meter.note(f"{self.role}: {truncation.NOTE}")
+            self._trial.meter.note(f"{role_name(self.role)}: {truncation.NOTE}")
         return reply
 
     def keep(self, reply: Reply) -> Reply:
@@ -77,13 +77,13 @@ class RoleModel:
                 return read(reply)
             except ValueError as error:
                 problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
-            self._trial.meter.note(f"{self.role}: asked again after an unusable reply")
+            self._trial.meter.note(f"{role_name(self.role)}: asked again after an unusable reply")
             if attempt < _ASKS:
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
         raise TrialError(
             self.role,
             "empty_reply" if reply.is_empty and not reply.fault else "bad_reply",
-            f"the {self.role} model gave no usable reply in {_ASKS} tries: {problem}. "
+            f"the {role_name(self.role)} model gave no usable reply in {_ASKS} tries: {problem}. "
             f"Its last: {one_line(reply.text or '(empty)', 400)}",
         )
 
@@ -97,7 +97,9 @@ def _remind(messages: list[Json], reminder: str) -> list[Json]:
 
 
 def _filtered(role: ModelRole, reply: Reply) -> str:
-    return f"a content filter or a refusal stopped the {role} model's reply ({reply.why})"
+    return (
+        f"a content filter or a refusal stopped the {role_name(role)} model's reply ({reply.why})"
+    )
 
 
 def check_agent_reply(reply: Reply, *, calls_only: bool) -> Reply:

@@ -44,7 +44,7 @@ def check() -> None:
 
 
 def remove_leftovers() -> None:
-    """For the simulations that an interrupt abandoned on other threads."""
+    """For the trials that an interrupt abandoned on other threads."""
     for leader in list(_live_commands):
         _kill(leader)
     for folder in list(_live_folders):

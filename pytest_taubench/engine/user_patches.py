@@ -66,7 +66,7 @@ _last_scan: _Scan | None = None
 
 
 def user_patches() -> dict[str, str]:
-    """Each one's full name, with a digest of it. Each simulation asks, as a fixture may patch."""
+    """Each one's full name, with a digest of it. Each trial asks, as a fixture may patch."""
     global _last_scan
     if _last_scan is None or not _last_scan.is_current():
         _last_scan = _Scan()

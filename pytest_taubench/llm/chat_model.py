@@ -20,7 +20,7 @@ from pytest_taubench.llm.servers import ServerTraits, SharedServers
 from pytest_taubench.llm.throttle import Throttle
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.faults import FaultKind
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.servers import Adaptations
 
 
@@ -38,13 +38,13 @@ class ModelError(TrialError):
         self.last_error = error
         self.fix = fix or error.meaning.fix.format(id=endpoint.id)
         blamed = "harness" if error.kind == "out_of_resources" else endpoint.role
-        message = with_fix(f"{endpoint.role} model {endpoint}: {error}", self.fix)
+        message = with_fix(f"{role_name(endpoint.role)} model {endpoint}: {error}", self.fix)
         super().__init__(blamed, kind or error.kind, message)
 
 
 def overflow_of(endpoint: Endpoint) -> TrialError:
     """For a server that reports it as the reason why a reply ended."""
-    message = f"{endpoint.role} model {endpoint}: the context window was exceeded"
+    message = f"{role_name(endpoint.role)} model {endpoint}: the context window was exceeded"
     return TrialError(endpoint.role, "context_overflow", message)
 
 
@@ -114,7 +114,7 @@ class ChatModel:
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
         """A request with these has been answered: note them, and tell the run of any news."""
         for note in describe(adaptations):
-            meter.note(f"{self.endpoint.role}: {note}")
+            meter.note(f"{role_name(self.endpoint.role)}: {note}")
         learnt = self.traits.adaptations
         if learnt | adaptations != learnt:
             self._servers.learn(self.endpoint.role, adaptations)
@@ -135,7 +135,7 @@ class ChatModel:
                 return reply
             cut_off = reply
             meter.note(
-                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again"
+                f"{role_name(self.endpoint.role)}: a reply cut off by our max_tokens was asked for again"
             )
 
     def _ask(self, body: Json, meter: Meter) -> Reply:

@@ -1,4 +1,4 @@
-"""One simulation's usage, notes and time limit."""
+"""One trial's usage, notes and time limit."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
-from pytest_taubench.schema.roles import ModelRole, Role
+from pytest_taubench.schema.roles import ModelRole, Role, role_name
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 
@@ -44,7 +44,7 @@ class Meter:
         requests: int = 1,
     ) -> None:
         if tokens is None:
-            self.note(f"{role}: the server reported no token usage")
+            self.note(f"{role_name(role)}: the server reported no token usage")
             self.unreported.append(role)
         counted = tokens or Tokens(0, 0)
         amounts = RoleUsage(
@@ -83,7 +83,9 @@ class Meter:
             return at_most
         left = self._started + self.timeout - time.monotonic()
         if left <= 0:
-            message = f"--taubench-timeout ({self.timeout:g} s) ran out waiting for the {role}"
+            message = (
+                f"--taubench-timeout ({self.timeout:g} s) ran out waiting for the {role_name(role)}"
+            )
             raise TrialError(role, "timeout", message)
         return min(left, at_most)
 

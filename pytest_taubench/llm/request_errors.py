@@ -12,7 +12,7 @@ from typing import Any
 from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench._util.text import one_line
 from pytest_taubench.llm.exchange import HttpResponse
-from pytest_taubench.llm.server_errors import PASSING, Meaning, row_for
+from pytest_taubench.llm.server_errors import TRANSIENT, Meaning, row_for
 from pytest_taubench.schema.faults import FaultKind
 
 MAX_RETRY_AFTER = 60.0
@@ -43,7 +43,7 @@ class RequestError(Exception):
         message: str,
         status: int | None = None,
         *,
-        meaning: Meaning = PASSING,
+        meaning: Meaning = TRANSIENT,
         param: str | None = None,
         retry_after: float = 0.0,
         quoting: str = "",

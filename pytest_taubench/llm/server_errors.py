@@ -53,7 +53,7 @@ class Row:
 
 THROTTLED = Meaning("unavailable", pressure="rate")
 CROWDED = Meaning("unavailable", pressure="in_flight")
-PASSING = Meaning("unavailable")
+TRANSIENT = Meaning("unavailable")
 SPENT = Meaning("refused", "Check the account's credit and its limits.")
 WRONG_KEY = Meaning("refused", is_about_the_key=True)
 NO_TOOL_PARSER = Meaning(
@@ -316,9 +316,9 @@ ROWS = (
         r"|prompt \(\d+ tokens\) is too long|max_prompt_tokens|must be less than max_seq_len"
         r"|prompt exceeds max|max\w*_tokens must be at least \d+, got -\d",
     ),
-    Row("try_again", PASSING, "RFC 9110; nginx's 499", (408, 409, 424, 425, 499)),
+    Row("try_again", TRANSIENT, "RFC 9110; nginx's 499", (408, 409, 424, 425, 499)),
     Row("bad_request", Meaning("bad_request"), "RFC 9110", _CLIENT),
-    Row("server_failed", PASSING, "RFC 9110", range(1000)),
+    Row("server_failed", TRANSIENT, "RFC 9110", range(1000)),
 )
 
 # Why a reply in a 200 ended, where that is a fault. Each is looked for within the reason.

@@ -36,7 +36,7 @@ class Transport:
     def post(
         self, request: HttpRequest, credential: Credential, time_left: Callable[[], float]
     ) -> str:
-        """The text of a 200. `time_left` raises once the simulation must stop."""
+        """The text of a 200. `time_left` raises once the trial must stop."""
         seconds = time_left()
         streams = bool(request.body.get("stream"))
         line = self._line_for(credential, streams)

@@ -21,4 +21,4 @@ class TrialError(BaseException):
 
 
 class Cancelled(BaseException):
-    """The run is stopping, and this simulation is abandoned."""
+    """The run is stopping, and this trial is abandoned."""

@@ -8,6 +8,7 @@ from pytest_taubench.analysis.alignment import argument_as_text
 from pytest_taubench.reports.next_steps import advice_on
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
 from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.turn import Turn
 
 _TURNS = 6
@@ -52,7 +53,7 @@ def explanation_lines(record: TrialRecord) -> list[str]:
 
 def _headline(record: TrialRecord) -> str:
     if record.status == "error" and record.fault:
-        return f"{record.fault.role} {record.fault.in_words}: nothing valid was measured"
+        return f"{role_name(record.fault.role)} {record.fault.in_words}: nothing valid was measured"
     reward = f"reward {record.reward:g}"
     if record.explanation:
         return f"{reward}: {one_line(record.explanation.cause)}"

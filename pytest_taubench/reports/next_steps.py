@@ -27,7 +27,7 @@ _FIXES: dict[FaultKind, str] = {
     "unreachable": "Check the base_url of {key} and that its server is up, and resume.",
     "unavailable": "Resume once it is back. If it is busy, raise --taubench-retry-seconds.",
     "bad_request": f"Resume to try again. {_NEW_RUN}",
-    "bad_parameter": f"Mend what the message names, and resume. {_UNLESS_CHANGED}",
+    "bad_parameter": f"Fix what the message names, and resume. {_UNLESS_CHANGED}",
     "context_overflow": "Serve {key} with a longer context, and resume.",
     "moderation": f"Resume to try again. {_NEW_RUN}",
     "content_filter": f"Resume to try again. {_NEW_RUN}",
@@ -35,8 +35,8 @@ _FIXES: dict[FaultKind, str] = {
     "bad_reply": f"Resume to try again. {_NEW_RUN}",
     "out_of_resources": "Lower --taubench-concurrency or raise `ulimit -n`, and resume.",
     "timeout": "Fix what hung or, if it was only slow, raise --taubench-timeout. Then resume.",
-    "exception": "Mend the code that raised, and resume. A change to a domain needs a new run.",
-    "setup_failed": "Mend the fixture or hook that failed, and resume.",
+    "exception": "Fix the code that raised, and resume. A change to a domain needs a new run.",
+    "setup_failed": "Fix the fixture or hook that failed, and resume.",
     "worker_died": "Check the machine's memory, or lower -n, and resume.",
     "not_set": "Replay it again with a judge.",
     "nothing_stored": "Finish the run that was replayed, and replay it again.",
@@ -65,10 +65,10 @@ def advice_on(fault: Fault) -> Advice:
         at_fault = "the agent, which took too long"
     elif fault.kind in _NEEDS_ANOTHER_REPLAY:
         at_fault = "the stored run, or the settings of its replay"
-    fix = _FIXES.get(fault.kind, "Mend what the message names, and resume.")
+    fix = _FIXES.get(fault.kind, "Fix what the message names, and resume.")
     key = next((f"`{key}`" for role, key in ROLE_KEYS.items() if role == fault.role), "it")
     return Advice(
-        f"The fault lies with {at_fault}. This says nothing of how well the agent serves.",
+        f"The fault lies with {at_fault}. This says nothing of the agent's quality.",
         fix.format(key=key),
     )
 

@@ -14,6 +14,7 @@ from pytest_taubench.schema.report import (
     TaskChange,
     Verdict,
 )
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import BANKING
 
 Colour = Literal["green", "red", "yellow"]
@@ -22,7 +23,7 @@ _GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusi
 
 
 def colour(report: Report) -> Colour:
-    """A sound shard is neither good nor bad, whatever its exit status."""
+    """A shard that finished cleanly is neither good nor bad, whatever its exit status."""
     if is_green(report):
         return "green"
     return "yellow" if report.run.awaits_merge else "red"
@@ -93,7 +94,7 @@ def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
         what, tasks = KIND_IN_WORDS[change.kind], count(change.tasks, "task")
         heading = f"the agent's {what} changed since the baseline ({tasks})"
         if change.diff is None:
-            heading += ", but one of the texts is not at hand"
+            heading += ", but one of the texts is not available"
         diffs.append((heading, change.diff or []))
     return diffs
 
@@ -136,7 +137,7 @@ def _price_sources(report: Report) -> list[str]:
             source = server.pricing.source
             if others := dict.fromkeys(each.source for each in server.other_pricings):
                 source += f"; part of the run had other prices, from {' and '.join(others)}"
-            roles_by_source.setdefault(source, []).append(role)
+            roles_by_source.setdefault(source, []).append(role_name(role))
     return [f"prices for {', '.join(roles)}: {source}" for source, roles in roles_by_source.items()]
 
 
@@ -181,9 +182,9 @@ def _comparability(report: Report) -> str:
         return f"not comparable with the τ³ leaderboard: {'; '.join(report.leaderboard.reasons)}"
     config, given = report.config, []
     if config.user_model:
-        given.append(f"user_model {config.user_model.id}")
+        given.append(f"simulator {config.user_model.id}")
     if config.judge_model:
-        given.append(f"judge_model {config.judge_model.id}")
+        given.append(f"judge {config.judge_model.id}")
     if BANKING in report.domains:
         given.append(f"retrieval {config.retrieval_variant}")
     given.append(count(config.trials, "trial"))

@@ -1,4 +1,4 @@
-"""A CSV file with a row for each planned simulation."""
+"""A CSV file with a row for each planned trial."""
 
 import csv
 import io

@@ -2,6 +2,7 @@
 
 from pytest_taubench._util.text import money, percent, some_of
 from pytest_taubench.schema.report import Report, Scores, Summary, Verdict
+from pytest_taubench.schema.roles import role_name
 
 Table = list[list[str]]  # the first row is the heading; an empty table has none
 
@@ -69,7 +70,7 @@ def usage(report: Report) -> Table:
     turns = {"agent": report.summary.turns.get("agent"), "user": report.summary.turns.get("user")}
     rows = [
         [
-            role,
+            role_name(role),
             f"{used.requests:,}",
             f"{used.retries:,}",
             "" if turns.get(role) is None else f"{turns[role]:,}",

@@ -48,6 +48,6 @@ class Collected:
         descriptions = " or ".join(each.description for each in self.blockers)
         names = ",".join(dict.fromkeys(each.name for each in self.blockers))
         return (
-            f"tasks run one at a time where {descriptions} could change a simulation. "
+            f"trials run one at a time where {descriptions} could change them. "
             f"If it cannot, give --taubench-concurrency-safe={names}"
         )

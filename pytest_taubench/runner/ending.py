@@ -33,7 +33,7 @@ def ended_run(
     ):
         run.manifest.stopped = reason or "interrupted"
     elif has_unchecked or (needs_the_rest and not playable.issubset(run.records)):
-        lack = "your checks have not run on every task" if has_unchecked else "results are missing"
+        lack = "your checks have not run on every trial" if has_unchecked else "results are missing"
         run.manifest.stopped = reason or lack
     run.manifest.was_sure = coordinator.is_decided and not run.manifest.stopped
     run.manifest.failed_tests = sorted(failed_tests)

@@ -95,7 +95,7 @@ class StopWhenSure(Policy):
         self._evidence, self._slots, self._other = evidence, slots, other
         # Where a user's function plays the trial, its checks come too late to wait for.
         self._checked_at_once = {test.task for test in tests if test.is_first and test.runs_checks}
-        # A sure verdict must not keep these from being mended.
+        # A sure verdict must not keep these from being fixed.
         errors = {record.task for record in stored if record.status == "error"}
         self._to_retry = errors & {test.task for test in tests if test.will_play}
         measured = {record.task for record in stored if record.is_measured}

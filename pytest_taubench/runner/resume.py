@@ -87,7 +87,7 @@ def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
 
 
 def _note_changed_agent(run: RunReader, fresh: Manifest) -> None:
-    """Not refused: mending an agent that raised, and resuming, is the usual way on."""
+    """Not refused: fixing an agent that raised, and resuming, is the usual way on."""
     earlier = sum(map(run.is_measured, run.plan))
     if earlier and run.manifest.agent_digest not in (None, fresh.agent_digest):
         what = "command" if fresh.config.agent_command else "source"

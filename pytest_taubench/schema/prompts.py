@@ -26,7 +26,7 @@ _ENDINGS: dict[PromptKind, str] = {"system": "txt", "tools": "json"}
 class PromptChange(StoredModel):
     kind: PromptKind
     tasks: Count
-    diff: list[str] | None = Field(description="Its lines. Null if either text is not at hand.")
+    diff: list[str] | None = Field(description="Its lines. Null if either text is not available.")
 
 
 class SentPrompts:

@@ -11,3 +11,8 @@ BuiltInAgent = Literal["oracle", "idle"]
 AgentKind = Literal["model", "own", BuiltInAgent]
 
 BUILT_IN_AGENTS: tuple[BuiltInAgent, ...] = get_args(BuiltInAgent)
+
+
+def role_name(role: str) -> str:
+    """For people to read. Flags and stored keys keep tau2's word for the simulator."""
+    return "simulator" if role == "user" else role

@@ -17,7 +17,7 @@ class Damaged(Refusal):
 
     def __init__(self, path: Path, problem: str) -> None:
         self.path, self.problem = path, problem
-        super().__init__(f"{problem} To mend the folder, repeat its run with --taubench-resume.")
+        super().__init__(f"{problem} To repair the folder, repeat its run with --taubench-resume.")
 
 
 def cannot_write(path: Path, error: OSError) -> Refusal:
@@ -49,7 +49,7 @@ def well_formed(source: Path, what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """`well_formed` for a run folder's own files, which a resume can mend."""
+    """`well_formed` for a run folder's own files, which a resume can repair."""
     try:
         with well_formed(path, what):
             yield

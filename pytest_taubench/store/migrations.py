@@ -1,7 +1,8 @@
 """Reading what earlier releases stored.
 
 A change to the format raises `FORMAT_VERSION`, adds a step to `parse_manifest`, and puts a run of
-the old format into `tests/stored/`.
+the old format into `tests/stored/`. Where a key is only absent, its reader copes: search for
+"release 0.1".
 """
 
 from pathlib import Path
@@ -14,7 +15,7 @@ from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest
 
 
 class NewerFormat(Exception):
-    """Not damage, so a resume must not try to mend it."""
+    """Not damage, so a resume must not try to repair it."""
 
     def __init__(self, version: object) -> None:
         self.version = version

@@ -26,13 +26,13 @@ class Repair:
     def __init__(self, fresh: RunReader) -> None:
         """`fresh` is the run as it would be planned now."""
         self._damaged: set[Path] = set()
-        self._mended: list[str] = []
+        self._repaired: list[str] = []
         try:
             manifest = read_manifest(fresh.folder)
         except Damaged as damage:
             manifest = _manifest_from_summary(fresh, damage)
             self._damaged.add(damage.path)
-            self._mended.append(f"{MANIFEST} was rebuilt from {SUMMARY}")
+            self._repaired.append(f"{MANIFEST} was rebuilt from {SUMMARY}")
         self.run = run = RunWriter(fresh.folder, manifest)
         for task in run.plan:
             try:
@@ -43,7 +43,7 @@ class Repair:
             run.complete_digests(run.definitions())
         except Damaged as damage:
             self._damaged.add(damage.path)
-            self._mended.append(f"{TASKS} was written again")
+            self._repaired.append(f"{TASKS} was written again")
             with contextlib.suppress(Damaged):
                 run.complete_digests(self._exported_definitions())
 
@@ -51,15 +51,15 @@ class Repair:
         """`definitions` are today's, which the caller has found to be the run's."""
         run = self.run
         found = self._lost_conversations()
-        if not (self._damaged or found or self._mended):
+        if not (self._damaged or found or self._repaired):
             return
         if moved := [path for path in sorted(self._damaged) if path.exists()]:
-            self._mended.append(f"{count(len(moved), 'file')} moved to {SET_ASIDE}/")
+            self._repaired.append(f"{count(len(moved), 'file')} moved to {SET_ASIDE}/")
         for path in moved:
             self._set_aside(path)
         for task, simulation in found.items():
             run.save_simulation(task, simulation)
-        run.manifest.notices.append(f"on resuming, {'; '.join(self._mended)}.")
+        run.manifest.notices.append(f"on resuming, {'; '.join(self._repaired)}.")
         run.create(definitions)
 
     def _lost_conversations(self) -> dict[Task, Json]:
@@ -81,7 +81,9 @@ class Repair:
             if ending := self._recorded_ending(task):
                 simulation["termination_reason"] = ending
         if found:
-            self._mended.append(f"{count(len(found), 'conversation')} came back from tau2-results/")
+            self._repaired.append(
+                f"{count(len(found), 'conversation')} came back from tau2-results/"
+            )
         self._note_lost_for_good([task for task in absent if task in lost and task not in found])
         return found
 
@@ -96,7 +98,7 @@ class Repair:
         if standing:
             # Without this folder, the run would still count as damaged.
             (run.folder / layout.SIMULATIONS).mkdir(exist_ok=True)
-            self._mended.append(
+            self._repaired.append(
                 f"{count(len(standing), 'conversation')} could not be found "
                 f"(first {standing[0]}), and their results stand"
             )
@@ -155,7 +157,7 @@ def _manifest_from_summary(fresh: RunReader, damage: Damaged) -> Manifest:
     )
     if not is_same_plan:
         raise Refusal(
-            f"{damage.problem} To rebuild it, select the same {count(planned, 'simulation')} as "
+            f"{damage.problem} To rebuild it, select the same {count(planned, 'trial')} as "
             f"the run did ({'; '.join(subset) or 'no subset'})."
         )
     manifest = fresh.manifest.model_copy(deep=True)

@@ -52,5 +52,5 @@ def _gap(run: RunReader) -> str | None:
         return f"is only shard {run.manifest.config.shard}"
     held = sum(task in run.records or run.has_simulation(task) for task in run.plan)
     if held < len(run.plan):
-        return f"holds only {held} of {len(run.plan)} simulations"
+        return f"holds only {held} of {len(run.plan)} trials"
     return run.manifest.source_gap

@@ -34,7 +34,7 @@ def parse_tau2_results(results: Any, path: Path) -> ReplaySource:
         )
         note = ExportNote.model_validate(results.get("taubench") or {})
         config = _config(info)
-    gap = f"holds only {len(simulations)} of {len(tasks)} simulations"
+    gap = f"holds only {len(simulations)} of {len(tasks)} trials"
     return ReplaySource(
         tasks=tasks,
         never_stored=frozenset(tasks) - simulations.keys(),

@@ -11,7 +11,7 @@ from benchmarks import early_stop as benchmark
 from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import Bet
-from pytest_taubench.analysis.early_stop.claims import gate_conditions
+from pytest_taubench.analysis.early_stop.claims import gate_claims
 from pytest_taubench.analysis.scores import tally
 from pytest_taubench.schema.task import Task
 from tests.support.needs import needs
@@ -59,7 +59,7 @@ def test_a_verdicts_claims_imply_that_verdict():
         )
         run, tallies = SimulatedRun(now, chance.choice(options), before), tally(now)
         planned = {key: trials for key, (_, trials) in tallies.items()}
-        conditions = gate_conditions(run.gates, planned, baseline_tallies(run.baseline))
+        conditions = gate_claims(run.gates, planned, baseline_tallies(run.baseline))
         for by_verdict, check in zip(conditions, run.whole().gate.checks[2:], strict=True):
             for foreseen, claims in by_verdict.items():
                 if all(sum(s[tallies[k][0]] for k, s in c.scores.items()) > 0 for c in claims):

@@ -37,7 +37,7 @@ class Claim:
 Conditions = dict[Verdict, list[Claim]]
 
 
-def gate_conditions(gates: Gates, trials: Trials, baseline: Tallies) -> list[Conditions]:
+def gate_claims(gates: Gates, trials: Trials, baseline: Tallies) -> list[Conditions]:
     """One for each threshold, and then one for the baseline."""
     found = [_threshold(threshold, trials) for threshold in gates.fail_under or ()]
     if gates.baseline:
@@ -106,7 +106,7 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> Conditi
 
         The root lies under its tangent, which can be summed task by task.
         """
-        variance = max(paired.change(pair) ** 2, paired.variance_when_dealt(pair))
+        variance = max(paired.change(pair) ** 2, paired.permutation_variance(pair))
         root_at_most = (variance / _TYPICAL_SPREAD + _TYPICAL_SPREAD) / 2
         return -paired.change(pair) - z * root_at_most / math.sqrt(tasks) - 1 / tasks
 
@@ -129,7 +129,7 @@ def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> f
     by_too_few = (fewest - 1) / math.lcm(*sizes)
     # Tasks that flip in the baseline add noise, whatever this run does on them.
     least_variance = sum(
-        min(map(paired.variance_when_dealt, compared.endings(key))) for key in compared.trials
+        min(map(paired.permutation_variance, compared.endings(key))) for key in compared.trials
     )
     by_noise = NormalDist().inv_cdf(1 - alpha) * math.sqrt(least_variance)
     return min(max(by_too_few, by_noise) / tasks, tolerance + paired.LARGE_DROP)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
-from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_conditions
+from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.shuffle import shuffled
 from pytest_taubench.schema.baseline import Baseline
@@ -36,7 +36,7 @@ class Evidence:
         self.order = shuffled(plan, order)
         trials = Counter(task.key for task in plan)
         tallies = baseline_tallies(baseline) if baseline else {}
-        self._conditions = gate_conditions(gates, trials, tallies)
+        self._conditions = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
         self._allowed_errors = gates.allowed_errors(len(plan))

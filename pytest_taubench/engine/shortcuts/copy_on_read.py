@@ -1,4 +1,4 @@
-"""A table of a database that is loaded once, which each simulation sees as its own."""
+"""A table of a database that is loaded once, which each trial sees as its own."""
 
 import json
 import pickle

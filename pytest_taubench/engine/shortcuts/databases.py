@@ -1,4 +1,4 @@
-"""Loading each database once, and comparing only what a simulation has touched."""
+"""Loading each database once, and comparing only what a trial has touched."""
 
 import functools
 import json

@@ -13,6 +13,7 @@ from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.schema.turn import Call, Turn
 from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
@@ -94,7 +95,7 @@ def _record(record: TrialRecord) -> Json:
     return {
         "reward": record.reward,
         "ending": record.termination_reason,
-        "fault": fault and f"{fault.role} {fault.in_words}: {fault.message}",
+        "fault": fault and f"{role_name(fault.role)} {fault.in_words}: {fault.message}",
         "advice": advice_on(fault) if fault and record.status == "error" else None,
         "notes": [*notes, *(found.flags if found else []), *record.notes],
         "explanation": found and _explanation(found),
