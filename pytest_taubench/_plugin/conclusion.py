@@ -7,7 +7,7 @@ import pytest
 from pytest_taubench._plugin.invocation import arguments_to_repeat
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import VerdictInReports
-from pytest_taubench._plugin.terminal import Summary
+from pytest_taubench._plugin.terminal import SummarySection
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
@@ -48,7 +48,7 @@ class Conclusion:
         )
         report = self._publish(run)
         self.config.pluginmanager.register(VerdictInReports(self.config, run, report))
-        self.config.pluginmanager.register(Summary(report))
+        self.config.pluginmanager.register(SummarySection(report))
         session.exitstatus = _as_pytests(exit_status(report, ending))
         if report.run.stopped or report.summary.errors:
             return f"To resume: {resume_command(arguments_to_repeat(self.config), run.folder)}"

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.text import one_line
+from pytest_taubench._util.text import whole_line
 from pytest_taubench.reports import sentences
 from pytest_taubench.reports.json_report import reported_prompts
 from pytest_taubench.runner.collected import Collected
@@ -73,12 +73,8 @@ class VerdictInReports:
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         report = self._report
-        lines = [
-            sentences.verdict(report),
-            *sentences.savings(report),
-            *sentences.how_to_settle(report),
-        ]
-        prefix += [f"<p>taubench: {html.escape(one_line(line, 2000))}</p>" for line in lines]
+        lines = [sentences.verdict(report), *sentences.remarks(report)]
+        prefix += [f"<p>taubench: {html.escape(whole_line(line))}</p>" for line in lines]
 
 
 def _junit_properties(record: TrialRecord) -> list[tuple[str, object]]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_taubench._util.text import one_line, printable
+from pytest_taubench._plugin import compat
+from pytest_taubench._util.text import one_line, printable, whole_line
 from pytest_taubench.reports.terminal import progress_line, summary_lines
 from pytest_taubench.reports.transcript import turn_lines
 from pytest_taubench.runner.coordinator import Coordinator
@@ -31,7 +32,7 @@ class LiveOutput:
         config.add_cleanup(self._stderr.close)
 
     def warn(self, text: str) -> None:
-        self._write(f"\ntaubench warning: {one_line(text, 2000)}\n")
+        self._write(f"\ntaubench warning: {whole_line(text)}\n")
 
     def show_turn(self, task: Task, turn: Turn) -> None:
         """Each line names its trial, since several may be played at once."""
@@ -56,14 +57,14 @@ class Progress:
             return
         self._last_shown = now
         run, finished_now = self._coordinator.snapshot(), len(self._coordinator.finished_now)
-        writer = self._config.get_terminal_writer()
+        writer = compat.terminal_writer(self._config)
         if writer.width_of_current_line:
             writer.line()
         writer.line(progress_line(run, finished_now, now - self._started))
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class SummarySection:
     report: Report
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -91,3 +91,7 @@ def to_json_safe(value: Any, room: int = MAX_DEPTH) -> Any:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def short_digest(value: Any) -> str:
+    return digest(value)[:16]

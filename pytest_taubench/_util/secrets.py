@@ -63,7 +63,7 @@ def known() -> list[str]:
 
 
 def scrub(text: str) -> str:
-    """Remove keys. Placeholders such as "anything" stay: removing them would alter conversations."""
+    """Remove keys. Placeholders such as "anything" stay, or conversations would be altered."""
     return _remove(_keys, _TOKEN.sub(MASK, text))
 
 

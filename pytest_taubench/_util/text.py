@@ -6,6 +6,7 @@ from typing import Any
 
 from pytest_taubench._util.secrets import scrub
 
+LONGEST_LINE = 2000
 SURROGATES = re.compile("[\ud800-\udfff]")
 # Escape codes, and the marks that reorder a line, would let a model rewrite what is on screen.
 _UNPRINTABLE = re.compile(
@@ -24,6 +25,11 @@ def one_line(text: str, limit: int = 200) -> str:
     # Scrubbed first: a key that is cut in two would not be recognised later.
     line = " ".join(scrub(text)[: limit * 8].split())
     return printable(line if len(line) <= limit else line[: limit - 3] + "...")
+
+
+def whole_line(text: str) -> str:
+    """With a limit that only runaway text reaches."""
+    return one_line(text, LONGEST_LINE)
 
 
 def as_json(value: Any) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import forget_those_in
-from pytest_taubench._util.text import count, one_line
+from pytest_taubench._util.text import count, whole_line
 from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.config.options import given_flags
@@ -76,7 +76,7 @@ def _show(subject: str, check: Callable[[], str]) -> bool:
 
 
 def _print(state: Literal["ok", "note", "PROBLEM"], subject: str, text: str) -> None:
-    print(f"{state:8}{subject:12} {one_line(text, 2000)}")
+    print(f"{state:8}{subject:12} {whole_line(text)}")
 
 
 def _engine() -> str:

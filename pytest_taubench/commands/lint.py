@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from pytest_taubench._util.text import count, one_line
+from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.config.options import flags_by_key, given_flags
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.lint.findings import Finding
@@ -44,9 +44,7 @@ def _lint(plan: Plan) -> int:
         )
     selection = plan.selection
     checked = f"{count(len(selection.definitions), 'task')} of {', '.join(selection.domains)}"
-    print(
-        one_line(f"{checked}: {_counted(errors, 'error')}, {_counted(warnings, 'warning')}", 2000)
-    )
+    print(whole_line(f"{checked}: {_counted(errors, 'error')}, {_counted(warnings, 'warning')}"))
     return 1 if errors else 0
 
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import count, money, one_line, roughly
+from pytest_taubench._util.text import count, money, roughly, whole_line
 from pytest_taubench.analysis import paired, run_size
 from pytest_taubench.analysis.baseline import baseline_tallies, require_fit
 from pytest_taubench.analysis.forecast import Forecast, Pricings, forecast
@@ -63,7 +63,7 @@ def _show(setup: "Setup", options: argparse.Namespace) -> int:
     if baseline and (problem := _unfitness(plan, baseline)):
         lines.append(("note", f"the run would be refused: {problem}"))
     for subject, text in lines:
-        print(f"{subject:9} {one_line(text, 2000)}")
+        print(f"{subject:9} {whole_line(text)}")
     return 0
 
 

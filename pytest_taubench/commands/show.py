@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench._util.text import count, one_line
+from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure
@@ -106,14 +106,14 @@ def _against(
     correct = task in stored.records and stored.records[task].correct
     trial = counterpart(task, correct, other.trials)
     if trial is None:
-        yield one_line(f"{path} measured no trial of {task.task_name}.", 2000)
+        yield whole_line(f"{path} measured no trial of {task.task_name}.")
         return
     outcome = "passed" if trial.correct else "failed"
-    yield one_line(f"against {trial.task.name} of {path}, which {outcome}:", 2000)
+    yield whole_line(f"against {trial.task.name} of {path}, which {outcome}:")
     try:
         theirs = BaselineConversations(other).turns(trial)
     except NoConversation as reason:
-        yield one_line(str(reason), 2000)
+        yield whole_line(str(reason))
         return
     parting = align(turns, theirs).parting
     yield one_line(parting_in_words(parting, "the other run"), 600)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis.baseline import require_fit
@@ -90,7 +90,7 @@ def _comparable(gates: Gates, baseline: Baseline | None) -> Json:
     if baseline is None:
         return gates.public()
     outcomes = [(each.task.name, each.digest, each.correct) for each in baseline.trials]
-    return gates.public() | {"baseline": digest(outcomes)[:16]}
+    return gates.public() | {"baseline": short_digest(outcomes)}
 
 
 def _gates(

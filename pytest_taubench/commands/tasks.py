@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.schema.definition import (
@@ -58,13 +58,14 @@ def _details(task: Task, definition: Json) -> Iterator[str]:
         **scenario_in_prose(definition, with_ticket=True),
         "reward basis": ", ".join(reward_basis(definition)),
         "gold actions": [
-            f"{a.get('requestor', 'assistant')}: {a['name']} {compact(a['arguments'], 2000)}"
-            for a in gold_actions(definition)
+            f"{each.get('requestor', 'assistant')}: {each['name']} "
+            + compact(each["arguments"], LONGEST_LINE)
+            for each in gold_actions(definition)
         ],
         "must be communicated": graded.get("communicate_info"),
         "assertions for the judge": graded.get("nl_assertions"),
         "assertions on the end state": [
-            f"{each['func_name']} {compact(each['arguments'], 2000)}"
+            f"{each['func_name']} {compact(each['arguments'], LONGEST_LINE)}"
             for each in graded.get("env_assertions") or []
         ],
     }

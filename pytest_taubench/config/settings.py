@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import without_login
 from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
@@ -77,7 +77,7 @@ class Settings(RunOptions):
 
     @property
     def system_prompt_digest(self) -> str | None:
-        return digest(self.prompt_template)[:16] if self.prompt_template else None
+        return short_digest(self.prompt_template) if self.prompt_template else None
 
     def endpoint(self, role: ModelRole) -> Endpoint:
         """The endpoint of a role that the run cannot do without."""
@@ -90,8 +90,9 @@ class Settings(RunOptions):
             )
         if endpoint.lacks_key:
             raise Refusal(
-                f"the {role_name(role)} model, {endpoint}, has no key. Set {variable(role, 'api_key')}, or "
-                f"{variable(role, 'base_url')} if it is served elsewhere."
+                f"the {role_name(role)} model, {endpoint}, has no key. Set "
+                f"{variable(role, 'api_key')}, or {variable(role, 'base_url')} if it is served "
+                "elsewhere."
             )
         return endpoint
 

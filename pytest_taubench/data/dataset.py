@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.resolve import names_download
 from pytest_taubench.data.fingerprint import GUIDELINES, TAU3, fingerprint, part_of, release_of
@@ -37,7 +37,7 @@ def describe_data(root: Path, domains: Iterable[str]) -> DatasetInfo:
     parts = {name: fingerprint(root, name) for name in names}
     return DatasetInfo(
         name=release_of(parts) or CUSTOM,
-        fingerprint=digest(parts)[:16],
+        fingerprint=short_digest(parts),
         parts=parts,
         path=str(root),
     )

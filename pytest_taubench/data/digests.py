@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench.schema.definition import (
     compares_databases,
     criteria,
     gold_actions,
+    initial_state,
     judged_assertions,
     reward_basis,
 )
@@ -16,8 +17,8 @@ from pytest_taubench.schema.record import TaskDigests
 def task_digests(definition: Json) -> TaskDigests:
     """Stored runs hold both, so what each one covers must not change."""
     return TaskDigests(
-        digest=digest(_scenario_and_solution(definition))[:16],
-        setup_digest=digest(_setup(definition))[:16],
+        digest=short_digest(_scenario_and_solution(definition)),
+        setup_digest=short_digest(_setup(definition)),
     )
 
 
@@ -38,7 +39,7 @@ def _scenario_and_solution(definition: Json) -> list[Any]:
 
 def _setup(definition: Json) -> Json:
     """Field by field, since tau2 fills in defaults and timestamps when it stores a task."""
-    initial, graded = definition.get("initial_state") or {}, criteria(definition)
+    initial, graded = initial_state(definition), criteria(definition)
     data = initial.get("initialization_data") or {}
     return {
         "ticket": definition.get("ticket") or None,

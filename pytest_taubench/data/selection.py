@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
@@ -81,7 +81,7 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
         if total > len(chosen):
             raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
         contents = [task_digests(definitions[task.key])._asdict() for task in chosen]
-        all_shards_digest = digest(contents)[:16]
+        all_shards_digest = short_digest(contents)
         chosen = chosen[part - 1 :: total]
     kept = {task.key: definitions[task.key] for task in chosen}
     tasks = [task for task in trials if task.key in kept]

@@ -49,7 +49,7 @@ class Engine:
     def domains(self) -> list[str]:
         return list(self._registry.get_domains())
 
-    def own_domains(self) -> list[str]:
+    def domains_from_hooks(self) -> list[str]:
         """Those that the user's code registered, in its hook or as it was imported."""
         return [
             name

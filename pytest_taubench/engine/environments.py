@@ -11,7 +11,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext, current_trial
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.schema.definition import gold_actions
-from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS
+from pytest_taubench.schema.task import BANKING
 
 CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
 
@@ -102,40 +102,6 @@ class _GradingRegistry:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._registry, name)
-
-
-def with_own_vpn(
-    _: TrialContext, original: Any, toolkit: Any, *arguments: Any, **keywords: Any
-) -> None:
-    original(toolkit, *arguments, **keywords)
-    toolkit.default_vpn_details = toolkit.default_vpn_details.model_copy()
-
-
-def replaying_only_writes(
-    trial: TrialContext,
-    original: Any,
-    environment: Any,
-    initialization_data: Any,
-    initialization_actions: Any,
-    message_history: list[Any],
-    *rest: Any,
-    **keywords: Any,
-) -> Any:
-    if trial.task.domain in TELECOM_DOMAINS and replays_reads(environment):
-        message_history = _without_reads(environment, message_history)
-    initial = (initialization_data, initialization_actions)
-    return original(environment, *initial, message_history, *rest, **keywords)
-
-
-def _without_reads(environment: Any, messages: list[Any]) -> list[Any]:
-    """Each call that is no read, followed by its result."""
-    kept: list[Any] = []
-    for position, message in enumerate(messages):
-        for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):
-            if tool_type(environment, call.name) != "read":
-                kept.append(message.model_copy(update={"tool_calls": [call]}))
-                kept += messages[position + offset : position + offset + 1]
-    return kept
 
 
 def replays_reads(environment: Any) -> bool:

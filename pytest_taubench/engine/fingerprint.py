@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 
 _FOLDERS = (
     "agent",
@@ -50,4 +50,4 @@ def fingerprint(package: Path) -> str:
     # Of tau2's defaults only this one reaches our requests, and the rest change often.
     config = package / "config.py"
     judge = _JUDGE_SETTINGS.findall(config.read_text("utf-8")) if config.is_file() else []
-    return digest([hashes, judge])[:16]
+    return short_digest([hashes, judge])

@@ -11,7 +11,7 @@ from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.actions import tool_name
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.definition import gold_actions, initial_messages, reward_basis
+from pytest_taubench.schema.definition import gold_actions, initial_messages, syncs_gold
 from pytest_taubench.schema.simulation import tool_calls
 from pytest_taubench.schema.task import BANKING
 
@@ -77,8 +77,7 @@ class GoldRun:
         return environments.at_the_start(self._trial, solo=False)
 
     def _play(self, environment: Any, action: Json) -> GoldStep:
-        # tau2 builds the gold database without synchronising its two sides.
-        sync = "DB" not in reward_basis(self._trial.definition)
+        sync = syncs_gold(self._trial.definition)
         result = environments.make_call(environment, action, sync=sync)
         compared, arguments = action.get("compare_args"), action["arguments"]
         return GoldStep(

@@ -9,7 +9,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception, unknown
 from pytest_taubench.engine.environments import is_from_tau2
 from pytest_taubench.engine.user_source import sources
-from pytest_taubench.schema.definition import criteria, gold_actions
+from pytest_taubench.schema.definition import criteria, gold_actions, initial_state
 
 
 def check_keys(domain: str, definition: Json) -> None:
@@ -18,7 +18,7 @@ def check_keys(domain: str, definition: Json) -> None:
     for given, model in (
         (definition, Task),
         (criteria(definition), EvaluationCriteria),
-        (definition.get("initial_state") or {}, InitialState),
+        (initial_state(definition), InitialState),
     ):
         for key in sorted(set(given) - model.model_fields.keys()):
             problem = unknown("key", key, model.model_fields)
@@ -68,7 +68,7 @@ def check_domain(domain: str, constructor: Any, definitions: list[Json]) -> None
             side = action.get("requestor", "assistant")
             tools = getattr(toolkits.get(side), "tools", {})
             _check_call(f"{where}, gold action", f"{side} tool", tools, action["name"], action)
-        setting_up = (definition.get("initial_state") or {}).get("initialization_actions") or []
+        setting_up = initial_state(definition).get("initialization_actions") or []
         for call in (*setting_up, *(criteria(definition).get("env_assertions") or [])):
             side = call["env_type"]
             methods = dict(inspect.getmembers(toolkits[side], inspect.isroutine))

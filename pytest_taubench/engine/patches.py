@@ -15,6 +15,7 @@ from pytest_taubench.engine import (
     patching,
     sandbox,
     stored_outputs,
+    telecom,
 )
 from pytest_taubench.engine.patching import Feature, Patch
 from pytest_taubench.engine.shortcut_guards import DEFERRED_IMPORTS
@@ -68,13 +69,13 @@ PATCHES = (
     Patch(
         "domains.telecom.user_tools:TelecomUserTools.__init__",
         "all trials would share one VPN, which any of them may break",
-        environments.with_own_vpn,
+        telecom.with_own_vpn,
         feature="telecom",
     ),
     Patch(
         "environment.environment:Environment.set_state",
         "tau2 0.2 replays reads too, and crashes on the random id of a new bill",
-        environments.replaying_only_writes,
+        telecom.replaying_only_writes,
         feature="telecom",
     ),
     *(

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import is_library_file
 from pytest_taubench.engine.user_source import source_digest
 from pytest_taubench.schema.task import STANDARD_DOMAINS
@@ -50,7 +50,7 @@ class _Scan:
                 if code := _foreign_code(value, may_be_imported=module is not None):
                     self.patches[f"{owner}.{name}"] = source_digest(*code)
                 elif module and _is_changed_constant(module, name, value):
-                    self.patches[f"{owner}.{name}"] = digest(str(value))[:16]
+                    self.patches[f"{owner}.{name}"] = short_digest(str(value))
 
     def is_current(self) -> bool:
         return self._module_count == len(sys.modules) and all(

@@ -8,12 +8,12 @@ import tokenize
 from types import FunctionType, ModuleType
 from typing import Any
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import is_library_file
 
 
 def source_digest(*roots: Any) -> str:
-    return digest(sources(*roots))[:16]
+    return short_digest(sources(*roots))
 
 
 def sources(*roots: Any) -> list[str]:

@@ -1,1 +1,1 @@
-"""Finding unsound tasks, with no model."""
+"""Finding faulty tasks, with no model."""

@@ -10,8 +10,8 @@ from pytest_taubench.engine.gold import GoldRun
 from pytest_taubench.lint.arguments import ArgumentCheck
 from pytest_taubench.lint.criteria import check_criteria
 from pytest_taubench.lint.findings import Finding
-from pytest_taubench.runner.floor import script_passes, trial_without_models
 from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.scripted_trials import script_passes, trial_without_models
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey

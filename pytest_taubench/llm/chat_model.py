@@ -134,9 +134,8 @@ class ChatModel:
             if not negotiation.makes_room_for(reply):
                 return reply
             cut_off = reply
-            meter.note(
-                f"{role_name(self.endpoint.role)}: a reply cut off by our max_tokens was asked for again"
-            )
+            name = role_name(self.endpoint.role)
+            meter.note(f"{name}: a reply cut off by our max_tokens was asked for again")
 
     def _ask(self, body: Json, meter: Meter) -> Reply:
         parse = functools.partial(parse_reply, self._dialect)

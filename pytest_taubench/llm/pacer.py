@@ -1,7 +1,7 @@
-"""Giving the requests to one model their turns, for the whole run.
+"""Giving the requests to one model their permits, for the whole run.
 
 Requests are spaced evenly, by the user's ceilings and by the server's rate as it is found.
-Nothing here waits or reads a clock: a request asks again until it has its turn.
+Nothing here waits or reads a clock: a request asks again until it has its permit.
 """
 
 import bisect
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pytest_taubench.llm.rate_finder import RateFinder, Sent
 
 _MINUTE = 60.6  # a little long, since the server's clock sees our requests with some jitter
-_HORIZON = 0.1  # turns are given no further ahead, so that a new rate applies at once
+_HORIZON = 0.1  # permits are given no further ahead, so that a new rate applies at once
 _LONGEST_NAP = 1.0
 _FORGOTTEN_AFTER = 3 * _LONGEST_NAP  # as when its worker has died
 _FIRST_TOKENS_PER_CHARACTER = 1 / 3
@@ -29,7 +29,7 @@ class Ticket:
 
 
 @dataclass(frozen=True)
-class Turn:
+class Permit:
     wait: float
     is_given: bool = True  # if not, ask again after the wait
     tokens: float = 0.0  # as estimated
@@ -40,7 +40,7 @@ class Pacer:
     def __init__(self, rpm: float | None, tpm: float | None, retry_seconds: float) -> None:
         self._rpm, self._tpm, self._retry_seconds = rpm, tpm, retry_seconds
         self._finder: RateFinder | None = None  # from the first refusal on
-        self._line = _Line()
+        self._queue = _Queue()
         self._next_request_at = self._next_tokens_at = 0.0
         self._tokens_per_character = _FIRST_TOKENS_PER_CHARACTER
         self._unserved_since: float | None = None
@@ -49,42 +49,42 @@ class Pacer:
     def is_needed(self) -> bool:
         return bool(self._rpm or self._tpm or self._finder)
 
-    def turn(self, ticket: Ticket, now: float) -> Turn:
-        has_waited = ticket.id in self._line
-        ahead = self._line.join(ticket, now)
+    def permit(self, ticket: Ticket, now: float) -> Permit:
+        has_waited = ticket.id in self._queue
+        ahead = self._queue.join(ticket, now)
         tokens = ticket.characters * self._tokens_per_character
         request_gap, token_gap = self._request_gap(now), self._token_gap(tokens)
         start = max(now, self._next_request_at, self._next_tokens_at)
         wait = start - now + ahead * max(request_gap, token_gap)
         if wait > _HORIZON:
-            return Turn(min(wait / 2, _LONGEST_NAP), is_given=False)
-        self._line.leave(ticket.id)
+            return Permit(min(wait / 2, _LONGEST_NAP), is_given=False)
+        self._queue.leave(ticket.id)
         self._next_request_at, self._next_tokens_at = start + request_gap, start + token_gap
         sent = None
         if self._finder:
             is_by_found_rate = 1 / self._finder.rate >= max(request_gap, token_gap)
             had_to_wait = is_by_found_rate and (has_waited or start > now)
             sent = self._finder.send(start, had_to_wait=had_to_wait)
-        return Turn(start - now, tokens=tokens, sent=sent)
+        return Permit(start - now, tokens=tokens, sent=sent)
 
-    def served(self, ticket: Ticket, turn: Turn, tokens: int | None) -> None:
+    def served(self, ticket: Ticket, permit: Permit, tokens: int | None) -> None:
         self._unserved_since = None
         if self._finder:
             self._finder.served()
-        if tokens is not None and turn.tokens:
-            self._next_tokens_at += self._token_gap(tokens) - self._token_gap(turn.tokens)
+        if tokens is not None and permit.tokens:
+            self._next_tokens_at += self._token_gap(tokens) - self._token_gap(permit.tokens)
             self._tokens_per_character += (
                 tokens / ticket.characters - self._tokens_per_character
             ) / 4
 
-    def refused(self, turn: Turn, retry_after: float, now: float) -> float:
+    def refused(self, permit: Permit, retry_after: float, now: float) -> float:
         """Returns the seconds for which the server has refused us and served nobody."""
         if self._unserved_since is None:
             self._unserved_since = now
         if self._finder is None:
             self._finder = RateFinder(now)
-        elif turn.sent:
-            self._finder.refused(turn.sent)
+        elif permit.sent:
+            self._finder.refused(permit.sent)
             if self._finder.refused_in_a_row >= _CLOSED_AFTER and not self._is_down(now):
                 self._pause_all(retry_after, now - self._finder.refused_since, now)
         return now - self._unserved_since
@@ -113,7 +113,7 @@ class Pacer:
         return _MINUTE * tokens / max(self._tpm * _SHARE_OF_TPM - tokens, tokens, 1)
 
 
-class _Line:
+class _Queue:
     """Those refused most often go first, so that none starves, and otherwise the earliest."""
 
     def __init__(self) -> None:

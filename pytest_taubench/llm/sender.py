@@ -1,4 +1,4 @@
-"""Getting one request through: its turn, its key, its retries, and its place on the meter."""
+"""Getting one request through: its permit, its key, its retries, and its place on the meter."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, NotAReply, Reply, Tokens
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.pacer import Ticket, Turn
+from pytest_taubench.llm.pacer import Permit, Ticket
 from pytest_taubench.llm.prices import price
 from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.request_errors import RequestError
@@ -25,7 +25,7 @@ Parse = Callable[[str], Reply]
 
 # The model wrote something, and the server turned it into an error. Others pass it on.
 _FAULTS_OF_THE_REPLY = ("malformed_arguments", "content_filter")
-_RENEWALS = 2  # the first may bring another request's key, which can have expired in its turn
+_RENEWALS = 2  # the first may bring another request's key, which can have expired too
 
 
 @dataclass
@@ -78,13 +78,13 @@ class Sender:
             )
 
         with self._throttle.slot(time_left):
-            ticket, turn = self._wait_for_turn(request, meter, attempts)
+            ticket, permit = self._wait_for_permit(request, meter, attempts)
             began = time.monotonic()
             try:
                 reply = _parsed(parse, self._post(request, time_left))
             except RequestError as error:
                 if error.meaning.pressure:
-                    self._slow_down(error, turn, began, attempts)
+                    self._slow_down(error, permit, began, attempts)
                 if error.kind not in _FAULTS_OF_THE_REPLY:
                     raise
                 reply = Reply(error.quoting, fault=error.kind, why=str(error), tokens=Tokens(0, 0))
@@ -93,25 +93,25 @@ class Sender:
         self._throttle.succeeded()
         if self._servers.traits(self._role).is_paced:
             used = reply.tokens and reply.tokens.input + reply.tokens.output
-            self._servers.served(self._role, ticket, turn, used or None)
+            self._servers.served(self._role, ticket, permit, used or None)
         return reply
 
-    def _wait_for_turn(
+    def _wait_for_permit(
         self, request: HttpRequest, meter: Meter, attempts: _Attempts
-    ) -> tuple[Ticket, Turn]:
+    ) -> tuple[Ticket, Permit]:
         if not self._servers.traits(self._role).is_paced:
-            return Ticket("", characters=0), Turn(0)
+            return Ticket("", characters=0), Permit(0)
         ticket = Ticket(os.urandom(8).hex(), len(json.dumps(request.body)), attempts.refusals)
         while True:
-            turn = self._servers.turn(self._role, ticket)
+            permit = self._servers.permit(self._role, ticket)
             try:
-                meter.sleep(self._role, turn.wait)
+                meter.sleep(self._role, permit.wait)
             except TrialError as timeout:
                 limit = self._endpoint.ceilings or "the server's rate limit"
                 message = f"{timeout.message}, whose request was held back by {limit}"
                 raise TrialError(self._role, "timeout", message) from None
-            if turn.is_given:
-                return ticket, turn
+            if permit.is_given:
+                return ticket, permit
 
     def _post(self, request: HttpRequest, time_left: Callable[[], float]) -> str:
         """A key that is refused may have expired, so its source is asked for another."""
@@ -136,12 +136,12 @@ class Sender:
             raise RequestError(str(refusal), meaning=Meaning("unreachable")) from None
 
     def _slow_down(
-        self, error: RequestError, turn: Turn, began: float, attempts: _Attempts
+        self, error: RequestError, permit: Permit, began: float, attempts: _Attempts
     ) -> None:
         attempts.refusals += 1
         if error.meaning.pressure == "in_flight":
             self._throttle.cut(began)
-        unserved_for = self._servers.refused(self._role, turn, self._asked_pause(error))
+        unserved_for = self._servers.refused(self._role, permit, self._asked_pause(error))
         if attempts.failing_since:
             attempts.failing_since = max(attempts.failing_since, time.monotonic() - unserved_for)
 

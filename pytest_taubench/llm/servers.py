@@ -11,7 +11,7 @@ from typing import Protocol
 
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.credentials import KeyHook, Keyring
-from pytest_taubench.llm.pacer import Pacer, Ticket, Turn
+from pytest_taubench.llm.pacer import Pacer, Permit, Ticket
 from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Adaptations, Pricing, ServerInfo, ServerInfos
@@ -24,7 +24,7 @@ class ServerTraits:
     adaptations: Adaptations = field(default_factory=Adaptations)
     pricing: Pricing | None = None
     dimensions: int | None = None  # of an embedder's vectors
-    is_paced: bool = False  # until it is, requests ask for no turn
+    is_paced: bool = False  # until it is, requests ask for no permit
 
 
 class SharedServers(Protocol):
@@ -34,11 +34,13 @@ class SharedServers(Protocol):
 
     def learn(self, role: ModelRole, adaptations: Adaptations) -> None: ...
 
-    def turn(self, role: ModelRole, ticket: Ticket) -> Turn: ...
+    def permit(self, role: ModelRole, ticket: Ticket) -> Permit: ...
 
-    def served(self, role: ModelRole, ticket: Ticket, turn: Turn, tokens: int | None) -> None: ...
+    def served(
+        self, role: ModelRole, ticket: Ticket, permit: Permit, tokens: int | None
+    ) -> None: ...
 
-    def refused(self, role: ModelRole, turn: Turn, retry_after: float) -> float: ...
+    def refused(self, role: ModelRole, permit: Permit, retry_after: float) -> float: ...
 
     def credential(self, role: ModelRole, refused: Credential | None) -> Credential: ...
 
@@ -81,22 +83,22 @@ class Servers:
             traits = self._traits[role]
             self._change(role, replace(traits, adaptations=traits.adaptations | adaptations))
 
-    def turn(self, role: ModelRole, ticket: Ticket) -> Turn:
+    def permit(self, role: ModelRole, ticket: Ticket) -> Permit:
         with self._lock:
-            return self._pacers[role].turn(ticket, time.monotonic())
+            return self._pacers[role].permit(ticket, time.monotonic())
 
-    def served(self, role: ModelRole, ticket: Ticket, turn: Turn, tokens: int | None) -> None:
+    def served(self, role: ModelRole, ticket: Ticket, permit: Permit, tokens: int | None) -> None:
         with self._lock:
-            self._pacers[role].served(ticket, turn, tokens)
+            self._pacers[role].served(ticket, permit, tokens)
 
-    def refused(self, role: ModelRole, turn: Turn, retry_after: float) -> float:
+    def refused(self, role: ModelRole, permit: Permit, retry_after: float) -> float:
         """Returns the seconds for which the server has served nobody."""
         with self._lock:
             pacer = self._pacers[role]
             for other, its_pacer in self._pacers.items():
                 if its_pacer is pacer:
                     self._change(other, replace(self._traits[other], is_paced=True))
-            return pacer.refused(turn, retry_after, time.monotonic())
+            return pacer.refused(permit, retry_after, time.monotonic())
 
     def credential(self, role: ModelRole, refused: Credential | None) -> Credential:
         return self._keyrings[role].credential(refused)

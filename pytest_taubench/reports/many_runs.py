@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pytest_taubench._util.text import count, money, one_line, percent, tags_in_words
+from pytest_taubench._util.text import count, money, percent, tags_in_words, whole_line
 from pytest_taubench.reports.tables import Table, interval_in_words
 from pytest_taubench.reports.terminal import aligned
 from pytest_taubench.schema.many_runs import (
@@ -18,7 +18,6 @@ from pytest_taubench.schema.many_runs import (
 
 _LATEST_RUNS = 10  # whose outcomes a task's row shows
 _TASKS_IN_THE_TERMINAL = 30
-_MAX_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -38,17 +37,17 @@ class Findings:
 
 
 def terminal_lines(findings: Findings) -> Iterator[str]:
-    yield one_line(findings.title, _MAX_LINE)
+    yield whole_line(findings.title)
     for section in findings.sections:
-        yield from ("", one_line(section.title, _MAX_LINE))
+        yield from ("", whole_line(section.title))
         shown = section.rows[: _TASKS_IN_THE_TERMINAL + 1] if section.is_list else section.rows
         yield from filter(None, aligned(shown, section.text_columns))
         if hidden := len(section.rows) - len(shown):
             yield f"({hidden} more are in --json and --html)"
-        yield from (one_line(remark, _MAX_LINE) for remark in section.remarks)
+        yield from (whole_line(remark) for remark in section.remarks)
     if findings.warnings:
         yield ""
-    yield from (one_line(warning, _MAX_LINE) for warning in findings.warnings)
+    yield from (whole_line(warning) for warning in findings.warnings)
 
 
 def of_ranking(ranking: Ranking) -> Findings:
@@ -118,7 +117,7 @@ def _runs_in_order(history: History) -> Section:
     rows = [[row[n] for n in used] for row in rows]
     remark = (
         "A change is in points since the latest earlier run with these tasks, on those that both "
-        "measured; * marks one beyond chance. Costs are those of one conversation."
+        "measured; * marks a significant one. Costs are those of one conversation."
     )
     text = tuple(n for n, name in enumerate(rows[0]) if name not in figures)
     return Section("Runs", rows, text, [remark])

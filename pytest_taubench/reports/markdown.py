@@ -14,8 +14,7 @@ def markdown(report: Report) -> str:
     model = report.config.model.id if report.config.model else "your own agent"
     blocks = [
         f"## {mark} τ-bench: {_escaped(sentences.verdict(report))}",
-        *map(_escaped, sentences.savings(report)),
-        *map(_escaped, sentences.how_to_settle(report)),
+        *map(_escaped, sentences.remarks(report)),
         _escaped(f"Model {model}; engine {report.engine}; data {report.dataset.name}."),
         *(f"> {_escaped(notice)}" for notice in report.notices),
     ]

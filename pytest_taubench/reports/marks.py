@@ -47,7 +47,7 @@ def _deciding_turns(record: TrialRecord, found: Explanation, turns: list[Turn]) 
     if found.turns is not None:
         return [turn for turn in turns if turn.number in found.turns]
     # Release 0.1 stored none. They are those of the wrong writes, if the database decided.
-    database_failed = any(c.kind == "DB" and c.counts and not c.met for c in found.checks)
+    database_failed = any(c.kind == "DB" and c.costs_the_reward for c in found.checks)
     if not database_failed or record.termination_reason not in GRADED_ENDINGS:
         return []
     return [turn for turn in turns if any(_at_turn(record, found, turn, turns))]
@@ -100,7 +100,7 @@ def _unexpected_writes(found: Explanation, turn: Turn, paired: list[ExpectedActi
 
 
 def _undone(found: Explanation) -> Iterator[Contrast]:
-    failed = [check for check in found.checks if check.counts and not check.met]
+    failed = [check for check in found.checks if check.costs_the_reward]
     if any(check.kind in ("DB", "ACTION", "ENV_ASSERTION") for check in failed):
         for action in _never_made(found):
             call = str(Call(action.name, action.expected))

@@ -19,7 +19,7 @@ from pytest_taubench.schema.task import BANKING
 
 Colour = Literal["green", "red", "yellow"]
 
-_GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
+GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
 
 
 def colour(report: Report) -> Colour:
@@ -42,7 +42,7 @@ def verdict(report: Report) -> str:
             waits = ", gate inconclusive"
         text = f"shard {run.shard}{waits}: {text}"
     elif gate:
-        text = f"gate {_GATE_WORDS[gate.verdict]}: {text}"
+        text = f"gate {GATE_WORDS[gate.verdict]}: {text}"
     if run.subset:
         text += f" (subset: {'; '.join(run.subset)})"
     if own := run.other_failures + run.failed_checks:
@@ -59,7 +59,12 @@ def verdict(report: Report) -> str:
     return text
 
 
-def savings(report: Report) -> list[str]:
+def remarks(report: Report) -> list[str]:
+    """They go with the verdict."""
+    return [*_savings(report), *_how_to_settle(report)]
+
+
+def _savings(report: Report) -> list[str]:
     stop, summary = report.early_stop, report.summary
     if stop is None:
         return []
@@ -81,7 +86,7 @@ def _how_sure(stop: EarlyStop) -> str:
     return f"{degree} of the whole run's verdict"
 
 
-def how_to_settle(report: Report) -> list[str]:
+def _how_to_settle(report: Report) -> list[str]:
     if report.gate and report.gate.settle:
         return [f"to settle the gate: {'; '.join(report.gate.settle)}"]
     return []

@@ -1,12 +1,11 @@
 """The summary's tables, shared by the terminal, Markdown and the page."""
 
 from pytest_taubench._util.text import money, percent, some_of
-from pytest_taubench.schema.report import Report, Scores, Summary, Verdict
+from pytest_taubench.reports.sentences import GATE_WORDS
+from pytest_taubench.schema.report import Report, Scores, Summary
 from pytest_taubench.schema.roles import role_name
 
 Table = list[list[str]]  # the first row is the heading; an empty table has none
-
-_RESULTS: dict[Verdict, str] = {"met": "met", "unmet": "NOT MET", "inconclusive": "inconclusive"}
 
 
 def summaries(report: Report) -> dict[str, Summary]:
@@ -90,7 +89,7 @@ def causes(report: Report) -> Table:
 
 def gate_checks(report: Report) -> Table:
     checks = report.gate.checks if report.gate else []
-    rows = [[check.name, _RESULTS[check.verdict], check.reason] for check in checks]
+    rows = [[check.name, GATE_WORDS[check.verdict], check.reason] for check in checks]
     return _headed(["gate", "result", "why"], rows)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_taubench._util.text import money, one_line, percent, printable
+from pytest_taubench._util.text import LONGEST_LINE, money, one_line, percent, printable, whole_line
 from pytest_taubench.reports import sentences, tables
 from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.report import Report
@@ -14,7 +14,6 @@ from pytest_taubench.store.reader import RunReader
 
 _MAX_CAUSES = 12
 _MAX_DIFF_LINES = 40
-_MAX_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,14 @@ def summary_lines(report: Report) -> Iterator[StyledLine]:
     if report.summary.planned:
         yield from map(StyledLine, _findings(report))
     for notice in report.notices:
-        yield StyledLine(f"note: {one_line(notice, _MAX_LINE)}", "yellow")
+        yield StyledLine(f"note: {whole_line(notice)}", "yellow")
     colour = sentences.colour(report)
     for name, result, reason in tables.gate_checks(report)[1:]:
-        text = one_line(f"gate {name} {result}: {reason}", _MAX_LINE)
+        text = whole_line(f"gate {name} {result}: {reason}")
         yield StyledLine(text, None if result == "met" else colour)
-    for step in [*sentences.savings(report), *sentences.how_to_settle(report)]:
-        yield StyledLine(one_line(step, _MAX_LINE), "yellow")
-    verdict = one_line(sentences.verdict(report), _MAX_LINE)
+    for step in sentences.remarks(report):
+        yield StyledLine(whole_line(step), "yellow")
+    verdict = whole_line(sentences.verdict(report))
     yield StyledLine(verdict, colour, bold=True)
 
 
@@ -62,10 +61,10 @@ def _findings(report: Report) -> Iterator[str]:
     if len(report.causes) > _MAX_CAUSES:
         yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
     for fact in [*sentences.changes(report), *sentences.facts(report)]:
-        yield one_line(fact, _MAX_LINE)
+        yield whole_line(fact)
     yield from _prompt_diffs(report)
     yield from _largest_regression(report)
-    yield f"run folder: {one_line(report.run.folder or '', _MAX_LINE)}"
+    yield f"run folder: {whole_line(report.run.folder or '')}"
 
 
 def _largest_regression(report: Report) -> Iterator[str]:
@@ -80,7 +79,7 @@ def _prompt_diffs(report: Report) -> Iterator[str]:
     for heading, lines in sentences.prompt_diffs(report):
         yield heading
         for line in lines[:_MAX_DIFF_LINES]:
-            yield printable(f"  {line[:_MAX_LINE]}")
+            yield printable(f"  {line[:LONGEST_LINE]}")
         if len(lines) > _MAX_DIFF_LINES:
             yield f"  ({len(lines) - _MAX_DIFF_LINES} more lines are in summary.md)"
 

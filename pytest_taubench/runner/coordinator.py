@@ -146,7 +146,7 @@ class Coordinator:
 
     # Storing what comes back
 
-    def save_conversation(self, task: Task, simulation: Json) -> None:
+    def save_simulation(self, task: Task, simulation: Json) -> None:
         with self._writing():
             self.run.save_simulation(task, simulation)
             self._budget.take_unsaved(task)
@@ -162,7 +162,7 @@ class Coordinator:
     def finish(self, record: TrialRecord, simulation: Json | None) -> None:
         task = record.task
         if simulation:
-            self.save_conversation(task, simulation)
+            self.save_simulation(task, simulation)
         record.checks_pending = record.is_measured and task in self._to_be_checked
         with self._lock:
             with self._writing():

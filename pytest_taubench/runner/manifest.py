@@ -4,7 +4,7 @@ import datetime
 import importlib.metadata
 from collections import Counter
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench.analysis import notices
 from pytest_taubench.analysis.early_stop.claims import needs_whole_tasks
@@ -41,7 +41,7 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
         system_prompt_digest=plan.settings.system_prompt_digest,
         participants=source.participants if source else None,
         plan=_entries(plan, set(tasks)),
-        whole_digest=digest([task.sample_id for task in selection.unsharded])[:16],
+        whole_digest=short_digest([task.sample_id for task in selection.unsharded]),
         all_shards_digest=selection.all_shards_digest,
         subset=subset,
         pytest_filters=filters,
@@ -68,7 +68,7 @@ def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     own = [domain for domain in plan.selection.domains if domain not in STANDARD_DOMAINS]
     manifest.engine.patches = user_patches()
     manifest.dataset.own_domains = {
-        domain: digest(engine.own_domain_texts(domain))[:16] for domain in own
+        domain: short_digest(engine.own_domain_texts(domain)) for domain in own
     }
 
 
@@ -81,7 +81,7 @@ def _order(plan: Plan) -> RandomOrder | None:
 
 def _agent_digest(plan: Plan) -> str | None:
     if plan.settings.agent_command:
-        return digest(scrub(plan.settings.agent_command))[:16]
+        return short_digest(scrub(plan.settings.agent_command))
     return source_digest(*plan.user_code.agent_hooks) if plan.plays_own_agent else None
 
 

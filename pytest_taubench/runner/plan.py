@@ -146,7 +146,7 @@ class Plan:
 
     def _select(self) -> Selection:
         settings, standard = self.settings, self.installed.standard_domains
-        domains = self.engine.own_domains() if self._prefers_own_domains else []
+        domains = self.engine.domains_from_hooks() if self._prefers_own_domains else []
         domains = domains or choose_domains(
             settings, standard, self.registered_domains, self.warnings.append
         )

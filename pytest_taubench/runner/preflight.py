@@ -21,7 +21,7 @@ from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.definition import judged_assertions
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.simulation import GRADED_ENDINGS
 from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, Task
@@ -65,8 +65,8 @@ def run_preflight(
     check_all(probes, result.servers, meter, while_waiting)
     if settings.budget and meter.unreported:
         raise Refusal(
-            f"{meter.unreported[0]}: the server reported no token usage, so --taubench-budget "
-            "cannot be kept. Remove it."
+            f"{role_name(meter.unreported[0])}: the server reported no token usage, so "
+            "--taubench-budget cannot be kept. Remove it."
         )
     if "embedding" in roles:
         result.document_vectors = _embed_documents(settings, result.servers, meter)

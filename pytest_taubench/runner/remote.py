@@ -10,14 +10,14 @@ from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Assignment
 from pytest_taubench.runner.host import Host
-from pytest_taubench.runner.rpc import Call, Client
+from pytest_taubench.runner.rpc import Client, RemoteCall
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
 
 @dataclass(frozen=True)
-class SendCollected(Call[Host, None]):
+class SendCollected(RemoteCall[Host, None]):
     collected: Collected
 
     def run(self, host: Host) -> None:
@@ -25,13 +25,13 @@ class SendCollected(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class GetData(Call[Host, dict[str, str]]):
+class GetData(RemoteCall[Host, dict[str, str]]):
     def run(self, host: Host) -> dict[str, str]:
         return host.packed_data()
 
 
 @dataclass(frozen=True)
-class Assign(Call[Host, Assignment]):
+class Assign(RemoteCall[Host, Assignment]):
     task: Task
     worker: str
     test_id: str
@@ -41,7 +41,7 @@ class Assign(Call[Host, Assignment]):
 
 
 @dataclass(frozen=True)
-class SkipIfStopped(Call[Host, bool]):
+class SkipIfStopped(RemoteCall[Host, bool]):
     task: Task
 
     def run(self, host: Host) -> bool:
@@ -49,7 +49,7 @@ class SkipIfStopped(Call[Host, bool]):
 
 
 @dataclass(frozen=True)
-class Release(Call[Host, None]):
+class Release(RemoteCall[Host, None]):
     task: Task
 
     def run(self, host: Host) -> None:
@@ -57,16 +57,16 @@ class Release(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class SaveConversation(Call[Host, None]):
+class SaveSimulation(RemoteCall[Host, None]):
     task: Task
     simulation: Json
 
     def run(self, host: Host) -> None:
-        host.coordinator.save_conversation(self.task, self.simulation)
+        host.coordinator.save_simulation(self.task, self.simulation)
 
 
 @dataclass(frozen=True)
-class SavePrompts(Call[Host, None]):
+class SavePrompts(RemoteCall[Host, None]):
     texts: PromptTexts
 
     def run(self, host: Host) -> None:
@@ -74,7 +74,7 @@ class SavePrompts(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class SaveAgentOutput(Call[Host, None]):
+class SaveAgentOutput(RemoteCall[Host, None]):
     task: Task
     output: str
 
@@ -83,7 +83,7 @@ class SaveAgentOutput(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class Finish(Call[Host, None]):
+class Finish(RemoteCall[Host, None]):
     record: TrialRecord
     simulation: Json | None
 
@@ -93,7 +93,7 @@ class Finish(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class RecordFailure(Call[Host, None]):
+class RecordFailure(RemoteCall[Host, None]):
     task: Task
     failed_checks: list[str]
     known_bad: str | None
@@ -103,7 +103,7 @@ class RecordFailure(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class RecordChecksDone(Call[Host, None]):
+class RecordChecksDone(RemoteCall[Host, None]):
     task: Task
 
     def run(self, host: Host) -> None:
@@ -111,7 +111,7 @@ class RecordChecksDone(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class AddSpend(Call[Host, None]):
+class AddSpend(RemoteCall[Host, None]):
     task: Task
     spend: Spend
 
@@ -120,7 +120,7 @@ class AddSpend(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class GetRecord(Call[Host, TrialRecord | None]):
+class GetRecord(RemoteCall[Host, TrialRecord | None]):
     task: Task
 
     def run(self, host: Host) -> TrialRecord | None:
@@ -128,7 +128,7 @@ class GetRecord(Call[Host, TrialRecord | None]):
 
 
 @dataclass(frozen=True)
-class GetSimulation(Call[Host, Json | None]):
+class GetSimulation(RemoteCall[Host, Json | None]):
     task: Task
 
     def run(self, host: Host) -> Json | None:
@@ -136,7 +136,7 @@ class GetSimulation(Call[Host, Json | None]):
 
 
 @dataclass(frozen=True)
-class GetDefinition(Call[Host, Json]):
+class GetDefinition(RemoteCall[Host, Json]):
     task: Task
 
     def run(self, host: Host) -> Json:
@@ -144,13 +144,13 @@ class GetDefinition(Call[Host, Json]):
 
 
 @dataclass(frozen=True)
-class GetFolder(Call[Host, str]):
+class GetFolder(RemoteCall[Host, str]):
     def run(self, host: Host) -> str:
         return str(host.coordinator.folder())
 
 
 @dataclass(frozen=True)
-class GetDocumentVectors(Call[Host, dict[str, str]]):
+class GetDocumentVectors(RemoteCall[Host, dict[str, str]]):
     def run(self, host: Host) -> dict[str, str]:
         return host.coordinator.document_vectors()
 
@@ -161,7 +161,7 @@ CALLS = (
     Assign,
     SkipIfStopped,
     Release,
-    SaveConversation,
+    SaveSimulation,
     SavePrompts,
     SaveAgentOutput,
     Finish,
@@ -191,8 +191,8 @@ class RemoteCoordinator:
     def release(self, task: Task) -> None:
         self._call(Release(task))
 
-    def save_conversation(self, task: Task, simulation: Json) -> None:
-        self._call(SaveConversation(task, simulation))
+    def save_simulation(self, task: Task, simulation: Json) -> None:
+        self._call(SaveSimulation(task, simulation))
 
     def save_prompts(self, texts: PromptTexts) -> None:
         self._call(SavePrompts(texts))

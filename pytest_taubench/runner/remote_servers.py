@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from pytest_taubench.llm.pacer import Ticket, Turn
+from pytest_taubench.llm.pacer import Permit, Ticket
 from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.runner.events import Event, ServerChanged
 from pytest_taubench.runner.host import Host
-from pytest_taubench.runner.rpc import Call, Client
+from pytest_taubench.runner.rpc import Client, RemoteCall
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Adaptations
 
 
 @dataclass(frozen=True)
-class GetTraits(Call[Host, ServerTraits]):
+class GetTraits(RemoteCall[Host, ServerTraits]):
     role: ModelRole
 
     def run(self, host: Host) -> ServerTraits:
@@ -21,7 +21,7 @@ class GetTraits(Call[Host, ServerTraits]):
 
 
 @dataclass(frozen=True)
-class Learn(Call[Host, None]):
+class Learn(RemoteCall[Host, None]):
     role: ModelRole
     adaptations: Adaptations
 
@@ -30,37 +30,37 @@ class Learn(Call[Host, None]):
 
 
 @dataclass(frozen=True)
-class GetTurn(Call[Host, Turn]):
+class GetPermit(RemoteCall[Host, Permit]):
     role: ModelRole
     ticket: Ticket
 
-    def run(self, host: Host) -> Turn:
-        return host.coordinator.servers.turn(self.role, self.ticket)
+    def run(self, host: Host) -> Permit:
+        return host.coordinator.servers.permit(self.role, self.ticket)
 
 
 @dataclass(frozen=True)
-class Served(Call[Host, None]):
+class Served(RemoteCall[Host, None]):
     role: ModelRole
     ticket: Ticket
-    turn: Turn
+    permit: Permit
     tokens: int | None
 
     def run(self, host: Host) -> None:
-        host.coordinator.servers.served(self.role, self.ticket, self.turn, self.tokens)
+        host.coordinator.servers.served(self.role, self.ticket, self.permit, self.tokens)
 
 
 @dataclass(frozen=True)
-class Refused(Call[Host, float]):
+class Refused(RemoteCall[Host, float]):
     role: ModelRole
-    turn: Turn
+    permit: Permit
     retry_after: float
 
     def run(self, host: Host) -> float:
-        return host.coordinator.servers.refused(self.role, self.turn, self.retry_after)
+        return host.coordinator.servers.refused(self.role, self.permit, self.retry_after)
 
 
 @dataclass(frozen=True)
-class GetCredential(Call[Host, Credential]):
+class GetCredential(RemoteCall[Host, Credential]):
     role: ModelRole
     refused: Credential | None
 
@@ -68,7 +68,7 @@ class GetCredential(Call[Host, Credential]):
         return host.coordinator.servers.credential(self.role, self.refused)
 
 
-CALLS = (GetTraits, Learn, GetTurn, Served, Refused, GetCredential)
+CALLS = (GetTraits, Learn, GetPermit, Served, Refused, GetCredential)
 
 
 class RemoteServers:
@@ -86,14 +86,14 @@ class RemoteServers:
     def learn(self, role: ModelRole, adaptations: Adaptations) -> None:
         self._call(Learn(role, adaptations))
 
-    def turn(self, role: ModelRole, ticket: Ticket) -> Turn:
-        return self._call(GetTurn(role, ticket))
+    def permit(self, role: ModelRole, ticket: Ticket) -> Permit:
+        return self._call(GetPermit(role, ticket))
 
-    def served(self, role: ModelRole, ticket: Ticket, turn: Turn, tokens: int | None) -> None:
-        self._call(Served(role, ticket, turn, tokens))
+    def served(self, role: ModelRole, ticket: Ticket, permit: Permit, tokens: int | None) -> None:
+        self._call(Served(role, ticket, permit, tokens))
 
-    def refused(self, role: ModelRole, turn: Turn, retry_after: float) -> float:
-        return self._call(Refused(role, turn, retry_after))
+    def refused(self, role: ModelRole, permit: Permit, retry_after: float) -> float:
+        return self._call(Refused(role, permit, retry_after))
 
     def credential(self, role: ModelRole, refused: Credential | None) -> Credential:
         credential = self._call(GetCredential(role, refused))

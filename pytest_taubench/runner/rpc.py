@@ -17,7 +17,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.events import Event, Stop
 
-Host = TypeVar("Host")
+HostT = TypeVar("HostT")
 Result = TypeVar("Result")
 
 _EVENT_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Event)}
@@ -31,11 +31,11 @@ class Channel(Protocol):
     def setcallback(self, callback: Callable[[Any], None], /, endmarker: None = ...) -> None: ...
 
 
-class Call(ABC, Generic[Host, Result]):
+class RemoteCall(ABC, Generic[HostT, Result]):
     """A dataclass of arguments. It is sent to the server, which runs it on its host."""
 
     @abstractmethod
-    def run(self, host: Host) -> Result: ...
+    def run(self, host: HostT) -> Result: ...
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class _Frame:
         return cls(**json.loads(data))
 
 
-class Server(Generic[Host]):
+class Server(Generic[HostT]):
     """Calls run on the channel's own thread, so results are saved while pytest is busy."""
 
     def __init__(
-        self, channel: Channel, host: Host, calls: Iterable[type[Call[Host, Any]]]
+        self, channel: Channel, host: HostT, calls: Iterable[type[RemoteCall[HostT, Any]]]
     ) -> None:
         self._channel, self._host = channel, host
         self._call_types: dict[str, type] = {kind.__name__: kind for kind in calls}
@@ -70,7 +70,7 @@ class Server(Generic[Host]):
     def _receive(self, data: bytes) -> None:
         frame = _Frame.decode(data)
         try:
-            call: Call[Host, Any] = _message_in(frame, self._call_types)
+            call: RemoteCall[HostT, Any] = _message_in(frame, self._call_types)
             result = _result_adapter(call).dump_python(call.run(self._host))
             reply = _Frame(frame.number, value=result)
         except Refusal as refusal:
@@ -84,7 +84,7 @@ class Server(Generic[Host]):
             self._channel.send(frame.encode())
 
 
-class Client(Generic[Host]):
+class Client(Generic[HostT]):
     """Any thread may call. Once the server is gone, each call raises Cancelled."""
 
     def __init__(self, channel: Channel) -> None:
@@ -98,7 +98,7 @@ class Client(Generic[Host]):
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._listeners.append(listener)
 
-    def call(self, call: Call[Host, Result]) -> Result:
+    def call(self, call: RemoteCall[HostT, Result]) -> Result:
         number = next(self._numbers)
         replies = self._waiting[number] = queue.SimpleQueue()
         try:
@@ -145,7 +145,7 @@ def _message_in(frame: _Frame, types: dict[str, type]) -> Any:
     return _adapter(types[frame.type_name]).validate_python(frame.value)
 
 
-def _result_adapter(call: Call[Any, Any]) -> TypeAdapter[Any]:
+def _result_adapter(call: RemoteCall[Any, Any]) -> TypeAdapter[Any]:
     return _adapter_of_return(type(call).run)
 
 

@@ -126,7 +126,7 @@ class TrialRunner:
 
     def _play(self, trial: TrialContext) -> FinishedTrial:
         def save(simulation: Json) -> None:
-            self.coordinator.save_conversation(trial.task, simulation)
+            self.coordinator.save_simulation(trial.task, simulation)
             texts = trial.prompts.texts.copy()
             if new := {name: texts[name] for name in texts.keys() - self._saved_prompts}:
                 self.coordinator.save_prompts(new)

@@ -6,8 +6,12 @@ from pytest_taubench.schema.task import TaskKey
 Definitions = dict[TaskKey, Json]
 
 
+def initial_state(definition: Json) -> Json:
+    return definition.get("initial_state") or {}
+
+
 def initial_messages(definition: Json) -> list[Json]:
-    return (definition.get("initial_state") or {}).get("message_history") or []
+    return initial_state(definition).get("message_history") or []
 
 
 def criteria(definition: Json) -> Json:
@@ -26,6 +30,15 @@ def compares_databases(definition: Json) -> bool:
 def reward_basis(definition: Json) -> list[str]:
     basis = criteria(definition).get("reward_basis")
     return ["DB", "COMMUNICATE"] if basis is None else list(basis)
+
+
+def syncs_gold(definition: Json) -> bool:
+    """Whether to synchronise the agent's and the customer's sides after each gold action.
+
+    tau2 hashes the gold state without doing so. Where that hash does not count, the stale side
+    would only make a right action look wrong.
+    """
+    return "DB" not in reward_basis(definition)
 
 
 def judged_assertions(definition: Json) -> list[str]:

@@ -24,6 +24,10 @@ class Check(StoredModel):
     subject: str
     reason: str | None
 
+    @property
+    def costs_the_reward(self) -> bool:
+        return self.counts and not self.met
+
 
 class Write(StoredModel):
     """The call that last wrote a field. A gold action has no turn."""

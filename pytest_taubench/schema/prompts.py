@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import SURROGATES
 from pytest_taubench.schema.base import Count, StoredModel
@@ -58,7 +58,7 @@ def is_named(name: str, text: str) -> bool:
 
 
 def _digest(text: str) -> str:
-    return digest(text)[:16]
+    return short_digest(text)
 
 
 def of_kind(kind: PromptKind, names: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
-from pytest_taubench._util.documents import Json, digest
+from pytest_taubench._util.documents import digest
 
 BANKING = "banking_knowledge"
 TELECOM_DOMAINS = ("telecom", "telecom-workflow")
@@ -38,11 +38,6 @@ class Task:
     domain: str
     task_id: str
     trial: int = 0
-
-    @classmethod
-    def of(cls, entry: Json) -> "Task":
-        """The trial that a record in a JSON report is about."""
-        return cls(entry["domain"], entry["task_id"], entry["trial"])
 
     @property
     def key(self) -> TaskKey:

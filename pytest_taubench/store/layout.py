@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_taubench._util.documents import digest
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.task import Task
 
@@ -86,4 +86,4 @@ def _trial_file(task: Task) -> Path:
 def _safe_name(domain: str) -> str:
     """A domain's name comes from users and from files, so it may not suit a file."""
     is_plain = domain.replace("-", "_").isidentifier() and len(domain) <= 100
-    return domain if is_plain else digest(domain)[:16]
+    return domain if is_plain else short_digest(domain)

@@ -100,9 +100,9 @@ def test_a_server_that_serves_nobody_is_given_up_on():
 
 def test_a_dead_workers_place_in_the_line_is_forgotten():
     pacer = Pacer(rpm=60, tpm=None, retry_seconds=1)
-    assert pacer.turn(Ticket("first", 1), 0).is_given
-    assert not pacer.turn(Ticket("dead", 1), 0).is_given
-    assert [pacer.turn(Ticket("next", 1), now).is_given for now in (2, 4)] == [False, True]
+    assert pacer.permit(Ticket("first", 1), 0).is_given
+    assert not pacer.permit(Ticket("dead", 1), 0).is_given
+    assert [pacer.permit(Ticket("next", 1), now).is_given for now in (2, 4)] == [False, True]
 
 
 def test_roles_share_a_ceiling_only_on_one_model_at_one_endpoint():
@@ -112,8 +112,8 @@ def test_roles_share_a_ceiling_only_on_one_model_at_one_endpoint():
         "judge_model": {"id": "b", "base_url": "http://localhost/v1"},
     }
     servers = Servers(resolve(config).endpoints.values(), 1)
-    turns = [servers.turn(role, Ticket(role, 1)) for role in ("agent", "user", "judge")]
-    assert [turn.is_given for turn in turns] == [True, False, True]
+    permits = [servers.permit(role, Ticket(role, 1)) for role in ("agent", "user", "judge")]
+    assert [permit.is_given for permit in permits] == [True, False, True]
 
 
 @pytest.mark.parametrize("ceiling", [{"rpm": 1200}, {"tpm": 132_000}])  # 110 tokens a request

@@ -56,7 +56,7 @@ def test_a_dead_workers_saved_conversation_is_only_graded(stored):
     for task in (FIRST, SECOND):
         action(coordinator, task)
     saved = annotated(conversation(FIRST), Annotation(usage=used(7)))
-    coordinator.save_conversation(FIRST, saved)
+    coordinator.save_simulation(FIRST, saved)
     assert coordinator.release_worker("a") == {FIRST, SECOND}
     assignment = coordinator.assign(FIRST, "b", "test")
     assert (assignment.action, assignment.simulation) == (Action.GRADE, saved)

@@ -5,7 +5,7 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from pytest_taubench.llm.pacer import Pacer, Ticket, Turn
+from pytest_taubench.llm.pacer import Pacer, Permit, Ticket
 from pytest_taubench.llm.retries import RetryPolicy
 
 
@@ -40,23 +40,23 @@ def simulate(
     def request(now):
         tokens, refusals, first_refused = chance.randint(2000, 8000), 0, None
         while True:
-            ticket, turn = Ticket(str(next(ids)), tokens * 4, refusals), Turn(0)
+            ticket, permit = Ticket(str(next(ids)), tokens * 4, refusals), Permit(0)
             while pacer.is_needed:
-                turn = pacer.turn(ticket, now)
-                now = yield turn.wait
-                if turn.is_given:
+                permit = pacer.permit(ticket, now)
+                now = yield permit.wait
+                if permit.is_given:
                     break
             now = yield chance.uniform(0.002, 0.015)
             if (closed_for := admit(now)) is None:
                 traffic.accepted.append((now, tokens))
                 now = yield latency * chance.uniform(0.5, 1.5)
-                pacer.served(ticket, turn, tokens)
+                pacer.served(ticket, permit, tokens)
                 return now
             now = yield chance.uniform(0.002, 0.015)
             traffic.refused += 1
             refusals, first_refused = refusals + 1, first_refused or now
             asked = min(retry_after(closed_for), 60, retry_seconds)
-            unserved_for = pacer.refused(turn, asked, now)
+            unserved_for = pacer.refused(permit, asked, now)
             if policy.is_spent(refusals, min(unserved_for, now - first_refused)):
                 traffic.given_up += 1
                 return now

@@ -34,10 +34,10 @@ class Claim:
     margin: float = 1.0  # its bet must win this many times what the risk alone asks
 
 
-Conditions = dict[Verdict, list[Claim]]
+ClaimsByVerdict = dict[Verdict, list[Claim]]
 
 
-def gate_claims(gates: Gates, trials: Trials, baseline: Tallies) -> list[Conditions]:
+def gate_claims(gates: Gates, trials: Trials, baseline: Tallies) -> list[ClaimsByVerdict]:
     """One for each threshold, and then one for the baseline."""
     found = [_threshold(threshold, trials) for threshold in gates.fail_under or ()]
     if gates.baseline:
@@ -55,7 +55,7 @@ def needs_whole_tasks(gates: Gates) -> bool:
     return has_power or bool(gates.baseline and gates.max_drop is not None)
 
 
-def _threshold(threshold: Threshold, trials: Trials) -> Conditions:
+def _threshold(threshold: Threshold, trials: Trials) -> ClaimsByVerdict:
     covered = {
         key: n for key, n in trials.items() if threshold.domain in (None, key.domain.lower())
     }
@@ -97,7 +97,7 @@ class _Compared:
         return claims
 
 
-def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> Conditions:
+def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsByVerdict:
     tasks, z = len(compared.trials), NormalDist().inv_cdf(1 - alpha)
     acceptable = max(tolerance, _never_significant(compared, alpha, tolerance)) + ROUNDING
 
@@ -112,10 +112,10 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> Conditi
 
     small_enough = compared.claim(lambda pair: paired.change(pair) + acceptable)
     too_large = compared.claim(lambda pair: -paired.change(pair) - tolerance - ROUNDING)
-    conditions: Conditions = {"met": [small_enough, *compared.no_domain_is_lost()]}
+    claims: ClaimsByVerdict = {"met": [small_enough, *compared.no_domain_is_lost()]}
     if tasks >= paired.fewest_tasks(alpha):
-        conditions["unmet"] = [too_large, compared.claim(beyond_chance)]
-    return conditions
+        claims["unmet"] = [too_large, compared.claim(beyond_chance)]
+    return claims
 
 
 def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> float:
@@ -135,7 +135,7 @@ def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> f
     return min(max(by_too_few, by_noise) / tasks, tolerance + paired.LARGE_DROP)
 
 
-def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> Conditions:
+def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> ClaimsByVerdict:
     """The bound's own bets, whose logarithms can be summed task by task."""
     stakes = drop_bound.stakes(len(compared.trials), alpha)
     needed = math.log(1 / alpha) / len(compared.trials)

@@ -36,7 +36,7 @@ class Evidence:
         self.order = shuffled(plan, order)
         trials = Counter(task.key for task in plan)
         tallies = baseline_tallies(baseline) if baseline else {}
-        self._conditions = gate_claims(gates, trials, tallies)
+        self._gate_claims = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
         self._allowed_errors = gates.allowed_errors(len(plan))
@@ -74,9 +74,9 @@ class Evidence:
         self._checks = [
             {
                 verdict: [ClaimTest(claim, self._forecasts, self._by_task) for claim in claims]
-                for verdict, claims in conditions.items()
+                for verdict, claims in by_verdict.items()
             }
-            for conditions in self._conditions
+            for by_verdict in self._gate_claims
         ]
         self._tests = [test for check in self._checks for each in check.values() for test in each]
         self._errors = ErrorTest(len(self.order), self._allowed_errors)

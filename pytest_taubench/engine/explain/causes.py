@@ -130,7 +130,7 @@ def _cut_off(simulation: Json, fault: Fault | None, calls: list[ToolCall]) -> tu
 
 
 def _failed(checks: list[Check]) -> list[Check]:
-    return [check for check in checks if check.counts and not check.met]
+    return [check for check in checks if check.costs_the_reward]
 
 
 def _deciding_mistakes(
@@ -151,7 +151,7 @@ def _deciding_mistakes(
                 mistakes.append(mistake)
     action_checks = [check for check in checks if check.kind == "ACTION"]
     for index, check in enumerate(action_checks):
-        if check.counts and not check.met:
+        if check.costs_the_reward:
             action = actions[index]
             mistakes.append(
                 Mistake(

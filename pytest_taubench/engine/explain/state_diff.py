@@ -10,7 +10,7 @@ from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.definition import gold_actions, initial_messages, reward_basis
+from pytest_taubench.schema.definition import gold_actions, initial_messages, syncs_gold
 from pytest_taubench.schema.explanation import Difference, Write
 from pytest_taubench.schema.simulation import tool_calls
 
@@ -42,9 +42,7 @@ def compare_states(trial: TrialContext, simulation: Json) -> EndState:
     gold = _Replay(trial, solo=False)
     for call in earlier_calls:
         gold.make(call, Write(name=call["name"], turn=call["turn"]), sync=True)
-    # tau2 hashes the gold state without synchronising its two sides. Where that hash does not
-    # count, the stale side would only make a right action look wrong.
-    sync = "DB" not in reward_basis(trial.definition)
+    sync = syncs_gold(trial.definition)
     for index, action in enumerate(gold_actions(trial.definition)):
         gold.make(action, Write(name=action["name"], turn=None, action=index), sync=sync)
 

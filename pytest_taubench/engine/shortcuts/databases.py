@@ -14,6 +14,7 @@ from pytest_taubench.data.fingerprint import part_of
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
+from pytest_taubench.schema.definition import initial_state
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.task import BANKING
 
@@ -56,7 +57,7 @@ def for_trial(trial: TrialContext) -> Json:
     if shortcut is None or not trial.uses(shortcut):
         return {}
     # A task that rewrites the database would leave the shared tables behind.
-    rewrites = (trial.definition.get("initial_state") or {}).get("initialization_data")
+    rewrites = initial_state(trial.definition).get("initialization_data")
     return {} if rewrites and shortcut in SHARED_TABLES else fresh_databases(trial.task.domain)
 
 

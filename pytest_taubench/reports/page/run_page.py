@@ -42,7 +42,7 @@ def _overview(run: RunReader, report: Report) -> Json:
         "verdict": {
             "text": sentences.verdict(report),
             "colour": sentences.colour(report),
-            "remarks": [*sentences.savings(report), *sentences.how_to_settle(report)],
+            "remarks": sentences.remarks(report),
         },
         "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
         "thresholds": _thresholds(report),

@@ -14,7 +14,7 @@ function showVerdict() {
   const { verdict, tables } = page;
   const [colour, mark] = VERDICT_STYLES[verdict.colour];
   const checks = tables.gate.slice(1).map(([name, word, reason]) =>
-    [name, outcome(word === "NOT MET" ? "unmet" : word), reason]);
+    [name, outcome(word === "NOT met" ? "unmet" : word), reason]);
   document.title = `τ-bench: ${verdict.text}`;
   $("verdict").className = colour;
   append($("verdict"),

@@ -1,0 +1,42 @@
+"""Trials outside any run, with no model: for the floor and for `taubench lint`."""
+
+import dataclasses
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench.agents.scripted import ScriptedAgent
+from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.grade import grade
+from pytest_taubench.engine.play import play
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.schema.record import is_correct
+from pytest_taubench.schema.roles import BuiltInAgent
+from pytest_taubench.schema.task import Task, TaskKey
+
+
+def script_passes(
+    name: BuiltInAgent, engine: Engine, key: TaskKey, definition: Json
+) -> bool | None:
+    """None if that cannot be told, since the task does not even start."""
+    agent, trial = ScriptedAgent(name), trial_without_models(engine, key, definition)
+    with trial.entered():
+        trial.responders = agent.responders(trial)
+        try:
+            simulation, fault = play(trial, agent)
+            return None if fault else is_correct(grade(trial, simulation)["reward"])
+        except KeyboardInterrupt:
+            raise
+        except BaseException:  # a user's tool may raise anything; the task's test will say so
+            return None
+
+
+def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:
+    trial = engine.new_trial(Task(*key), definition, {}, Meter())
+    trial.settings = dataclasses.replace(
+        trial.settings,
+        retrieval_variant="no_knowledge",
+        max_steps=DEFAULT_MAX_STEPS,
+        max_errors=DEFAULT_MAX_ERRORS,
+    )
+    return trial
