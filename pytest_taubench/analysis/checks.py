@@ -34,7 +34,7 @@ def completeness(report: Report) -> GateCheck:
     elif report.config.is_lone_shard:
         problem = f"this is only shard {run.shard}"
         settle = "join all the shards with `taubench merge`, which gates the whole run"
-    reason = problem or f"all {count(planned, 'trial')} finished"
+    reason = problem or f"all {count(planned, 'simulation')} finished"
     if summary.not_needed and not problem:
         reason = f"{finished:,} of {count(planned, 'trial')} were enough"
     if run.subset:

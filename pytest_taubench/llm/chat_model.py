@@ -114,7 +114,7 @@ class ChatModel:
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
         """A request with these has been answered: note them, and tell the run of any news."""
         for note in describe(adaptations):
-            meter.note(f"{role_name(self.endpoint.role)}: {note}")
+            meter.note(f"{self.endpoint.role}: {note}")
         learnt = self.traits.adaptations
         if learnt | adaptations != learnt:
             self._servers.learn(self.endpoint.role, adaptations)
@@ -134,8 +134,9 @@ class ChatModel:
             if not negotiation.makes_room_for(reply):
                 return reply
             cut_off = reply
-            name = role_name(self.endpoint.role)
-            meter.note(f"{name}: a reply cut off by our max_tokens was asked for again")
+            meter.note(
+                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again"
+            )
 
     def _ask(self, body: Json, meter: Meter) -> Reply:
         parse = functools.partial(parse_reply, self._dialect)

@@ -44,7 +44,7 @@ class Meter:
         requests: int = 1,
     ) -> None:
         if tokens is None:
-            self.note(f"{role_name(role)}: the server reported no token usage")
+            self.note(f"{role}: the server reported no token usage")
             self.unreported.append(role)
         counted = tokens or Tokens(0, 0)
         amounts = RoleUsage(

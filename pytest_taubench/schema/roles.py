@@ -14,5 +14,5 @@ BUILT_IN_AGENTS: tuple[BuiltInAgent, ...] = get_args(BuiltInAgent)
 
 
 def role_name(role: str) -> str:
-    """For people to read. Flags and stored keys keep tau2's word for the simulator."""
+    """For people to read. Flags, stored keys and notes keep tau2's word for the simulator."""
     return "simulator" if role == "user" else role

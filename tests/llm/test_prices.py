@@ -102,7 +102,7 @@ def test_reports_say_where_each_price_came_from_and_the_users_win(run, server):
     files = (outcome.folder / "summary.md", run.pytester.path / "page.html")
     for text in (outcome.text, *(path.read_text() for path in files)):
         assert f"prices for agent: {LIBRARY} (azure: gpt-4o)" in text
-        assert "prices for user, judge: your config" in text
+        assert "prices for simulator, judge: your config" in text
 
 
 def test_a_resume_at_other_prices_names_both(run, server):

@@ -13,13 +13,13 @@ from tests.support.runs import new_run
     [
         ("user", "refused", "the simulator", "`user_model`, and resume. Another model id"),
         ("agent", "unreachable", "the endpoint of the model under test", "base_url of `model`"),
-        ("agent", "exception", "your own agent's code", "Mend the code"),
+        ("agent", "exception", "your own agent's code", "Fix the code"),
         ("agent", "bad_parameter", "your own agent's code", "need a new run"),
         ("harness", "setup_failed", "the run's set-up", "fixture"),
         ("judge", "of a later release", "the judge", "what the message names"),
     ],
 )
-def test_advice_names_whose_fault_it_is_and_what_to_mend(role, kind, blame, fix):
+def test_advice_names_whose_fault_it_is_and_what_to_fix(role, kind, blame, fix):
     advice = advice_on(Fault(role=role, kind=kind, message=""))
     assert (blame in advice.blame, fix in advice.fix) == (True, True)
 

@@ -106,7 +106,7 @@ def test_a_refused_resume_mends_nothing(run, first):
     truncate(first.folder / "run.json")
     before = {path: path.read_bytes() for path in first.folder.rglob("*.json")}
     run(max_steps=9, **RUN).refused("max_steps was 200")
-    run("-k", "retail-0", **RUN).refused("select the same 3 simulations")
+    run("-k", "retail-0", **RUN).refused("select the same 3 trials")
     assert {path: path.read_bytes() for path in first.folder.rglob("*.json")} == before
 
 
