@@ -1,9 +1,12 @@
 """How long the page of a large run takes to open and to search, in Chromium.
 
-python -m benchmarks.page [--page FILE]
+python -m benchmarks.page [--recordings FOLDER]
 """
 
 import argparse
+import functools
+import itertools
+import json
 import shutil
 import statistics
 import subprocess
@@ -19,14 +22,26 @@ REPEATS = 5
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
-def make_page(folder: Path) -> Path:
-    """The oracle's conversations, each beside a baseline's."""
+def make_page(folder: Path, recordings: Path | None) -> Path:
+    """The oracle's conversations or recorded ones, each beside a baseline's."""
     oracle = [sys.executable, "-m", "pytest", "-q", "-n2", "--taubench-category=retail"]
     oracle += ["--taubench-model=oracle", f"--taubench-trials={TRIALS}"]
-    gated = ["--taubench-out=after", "--taubench-baseline=before", "--taubench-html=page.html"]
-    for flags in (["--taubench-out=before"], gated):
-        subprocess.run([*oracle, *flags], cwd=folder, check=True, capture_output=True)
+    run = functools.partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+    run([*oracle, "--taubench-out=before"])
+    run([*oracle, "--taubench-out=after"])
+    if recordings:
+        put_in_recordings(folder, recordings)
+    run([sys.executable, "-m", "pytest_taubench", "compare", "before", "after", "--html=page.html"])
     return folder / "page.html"
+
+
+def put_in_recordings(folder: Path, recordings: Path) -> None:
+    results = [json.loads(path.read_bytes()) for path in sorted(recordings.glob("*.json"))]
+    recorded = [each["messages"] for result in results for each in result["simulations"]]
+    print(f"{len(recorded)} recordings, of {statistics.fmean(map(len, recorded)):.0f} turns each")
+    stored = sorted(folder.glob("*/simulations/*/*.json"))
+    for path, messages in zip(stored, itertools.cycle(recorded)):
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"messages": messages}))
 
 
 def time_steps(page, path: Path) -> dict[str, float]:
@@ -66,10 +81,10 @@ def measure(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--page", type=Path, help="measure this page instead of making one")
-    given = parser.parse_args().page
+    parser.add_argument("--recordings", type=Path, help="a folder of tau2's results files")
+    recordings = parser.parse_args().recordings
     with tempfile.TemporaryDirectory() as folder:
-        measure(given or make_page(Path(folder)))
+        measure(make_page(Path(folder), recordings))
 
 
 if __name__ == "__main__":

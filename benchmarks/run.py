@@ -128,7 +128,7 @@ def scale(data: Path) -> None:
 
 def limits(data: Path) -> None:
     """The agent's server has a rate limit that the run is not told of, and whole-second waits."""
-    for limit in ("bucket:20:2", "bucket:20:5", "window:40:2", "sliding:40:2"):
+    for limit in ("bucket:20:1", "bucket:20:2", "bucket:20:5", "window:40:2", "sliding:40:2"):
         for options in (["--taubench-concurrency=64"], ["-n4", "--taubench-concurrency=16"]):
             with bench(data, "retail", LATENCY, f"--limit={limit}") as at:
                 at.ours("retail", *options)
