@@ -94,6 +94,7 @@ def test_the_simulator_has_one_name():
     ids=name_of,
 )
 def test_the_commands_run(reader, page):
+    reader.stand_ins["concurrency = 8"] = "limit = 12"  # a whole domain takes too long
     reader.follow(page)
     assert reader.output
 

@@ -1,6 +1,7 @@
 # Copy to .github/workflows/, with taubench.toml at the top of the repository. Set the variables
 # MODEL_NAME and MODEL_BASE_URL, and TAUBENCH_REQUIREMENT to
-# `pytest-taubench[tau2] @ git+URL@REVISION`.
+# `pytest-taubench[tau2] @ git+URL@REVISION`. For your own agent, also install what it needs in the
+# jobs `pull-request` and `play`.
 #
 # A pull request plays a sample, and stops once its verdict is sure. A tag plays everything, and is
 # released only if the gate is met; its report is then the next baseline.
@@ -8,8 +9,8 @@
 # "Re-run jobs" resumes a job that was cancelled, and plays nothing twice. Change a variable first:
 # - after a spent budget, TAUBENCH_SAMPLE_BUDGET or TAUBENCH_SHARD_BUDGET;
 # - after an inconclusive release, TAUBENCH_FLAGS, such as to --taubench-trials=8;
-# - after changing the simulator, the data or the domains, that to --taubench-accept-baseline, until
-#   the next release.
+# - after changing the simulator, the data or the domains, TAUBENCH_FLAGS to
+#   --taubench-accept-baseline, until the next release.
 name: τ-bench gate
 on:
   pull_request:

@@ -80,7 +80,9 @@ def _describe(plan: Plan) -> list[str]:
         lines.append(f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]")
     for endpoint in plan.endpoints:
         ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
-        lines.append(f"{role_name(endpoint.role)}: {endpoint}{ceilings}")
+        is_own_agents = endpoint.role == "agent" and plan.agent == "own"
+        label = "agent's model" if is_own_agents else role_name(endpoint.role)
+        lines.append(f"{label}: {endpoint}{ceilings}")
     if settings.no_shortcuts:
         lines.append("shortcuts: turned off")
     return lines

@@ -29,7 +29,8 @@ def require_fit(baseline: Baseline, manifest: Manifest, gates: Gates) -> None:
     if not gates.accept_baseline and (found := mismatches(baseline, manifest)):
         raise Refusal(
             f"the baseline {baseline.source} is not like this run: {'; '.join(found)}. "
-            "Match its settings, or give --taubench-accept-baseline to compare anyway."
+            "Match its settings, record a new baseline, or give --taubench-accept-baseline to "
+            "compare anyway."
         )
 
 
@@ -39,6 +40,12 @@ def mismatches(baseline: Baseline, manifest: Manifest) -> list[str]:
     found += other_conditions(baseline.conditions, conditions(manifest))
     if sees_the_solution(baseline.agent or "") != sees_the_solution(manifest.tau2_names.agent):
         found += _other_agent(baseline, manifest)
+    if (baseline.agent or "").startswith("own_agent") and manifest.agent == "model":
+        # Otherwise a conftest that was moved would leave the gate green for good.
+        found.append(
+            "it tested your own agent, and this run tests the stock one (check that pytest loads "
+            "the conftest.py with pytest_taubench_agent, or that the agent's command is set)"
+        )
     trials = [each for each in baseline.trials if each.task.key in planned]
     held = {each.task.key for each in trials}
     if absent := [key for key in planned if key not in held]:

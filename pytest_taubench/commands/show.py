@@ -18,6 +18,7 @@ from pytest_taubench.reports.transcript import (
     transcript,
 )
 from pytest_taubench.schema.definition import scenario_in_prose
+from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.turn import Turn
@@ -103,13 +104,17 @@ def _against(
     path: Path, stored: RunReader, task: Task, turns: list[Turn], full: bool
 ) -> Iterator[str]:
     other = read_baseline(path)
-    correct = task in stored.records and stored.records[task].correct
-    trial = counterpart(task, correct, other.trials)
+    record = stored.records.get(task)
+    trial = counterpart(task, bool(record and record.correct), other.trials)
     if trial is None:
         yield whole_line(f"{path} measured no trial of {task.task_name}.")
         return
     outcome = "passed" if trial.correct else "failed"
     yield whole_line(f"against {trial.task.name} of {path}, which {outcome}:")
+    for kind, words in KIND_IN_WORDS.items():
+        ours, others = of_kind(kind, record.prompts if record else []), of_kind(kind, trial.prompts)
+        if ours and others and set(ours) != set(others):
+            yield f"the agent's {words} differed in that run; `taubench compare` shows the diff"
     try:
         theirs = BaselineConversations(other).turns(trial)
     except NoConversation as reason:

@@ -61,7 +61,15 @@ def verdict(report: Report) -> str:
 
 def remarks(report: Report) -> list[str]:
     """They go with the verdict."""
-    return [*_savings(report), *_how_to_settle(report)]
+    return [*_savings(report), *_how_to_settle(report), *_likely_cause(report)]
+
+
+def _likely_cause(report: Report) -> list[str]:
+    comparison = report.comparison
+    if not (comparison and comparison.broke and comparison.prompt_changes) or is_green(report):
+        return []
+    kinds = dict.fromkeys(KIND_IN_WORDS[change.kind] for change in comparison.prompt_changes)
+    return [f"look first at the diff of the agent's {' and '.join(kinds)} since the baseline"]
 
 
 def _savings(report: Report) -> list[str]:
@@ -130,7 +138,7 @@ def facts(report: Report) -> list[str]:
     if report.comparison:
         lines += _changed_tasks(report.comparison)
     lines.append(_comparability(report))
-    if report.leaderboard.departures:
+    if report.leaderboard.departures and report.agent != "own":
         lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")
     return lines
 

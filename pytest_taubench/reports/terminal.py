@@ -78,10 +78,11 @@ def _largest_regression(report: Report) -> Iterator[str]:
 def _prompt_diffs(report: Report) -> Iterator[str]:
     for heading, lines in sentences.prompt_diffs(report):
         yield heading
-        for line in lines[:_MAX_DIFF_LINES]:
+        if (hidden := len(lines) - _MAX_DIFF_LINES) > 0:  # a diff's added lines come last
+            half = _MAX_DIFF_LINES // 2
+            lines = [*lines[:half], f"({hidden} more lines are in summary.md)", *lines[-half:]]
+        for line in lines:
             yield printable(f"  {line[:LONGEST_LINE]}")
-        if len(lines) > _MAX_DIFF_LINES:
-            yield f"  ({len(lines) - _MAX_DIFF_LINES} more lines are in summary.md)"
 
 
 def aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:

@@ -111,14 +111,15 @@ def _never_stored(plan: Plan, chosen: set[Task]) -> set[Task]:
 
 
 def _subset(plan: Plan) -> list[str]:
-    settings, subset = plan.settings, []
+    settings, selection, subset = plan.settings, plan.selection, []
     if plan.replay:
         subset += plan.replay.subset
     elif settings.task_split.lower() not in ("base", "full"):
         subset.append(f"split {settings.task_split}")
     if settings.limit:
         subset.append(f"the first {settings.limit} of each domain")
-    if settings.sample and len(plan.selection.unsharded) < len(plan.selection.available):
+    # A sample of more tasks than were chosen has left none out.
+    if settings.sample and settings.sample <= len(selection.unsharded) < len(selection.available):
         subset.append(f"a random {settings.sample} of each domain, by seed {settings.seed}")
     if names := settings.sample_ids:
         more = " and more" if len(names) > _TASKS_NAMED else ""

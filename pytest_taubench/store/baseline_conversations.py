@@ -48,7 +48,7 @@ def _source_of(baseline: Baseline) -> ReplaySource:
     if path is None:
         raise NoConversation(
             f"{baseline.source} holds no conversations: it is a JSON report, and its run folder is "
-            "not available. Give that folder in its place."
+            "not available. To see them, use that folder as the baseline."
         )
     source = read_replay_source(Path(path))
     if baseline.created not in (None, source.created):

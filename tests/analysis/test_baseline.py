@@ -99,3 +99,15 @@ def test_our_own_export_is_a_baseline_and_a_lone_summary_is_not(run, taubench):
     assert taubench("compare", folder / "tau2-results/airline.json", folder).status == 0
     copied = (folder / "summary.json").rename("copied.json")
     taubench("compare", copied, folder).refused("only a summary")
+
+
+def test_a_run_that_lost_the_baselines_own_agent_is_refused(run, server, pytester, example):
+    stock = run(task="0").report_path
+    example("own_agent")
+    own = run(task="0", baseline=str(stock))
+    assert (own.status, own.ours["agent"]) == (0, "own")
+    (pytester.path / "conftest.py").unlink()
+    server.seen = []
+    run(task="0", baseline=str(own.report_path)).refused("it tested your own agent", "conftest.py")
+    assert not server.seen
+    assert run(task="0", baseline=str(own.report_path), accept_baseline=True).status == 0

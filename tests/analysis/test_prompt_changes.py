@@ -9,6 +9,7 @@ from pytest_taubench.reports.markdown import markdown
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.schema.prompts import MOST_OF_A_KIND, SentPrompts
 from pytest_taubench.store.baselines import read_baseline
+from tests.support.protocols import Say
 from tests.support.runs import DEFINITIONS, TASKS, new_run, passed
 
 
@@ -89,3 +90,23 @@ def test_a_prompt_stays_text_in_the_reports(tmp_path):
     )
     lines = [line.text for line in summary_lines(report)]
     assert {"   : :error::x", "  +\\x1b[2J<img>"} <= set(lines)
+
+
+def test_a_long_diff_shows_its_end_in_the_terminal(tmp_path):
+    stored(tmp_path / "before", [("\n".join(f"rule {n}" for n in range(100)), None)])
+    run = stored(tmp_path / "now", [("rul", None)])
+    report = build_report(run, Gates(baseline="before"), read_baseline(tmp_path / "before"))
+    lines = {line.text for line in summary_lines(report)}
+    assert {"  -rule 0", "  (62 more lines are in summary.md)", "  +rul"} <= lines
+
+
+def test_a_red_gate_and_show_point_to_a_changed_prompt(run, server, pytester, taubench):
+    run(task="0", out="before")
+    pytester.makefile(".md", prompt="Be brief. {policy}")
+    changed = {"task": "0", "baseline": "before", "system_prompt": "prompt.md"}
+    assert "look first" not in run(**changed).text
+    server.when("agent", Say(""))
+    assert "look first at the diff of the agent's system prompt" in run(out="now", **changed).text
+    said = "the agent's system prompt differed in that run"
+    assert said in taubench("show", "now", "retail-0", "--against=before").text
+    assert said not in taubench("show", "before", "retail-0", "--against=before").text

@@ -47,3 +47,7 @@ def test_a_sample_is_of_each_domain_and_is_named_in_the_verdict(run, taubench):
     listed = [line.split()[0] for line in taubench(*listing).text.splitlines()]
     assert listed == list(outcome.records)
     assert taubench(*listing, "--seed=1").text != taubench(*listing).text
+
+
+def test_a_sample_that_leaves_nothing_out_is_no_subset(run):
+    assert run(model="oracle", task="0", sample=20).ours["run"]["subset"] == ["tasks 0"]

@@ -18,7 +18,7 @@ def evaluate_early(gates: Gates, report: Report, foresight: Foresight) -> Gate:
         found.append(_foreseen(check, verdict, estimate, finding))
     if comparison := report.comparison:
         verdict = foresight.checks[-1]
-        estimate = f"about {checks.rates(comparison)}" if comparison.tasks else "no estimate yet"
+        estimate = f"so far {checks.rates(comparison)}" if comparison.tasks else "no estimate yet"
         finding = _finding_of_whole_run(comparison, verdict or "met")
         check = _foreseen(checks.baseline(comparison), verdict, estimate, finding)
         if verdict == "inconclusive":

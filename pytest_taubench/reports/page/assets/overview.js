@@ -67,17 +67,18 @@ function showReliability() {
 function showBaseline() {
   const { comparison } = report;
   if (!comparison) return $("baseline").remove();
-  const { model, before, now, broke, fixed } = comparison;
+  const { model, tasks, before, now, broke, fixed } = comparison;
   const rows = [...CHANGES].flatMap(([label, { key, colour }]) =>
     comparison[key].map((change) => changeRow(label, colour, change)));
   append($("baseline"),
     el("p", {},
-      `The baseline${model ? ` (${model})` : ""} passed ${percent(before)}, and this run `,
-      `${percent(now)}. Tasks that broke: ${broke.length}. Fixed: ${fixed.length}.`),
+      `On the tasks compared (${tasks}), the baseline${model ? ` (${model})` : ""} passed `,
+      `${percent(before)}, and this run ${percent(now)}. `,
+      `Tasks that broke: ${broke.length}. Fixed: ${fixed.length}.`),
+    page.promptDiffs.map(promptDiff),
     table([["change", "task", "passes", "cause"], ...rows], { isLong: true }),
     page.changes.map((change) => quiet(change)),
-    page.noBaselineConversations && notice(page.noBaselineConversations),
-    page.promptDiffs.map(promptDiff));
+    page.noBaselineConversations && notice(page.noBaselineConversations));
 }
 
 function changeRow(label, colour, { name, test, before, now }) {
