@@ -55,9 +55,7 @@ def _check(setup: "Setup") -> int:
     for role in roles:
         healthy &= _show_role(setup, settings, role, domains)
     if plan and plan.plays_own_agent and "agent" in plan.roles:
-        _print(
-            "note", "agent", "this model matters only if your own agent uses the gateway or chat"
-        )
+        _print("note", "agent", "this model matters only if your agent uses the gateway or chat")
         _show_role(setup, settings, "agent", domains)
     if BANKING in domains and settings.retrieval.has_shell:
         healthy &= _show("sandbox", _sandbox)
