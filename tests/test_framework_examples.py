@@ -55,6 +55,7 @@ def test_the_pydantic_ai_example(example, scores_as_the_stock_agent):
 
 
 @needs("frameworks")
+@pytest.mark.slow
 def test_the_a2a_example(example, scores_as_the_stock_agent, monkeypatch):
     example("a2a_service")
     command = [sys.executable, "service.py", "0"]

@@ -37,6 +37,7 @@ call("send_message_to_user", message=solve())
     [None, pytest.param(shlex.join([sys.executable, "-Sc", SOLVES]), marks=needs("mcp"))],
     ids=["stock", "command"],
 )
+@pytest.mark.slow
 def test_remote_workers_need_no_shared_disk(run, pytester, monkeypatch, command):
     script = f"{execnet.script.__path__[0]}/socketserver.py"
     homes, workers, specs = [pytester.mkdir(f"machine{n}") for n in range(2)], [], []
@@ -100,6 +101,7 @@ def test_the_first_test_of_a_task_plays_it_with_its_fixtures(run, pytester, work
     assert outcome.status == 0, outcome.text
 
 
+@pytest.mark.slow
 def test_a_task_that_kills_its_worker_takes_no_other_with_it(run, pytester):
     pytester.makeconftest("""
         import os, time

@@ -35,6 +35,7 @@ def test_reruns_cannot_raise_a_score(run, server):
         (signal.SIGINT, "-n2"),
     ],
 )
+@pytest.mark.slow
 def test_an_interrupted_run_reports_truly_and_resumes(run, server, pytester, number, flag):
     released = hold_after(server, 3)
     started = run.start(flag, "--junitxml=junit.xml", limit=8)
@@ -96,6 +97,7 @@ def test_a_log_record_with_an_object_loses_nothing(run, pytester):
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(20, marks=needs("full"))])
+@pytest.mark.slow
 def test_kill_9_costs_only_the_conversations_in_flight(run, server, pytester, kills):
     chance, saved_ids, size = random.Random(kills), {}, min(114, kills * 8)
     server.intercept = lambda seen: time.sleep(0.02)

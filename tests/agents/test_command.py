@@ -43,6 +43,7 @@ def is_alive(process_id):
         return False
 
 
+@pytest.mark.slow
 def test_a_command_plays_on_workers_and_shards_keep_its_output(run, server, command, taubench):
     line = command("""
         print(call("send_message_to_user", message=solve()))
@@ -160,6 +161,7 @@ FAMILY = """
     ("number", "flag"),
     [(signal.SIGKILL, "-n0"), (signal.SIGINT, "-n1"), (signal.SIGTERM, "--taubench-concurrency=2")],
 )
+@pytest.mark.slow
 def test_no_process_outlives_the_run(run, pytester, number, flag):
     pids = pytester.path / "pids"
     started = run.start(flag, task="0", agent_command=FAMILY)

@@ -4,6 +4,7 @@ from tests.support.data import IDLE_PASSES, IDLE_PASSES_IN_TAU3
 from tests.support.needs import needs
 
 
+@pytest.mark.slow
 def test_oracle_passes_everything_with_no_endpoint(run, server):
     outcome = run(
         model="oracle", category="airline,retail,telecom", user_model=None, judge_model=None

@@ -70,6 +70,7 @@ def test_a_verdicts_claims_imply_that_verdict():
 
 
 @pytest.mark.parametrize(("passes", "whole"), [(36, "met"), (35, "unmet")])
+@pytest.mark.slow
 def test_a_run_right_at_its_threshold_seldom_gets_the_other_verdict(passes, whole):
     runs = [
         SimulatedRun(population(passes, 20, 3), {"fail_under": 0.6}, seed=n) for n in range(200)
@@ -87,6 +88,7 @@ def test_a_run_right_at_its_threshold_seldom_gets_the_other_verdict(passes, whol
     ],
     ids=["10 points", "20 points", "regression"],
 )
+@pytest.mark.slow
 def test_a_clear_case_plays_a_fraction_of_its_plan(cell, at_most):
     """These few runs give the mean to about two points. The benchmark has the figures."""
     played = [cell.run(number).stopped_early().summary.needed for number in range(50)]

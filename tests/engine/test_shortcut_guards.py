@@ -92,6 +92,7 @@ def test_a_digest_follows_the_code_and_not_its_form():
     assert len(set(map(digest_of, same + others))) == 1 + len(others)
 
 
+@pytest.mark.slow
 def test_one_that_steps_aside_is_named_and_changes_no_reward(run, fork, monkeypatch, pytester):
     config = {"model": "oracle", "task": "0,1,2"}
     whole = run(**config).ours["run"]["shortcuts"]

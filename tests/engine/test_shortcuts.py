@@ -54,6 +54,7 @@ def searching_and_erring(server):
         pytest.param("banking_knowledge", None, marks=[FULL, needs("reference")]),
     ],
 )
+@pytest.mark.slow
 def test_base_tasks(run, server, domain, tasks):
     server.domain = domain
     searching_and_erring(server)
@@ -96,6 +97,7 @@ def test_shared_tables_still_serve_dumps_and_updates(run):
     assert databases.fresh_databases("retail")["db"].orders["#W2378156"].status == "delivered"
 
 
+@pytest.mark.slow
 def test_deferred_imports_are_real_when_the_users_code_needs_them(
     run, pytester, server, monkeypatch
 ):

@@ -100,6 +100,7 @@ def test_a_timeout_names_who_was_waited_for(run, server, role):
 
 
 @pytest.mark.parametrize("size", [48, pytest.param(114, marks=needs("full"))])
+@pytest.mark.slow
 def test_a_fifth_of_requests_failing_changes_no_verdict(run, server, size):
     server.when(
         "agent", lambda seen: Say("Hmm.") if "<<1" in json.dumps(seen.messages[2]) else None

@@ -201,6 +201,7 @@ def assert_no_token_is_kept(outcome, folder):
 
 @pytest.mark.parametrize(("protocol", "flags"), [("openai-chat", []), ("anthropic", ["-n2"])])
 @pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
+@pytest.mark.slow
 def test_a_login_that_expires_is_renewed_and_redacted(
     run, cloud, tmp_path, monkeypatch, provider, protocol, flags
 ):
@@ -253,6 +254,7 @@ def test_a_hook_that_fails_or_gives_a_bad_key_is_named(run, cloud, pytester):
     ("provider", "fix"),
     [("azure", "az login"), ("bedrock", "Log in to AWS"), ("vertex", "gcloud auth")],
 )
+@pytest.mark.slow
 def test_a_missing_login_is_refused_with_the_fix(run, cloud, provider, fix):
     run(task="0", model=model_on(cloud, provider, "anthropic")).refused("agent model", fix)
     assert not cloud.requests

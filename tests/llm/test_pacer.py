@@ -117,6 +117,7 @@ def test_roles_share_a_ceiling_only_on_one_model_at_one_endpoint():
 
 
 @pytest.mark.parametrize("ceiling", [{"rpm": 1200}, {"tpm": 132_000}])  # 110 tokens a request
+@pytest.mark.slow
 def test_a_ceiling_holds_across_workers(run, server, ceiling):
     outcome = run("-n2", limit=16, concurrency=8, model=run.model("agent", **ceiling))
     assert outcome.counts() == (16, 0, 0)
@@ -132,6 +133,7 @@ def test_a_ceiling_that_holds_a_run_up_is_named(run):
 
 
 @pytest.mark.parametrize("flags", [[], ["-n2"]])
+@pytest.mark.slow
 def test_throttling_makes_no_task_an_error(run, server, flags):
     window, lock, refused = FixedWindow(20, 0.5), threading.Lock(), itertools.count()
 
@@ -152,6 +154,7 @@ def test_throttling_makes_no_task_an_error(run, server, flags):
 @pytest.mark.parametrize(
     "refusal", [Http(429, "slow down"), error(500, "Context size has been exceeded.")]
 )
+@pytest.mark.slow
 def test_a_server_with_few_slots_slows_the_whole_run_down(run, server, refusal):
     capacity, refused = threading.Semaphore(4), []
 

@@ -247,6 +247,7 @@ def test_nothing_is_cut_off_on_a_phone(every_view):
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+@pytest.mark.slow
 def test_both_themes_pass_an_accessibility_check(every_view):
     from axe_playwright_python.sync_playwright import Axe
 

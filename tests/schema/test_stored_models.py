@@ -93,6 +93,7 @@ def test_a_damaged_file_is_refused_on_opening_or_else_reported_on(tmp_path_facto
         assert spreadsheet(opened, report)
 
 
+@pytest.mark.slow
 def test_mypy_catches_a_misspelt_field_or_name(tmp_path):
     (tmp_path / "slips.py").write_text(
         "from pytest_taubench.schema.record import TrialRecord\n"
