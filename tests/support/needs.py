@@ -105,7 +105,7 @@ class SkipCheck:
     def __init__(self, config):
         names = filter(None, config.getoption("may_lack").split(","))
         self._expected = {f"Skipped: {NEEDS[name].reason}" for name in names}
-        self._is_whole_suite = not config.getoption("markexpr")
+        self._is_whole_suite = config.getoption("markexpr") in ("", "not slow")
         self._skipped = 0
         self._problems = []
 
