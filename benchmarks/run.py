@@ -121,7 +121,7 @@ def scale(data: Path) -> None:
                 ours, report = at.ours(domain, "--taubench-model=oracle", split, option, "-n2")
                 controller, *others = ours.peak_mb.values()
                 print(
-                    f"{domain}, {report['summary']['planned']} simulations: {ours.wall:.1f} s, "
+                    f"{domain}, {report['summary']['planned']} trials: {ours.wall:.1f} s, "
                     f"controller {controller:.0f} MB, largest worker {max(others):.0f} MB"
                 )
 
