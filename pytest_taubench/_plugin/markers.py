@@ -40,7 +40,7 @@ class Markers:
     def _marks_of(self, marker: pytest.Mark) -> Iterator[tuple[Task, pytest.MarkDecorator]]:
         for kind in ("skip", "xfail"):
             given = marker.kwargs.get(kind)
-            if given is None:
+            if given is None or given is False:  # 0 is a task's id
                 continue
             reasons = given if isinstance(given, dict) else {}
             for name in _one_or_many(given):

@@ -8,6 +8,7 @@ import pytest
         ("['retail', 'airline']", False, "assert 0"),
         ("'airline'", True, "1 skipped"),
         ("tasks=['9999']", True, "names task '9999'"),
+        ("skip=False", False, "1 failed, 1 passed in"),
     ],
 )
 def test_a_marker_never_drops_a_test_silently(run, pytester, arguments, green, phrase):
