@@ -73,6 +73,8 @@ def _own_environment(monkeypatch, tmp_path_factory):
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.setattr(secrets, "_of_the_agent", set())
     monkeypatch.setenv("COLUMNS", "120")
     for remembered in ("_keys", "_placeholders"):  # by earlier runs in this process
         monkeypatch.setattr(secrets, remembered, {})
@@ -133,12 +135,7 @@ def run(pytester, server, monkeypatch, _warm_process):
 def own_domain(run, pytester):
     """The example domain, which several runs in this process may register. Returns its folder."""
     shutil.copytree(ROOT / "conftest_examples/own_domain", pytester.path, dirs_exist_ok=True)
-    pytester.makeconftest("""
-        def pytest_taubench_register(registry):
-            import smart_lock
-            registry._domains["smart_lock"] = smart_lock.get_environment
-            registry._tasks["smart_lock"] = smart_lock.get_tasks
-    """)
+
     yield pytester.path
     if module := sys.modules.get("tau2.registry"):
         for table in (module.registry._domains, module.registry._tasks):

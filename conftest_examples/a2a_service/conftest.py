@@ -23,6 +23,8 @@ async def pytest_taubench_agent(context):
     # A2A has no place for these. They go in the metadata, where the service must look for them.
     names = ("policy", "model", "base_url", "api_key", "mcp_url")
     setup = {name: getattr(context, name) for name in names}
+    if context.history:
+        setup["policy"] += f"\n\nThe conversation so far: {context.history}"
 
     async def reply(text):
         message = new_text_message(text, context_id=conversation, role=Role.ROLE_USER)

@@ -21,7 +21,10 @@ async def pytest_taubench_agent(context):
     context.on_close(tools.cleanup)
     gateway = client.with_options(base_url=context.base_url, api_key=context.api_key)
     model = OpenAIResponsesModel(context.model, gateway)
-    agent = Agent("Support", instructions=context.policy, model=model, mcp_servers=[tools])
+    earlier = f"\n\nThe conversation so far: {context.history}" if context.history else ""
+    agent = Agent(
+        "Support", instructions=context.policy + earlier, model=model, mcp_servers=[tools]
+    )
     history = []
 
     async def reply(text):

@@ -11,7 +11,7 @@ class SupportAgent:
     def __init__(self, context):
         self.context = context
         prompt = f"You are our support agent. Confirm before you change anything.\n{context.policy}"
-        self.messages = [{"role": "system", "content": prompt}]
+        self.messages = [{"role": "system", "content": prompt}, *context.history]
 
     def __call__(self, text):
         self.messages.append({"role": "user", "content": text})

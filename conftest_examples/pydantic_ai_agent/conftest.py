@@ -17,7 +17,8 @@ def pytest_taubench_agent(context):
     # By default, a tool's second error ends the agent's run. Here tau2's max_errors decides.
     tools = MCPToolset(context.mcp_url, tool_error_behavior="failed")
     model = OpenAIChatModel(context.model, provider=gateway)
-    agent = Agent(model, instructions=context.policy, toolsets=[tools])
+    earlier = f"\n\nThe conversation so far: {context.history}" if context.history else ""
+    agent = Agent(model, instructions=context.policy + earlier, toolsets=[tools])
     history = []
 
     async def reply(text):

@@ -9,7 +9,7 @@ from pytest_taubench._plugin.collection import take_node_ids
 from pytest_taubench._plugin.fixtures import Fixtures
 from pytest_taubench._plugin.redaction import Redaction
 from pytest_taubench._plugin.settings import as_usage_error, read_settings
-from pytest_taubench._plugin.signals import treat_termination_as_ctrl_c
+from pytest_taubench._plugin.signals import Signals
 from pytest_taubench._plugin.user_hooks import LateHookGuard
 from pytest_taubench.engine.loading import SERIALIZER_WARNING
 
@@ -21,7 +21,7 @@ def activate(config: pytest.Config) -> None:
         compat.require_apis("pytest")
     config.pluginmanager.register(LateHookGuard(config), "taubench-late-hooks")
     config.pluginmanager.register(Fixtures(), "taubench-fixtures")
-    treat_termination_as_ctrl_c(config)
+    config.pluginmanager.register(Signals(config), "taubench-signals")
     # In force between tests too, when threads still play.
     warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
     compat.add_warning_filter(config, f"ignore:{SERIALIZER_WARNING}:UserWarning")

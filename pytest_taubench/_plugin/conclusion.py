@@ -13,6 +13,7 @@ from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.next_steps import resume_command
+from pytest_taubench.runner.agent_changes import forget_files_written_in_play
 from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.ending import ended_run
@@ -44,14 +45,17 @@ class Conclusion:
             was_cut_short=was_cut_short,
             pytests_reason=reason,
             failed_tests=self.outcomes.failed_tests,
+            unrun_tests=self.outcomes.unrun_tests,
             other_errors=other_errors,
         )
+        forget_files_written_in_play(run.manifest, self.checked.plan)
         report = self._publish(run)
         self.config.pluginmanager.register(VerdictInReports(self.config, run, report))
         self.config.pluginmanager.register(SummarySection(report))
         session.exitstatus = _as_pytests(exit_status(report, ending))
         if report.run.stopped or report.summary.errors:
-            return f"To resume: {resume_command(arguments_to_repeat(self.config), run.folder)}"
+            arguments = arguments_to_repeat(self.config, self.checked.plan.settings.agent_command)
+            return f"To resume: {resume_command(arguments, run.folder)}"
         return None
 
     def _publish(self, run: RunWriter) -> Report:

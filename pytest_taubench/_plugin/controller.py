@@ -65,7 +65,9 @@ class Controller:
             self._other_errors += 1
 
     def pytest_internalerror(self) -> None:
-        self._other_errors += 1
+        if self._conclusion:
+            reason = "pytest, or one of its plugins, met an internal error"
+            self._conclusion.coordinator.stop(reason, is_breakdown=True)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
@@ -82,13 +84,18 @@ class Controller:
     def _open(self, collected: Collected, processes: int) -> Coordinator:
         """Prepare the run for these tests, and begin to follow what pytest reports of them."""
         config, plan = self._config, self._plan
+
+        def warn(text: str) -> None:
+            say(config, f"taubench warning: {text}")
+
         if warning := collected.blocker_warning():
             plan.warnings.append(warning)
-            say(config, f"taubench warning: {warning}")
+            warn(warning)
         filters = pytest_filters(config, self._node_ids)
         with as_usage_error(), gc_paused():
-            prepared = prepare_run(self._checked, collected, filters, self._cleanup)
-        prepared.run.manifest.arguments = if_fit_to_store(arguments_to_repeat(config))
+            prepared = prepare_run(self._checked, collected, filters, self._cleanup, warn)
+        arguments = arguments_to_repeat(config, plan.settings.agent_command)
+        prepared.run.manifest.arguments = if_fit_to_store(arguments)
         definitions = plan.selection.definitions
         inputs = PolicyInputs(
             settings=plan.settings,
@@ -107,6 +114,7 @@ class Controller:
             plan.settings.budget,
             prepared.preflight,
             plan.replay.simulation if plan.replay else None,
+            accepts_changed_agent=plan.settings.accept_changed_agent,
         )
         outcomes = Outcomes(self._session, coordinator, collected)
         config.pluginmanager.register(RecordsInReports(config, coordinator, collected))

@@ -1,6 +1,7 @@
 """Running tests in a process that plays trials: the only one, or an xdist worker."""
 
 import contextlib
+import functools
 from collections.abc import Generator
 
 import pytest
@@ -9,9 +10,10 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import is_ours, task_of
 from pytest_taubench._plugin.fixtures import GET_RESULT
 from pytest_taubench._plugin.items import wide_fixtures, will_play
-from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME, NOT_RUN
+from pytest_taubench._plugin.outcomes import IS_OUR_ERROR, IS_TASKS_OUTCOME, NOT_RUN
 from pytest_taubench._plugin.task_result import TaskResult, TrialView
 from pytest_taubench._util.interpreter import tuned_for
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.llm.trial_errors import Cancelled
@@ -23,6 +25,8 @@ from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import difference, without_agent_patches
 
 _TRIAL = pytest.StashKey[TrialView]()
+_RESULT = pytest.StashKey[TaskResult]()
+_OUR_ERROR = pytest.StashKey[Exception]()
 
 
 class Execution:
@@ -37,6 +41,7 @@ class Execution:
         self._runner, self._settings = runner, runner.config.settings
         self._plays_own_agent = plays_own_agent
         self._first_tests = {test.id for test in collected.tests if test.is_first}
+        self._checkers = {test.id for test in collected.tests if test.runs_checks}
         items = {item.nodeid: item for item in session.items}
         jobs = [
             PrefetchJob(test.id, test.task, wide_fixtures(items[test.id]))
@@ -60,8 +65,21 @@ class Execution:
         if not self._is_left_out(item):
             return None
         self._before_teardown(nextitem)
-        compat.tear_down_without_running(item, nextitem)
+        tear_down = functools.partial(compat.tear_down_without_running, item, nextitem)
+        reraised = (pytest.exit.Exception, KeyboardInterrupt)
+        call = pytest.CallInfo.from_call(tear_down, "teardown", reraised)
+        if call.excinfo:  # of a fixture that earlier tests used
+            # Other plugins' makereport hooks expect a test that was set up.
+            report = pytest.TestReport.from_item_and_call(item, call)
+            report.longrepr = scrub(report.longreprtext)
+            item.ihook.pytest_runtest_logreport(report=report)
         return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        __tracebackhide__ = True
+        if item.nodeid in self._checkers and not is_ours(item.nodeid):
+            item.stash[_RESULT].assert_checks_hold()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
@@ -74,6 +92,9 @@ class Execution:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.excinfo and call.excinfo.value is item.stash.get(_OUR_ERROR, None):
+            setattr(report, IS_OUR_ERROR, True)
+            _deny_xfail(report)
         trial = item.stash.get(_TRIAL, None)
         if trial is None:
             return report
@@ -83,13 +104,15 @@ class Execution:
             setattr(report, IS_TASKS_OUTCOME, True)
         if call.when == "setup" and is_tasks_outcome:
             _deny_xfail(report)  # it excuses a failure, not a broken endpoint
-        elif call.when == "call" and is_ours(item.nodeid) and error and not is_tasks_outcome:
+        elif call.when == "call" and error and self._is_left_unchecked(item, trial):
             _deny_xfail(report)  # nor a broken check
         elif call.when == "call":
             with contextlib.suppress(Cancelled):  # the controller is gone
                 self._record_checks(item, trial, report, is_tasks_outcome)
         elif call.when == "teardown":
             del item.stash[_TRIAL]  # pytest keeps every item to the end
+            if _RESULT in item.stash:
+                del item.stash[_RESULT]
         return report
 
     def _result_for(self, item: pytest.Item, task: Task) -> TaskResult:
@@ -100,6 +123,9 @@ class Execution:
             self._runner.ensure_result(task, item.nodeid)
         except Cancelled:
             compat.skip_from_fixture(NOT_RUN)
+        except Exception as error:
+            item.stash[_OUR_ERROR] = error
+            raise
         finally:
             self.is_waiting_for_a_trial = False
         trial = TrialView(task, self._runner.coordinator, self._settings.gates.baseline)
@@ -109,7 +135,11 @@ class Execution:
         if self._settings.resume and item.nodeid in self._first_tests:
             self._require_same_patches(trial.record)
         check = item.config.hook.pytest_taubench_check  # every loaded conftest's, wherever it is
-        return TaskResult(trial, lambda result: check(result=result))
+        item.stash[_RESULT] = TaskResult(trial, lambda result: check(result=result))
+        return item.stash[_RESULT]
+
+    def _is_left_unchecked(self, item: pytest.Item, trial: TrialView) -> bool:
+        return item.nodeid in self._checkers and not trial.has_run_checks
 
     def _record_checks(
         self, item: pytest.Item, trial: TrialView, report: pytest.TestReport, has_failed: bool
@@ -118,7 +148,7 @@ class Execution:
         if has_failed:
             known_bad = str(report.wasxfail) if hasattr(report, "wasxfail") else None
             coordinator.record_failure(trial.task, trial.failed_checks, known_bad)
-        if is_ours(item.nodeid) and trial.record.checks_pending:
+        if item.nodeid in self._checkers and trial.has_run_checks and trial.record.checks_pending:
             coordinator.record_checks_done(trial.task)
 
     def _require_same_patches(self, record: TrialRecord) -> None:

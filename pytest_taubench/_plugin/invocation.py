@@ -1,29 +1,42 @@
 """pytest's arguments, for the command that resumes a run."""
 
+import json
 import re
 
 import pytest
 
 from pytest_taubench._util.secrets import MASK, scrub, scrub_error
+from pytest_taubench.config.agent_command import shown_command
 
 # Any other option may be another plugin's, with a key that we never read.
 _HARMLESS_OPTION = re.compile(
     r"--(?:taubench|json-report)[\w-]*|--(?:junit-?xml|html|maxfail|dist|tb|color|deselect)"
     r"|-[qvxs]+|-[nkmr].*"
 )
+_COMMAND_IN_JSON = re.compile(r'("agent_command"\s*:\s*)"(?:[^"\\]|\\.)*"')
 _SUGGESTS_A_KEY = re.compile(
     r"(?i)key|token(?!s)|secret|passw|auth|credential|cookie|header|://\S*[@?]"
 )
 
 
-def arguments_to_repeat(config: pytest.Config) -> list[str]:
+def arguments_to_repeat(config: pytest.Config, command: str | None) -> list[str]:
+    """`command` is the agent's."""
     arguments = [str(argument) for argument in config.invocation_params.args]
+    if command and shown_command(command) != command:
+        arguments = [_without(command, text) for text in arguments]
     if config.getoption("maxfail"):
         arguments.append("--maxfail=0")  # or it would stop at the stored failure again
     # Only a value that can hold a key is searched for short placeholder keys too.
     return [
         scrub_error(text) if "{" in text or "://" in text else scrub(text) for text in arguments
     ]
+
+
+def _without(command: str, argument: str) -> str:
+    """It may be a flag's value, or lie in an inline config."""
+    in_json = json.dumps(shown_command(command))
+    argument = _COMMAND_IN_JSON.sub(lambda found: found[1] + in_json, argument)
+    return argument.replace(command, shown_command(command))
 
 
 def if_fit_to_store(arguments: list[str]) -> list[str] | None:

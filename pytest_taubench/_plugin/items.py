@@ -29,6 +29,9 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
     playing = {item for item in tasks if will_play(item)}
     tests_per_task = Counter(tasks[item] for item in playing)
     has_checks = bool(session.config.hook.pytest_taubench_check.get_hookimpls())
+    # Ours runs a trial's checks or, if it is deselected, the user's first.
+    checkers = {tasks[item]: item for item in reversed(tasks) if item in playing}
+    checkers |= {tasks[item]: item for item in playing if is_ours(item.nodeid)}
     tests, seen = [], set()
     all_blockers: set[Blocker] = set()
     for item, task in tasks.items():
@@ -46,15 +49,17 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
                 item.nodeid,
                 task,
                 will_play=item in playing,
+                is_users=not is_ours(item.nodeid),
                 names_its_task=item in playing and _names_its_task(item),
                 is_first=is_first,
                 has_followers=is_first and tests_per_task[task] > 1,
                 may_prefetch=may_prefetch,
                 asserts_reward=is_ours(item.nodeid) and not item.get_closest_marker("xfail"),
-                runs_checks=has_checks and item in playing and is_ours(item.nodeid),
+                runs_checks=has_checks and checkers.get(task) is item,
             )
         )
-    return Collected(tests, sorted(all_blockers))
+    users_tests = [item.nodeid for item in session.items if not is_ours(item.nodeid)]
+    return Collected(tests, sorted(all_blockers), users_tests, has_checks)
 
 
 def _names_its_task(item: pytest.Item) -> bool:

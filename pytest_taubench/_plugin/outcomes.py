@@ -5,16 +5,21 @@ from collections import defaultdict
 import pytest
 
 from pytest_taubench._plugin import compat
+from pytest_taubench._plugin.collection import is_ours
 from pytest_taubench._util.text import one_line
 from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.policy import MAXFAIL_REACHED
+from pytest_taubench.schema.faults import FaultKind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
+OUR_ERROR = "pytest-taubench met an error of its own"
 NOT_RUN = "not run: the run is stopping"
 # On a failed report: this is the trial's own outcome, which a gate may excuse.
 IS_TASKS_OUTCOME = "taubench_is_tasks_outcome"
+# On a failed report: this plugin raised, and not the user's code.
+IS_OUR_ERROR = "taubench_is_our_error"
 
 
 class Outcomes:
@@ -26,6 +31,7 @@ class Outcomes:
         # The user's own tests and fixtures, which no gate excuses. On a resume, each stays
         # failed until it has run again.
         self.failed_tests = set(coordinator.run.manifest.failed_tests)
+        self.unrun_tests = set(coordinator.run.manifest.unrun_tests)
         self._yet_to_ask: dict[Task, set[str]] = defaultdict(set)  # the tests that could play it
         for test in collected.tests:
             if test.will_play:
@@ -42,8 +48,14 @@ class Outcomes:
                 self._begun[report.nodeid] = report
             elif report.nodeid in self._tests:
                 self._record_unplayed(self._tests[report.nodeid], report)
-        if report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
+        was_left_out = report.skipped and _skip_reason(report) == NOT_RUN
+        if report.when == "call" or not (report.passed or was_left_out):
+            self.unrun_tests.discard(report.nodeid)
+        if getattr(report, IS_OUR_ERROR, False):
+            self._coordinator.stop(f"{OUR_ERROR}: {_crash_in(report)}", is_breakdown=True)
+        elif report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
             self.failed_tests.add(report.nodeid)
+            self._coordinator.record_failed_tests(self.failed_tests)
 
     @pytest.hookimpl(specname="pytest_runtest_logreport", trylast=True)
     def pytest_runtest_logreport_after_the_session(self, report: pytest.TestReport) -> None:
@@ -62,6 +74,7 @@ class Outcomes:
                 "interrupted before it finished",
                 "teardown",
             )
+            setattr(report, IS_TASKS_OUTCOME, is_ours(setup.nodeid))  # its checks are still pending
             compat.copy_worker(setup, report)
             self._session.config.hook.pytest_runtest_logreport(report=report)
 
@@ -84,8 +97,12 @@ def _unplayed_record(task: Task, report: pytest.TestReport) -> TrialRecord | Non
         return None if record.known_bad == NOT_RUN else record
     if getattr(report, IS_TASKS_OUTCOME, False):
         return None
-    message = one_line(compat.crash_message(report) or report.longreprtext[-500:], 500)
-    return TrialRecord.of_harness_error(task, "setup_failed", message)
+    kind: FaultKind = "exception" if getattr(report, IS_OUR_ERROR, False) else "setup_failed"
+    return TrialRecord.of_harness_error(task, kind, _crash_in(report))
+
+
+def _crash_in(report: pytest.TestReport) -> str:
+    return one_line(compat.crash_message(report) or report.longreprtext[-500:], 500)
 
 
 def _skip_reason(report: pytest.TestReport) -> str:

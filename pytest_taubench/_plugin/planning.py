@@ -14,6 +14,7 @@ from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
+from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.roles import role_name
@@ -33,6 +34,7 @@ class Planning:
             if settings.gates and config.getoption(name, False):
                 raise Refusal(f"{flag} plays no task, so a gate cannot judge it. Drop one of them.")
         if self._plays:
+            settings.gates.require_baseline_for(flags_by_key(config.option))
             _require_usable_dist(config, settings)
             require_fair_selection(settings.gates, flags_picking_by_outcome(config), "this run")
         else:
@@ -75,7 +77,7 @@ def _describe(plan: Plan) -> list[str]:
     elif settings.built_in:
         lines.append(f"agent: {settings.built_in} (checks the harness, scores no model)")
     elif plan.agent == "own":
-        lines.append(f"agent: your own, from {settings.agent_command or 'pytest_taubench_agent'}")
+        lines.append(f"agent: your own, from {plan.own_agents_name}")
     elif settings.system_prompt:
         lines.append(f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]")
     for endpoint in plan.endpoints:

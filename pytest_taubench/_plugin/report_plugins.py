@@ -10,7 +10,7 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import whole_line
 from pytest_taubench.reports import sentences
-from pytest_taubench.reports.json_report import reported_prompts
+from pytest_taubench.reports.json_report import reported_prompts, unplayed_trials
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.schema.record import TrialRecord
@@ -58,16 +58,20 @@ class VerdictInReports:
 
     def __init__(self, config: pytest.Config, run: RunReader, report: Report) -> None:
         self._run, self._report = run, report
+        compat.add_junit_property(config, "taubench_agent", whole_line(sentences.agent(report)))
         if report.gate:
             compat.add_junit_property(config, "taubench_gate", report.gate.verdict)
         if report.gate and report.gate.settle:
             compat.add_junit_property(config, "taubench_gate_settle", "; ".join(report.gate.settle))
         if report.early_stop:
-            compat.add_junit_property(config, "taubench_early_stop", sentences.verdict(report))
+            compat.add_junit_property(
+                config, "taubench_early_stop", whole_line(sentences.verdict(report))
+            )
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_json_modifyreport(self, json_report: Json) -> None:
         json_report["taubench"] = self._report.model_dump()
+        json_report["taubench_unplayed"] = [t.model_dump() for t in unplayed_trials(self._run)]
         json_report["taubench_prompts"] = reported_prompts(self._run)
 
     @pytest.hookimpl(optionalhook=True)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.resolve import resolve_settings
-from pytest_taubench.config.settings import Settings
+from pytest_taubench.config.settings import Settings, stored_gate_options
 from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME
 
 
@@ -32,7 +34,18 @@ def read_settings(config: pytest.Config, overrides: Mapping[str, object] | None 
     flags = {**flags_by_key(config.option), **(overrides or {})}
     has_key_hook = bool(config.hook.pytest_taubench_api_key.get_hookimpls())
     cwd = config.invocation_params.dir
-    return resolve_settings(flags, os.environ, cwd, default, has_key_hook=has_key_hook)
+    settings = resolve_settings(
+        flags, os.environ, cwd, default, has_key_hook=has_key_hook, stored_gates=_stored_gates
+    )
+    require_hooks_loaded(config, settings)
+    return settings
+
+
+def _stored_gates(folder: Path) -> Json:
+    from pytest_taubench.store.locate import stored_config  # which only a resume needs
+
+    config = stored_config(folder)
+    return stored_gate_options(config) if config else {}
 
 
 def flags_picking_by_outcome(config: pytest.Config) -> list[str]:

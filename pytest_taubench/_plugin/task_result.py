@@ -33,6 +33,7 @@ class TrialView:
         # What `fail` raised, by which the trial's own outcome is told from any other failure.
         self.failure: BaseException | None = None
         self.failed_checks: list[str] = []
+        self.has_run_checks = False
 
     def fail(self, failed_checks: list[str]) -> NoReturn:
         __tracebackhide__ = True
@@ -90,6 +91,13 @@ class TaskResult:
     def assert_passed(self) -> None:
         """Fail, with the cause, unless the reward is 1 and every `pytest_taubench_check` holds."""
         __tracebackhide__ = True
+        self.assert_checks_hold()
+        if not self.correct:
+            self._trial.fail([])
+
+    def assert_checks_hold(self) -> None:
+        """The same, whatever the reward."""
+        __tracebackhide__ = True
         failed_checks = list(self._trial.record.failed_checks)
         crash = None
         try:
@@ -104,7 +112,8 @@ class TaskResult:
         if crash:  # no verdict, so that a slip in a check cannot fail a paid result for good
             text = f"your pytest_taubench_check raised. Fix it, and resume.\n{crash}"
             pytest.fail(printable(text), pytrace=False)
-        if failed_checks or not self.correct:
+        self._trial.has_run_checks = True
+        if failed_checks:
             self._trial.fail(failed_checks)
 
     def _run_checks(self) -> None:

@@ -7,7 +7,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable
 
-from pytest_taubench._util.secrets import scrub
+from pytest_taubench._util.secrets import scrub_output
 
 # Other harnesses' names, and our flags' names, that spelling alone would not lead from.
 _OUR_WORD_FOR = {
@@ -52,7 +52,7 @@ def describe_exception(error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_our_file(f.filename)]
     own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
     places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
-    return "\n".join([f"{type(error).__name__}: {scrub(str(error))[:2000]}", *places])
+    return "\n".join([f"{type(error).__name__}: {scrub_output(str(error))[:2000]}", *places])
 
 
 def is_our_file(filename: str) -> bool:

@@ -15,6 +15,8 @@ from pytest_taubench._util.secrets import scrub, scrub_json
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that appears at `path` whole, or not at all."""
+    if path.is_symlink():  # written through, as `open` would
+        path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:

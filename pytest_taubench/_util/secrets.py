@@ -6,7 +6,7 @@ Nothing is removed from what a model, a tool or the evaluator gets.
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +16,19 @@ KEY_LIKE_NAME = re.compile(
     r"|credentials?|sig|signature|code|auth)$"
 )
 
+# Of a variable or an option of the user's own, which may also be a country's code.
+SECRET_NAME = re.compile(
+    r"(?i)(?:^|[_-])(?:key|pass|pat|auth|cookie|credentials?)$|(?:^|[_-])secret[_-]"
+    r"|(?:apikey|token|secret|password|passwd|passphrase|authorization)$"
+)
+# Each has one group, which is a secret by its form or by what comes before it.
+_RECOGNISABLE = re.compile(
+    r"://[^/\s:@]*:([^/\s@]+)@"
+    r"|\b(?:Bearer|Basic) ([\w.~+/=-]*[\d=][\w.~+/=-]*)"
+    r"|\b(sk-[\w-]{16,})"
+    r"|(?i:(?:api[_-]?key|[_-]key|token|secret|password)['\"]?\s?[=:]\s?['\"]?)([\w.~+/=-]{8,})"
+    r"|[?&](?:key|sig|signature|auth)=([^&\s]{8,})"
+)
 _TOKEN_PREFIX = "taubench-token-"
 _TOKEN = re.compile(f"{_TOKEN_PREFIX}[0-9a-f]{{32}}")
 
@@ -24,11 +37,16 @@ _keys: dict[str, set[str]] = {}
 _placeholders: dict[str, set[str]] = {}
 
 
-def remember(value: str) -> None:
+_of_the_agent: set[str] = set()  # its own, which its command still inherits
+
+
+def remember(value: str, *, of_the_agent: bool = False) -> None:
     """Have `scrub` remove this value from now on."""
     value = value.strip().removeprefix("Bearer ").removeprefix("Basic ")
     if not value:
         return
+    if of_the_agent and value not in known():
+        _of_the_agent.add(value)
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
     is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
@@ -36,6 +54,27 @@ def remember(value: str) -> None:
         _placeholders[value] = spellings
     else:
         _keys[value] = spellings
+
+
+def remember_those_in(text: str, *, of_the_agent: bool = False) -> None:
+    """Such as a URL's password, or a header's bearer token."""
+    for found in _RECOGNISABLE.finditer(text):
+        if not (value := found[found.lastindex or 0]).startswith("$"):
+            remember(value, of_the_agent=of_the_agent)
+
+
+def remember_agents_variables(environ: Mapping[str, str]) -> None:
+    """An own agent may print any of them."""
+    for name, value in environ.items():
+        remember_those_in(value, of_the_agent=True)
+        is_a_setting = len(value) < 6 or os.path.exists(value)  # noqa: PTH110 (pathlib's may raise)
+        if SECRET_NAME.search(name) and not is_a_setting:
+            remember(value, of_the_agent=True)
+
+
+def holds_key_of_ours(text: str) -> bool:
+    ours = {value: each for value, each in _keys.copy().items() if value not in _of_the_agent}
+    return _remove(ours, _TOKEN.sub(MASK, text)) != text
 
 
 def new_token() -> str:
@@ -48,7 +87,7 @@ def forget_those_in(public_texts: Iterable[str]) -> None:
 
     Masking it would change the stored conversations, and so their rewards in a replay.
     """
-    doubtful = [value for value in _keys.copy() if not _looks_issued(value)]
+    doubtful = [value for value in _keys.copy() if not looks_issued(value)]
     if not doubtful:
         return  # without reading the texts
     for text in public_texts:
@@ -58,8 +97,8 @@ def forget_those_in(public_texts: Iterable[str]) -> None:
 
 
 def known() -> list[str]:
-    """What another process must `remember`, to scrub as this one does."""
-    return [*_keys, *_placeholders]
+    """What another process must `remember`, to scrub as this one does. It finds the agent's own."""
+    return [value for value in (*_keys, *_placeholders) if value not in _of_the_agent]
 
 
 def scrub(text: str) -> str:
@@ -70,6 +109,17 @@ def scrub(text: str) -> str:
 def scrub_error(text: str) -> str:
     """Remove keys and placeholders too, from a message that no model will read."""
     return _remove(_placeholders, scrub(text))
+
+
+def scrub_output(text: str) -> str:
+    """Of an own agent, which may hold secrets that we never read, as from a file of its own."""
+
+    def masked(found: re.Match[str]) -> str:
+        start, end = found.span(found.lastindex or 0)
+        return text[found.start() : start] + MASK + text[end : found.end()]
+
+    text = scrub_error(text)
+    return _RECOGNISABLE.sub(masked, text)
 
 
 def scrub_json(value: Any) -> Any:
@@ -85,7 +135,7 @@ def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
 
 
-def _looks_issued(value: str) -> bool:
+def looks_issued(value: str) -> bool:
     """Such a value stays secret even where a slip has put it in a task or a model's id."""
     runs = re.findall(r"[0-9A-Za-z]{16,}", value)
     return value.startswith("sk-") or not all(run.isalpha() or run.isdigit() for run in runs)

@@ -3,6 +3,8 @@
 from typing import Any
 
 from pytest_taubench._util.documents import to_json_safe
+from pytest_taubench._util.text import compact
+from pytest_taubench.agents.blame import gave_up_on
 from pytest_taubench.agents.conversation import Conversation
 from pytest_taubench.agents.inbox import ToolRequest
 from pytest_taubench.engine import generate, participants
@@ -18,7 +20,7 @@ class Adapter:
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation, self._trial = conversation, conversation.trial
-        self._blame = conversation.model.blame
+        self._model, self._blame = conversation.model, conversation.model.blame
         self._solo = self._trial.settings.solo_mode
         self._pending: ToolRequest | None = None  # which the next message answers
         self._has_stopped = False
@@ -42,16 +44,26 @@ class Adapter:
         """If the agent has been waiting for this message, it is given it."""
         request, self._pending = self._pending, None
         if request:
-            request.answer(message.content or "", is_error=getattr(message, "error", False))
+            self._answer(request, message.content or "", is_error=getattr(message, "error", False))
         return request is not None
 
+    def _answer(self, request: ToolRequest, text: str, *, is_error: bool = False) -> None:
+        if self._has_given_up_on(request):
+            raise gave_up_on(f"the answer to {compact(request.call.name, 80)}")
+        request.answer(text, is_error=is_error)
+
+    def _has_given_up_on(self, request: ToolRequest) -> bool:
+        return request.output.cancelled()
+
     def _text_of(self, message: Any) -> Any:
-        """Solo mode opens with no message."""
+        """Solo mode opens with no message, and a task's history may end with a tool's result."""
+        if message is not None and getattr(message, "role", "tool") == "tool":
+            return self._conversation.history.customers_last_text
         return self._trial.definition.get("ticket") if message is None else message.content
 
     def _calling(self, request: ToolRequest) -> Any:
         self._pending = request
-        self._blame.agent_called()
+        self._model.agent_called()
         return self._metered(Reply(calls=[request.call]))
 
     def _saying(self, text: str | None) -> Any:
@@ -60,7 +72,7 @@ class Adapter:
             message = self._metered(Reply(text))
         except BadAgentReply as fault:
             raise self._blame.cause_of(fault) from None
-        self._blame.agent_replied()
+        self._model.agent_replied()
         return message
 
     def _stopping(self) -> Any:

@@ -3,6 +3,9 @@
 A framework turns a failed request into an exception of its own, or into an apology.
 """
 
+import threading
+from dataclasses import dataclass
+
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
 from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
@@ -11,24 +14,50 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 
 
+@dataclass(frozen=True, eq=False)
+class OwedReply:
+    """A request of the agent's that has had no answer yet."""
+
+    request: object
+    hung_up: threading.Event  # set if the agent stops waiting
+    earlier_delays: int
+
+
 class Blame:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
+        self._lock = threading.Lock()
+        self._owed: list[OwedReply] = []  # of this turn
         self._fault: TrialError | None = None  # of the latest request of this turn
         self._was_refused = False  # that request
         self._was_answered = False  # any request, since the agent's last call or reply
 
-    def answered(self, fault: BadAgentReply | None = None) -> None:
-        self._fault, self._was_refused, self._was_answered = fault, False, True
+    @property
+    def refusal(self) -> TrialError | None:
+        """Of the latest request."""
+        return self._fault if self._was_refused else None
 
-    def refused(self, error: TrialError) -> None:
-        self._fault, self._was_refused = error, True
+    def asked(self, request: object, hung_up: threading.Event) -> OwedReply:
+        owed = OwedReply(request, hung_up, self._meter.delays["agent"])
+        with self._lock:
+            self._owed.append(owed)
+        return owed
+
+    def answered(self, owed: OwedReply | None, fault: BadAgentReply | None = None) -> None:
+        if self._settle(owed):
+            self._fault, self._was_refused, self._was_answered = fault, False, True
+
+    def refused(self, owed: OwedReply | None, error: TrialError) -> None:
+        if self._settle(owed):
+            self._fault, self._was_refused = error, True
 
     def agent_called(self) -> None:
         self._was_answered = False
 
     def agent_replied(self) -> None:
-        """If every request that it made for this reply was refused, no model wrote it."""
+        """Raise if no model wrote the reply, since its requests were refused or given up on."""
+        if given_up := self._given_up():
+            raise given_up
         if self._fault and self._was_refused:
             if not self._was_answered:
                 raise self._fault
@@ -36,13 +65,44 @@ class Blame:
                 f"agent: it went on after a request failed ({self._fault.fault.in_words})"
             )
         self._fault, self._was_refused, self._was_answered = None, False, False
+        with self._lock:
+            self._owed = []
 
     def cause_of(self, breakdown: TrialError) -> TrialError:
-        """The agent has raised or crashed, and its latest request may be why."""
-        if self._fault is None:
+        """The agent has raised or crashed, and one of its requests may be why."""
+        cause = self._given_up() or self._fault
+        if cause is None:
             return breakdown
-        self._fault.message += f"\nThen: {breakdown.message}"
-        return self._fault
+        cause.message += f"\nThen: {breakdown.message}"
+        return cause
+
+    def _settle(self, owed: OwedReply | None) -> bool:
+        """Whether the answer reached this turn. It also settles earlier tries of its request."""
+        if owed is None:
+            return True
+        with self._lock:
+            if owed.hung_up.is_set() or owed not in self._owed:
+                return False
+            self._owed = [
+                each
+                for each in self._owed
+                if each is not owed and not (each.hung_up.is_set() and each.request == owed.request)
+            ]
+        return True
+
+    def _given_up(self) -> TrialError | None:
+        """An agent that has its answer may drop another request, unless we had delayed that."""
+        for owed in self._owed:
+            was_delayed = self._meter.delays["agent"] > owed.earlier_delays
+            if not self._was_answered or (was_delayed and owed.hung_up.is_set()):
+                why = ", which we were retrying or holding back" if was_delayed else ""
+                return gave_up_on(f"a request to its model{why}")
+        return None
+
+
+def gave_up_on(what: str) -> TrialError:
+    message = f"the agent stopped waiting for {what}. Give its client a longer timeout."
+    return TrialError("agent", "gave_up", message)
 
 
 def fault_in(reply: Reply, body: Json) -> BadAgentReply | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.threads import in_thread
+from pytest_taubench.agents.history import History
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import Listener
@@ -95,6 +96,7 @@ class Conversation:
     def __init__(self, trial: TrialContext, tools: list[Any], shared: Conversations) -> None:
         self.trial, self._shared = trial, shared
         self.inbox = Inbox(trial.meter)
+        self.history = History(trial.definition)
         self.model = ModelAccess(trial, self.inbox)
         self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process

@@ -35,7 +35,8 @@ class ToolRequest:
         return cls(Call(f"call{os.urandom(8).hex()}", name, raw_arguments))
 
     def answer(self, text: str, *, is_error: bool = False) -> None:
-        with contextlib.suppress(InvalidStateError):  # its caller has given up
+        """A caller that has given up has cancelled `output`."""
+        with contextlib.suppress(InvalidStateError):
             self.output.set_result(ToolOutput(text, is_error))
 
     def abandon(self) -> None:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.text import compact
-from pytest_taubench.agents.blame import Blame, fault_in
+from pytest_taubench.agents.blame import Blame, OwedReply, fault_in
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
 from pytest_taubench.engine import generate
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.roles import BadAgentReply
 from pytest_taubench.llm.chat_model import overflow_of
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
@@ -31,7 +32,7 @@ class ModelAccess:
         self._trial, self._inbox = trial, inbox
         self._changed = threading.Condition()
         self._in_flight = 0
-        self._since_the_stop = 0  # requests
+        self._since_the_stop = self._since_the_last_step = 0  # requests
         self._has_had_a_reply = False
         self.blame = Blame(trial.meter)
         self.last_used = time.monotonic()
@@ -47,39 +48,46 @@ class ModelAccess:
     def is_in_use(self) -> bool:
         return self._in_flight > 0
 
-    def chat(self, request: Request) -> Json:
-        with self._using():
+    def chat(self, request: Request, hung_up: threading.Event) -> Json:
+        """`hung_up` is set if the agent stops waiting."""
+        with self._using(request.messages, hung_up) as owed:
             reply = self._trial.responders["agent"](request)
-            self.blame.answered()
+            self.blame.answered(owed)
         return generate.chat_message(generate.tau2_message(self._trial, reply))
 
-    def relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
+    def relay(
+        self, protocol: ApiProtocol, body: Json, headers: dict[str, str], hung_up: threading.Event
+    ) -> Reply:
         """For the gateway. Raises a TrialError, or Cancelled once the conversation is over."""
-        with self._using():
-            try:
-                reply = self._relay(protocol, body, headers)
-            except TrialError as error:
-                self.blame.refused(error)
-                if error.kind not in _FIXABLE:
-                    self._inbox.fail(error)
-                raise
+        with self._using(body, hung_up) as owed:
+            reply = self._relay(protocol, body, headers)
             self._has_had_a_reply = True
             fault = fault_in(reply, body)
             if reply.fault == "context_overflow":
-                self.blame.refused(overflow_of(self.endpoint))
+                self.blame.refused(owed, overflow_of(self.endpoint))
             elif fault and reply.response and reply.response.status != 200:
-                self.blame.refused(fault)  # the server rejected what its model wrote
+                self.blame.refused(owed, fault)  # the server rejected what its model wrote
             else:
-                self.blame.answered(fault)
+                self.blame.answered(owed, fault)
         return reply
+
+    def agent_called(self) -> None:
+        self._since_the_last_step = 0
+        self.blame.agent_called()
+
+    def agent_replied(self) -> None:
+        self._since_the_last_step = 0
+        self.blame.agent_replied()
 
     def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:
         self._trial.saw_agents_usage = True
-        self.blame.answered()
+        self.blame.answered(None)
         model = self._trial.models.get("agent")
         if cost is None and model:
             cost = price(tokens, model.traits.pricing, requests)
         self._trial.meter.count_reply("agent", tokens, cost, seconds=0.0, requests=requests)
+        if not self._trial.meter.is_dismissed("agent"):
+            self._require_an_end_in_sight()
 
     def close(self) -> None:
         self._trial.meter.dismiss("agent")
@@ -94,15 +102,27 @@ class ModelAccess:
                 meter.note("agent: a request outlasted its conversation, and is not counted")
 
     @contextlib.contextmanager
-    def _using(self) -> Iterator[None]:
+    def _using(self, request: object, hung_up: threading.Event) -> Iterator[OwedReply]:
         with self._changed:
             if self._trial.meter.is_dismissed("agent"):
                 raise Cancelled
             self._require_an_end_in_sight()
             self._trial.saw_agents_usage = True
             self._in_flight += 1
+        owed = self.blame.asked(request, hung_up)
         try:
-            yield
+            yield owed
+        except BadAgentReply as fault:
+            self.blame.answered(owed, fault)
+            raise
+        except TrialError as error:
+            self.blame.refused(owed, error)
+            if error.kind not in _FIXABLE:
+                self._inbox.fail(error)
+            raise
+        except Exception as error:  # as for messages of the wrong shape
+            self.blame.refused(owed, TrialError("agent", "exception", describe_exception(error)))
+            raise
         finally:
             with self._changed:
                 self._in_flight -= 1
@@ -110,14 +130,23 @@ class ModelAccess:
                 self._changed.notify_all()
 
     def _require_an_end_in_sight(self) -> None:
-        """A spent budget lets a conversation finish, but only steps are limited, not requests."""
-        if not (self._trial.settings.budget and self._trial.meter.stopping.is_set()):
-            return
-        self._since_the_stop += 1
-        if self._since_the_stop > (most := self._trial.settings.max_steps):
+        """Count a request. tau2 limits only steps, and a spent budget lets a conversation end."""
+        settings = self._trial.settings
+        self._since_the_last_step += 1
+        self._since_the_stop += bool(settings.budget and self._trial.meter.stopping.is_set())
+        if self._since_the_last_step > settings.max_requests:
+            problem = (
+                f"the agent made {settings.max_requests} requests without a tool call or a reply. "
+                "If it needs more, raise --taubench-max-requests."
+            )
+            error = self.blame.refusal or TrialError("agent", "too_many_requests", problem)
+        elif self._since_the_stop > (most := settings.max_steps):
             problem = f"the run had stopped, and the agent went on for max_steps ({most}) requests"
-            self._inbox.fail(error := TrialError("agent", "aborted", problem))
-            raise error
+            error = TrialError("agent", "aborted", problem)
+        else:
+            return
+        self._inbox.fail(error)
+        raise error
 
     def _relay(self, protocol: ApiProtocol, body: Json, headers: dict[str, str]) -> Reply:
         trial, endpoint = self._trial, self.endpoint

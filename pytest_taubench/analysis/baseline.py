@@ -1,5 +1,7 @@
 """Whether a baseline is fit to compare a run with."""
 
+from pathlib import Path
+
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.scores import Tally, tally
@@ -8,6 +10,8 @@ from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.task import STANDARD_DOMAINS, TaskKey
 from pytest_taubench.store.conditions import SIMULATOR_ID, changed_tasks, conditions, differences
+from pytest_taubench.store.layout import EXPORTS
+from pytest_taubench.store.reader import RunReader
 
 MAX_UNMEASURED = 0.1
 
@@ -31,6 +35,19 @@ def require_fit(baseline: Baseline, manifest: Manifest, gates: Gates) -> None:
             f"the baseline {baseline.source} is not like this run: {'; '.join(found)}. "
             "Match its settings, record a new baseline, or give --taubench-accept-baseline to "
             "compare anyway."
+        )
+
+
+def require_another_run(baseline: Baseline, run: RunReader) -> None:
+    """Results that a resume reuses would be compared with themselves, and could never drop."""
+    folder, source = run.folder.resolve(), Path(baseline.conversations or baseline.source).resolve()
+    # No two conversations with a model take the same time to the last digit.
+    paid_for = {(each.task, each.seconds) for each in run.records.values() if each.usage}
+    is_a_copy = any(t.seconds and (t.task, t.seconds) in paid_for for t in baseline.trials)
+    if source == folder or source.parent == folder / EXPORTS or is_a_copy:
+        raise Refusal(
+            f"the baseline {baseline.source} is the run in {run.folder} itself, so no drop could "
+            "show. Give this run another --taubench-out."
         )
 
 

@@ -4,16 +4,36 @@ A check that is not met is either unmet for sure, or inconclusive. The latter ha
 says what would decide it.
 """
 
-from pytest_taubench._util.text import count, percent
+from collections.abc import Set
+from dataclasses import dataclass
+
+from pytest_taubench._util.text import count, percent, some_of
 from pytest_taubench.analysis.paired import ROUNDING
+from pytest_taubench.analysis.scores import summarise
 from pytest_taubench.config.gate_values import Threshold
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store.reader import RunReader
 
 PLAY_THE_REST = "resume without --taubench-stop-early"
 _RESUME = "finish the run with --taubench-resume"
 _ALIKE = "give both runs the same patches, or add --taubench-accept-baseline"
 _RETRY = "fix the cause of the errors, then add --taubench-resume"
+
+
+_NEW_RUN = (
+    "fix your agent's crashes and resume with --taubench-accept-changed-agent, or start a new run"
+)
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """A run, and its report as far as that goes without the gate."""
+
+    run: RunReader
+    report: Report
+    not_needed: Set[Task]
 
 
 def completeness(report: Report) -> GateCheck:
@@ -49,21 +69,23 @@ def completeness(report: Report) -> GateCheck:
     )
 
 
-def error_count(gates: Gates, summary: Summary) -> GateCheck:
-    errors, allowed = summary.errors, gates.allowed_errors(summary.planned)
+def error_count(gates: Gates, report: Report) -> GateCheck:
+    errors, allowed = report.errors, gates.allowed_errors(report.summary.planned)
     reason = f"{count(errors, 'error')}, with {allowed} allowed"
     check = GateCheck(
         name="errors", met=errors <= allowed, value=errors, threshold=allowed, reason=reason
     )
+    if crashed := report.run.crashed_earlier:
+        check.reason += f"; your agent crashed before a resume in {some_of(crashed, 5)}"
     if not check.met:
-        check.settle = _RETRY
-    elif errors:
+        check.settle = _NEW_RUN if len(crashed) > allowed else _RETRY
+    elif report.summary.errors:
         check.reason += "; they count as failures"
     return check
 
 
-def score(threshold: Threshold, report: Report) -> GateCheck:
-    value, wanted = _value(threshold, report), threshold.value
+def score(threshold: Threshold, scored: ScoredRun) -> GateCheck:
+    value, wanted = _value(threshold, scored), threshold.value
     met, reason = False, "this run has no such score"
     if value is not None:
         met = value >= wanted - ROUNDING
@@ -72,11 +94,13 @@ def score(threshold: Threshold, report: Report) -> GateCheck:
     return GateCheck(name=threshold.name, met=met, value=value, threshold=wanted, reason=reason)
 
 
-def _value(threshold: Threshold, report: Report) -> float | None:
-    domains = {name.lower(): summary for name, summary in report.domains.items()}
-    summary = domains.get(threshold.domain) if threshold.domain else report.summary
-    if summary is None:
-        return None
+def _value(threshold: Threshold, scored: ScoredRun) -> float | None:
+    summary: Summary = scored.report.summary
+    if threshold.scope:
+        covered = [each for each in scored.run.manifest.plan if threshold.covers(each.task.key)]
+        if not covered:
+            return None
+        summary = summarise(covered, scored.run.records, scored.not_needed)
     return summary.pass_hat_k.get(str(threshold.k)) if threshold.k else summary.pass_rate
 
 
@@ -126,7 +150,10 @@ def _by_significance(comparison: Comparison) -> str:
     return f"{finding}; {remark}"
 
 
-def unless_unlike(check: GateCheck, comparison: Comparison) -> GateCheck:
+def with_details(check: GateCheck, comparison: Comparison) -> GateCheck:
+    """Add to the baseline's check the tasks that broke, and any difference that play showed."""
+    if comparison.broke and not check.met:
+        check.reason += f"; broke: {some_of([task.name for task in comparison.broke], 10)}"
     if comparison.unlike:
         check.met, check.settle = False, _ALIKE
         check.reason += f"; {comparison.unlike}"

@@ -31,6 +31,8 @@ class SessionEnd:
 
 def exit_status(report: Report | None, session: SessionEnd | None = None) -> int:
     """There is no report if the run was never opened."""
+    if session is None and report and (report.run.other_failures or report.run.failed_checks):
+        return ExitStatus.FAILED  # however much of the stored run is missing
     session = session or SessionEnd()
     if report is None:
         return session.status or ExitStatus.FAILED
@@ -55,5 +57,5 @@ def is_green(report: Report) -> bool:
         return False
     if report.gate:
         return report.gate.met
-    unexpected = summary.failed - summary.xfailed + summary.errors + summary.missing
+    unexpected = summary.failed - summary.xfailed + report.errors + summary.missing
     return summary.measured > 0 and unexpected == 0

@@ -1,16 +1,25 @@
 """The gate's verdict. A new gate is one more function in `checks.py`, listed in `evaluate`."""
 
+from collections.abc import Collection
+
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.analysis import checks
+from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.manifest import picked_by_outcome
 from pytest_taubench.schema.report import Gate, GateCheck, Report, Verdict
+from pytest_taubench.schema.task import TaskKey
 
 
-def require_checkable(gates: Gates, domains: list[str], trials: int) -> None:
+def require_checkable(
+    gates: Gates, domains: list[str], tasks: Collection[TaskKey] | None, trials: int
+) -> None:
+    """`tasks` is None for a stored shard, which does not know those of the other shards."""
+    scopes = [name.lower() for name in (*domains, *(task.name for task in tasks or ()))]
     for threshold in gates.fail_under or ():
-        if threshold.domain and threshold.domain not in map(str.lower, domains):
-            raise unknown("domain of this run in fail_under", threshold.domain, domains)
+        scope = threshold.scope
+        if scope and scope not in scopes and (tasks or scope.rpartition("-")[0] not in scopes):
+            raise unknown("domain or task of this run in fail_under", scope, scopes)
         if threshold.k and threshold.k > trials:
             raise Refusal(f"a gate on pass^{threshold.k} needs --taubench-trials={threshold.k}.")
 
@@ -23,26 +32,27 @@ def require_fair_selection(gates: Gates, subset: list[str], run: str) -> None:
         )
 
 
-def evaluate(gates: Gates, report: Report, at_best: Report) -> Gate:
-    """`at_best` is the report if every trial that is still open passed."""
-    complete, errors = checks.completeness(report), checks.error_count(gates, report.summary)
+def evaluate(gates: Gates, now: ScoredRun, at_best: ScoredRun) -> Gate:
+    """`at_best` is the run if every trial that is still open passed."""
+    report, best_comparison = now.report, at_best.report.comparison
+    complete, errors = checks.completeness(report), checks.error_count(gates, report)
     to_finish = complete.settle or errors.settle
     # A part of a run decides nothing about the whole, whatever its scores.
     is_part = report.config.is_lone_shard or report.run.source_gap
     decides = report.summary.measured > 0 and not is_part
     found = [complete, errors]
     for threshold in gates.fail_under or ():
-        check = checks.score(threshold, report)
+        check = checks.score(threshold, now)
         if check.value is None:
             check.settle = to_finish or "run the tasks and trials that this score needs"
         elif not check.met and (not decides or checks.score(threshold, at_best).met):
             check.settle = to_finish
         found.append(check)
-    if report.comparison and at_best.comparison:
+    if report.comparison and best_comparison:
         check = checks.baseline(report.comparison)
-        if not check.met and not (decides and at_best.comparison.shown):
+        if not check.met and not (decides and best_comparison.shown):
             check.settle = to_finish or checks.more_evidence(report.comparison)
-        found.append(checks.unless_unlike(check, report.comparison))
+        found.append(checks.with_details(check, report.comparison))
     return joined(found, report)
 
 

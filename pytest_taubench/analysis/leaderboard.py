@@ -1,18 +1,21 @@
 """Whether a run's scores can be set beside the τ³ leaderboard's."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pytest_taubench._util.text import count
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
 from pytest_taubench.data.fingerprint import TAU3
 from pytest_taubench.schema.manifest import REFERENCE_FINGERPRINT, EngineInfo, RunDescription
+from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import DEFAULT_DOMAINS
+from pytest_taubench.schema.task import BANKING, DEFAULT_DOMAINS
 
 # From upstream's docs/leaderboard-submission.md.
 _ADVISED_SIMULATOR = "gpt-5.2"
 _ADVISED_TRIALS = 4
+_JUDGED_DOMAINS = {"retail", BANKING}  # no other has a task whose reward depends on the judge
 
 
 def obstacles(
@@ -41,14 +44,28 @@ def obstacles(
     return found
 
 
-def departures(config: RunConfig) -> list[str]:
-    """From upstream's advice, which the leaderboard does not insist on."""
+def departures(config: RunConfig, domains: Collection[str]) -> list[str]:
+    """From upstream's advice and its own models, which the leaderboard does not insist on."""
     if config.user_model is None:
         return []
-    simulator, found = config.user_model.id, []
-    # With a gateway's prefix, or as a dated snapshot.
-    if not re.fullmatch(rf"(.*[/.:])?{re.escape(_ADVISED_SIMULATOR)}(-[\d-]+)?", simulator.lower()):
-        found.append(f"the simulator is {simulator}, not {_ADVISED_SIMULATOR}")
+    is_qwen = "qwen" in (config.retrieval_variant or "")
+    upstreams: dict[ModelRole, str] = {"user": _ADVISED_SIMULATOR}
+    if not _JUDGED_DOMAINS.isdisjoint(domains):
+        upstreams["judge"] = "gpt-4.1"
+    if BANKING in domains:
+        retrieval = Retrieval(config.retrieval_variant or "", RetrievalKwargs())
+        if retrieval.embeds:
+            upstreams["embedding"] = "qwen3-embedding-8b" if is_qwen else "text-embedding-3-large"
+        if retrieval.reranks:
+            upstreams["reranker"] = "gpt-5.2"
+    found = []
+    for role, expected in upstreams.items():
+        model = config.models[role]
+        # With a gateway's prefix, or as a dated snapshot.
+        same = rf"(.*[/.:])?{re.escape(expected)}(-[\d-]+)?"
+        if model and not re.fullmatch(same, model.id.lower()):
+            name = "embedder" if role == "embedding" else role_name(role)
+            found.append(f"the {name} is {model.id}, not {expected}")
     if config.trials < _ADVISED_TRIALS:
         found.append(f"{count(config.trials, 'trial')} of each task, not {_ADVISED_TRIALS}")
     return found

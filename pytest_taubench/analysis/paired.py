@@ -26,16 +26,19 @@ def drop(pairs: list[Pair]) -> float:
 
 
 def p_value(pairs: list[Pair]) -> float:
-    """The chance of a drop this large if the model is no worse: the larger of two exact tests.
+    """The chance of so few passes if the agent is unchanged, by permuting each task's trials.
 
-    Flipping signs takes the task as the unit, so a model that only trades tasks is not blamed.
-    It assumes equal trials on both sides; a permutation test within each task does not.
+    It asks about these tasks, so a few that break in every trial are enough.
     """
+    return min(1.0, _at_most(sum(now[0] for _, now in pairs), map(_hypergeometric, pairs)))
+
+
+def p_value_over_tasks(pairs: list[Pair]) -> float:
+    """For a claim about tasks like these, as a ranking makes: each task's sign is flipped too."""
     scale = min(math.lcm(*(trials for pair in pairs for _, trials in pair)), 120)
     changes = [round(change(pair) * scale) for pair in pairs]
     flipped = _at_most(sum(changes), ({n: 0.5, -n: 0.5} for n in changes if n))
-    permuted = _at_most(sum(now[0] for _, now in pairs), map(_hypergeometric, pairs))
-    return min(1.0, max(flipped, permuted))
+    return min(1.0, max(flipped, p_value(pairs)))
 
 
 def is_shown(dropped: float, p: float, alpha: float, tolerance: float) -> bool:
@@ -49,8 +52,8 @@ def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
         return NOTHING_PASSED
     if beyond > LARGE_DROP and lost_several_trials(pairs):
         return "the drop is too large to accept"
-    if beyond > 0 and len(pairs) < fewest_tasks(alpha):
-        return "with so few tasks no drop could be significant"
+    if beyond > 0 and len(pairs) < fewest_losses(alpha):
+        return "so few tasks cannot tell a drop from chance"
     return None
 
 
@@ -67,7 +70,7 @@ def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | No
     """About how many tasks like these would show their drop, four times in five."""
     if (dropped := drop(pairs)) <= tolerance + ROUNDING:
         return None
-    spread = fmean(change(pair) ** 2 for pair in pairs)
+    spread = fmean(map(permutation_variance, pairs))
     return max(math.ceil(_z(alpha) ** 2 * spread / dropped**2), len(pairs) + 1)
 
 
@@ -78,8 +81,8 @@ def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float 
     noise = 2 * math.sqrt(up * down)
     trials = min(now[1] for _, now in pairs)
     smallest = smallest_drop(len(pairs), trials, noise, alpha, tolerance)
-    could_break = [passes / trials for (passes, trials), _ in pairs if passes]
-    if len(could_break) < fewest_tasks(alpha) or smallest > sum(could_break) / len(pairs):
+    all_lost = [(before, (0, now[1])) for before, now in pairs]
+    if smallest > drop(all_lost) or p_value(all_lost) > alpha:
         return None
     return smallest
 
@@ -93,8 +96,8 @@ def smallest_drop(tasks: int, trials: int, noise: float, alpha: float, tolerance
     return max(smallest, beyond_tolerance)
 
 
-def fewest_tasks(alpha: float) -> int:
-    """With fewer than this, the test could not fail even if every task broke."""
+def fewest_losses(alpha: float) -> int:
+    """How many tasks must lose a trial each for the test to show it."""
     return math.ceil(-math.log2(alpha))
 
 

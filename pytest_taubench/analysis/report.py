@@ -4,7 +4,9 @@ from collections.abc import Set
 
 from pytest_taubench.analysis import leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
+from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
+from pytest_taubench.analysis.early_stop.clean_trials import RULED_OUT_ERRORS
 from pytest_taubench.analysis.early_stop.evidence import Foresight, foresight_of
 from pytest_taubench.analysis.early_stop.gate import evaluate_early
 from pytest_taubench.analysis.gates import evaluate
@@ -29,20 +31,21 @@ from pytest_taubench.store.reader import RunReader
 def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Report:
     if foresight := foresight_of(run, gates, baseline):
         return _stopped_early(run, gates, baseline, foresight)
-    report = _without_gate(run, gates, baseline)
+    scored = _without_gate(run, gates, baseline)
+    report = scored.report
     report.run.awaits_merge = _awaits_merge(report, gates)
     if gates:
-        hoped_for = _passing_what_is_open(run, gates, report.summary)
-        at_best = _without_gate(hoped_for, gates, baseline) if hoped_for else report
-        report.gate = evaluate(gates, report, at_best)
+        hoped_for = _passing_what_is_open(run, gates, report)
+        at_best = _without_gate(hoped_for, gates, baseline) if hoped_for else scored
+        report.gate = evaluate(gates, scored, at_best)
     return report
 
 
 def _stopped_early(
     run: RunReader, gates: Gates, baseline: Baseline | None, foresight: Foresight
 ) -> Report:
-    report = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
-    summary = report.summary
+    scored = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
+    report, summary = scored.report, scored.report.summary
     unplayed_per_played = summary.not_needed / summary.needed
     report.early_stop = EarlyStop(
         confidence=foresight.confidence,
@@ -52,13 +55,15 @@ def _stopped_early(
     )
     if report.comparison:
         adopt_verdict(report.comparison, foresight.checks[-1])
-    report.gate = evaluate_early(gates, report, foresight)
+    report.gate = evaluate_early(gates, scored, foresight)
+    if report.gate.met and not report.errors:
+        report.early_stop.errors_under = RULED_OUT_ERRORS
     return report
 
 
 def _without_gate(
     run: RunReader, gates: Gates, baseline: Baseline | None, not_needed: Set[Task] = frozenset()
-) -> Report:
+) -> ScoredRun:
     manifest = run.manifest
     records = [run.records[task] for task in run.plan if task in run.records]
     domains = {}
@@ -69,11 +74,12 @@ def _without_gate(
         **dict(summarise(manifest.plan, run.records, not_needed)),
         mean_over_domains=mean_over_domains(list(domains.values())),
     )
-    return Report(
+    report = Report(
         engine=manifest.engine,
         dataset=manifest.dataset,
         config=manifest.config.with_options(gates.public()),
         agent=manifest.agent,
+        agent_origin=manifest.agent_origin,
         system_prompt_digest=manifest.system_prompt_digest,
         participants=manifest.tau2_names,
         run=_run_info(run, records),
@@ -91,10 +97,12 @@ def _without_gate(
             *notices.of_budget(manifest.config, records),
         ],
     )
+    return ScoredRun(run, report, not_needed)
 
 
 def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
     manifest = run.manifest
+    errored = {record.name for record in records if record.status == "error"}
     return RunInfo(
         folder=str(run.folder) if manifest.plan else None,
         created=manifest.created,
@@ -104,6 +112,9 @@ def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
         never_stored=len(run.never_stored),
         reused=manifest.reused,
         failed_tests=manifest.failed_tests,
+        crashed_earlier=[name for name in manifest.crashed if name not in errored],
+        agent_changes=manifest.agent_changes,
+        rewards_changed=sum(record.has_changed_reward for record in records),
         grown_from=manifest.grown_from,
         stopped=manifest.stopped,
         other_failures=manifest.other_failures,
@@ -123,15 +134,15 @@ def _awaits_merge(report: Report, gates: Gates) -> bool:
         or run.other_failures
         or run.failed_checks
         or not summary.measured
-        or summary.errors > gates.allowed_errors(summary.planned)
+        or report.errors > gates.allowed_errors(summary.planned)
     )
     return report.config.is_lone_shard and not is_broken
 
 
-def _passing_what_is_open(run: RunReader, gates: Gates, summary: Summary) -> RunReader | None:
+def _passing_what_is_open(run: RunReader, gates: Gates, report: Report) -> RunReader | None:
     """The best that a resume could make of the run. None if it has nothing left to decide."""
     still_open = [task for task in run.plan if task not in run.records]
-    if summary.errors > gates.allowed_errors(summary.planned):
+    if report.errors > gates.allowed_errors(report.summary.planned):
         still_open += [task for task, record in run.records.items() if record.status == "error"]
     if not still_open:
         return None
@@ -148,7 +159,7 @@ def _leaderboard(run: RunReader, summary: Summary, domains: dict[str, Summary]) 
         reasons.append("it stopped early, so its scores are estimates")
     if summary.measured < max(summary.needed, 1):
         reasons.append("some trials were not measured")
-    departures = leaderboard.departures(run.manifest.config)
+    departures = leaderboard.departures(run.manifest.config, domains.keys())
     return Leaderboard(comparable=not reasons, reasons=reasons, departures=departures)
 
 

@@ -59,7 +59,7 @@ def two_sided_p(pairs: list[paired.Pair]) -> float:
     """Nobody chose the direction beforehand."""
     if paired.drop(pairs) < 0:
         pairs = [(second, first) for first, second in pairs]
-    return min(1.0, 2 * paired.p_value(pairs))
+    return min(1.0, 2 * paired.p_value_over_tasks(pairs))
 
 
 def distinct_names(names: list[str], runs: list[Baseline]) -> list[str]:

@@ -112,7 +112,7 @@ def _leaderboard(plan: Plan) -> str:
     text = "scores will compare with the τ³ leaderboard"
     if obstacles := leaderboard.obstacles(run, chosen, split_sizes):
         text = f"scores will NOT compare with the τ³ leaderboard: {'; '.join(obstacles)}"
-    if departures := leaderboard.departures(config):
+    if departures := leaderboard.departures(config, chosen):
         text += f". Unlike upstream's advice: {'; '.join(departures)}"
     return text
 

@@ -21,7 +21,7 @@ from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sdks import located
-from pytest_taubench.runner.checks import CheckedPlan, require_usable_gates
+from pytest_taubench.runner.checks import CheckedPlan, baseline_of, require_usable_gates
 from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
@@ -50,7 +50,7 @@ def _show(setup: "Setup", options: argparse.Namespace) -> int:
     plan = setup.plan(setup.settings())
     settings = plan.settings = located(plan.settings, plan.roles)
     require_usable_gates(plan)
-    baseline = read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+    baseline = baseline_of(settings)
     resumed = None
     if settings.resume and settings.out and layout.is_run_folder(settings.out):
         resumed = read_baseline(settings.out)
@@ -118,7 +118,7 @@ def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates
     smallest = paired.smallest_drop(tasks, trials, variance, alpha, gates.baseline_tolerance)
     if gates.max_drop is not None:  # showing a drop takes about the margin that ruling it out does
         smallest = gates.max_drop + run_size.drop_to_rule_out(tasks, variance, alpha)
-    if tasks < paired.fewest_tasks(alpha) or smallest > room:
+    if tasks * trials < paired.fewest_losses(alpha) or smallest > room:
         return "no drop reliably: this run is too small"
     beyond = "" if gates.max_drop is None else ", by showing that it is beyond max_drop"
     return f"a drop of about {smallest * 100:.0f} points or more{beyond}"

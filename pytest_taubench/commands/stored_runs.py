@@ -14,7 +14,7 @@ from pytest_taubench.analysis.gates import require_checkable, require_fair_selec
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
 from pytest_taubench.config.options import flags_by_key
-from pytest_taubench.config.settings import DROP_RULES, Gates, stored_gate_options
+from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.json_report import json_report
 from pytest_taubench.reports.terminal import summary_lines
@@ -24,7 +24,7 @@ from pytest_taubench.schema.report import Report
 from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.layout import holds_a_run
+from pytest_taubench.store.layout import holds_a_run, require_none_of_the_users
 from pytest_taubench.store.locate import open_run
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.reader import RunReader
@@ -56,14 +56,15 @@ def merge(options: argparse.Namespace) -> int:
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
     manifest.config = manifest.config.with_options(gates.public())
+    require_none_of_the_users(folder)
     with lock_folder(folder):
         if holds_a_run(folder):
             raise Refusal(f"{folder} already holds a run. Choose another --out.")
         run = RunWriter(folder, manifest)
         with writing(folder):
+            copy_shards(shards, run)
             if baseline:
                 run.save_baseline(baseline)
-            copy_shards(shards, run)
         run = run.without_unchecked()
         whole = build_report(run, gates, baseline)
         publish.write_into_folder(run, whole)
@@ -100,15 +101,13 @@ def _gates(
     read: Callable[[Path], Baseline] = read_baseline,
 ) -> tuple[Gates, Baseline | None]:
     """The run's own gates, with those that the flags replace, checked against what they judge."""
-    given, own = flags_by_key(options), stored_gate_options(run.manifest.config)
-    if "baseline" in given:
-        del own["accept_baseline"]  # that was said of another baseline
-    if DROP_RULES & given.keys():
-        own |= dict.fromkeys(DROP_RULES)
-    gates = Gates.parse(own | given)
+    given = flags_by_key(options)
+    gates = Gates.replacing(stored_gate_options(run.manifest.config), given)
+    gates.require_baseline_for(given)
     require_fair_selection(gates, judged.subset, str(run.folder))
     domains = dict.fromkeys([*(entry.domain for entry in judged.plan), *judged.config.category])
-    require_checkable(gates, list(domains), judged.config.trials)
+    tasks = None if judged.config.is_lone_shard else {entry.task.key for entry in judged.plan}
+    require_checkable(gates, list(domains), tasks, judged.config.trials)
     if not gates.baseline:
         return gates, None
     baseline = read(Path(gates.baseline)) if "baseline" in given else run.baseline()

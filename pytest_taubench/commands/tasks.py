@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
 from pytest_taubench.config.options import given_flags
+from pytest_taubench.data.selection import task_name_in
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.schema.definition import (
     criteria,
@@ -28,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _list(setup: "Setup", ids: list[str]) -> int:
-    flags: dict[str, object] = {"sample_ids": ids} if ids else {}
+    flags: dict[str, object] = {"sample_ids": list(map(task_name_in, ids))} if ids else {}
     if not setup.chooses_tasks:
         engine = find_engine()
         flags["category"] = engine.standard_domains if ids else engine.default_domains

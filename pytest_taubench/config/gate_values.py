@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import money
 from pytest_taubench.config import values
 
+if TYPE_CHECKING:  # this loads in everybody's test run
+    from pytest_taubench.schema.task import TaskKey
+
 
 @dataclass(frozen=True)
 class Threshold:
-    domain: str | None
+    scope: str | None  # a domain, or a task by its test id, in lower case; None for the whole run
     k: int | None  # None for the pass rate
     value: float
 
@@ -21,7 +24,13 @@ class Threshold:
     @property
     def name(self) -> str:
         score = f"pass^{self.k}" if self.k else "pass_rate"
-        return f"{self.domain}:{score}" if self.domain else score
+        return f"{self.scope}:{score}" if self.scope else score
+
+    def covers(self, task: "TaskKey") -> bool:
+        return self.scope in (None, task.domain.lower()) or self.names(task)
+
+    def names(self, task: "TaskKey") -> bool:
+        return self.scope == task.name.lower()
 
 
 @dataclass(frozen=True)
@@ -43,15 +52,15 @@ def thresholds(name: str, given: Any) -> tuple[Threshold, ...]:
 
 def _threshold(name: str, entry: str) -> Threshold:
     target, _, value = entry.rpartition("=")
-    domain, k = None, None
+    scope, k = None, None
     for part in map(str.strip, target.lower().split(":")):
         if power := re.fullmatch(r"pass\^(\d{1,9})", part):
             k = values.integer("the k of pass^k", power[1], 1, 100)
         elif part not in ("", "pass_rate", "overall", "all"):
-            if domain or re.match(r"pass\W|mean.reward", part):
-                raise Refusal(f"{name} {entry!r} must read [DOMAIN:][pass^K]=SHARE.")
-            domain = part
-    return Threshold(domain, k, values.share(name, value))
+            if scope or re.match(r"pass\W|mean.reward", part):
+                raise Refusal(f"{name} {entry!r} must read [DOMAIN or TASK:][pass^K]=SHARE.")
+            scope = part
+    return Threshold(scope, k, values.share(name, value))
 
 
 def count_or_percentage(name: str, given: Any) -> str:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, remember
+from pytest_taubench._util.secrets import KEY_LIKE_NAME, looks_issued, remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.endpoint import (
@@ -101,6 +101,8 @@ def parse_url(name: str, given: Any) -> str:
         parts = urlsplit(url)
         remember(parts.password or parts.username or "")
         remember_query_keys(dict(parse_qsl(parts.query)))
+        for part in filter(looks_issued, parts.path.split("/")):
+            remember(part)
         if origin(url)[0] in ("http", "https") and parts.hostname and not re.search(r"\s", url):
             return url
     except ValueError:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pytest_taubench.config import gate_values, values
+from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.config.gate_values import Budget, Threshold
 from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
 from pytest_taubench.config.tags import parse_tags
@@ -78,6 +79,10 @@ class RunOptions:
     max_errors: Annotated[
         int, _integer("max-errors", "tool errors before it is cut off (default: 10)", 0, 10**6)
     ] = DEFAULT_MAX_ERRORS
+    max_requests: Annotated[
+        int,
+        _integer("max-requests", "an own agent's requests for one step (default: 100)", 1, 10**6),
+    ] = 100
     solo_mode: Annotated[
         bool, _switch("solo", "the agent works alone on a ticket (telecom domains)")
     ] = False
@@ -86,7 +91,7 @@ class RunOptions:
     ] = None
     agent_command: Annotated[
         str | None,
-        Option("agent-command", "a shell command that is the agent under test", values.command),
+        Option("agent-command", "a shell command that is the agent under test", parse_command),
     ] = None
     listen: Annotated[
         str,
@@ -114,6 +119,10 @@ class RunOptions:
     ] = None
     resume: Annotated[
         bool, _switch("resume", "finish the run in --taubench-out", is_stored=False)
+    ] = False
+    accept_changed_agent: Annotated[
+        bool,
+        _switch("accept-changed-agent", "resume although your agent has changed", is_stored=False),
     ] = False
     replay: Annotated[
         Path | None,
@@ -179,7 +188,7 @@ class GateOptions:
         tuple[Threshold, ...] | None,
         Option(
             "fail-under",
-            "gate: 0.8, retail=0.7, pass^2=0.5, retail:pass^2=0.5",
+            "gate: 0.8, retail=0.7, retail-19=1, pass^2=0.5, retail:pass^2=0.5",
             gate_values.thresholds,
             "append",
         ),

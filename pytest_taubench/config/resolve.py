@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,9 @@ from pytest_taubench.schema.roles import BUILT_IN_AGENTS, BuiltInAgent, ModelRol
 CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each.key != "config")
 
 
+_LIMITS = ("fail_under", "baseline", "max_drop", "budget")
+
+
 def resolve_settings(
     flags: Mapping[str, Any],
     environ: Mapping[str, str],
@@ -31,11 +34,17 @@ def resolve_settings(
     ini_config: str | None = None,
     *,
     has_key_hook: bool = False,
+    stored_gates: Callable[[Path], Json] = lambda _: {},
 ) -> Settings:
-    """`flags` holds what each given flag says, under its option's key."""
+    """`flags` holds what each given flag says, under its option's key.
+
+    `stored_gates` gives the gate options of the run in a folder, for a resume.
+    """
     _remember_keys_in(environ)
     config, config_path = _load_config(flags.get("config", ini_config), cwd)
     given = config | _with_absolute_paths(dict(flags), cwd)
+    _require_no_null_limit(given)
+    given = {key: value for key, value in given.items() if value is not None}
     given["tag"] = [source["tag"] for source in (config, flags) if "tag" in source]
     models = _model_fields(config, environ, flags)
     built_in = None if "replay" in given else _built_in(models["agent"])
@@ -46,10 +55,12 @@ def resolve_settings(
         given |= {"system_prompt": None, "agent_command": None}
     options = parse_options(RUN_OPTIONS, given)
     prompt_path = options.get("system_prompt")
+    stored = stored_gates(options["out"]) if options.get("resume") and "out" in options else {}
     settings = Settings(
         endpoints={role: replace(e, has_key_hook=has_key_hook) for role, e in endpoints.items()},
         **options,
-        gates=Gates.parse(given),
+        gates=Gates.replacing(stored, given),
+        keeps_baseline=bool(stored.get("baseline")) and "baseline" not in given,
         built_in=built_in,
         simulator_named=models["user"].id is not None,
         config_path=config_path,
@@ -64,6 +75,13 @@ def resolve_settings(
 
 def names_download(data: str) -> bool:
     return data == "v1.0.1" or "@" in data or "://" in data
+
+
+def _require_no_null_limit(given: Json) -> None:
+    """A template's unfilled blank must not remove a gate."""
+    for key in _LIMITS:
+        if key in given and given[key] is None:
+            raise Refusal(f"{key} is null in the config. Give it a value, or remove the key.")
 
 
 def _remember_keys_in(environ: Mapping[str, str]) -> None:
@@ -82,8 +100,8 @@ def _load_config(source: str | None, cwd: Path) -> tuple[Json, Path | None]:
         path = cwd / Path(values.text("config", source)).expanduser()
         config = read_config(path)
     values.table("config", config, CONFIG_KEYS)
-    given = {key: value for key, value in config.items() if value is not None}
-    # Any other empty value is refused, so that a template's unfilled blank cannot remove a gate.
+    given = {key: value for key, value in config.items() if value is not None or key in _LIMITS}
+    # Any other empty value is refused as it is parsed.
     if given.get("sample_ids") == []:
         del given["sample_ids"]
     return _with_absolute_paths(given, path.parent if path else cwd), path
@@ -92,7 +110,7 @@ def _load_config(source: str | None, cwd: Path) -> tuple[Json, Path | None]:
 def _with_absolute_paths(given: Json, folder: Path) -> Json:
     result = dict(given)
     for option in OPTIONS:
-        if option.is_path and option.key in given:
+        if option.is_path and given.get(option.key) is not None:
             written = values.text(option.key, given[option.key])
             path = str(folder / os.path.expanduser(written))  # noqa: PTH111 (pathlib's may raise)
             result[option.key] = _data_source(written, path) if option.key == "data" else path

@@ -9,6 +9,7 @@ from pydantic.dataclasses import dataclass
 from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import without_login
+from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
 from pytest_taubench.config.gate_values import count_out_of
 from pytest_taubench.config.options import (
@@ -46,6 +47,25 @@ class Gates(GateOptions):
             )
         return cls(**options)
 
+    @classmethod
+    def replacing(cls, stored: Json, given: Json) -> "Gates":
+        """A stored run's gates, apart from those that are given again."""
+        stored = dict(stored)
+        if "baseline" in given:
+            stored.pop("accept_baseline", None)  # that was said of another baseline
+        if DROP_RULES & given.keys():
+            stored |= dict.fromkeys(DROP_RULES)
+        return cls.parse(stored | given)
+
+    def require_baseline_for(self, flags: Json) -> None:
+        """Not for a config's keys, since one file also serves the run that records the baseline."""
+        for key in ("max_drop", "baseline_tolerance", "baseline_alpha"):
+            if key in flags and not self.baseline:
+                raise Refusal(
+                    f"--taubench-{key.replace('_', '-')} is for a comparison with a baseline, and "
+                    "this run has none. Give --taubench-baseline, or drop the flag."
+                )
+
     def __bool__(self) -> bool:
         return bool(self.fail_under or self.baseline)
 
@@ -65,6 +85,7 @@ class Settings(RunOptions):
     """Each option under its config key, and what the model options came to."""
 
     gates: Gates
+    keeps_baseline: bool  # a resume names none, so the run folder's copy serves
     endpoints: dict[ModelRole, Endpoint]
     built_in: BuiltInAgent | None
     simulator_named: bool
@@ -101,6 +122,8 @@ class Settings(RunOptions):
         config = _stored(self, RUN_OPTIONS)
         if self.data:
             config["data"] = without_login(self.data)
+        if self.agent_command:
+            config["agent_command"] = shown_command(self.agent_command)
         for role, key in ROLE_KEYS.items():
             config[key] = self.endpoints[role].public() if role in self.endpoints else None
         if self.built_in:

@@ -1,15 +1,12 @@
 """Single values as people write them, from a flag (always text) or a config file."""
 
-import itertools
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, remember
 from pytest_taubench._util.text import compact
 from pytest_taubench.config.config_file import is_inline, parse_inline
 
@@ -36,20 +33,6 @@ def text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise invalid(name, "text", value)
     return value.strip()
-
-
-def command(name: str, value: Any) -> str:
-    """A shell's command line. It is shown and stored, so any key in it is remembered."""
-    line = text(name, value)
-    try:
-        parts = [part for word in shlex.split(line, comments=True) for part in word.split("=", 1)]
-    except ValueError as error:
-        raise Refusal(f"{name} is not a command line: {str(error).lower()}.") from None
-    for before, part in itertools.pairwise(parts):
-        is_a_name = before.startswith("-") or before.isupper()
-        if is_a_name and KEY_LIKE_NAME.search(before) and not part.startswith(("$", "-")):
-            remember(part)
-    return line
 
 
 def host(name: str, value: Any) -> str:

@@ -65,6 +65,7 @@ def choose_domains(
 def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:
     """Narrow `trials`, all that could be played, by the given tasks, limit, sample and shard."""
     available = list(dict.fromkeys(Task(task.domain, task.task_id) for task in trials))
+    _require_whole_tasks(settings.sample_ids or (), available)
     chosen = named(available, settings.sample_ids) if settings.sample_ids else available
     by_domain: dict[str, list[Task]] = {}
     for task in chosen:
@@ -90,13 +91,23 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
     return Selection(tasks, kept, available, unsharded, all_shards_digest)
 
 
+def _require_whole_tasks(names: tuple[str, ...], tasks: list[Task]) -> None:
+    own_ids = {task.task_id for task in tasks} if names else ()
+    for part in (part for name in names if name not in own_ids for part in name.split()):
+        if part not in own_ids and (trial := bare_test_id(part)) != task_name_in(part):
+            raise Refusal(
+                f"--taubench-task picks whole tasks, and {trial} is one trial. To play only it, "
+                f"give pytest 'taubench::test_task[{trial}]' and enough --taubench-trials."
+            )
+
+
 def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
     """The tasks that answer to any of these ids. An id that matches none is refused."""
     aliases = dict.fromkeys(alias for task in tasks for alias in task.aliases)
     wanted = set()
     for name in names:
         for part in [name] if name in aliases else name.split():
-            wanted.add(part if part in aliases else _task_name(part))
+            wanted.add(part if part in aliases else task_name_in(part))
     if strange := wanted - aliases.keys():
         raise Refusal(
             f"{unknown('task', min(strange), aliases)} "
@@ -111,5 +122,5 @@ def bare_test_id(given: str) -> str:
     return inside[1] if inside else given
 
 
-def _task_name(given: str) -> str:
+def task_name_in(given: str) -> str:
     return re.sub(r"-trial\d+$", "", bare_test_id(given))

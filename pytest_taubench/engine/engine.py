@@ -1,10 +1,11 @@
 """The engine, loaded and patched for one run."""
 
+import contextlib
 import dataclasses
 import inspect
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
 
 Register = Callable[[Any], object]  # given tau2's registry, adds the user's own domains
 
+_from_hooks: set[tuple[str, str]] = set()  # each entry of the registry, after its table's name
+
 
 class Engine:
     def __init__(self, settings: Settings, data: Path, register: Register | None = None) -> None:
@@ -39,12 +42,14 @@ class Engine:
         point_at(data)
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
         self._registry = sys.modules["tau2.registry"].registry
-        self._shipped_domains = self.domains()
-        try:
-            if register:
-                register(self._registry)
-        except Exception as error:
-            raise Refusal(f"pytest_taubench_register failed: {describe_exception(error)}") from None
+        with _registering_again(self._registry):
+            self._shipped_domains = self.domains()
+            try:
+                if register:
+                    register(self._registry)
+            except Exception as error:
+                problem = describe_exception(error)
+                raise Refusal(f"pytest_taubench_register failed: {problem}") from None
 
     def domains(self) -> list[str]:
         return list(self._registry.get_domains())
@@ -117,6 +122,22 @@ class Engine:
         load_tasks = self._registry.get_tasks_loader(domain)
         takes_a_split = bool(inspect.signature(load_tasks).parameters)
         return list(load_tasks(split) if takes_a_split else load_tasks())
+
+
+@contextlib.contextmanager
+def _registering_again(registry: Any) -> Iterator[None]:
+    """Make room for the names that a hook gave in an earlier session of this process."""
+    tables = {name: table for name, table in vars(registry).items() if isinstance(table, dict)}
+    earlier = {
+        (name, key): tables[name].pop(key) for name, key in _from_hooks if key in tables[name]
+    }
+    before = {(name, key) for name, table in tables.items() for key in table}
+    try:
+        yield
+    finally:
+        for (name, key), value in earlier.items():
+            tables[name].setdefault(key, value)  # as by a module that registers when imported
+        _from_hooks.update({(n, key) for n, table in tables.items() for key in table} - before)
 
 
 def _install_search() -> None:

@@ -23,6 +23,7 @@ _PROMPTS = ("tau2.agent.llm_agent", "tau2.user.user_simulator")
 _WATCHED = (
     *_PROMPTS,
     "tau2.data_model.message",
+    "tau2.data_model.simulation",
     "tau2.data_model.tasks",
     "tau2.domains.",
     "tau2.environment.",
@@ -47,7 +48,7 @@ class _Scan:
             held = dict(namespace)
             self._seen.append((namespace, list(held.values())))
             for name, value in held.items():
-                if code := _foreign_code(value, may_be_imported=module is not None):
+                if code := _foreign_code(value, module):
                     self.patches[f"{owner}.{name}"] = source_digest(*code)
                 elif module and _is_changed_constant(module, name, value):
                     self.patches[f"{owner}.{name}"] = short_digest(str(value))
@@ -128,13 +129,22 @@ def _source(module: ModuleType) -> str:
     return inspect.getsource(module)
 
 
-def _foreign_code(value: Any, *, may_be_imported: bool) -> list[Any]:
+@functools.cache
+def _imports(module: ModuleType, package: str) -> bool:
+    """Whether its source does. pydantic's names, for one, come from `pydantic_core`."""
+    imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", _source(module))
+    return any(package in (name, f"{name}_core", f"_{name}") for name in imported)
+
+
+def _foreign_code(value: Any, module: ModuleType | None) -> list[Any]:
+    """`module` is the one of tau2's that holds it, unless a class does."""
     found = []
     for home, code in _called(value):
         package = home.partition(".")[0]
+        if package in _EXPECTED:
+            continue
         file = getattr(sys.modules.get(home), "__file__", None) or ""
-        is_import = may_be_imported and package != "unittest" and is_library_file(file)
-        if package not in _EXPECTED and not is_import:
+        if not (module and is_library_file(file) and _imports(module, package)):
             found.append(code)
     return found
 

@@ -10,13 +10,20 @@ Rule = Literal[
     "no-criteria",
     "nothing-counts",
     "gold-write-fails",
+    "unseen-write",
     "uncounted-criteria",
     "idle-passes",
     "oracle-fails",
     "duplicate",
     "unsupplied-argument",
 ]
-_ERRORS: tuple[Rule, ...] = ("cannot-start", "no-criteria", "nothing-counts", "gold-write-fails")
+_ERRORS: tuple[Rule, ...] = (
+    "cannot-start",
+    "no-criteria",
+    "nothing-counts",
+    "gold-write-fails",
+    "unseen-write",
+)
 
 
 @dataclass(frozen=True)

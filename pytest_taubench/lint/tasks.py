@@ -11,7 +11,11 @@ from pytest_taubench.lint.arguments import ArgumentCheck
 from pytest_taubench.lint.criteria import check_criteria
 from pytest_taubench.lint.findings import Finding
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.runner.scripted_trials import script_passes, trial_without_models
+from pytest_taubench.runner.scripted_trials import (
+    script_passes,
+    trial_without_models,
+    ungraded_tasks,
+)
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
@@ -23,8 +27,12 @@ def lint(plan: Plan) -> list[Finding]:
         engine.check(domain, [])  # a domain that cannot be built is no fault of its tasks
     arguments = ArgumentCheck(plan.data, solo=plan.settings.solo_mode)
     findings = list(_duplicates(definitions))
+    ungraded = ungraded_tasks(plan)
     for task, definition in definitions.items():
-        findings += _check_task(engine, task, definition, arguments)
+        if task in ungraded:
+            findings.append(Finding(task, "unseen-write", ungraded[task]))
+        else:
+            findings += _check_task(engine, task, definition, arguments)
     places = {task: place for place, task in enumerate(definitions)}
     return sorted(dict.fromkeys(findings), key=lambda finding: places[finding.task])
 

@@ -52,7 +52,7 @@ def _embed_batch(model: ChatModel, texts: list[str], meter: Meter) -> list[Vecto
         vectors = [_vector(entry["embedding"]) for entry in entries]
         if len(vectors) != len(texts) or not all(vectors):
             raise NotAReply(f"{len(texts)} texts did not each get a vector")
-        return Reply(native=vectors, tokens=parse_tokens(payload.get("usage"), "prompt_tokens", ""))
+        return Reply(native=vectors, tokens=parse_tokens(payload, "prompt_tokens", ""))
 
     def ask(defaults: Json) -> list[Vector]:
         params = without_nones(defaults | model.endpoint.params)

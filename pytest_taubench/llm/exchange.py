@@ -78,6 +78,9 @@ class Tokens:
     output: int
     cached: int = 0
     cache_written: int = 0
+    written_for_an_hour: int | None = None  # of those; None if the reply does not say
+    service_tier: str | None = None  # and these two as the reply reports them
+    speed: str | None = None
 
 
 @dataclass
@@ -121,6 +124,8 @@ class Dialect(Protocol):
 
     def parse(self, payload: Json) -> Reply: ...
 
+    def tokens(self, payload: Json) -> Tokens | None: ...
+
 
 def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[Call]) -> Call:
     """Some servers omit ids, repeat them, or send the arguments already parsed."""
@@ -156,7 +161,8 @@ def tool_name(schema: Any) -> str:
     return tool_name(schema.get("function")) or str(schema.get("name") or schema.get("type") or "")
 
 
-def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
+def parse_tokens(payload: Json, read: str, written: str) -> Tokens | None:
+    usage = payload.get("usage")
     if not isinstance(usage, dict) or not isinstance(usage.get(read), int):
         return None
     details = usage.get(f"{read}_details")
@@ -167,6 +173,7 @@ def parse_tokens(usage: Any, read: str, written: str) -> Tokens | None:
         max(int_or_zero(usage, written), unlisted),
         int_or_zero(details, "cached_tokens") or int_or_zero(usage, "prompt_cache_hit_tokens"),
         int_or_zero(details, "cache_write_tokens"),
+        service_tier=payload.get("service_tier"),
     )
 
 

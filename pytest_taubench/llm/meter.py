@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.roles import ModelRole, Role, role_name
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
+
+_BUDGET_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,21 @@ class Meter:
     cancelled: threading.Event = field(default_factory=threading.Event)
     stopping: threading.Event = field(default_factory=threading.Event)  # nothing new starts
     on_spend: Callable[[Spend], None] | None = None
+    must_wait: Callable[[], bool] | None = None  # for the budget, before each request
+    delays: Counter[Role] = field(default_factory=Counter)  # times that we held a request up
     usage: Usage = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
     _dismissed: set[Role] = field(default_factory=set)
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)  # rerankers run in threads
+
+    def wait_for_budget(self, role: ModelRole) -> None:
+        """The judge is not kept waiting, since its conversation is already paid for."""
+        while self.must_wait and role != "judge" and self.must_wait():
+            self.excuse(_BUDGET_POLL_SECONDS)
+            self.sleep(role, _BUDGET_POLL_SECONDS)
+        self.time_left(role, 0)  # it may have been cut off instead
 
     def count_retry(self, role: ModelRole) -> None:
         self._spend(Spend({role: RoleUsage(retries=1)}))
@@ -90,6 +102,7 @@ class Meter:
         return min(left, at_most)
 
     def sleep(self, role: Role, seconds: float) -> None:
+        self.delays[role] += seconds > 0
         self.cancelled.wait(self.time_left(role, seconds))
         self.time_left(role, 0)
         if self.is_dismissed(role):

@@ -3,10 +3,12 @@
 import datetime
 import importlib.metadata
 import ipaddress
+import json
 import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Cloud, Endpoint, PriceKind, Prices
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.schema.servers import USERS_PRICES, PriceTier, Pricing
@@ -20,7 +22,8 @@ _LISTS_OF_OTHER_HOSTS = {"api.together.ai": "together"}
 _ALSO_SELF_HOSTING = re.compile(
     r"modal\.(run|direct)|databricks|inference\.ml\.azure\.com|/endpoints/(?!openapi)"
 )
-_TIERS_AT_THE_LISTED_PRICE = (None, "auto", "default", "standard_only")
+_AT_THE_LISTED_PRICE = (None, "auto", "default", "standard", "standard_only", "on_demand")
+_HOUR_OF_CACHE = 2  # times the price of input, at Anthropic
 _LISTED_AS: dict[PriceKind, str] = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -37,12 +40,26 @@ def price(tokens: Tokens | None, pricing: Pricing | None, requests: int = 1) -> 
     for higher in pricing.tiers[1:]:
         if tokens.input > higher.above * requests:
             tier = higher
+    for_an_hour = tokens.written_for_an_hour or 0
     return (
         (tokens.input - tokens.cached - tokens.cache_written) * tier.input
         + tokens.cached * tier.cached_input
-        + tokens.cache_written * tier.cache_write
+        + (tokens.cache_written - for_an_hour) * tier.cache_write
+        + for_an_hour * tier.input * _HOUR_OF_CACHE
         + tokens.output * tier.output
     ) / 1e6
+
+
+def is_at_known_prices(tokens: Tokens, request: Json, endpoint: Endpoint) -> bool:
+    """A model's prices are for the service that its params ask for, or else the standard one."""
+    for name, reported in (("service_tier", tokens.service_tier), ("speed", tokens.speed)):
+        if (reported or request.get(name)) not in (
+            *_AT_THE_LISTED_PRICE,
+            endpoint.params.get(name),
+        ):
+            return False
+    may_be_for_an_hour = tokens.cache_written and tokens.written_for_an_hour is None
+    return not (may_be_for_an_hour and '"ttl": "1h"' in json.dumps(request))
 
 
 def pricing_of(endpoint: Endpoint) -> Pricing | None:
@@ -50,7 +67,7 @@ def pricing_of(endpoint: Endpoint) -> Pricing | None:
         return Pricing(source=USERS_PRICES, tiers=[_tier(0, endpoint.prices)])
     if _ALSO_SELF_HOSTING.search(endpoint.base_url) or not _may_be_hosted(endpoint):
         return None
-    if endpoint.params.get("service_tier") not in _TIERS_AT_THE_LISTED_PRICE:
+    if any(endpoint.params.get(n) not in _AT_THE_LISTED_PRICE for n in ("service_tier", "speed")):
         return None
     return _listed_pricing(endpoint)
 

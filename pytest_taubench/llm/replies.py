@@ -4,7 +4,8 @@ import json
 import re
 
 from pytest_taubench._util.documents import Json, to_json_safe
-from pytest_taubench.llm.exchange import Dialect, NotAReply, Reply
+from pytest_taubench.llm.dialects import anthropic_messages, openai_chat, openai_responses
+from pytest_taubench.llm.exchange import Dialect, NotAReply, Reply, Tokens
 from pytest_taubench.llm.request_errors import RequestError
 
 _STREAM = re.compile(r"\s*(data:|event:|id:|retry:|:)")
@@ -17,7 +18,10 @@ def is_stream(text: str) -> bool:
 
 def parse_reply(dialect: Dialect, text: str) -> Reply:
     if is_stream(text):
-        text = json.dumps(dialect.assemble(_events(text)))
+        events = _events(text)
+        for event in events:
+            _require_no_error(event)
+        text = json.dumps(dialect.assemble(events))
     payload = json.loads(text, parse_constant=lambda _: None)
     _require_no_error(payload)
     payload = to_json_safe(payload)
@@ -28,14 +32,28 @@ def parse_reply(dialect: Dialect, text: str) -> Reply:
     return reply
 
 
+def stated_tokens(text: str) -> Tokens | None:
+    """What a body that is no usable reply says that it was billed, in any protocol's words."""
+    stated: Json = {"usage": {}}
+    try:
+        for event in _events(text) if is_stream(text) else [json.loads(text)]:
+            for part in (event, event.get("message"), event.get("response")):
+                if isinstance(part, dict) and isinstance(usage := part.get("usage"), dict):
+                    stated["usage"] |= {key: value for key, value in usage.items() if value}
+                    stated["service_tier"] = part.get("service_tier")
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    if "input_tokens_details" in stated["usage"]:
+        return openai_responses.tokens(stated)
+    return openai_chat.tokens(stated) or anthropic_messages.tokens(stated)
+
+
 def _events(text: str) -> list[Json]:
     found = _DATA_LINES.findall("\n" + text.replace("\r\n", "\n"))
     data = filter(None, (lines.replace("\ndata:", "\n").strip() for lines in found))
     # As one list, which takes half the time of hundreds of small documents.
     listed = ",".join('{"done": true}' if each == "[DONE]" else each for each in data)
     events: list[Json] = json.loads(f"[{listed}]")
-    for event in events:
-        _require_no_error(event)
     return events
 
 

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench._util.text import one_line
+from pytest_taubench.llm.echo import Echo
 from pytest_taubench.llm.exchange import HttpResponse
 from pytest_taubench.llm.server_errors import TRANSIENT, Meaning, row_for
 from pytest_taubench.schema.faults import FaultKind
@@ -53,6 +55,7 @@ class RequestError(Exception):
         self.message = one_line(scrub_error(message), _READ)
         self.status, self.meaning, self.response = status, meaning, response
         self.param, self.retry_after, self.quoting = param, retry_after, quoting
+        self._read_by: tuple[int, list[str]] | None = None  # a body's status and codes
         shown = one_line(self.message, _SHOWN)
         if quoting:
             shown += f": {one_line(scrub_error(quoting), _SHOWN)}"
@@ -69,7 +72,7 @@ class RequestError(Exception):
         message = f"{body.message} [{', '.join(body.codes)}]" if body.codes else body.message
         retry_after = _retry_after(headers, body.message[:_READ])
         row = row_for(read_as, body.codes, one_line(message, _READ), retry_after)
-        return cls(
+        error = cls(
             message,
             status,
             meaning=row.meaning,
@@ -78,6 +81,15 @@ class RequestError(Exception):
             quoting=body.generation,
             response=HttpResponse(status, text),
         )
+        error._read_by = read_as, body.codes
+        return error
+
+    def disregard_quotes_of(self, request: Json) -> None:
+        """Read the cause again from the server's own words. The whole message is still shown."""
+        if self._read_by:
+            echo = Echo(request)
+            self.message = echo.removed_from(self.message)
+            self.meaning = row_for(*self._read_by, self.message, self.retry_after, echo).meaning
 
     @property
     def kind(self) -> FaultKind:

@@ -11,8 +11,9 @@ from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, NotAReply, Reply, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.pacer import Permit, Ticket
-from pytest_taubench.llm.prices import price
+from pytest_taubench.llm.prices import is_at_known_prices, price
 from pytest_taubench.llm.providers.base import Credential
+from pytest_taubench.llm.replies import stated_tokens
 from pytest_taubench.llm.request_errors import RequestError
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.server_errors import Meaning
@@ -50,6 +51,7 @@ class Sender:
 
     def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
         """Retry this request alone for as long as that may help. Then raise its RequestError."""
+        meter.wait_for_budget(self._role)
         attempts = _Attempts()
         while True:
             attempts.count += 1
@@ -65,7 +67,7 @@ class Sender:
                 pause = self._asked_pause(error) + self._policy.backoff(attempts.count)
             meter.count_retry(self._role)
             meter.sleep(self._role, pause)
-        reply.cost = price(reply.tokens, self._servers.traits(self._role).pricing)
+        reply.cost = self._cost(reply.tokens, request)
         meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
         return reply
 
@@ -77,17 +79,29 @@ class Sender:
                 self._role, self._endpoint.timeout or self._policy.request_seconds
             )
 
-        with self._throttle.slot(time_left):
+        def time_left_to_queue() -> float:
+            meter.delays[self._role] += 1
+            return time_left()
+
+        with self._throttle.slot(time_left_to_queue):
             ticket, permit = self._wait_for_permit(request, meter, attempts)
             began = time.monotonic()
+            text = ""
             try:
-                reply = _parsed(parse, self._post(request, time_left))
+                text = self._post(request, time_left)
+                reply = _parsed(parse, text)
             except RequestError as error:
+                error.disregard_quotes_of(request.body)
+                billed = stated_tokens(text or (error.response.text if error.response else ""))
                 if error.meaning.pressure:
                     self._slow_down(error, permit, began, attempts)
                 if error.kind not in _FAULTS_OF_THE_REPLY:
+                    if billed:
+                        cost = self._cost(billed, request)
+                        meter.count_reply(self._role, billed, cost, seconds=0.0, requests=0)
                     raise
-                reply = Reply(error.quoting, fault=error.kind, why=str(error), tokens=Tokens(0, 0))
+                reply = Reply(error.quoting, fault=error.kind, why=str(error))
+                reply.tokens = billed or Tokens(0, 0)
                 reply.response = error.response
         reply.seconds = time.monotonic() - began
         self._throttle.succeeded()
@@ -95,6 +109,11 @@ class Sender:
             used = reply.tokens and reply.tokens.input + reply.tokens.output
             self._servers.served(self._role, ticket, permit, used or None)
         return reply
+
+    def _cost(self, tokens: Tokens | None, request: HttpRequest) -> float | None:
+        if tokens and not is_at_known_prices(tokens, request.body, self._endpoint):
+            return None
+        return price(tokens, self._servers.traits(self._role).pricing)
 
     def _wait_for_permit(
         self, request: HttpRequest, meter: Meter, attempts: _Attempts

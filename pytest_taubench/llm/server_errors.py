@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_taubench.llm.adaptations import ADAPTATIONS
+from pytest_taubench.llm.echo import Echo
 from pytest_taubench.llm.exchange import Reply
 from pytest_taubench.schema.faults import FaultKind
 
@@ -42,13 +43,16 @@ class Row:
     wording: str = ""
     has_retry_after: bool = False
 
-    def fits(self, status: int, codes: list[str], message: str, retry_after: float) -> bool:
+    def fits(
+        self, status: int, codes: list[str], message: str, retry_after: float, echo: Echo | None
+    ) -> bool:
         if status not in self.statuses or (self.has_retry_after and not retry_after):
             return False
         if not self.codes and not self.wording:
             return True
         has_code = any(code.lower() in self.codes for code in codes)
-        return has_code or bool(self.wording and re.search(self.wording, message, re.IGNORECASE))
+        found = re.finditer(self.wording, message, re.IGNORECASE) if self.wording else ()
+        return has_code or any(not (echo and echo.holds(each[0])) for each in found)
 
 
 THROTTLED = Meaning("unavailable", pressure="rate")
@@ -336,8 +340,10 @@ STOP_REASONS: dict[str, FaultKind] = {
 }
 
 
-def row_for(status: int, codes: list[str], message: str, retry_after: float) -> Row:
-    return next(row for row in ROWS if row.fits(status, codes, message, retry_after))
+def row_for(
+    status: int, codes: list[str], message: str, retry_after: float, echo: Echo | None = None
+) -> Row:
+    return next(row for row in ROWS if row.fits(status, codes, message, retry_after, echo))
 
 
 def note_stop_reasons(reply: Reply, *reasons: object) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.schema.json_report import JsonReport, Metadata, ReportedTest
 from pytest_taubench.schema.prompts import PromptTexts
+from pytest_taubench.schema.record import TrialEntry
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.reader import RunReader
 
@@ -21,8 +22,18 @@ def json_report(run: RunReader, report: Report) -> JsonReport:
         exitcode=int(exit_status(report)),
         tests=tests,
         taubench=report,
+        taubench_unplayed=unplayed_trials(run),
         taubench_prompts=reported_prompts(run),
     )
+
+
+def unplayed_trials(run: RunReader) -> list[TrialEntry]:
+    """They have no test in the report, but stay in the denominator of whoever reads it."""
+    return [
+        TrialEntry(**entry.task.identity(), **entry.digests._asdict())
+        for entry in run.manifest.plan
+        if entry.task not in run.records
+    ]
 
 
 def reported_prompts(run: RunReader) -> PromptTexts:

@@ -21,6 +21,7 @@ _AT_FAULT: dict[Role, str] = {
 }
 _NEW_RUN = "If it recurs, change the id or the params of {key}, and start a new run."
 _UNLESS_CHANGED = "Another model id, or other params, need a new run."
+_CHANGED_AGENT = "If you change your agent, add --taubench-accept-changed-agent."
 # {key} is the role's config key.
 _FIXES: dict[FaultKind, str] = {
     "refused": f"Check the key, the credit and the id of {{key}}, and resume. {_UNLESS_CHANGED}",
@@ -35,7 +36,10 @@ _FIXES: dict[FaultKind, str] = {
     "bad_reply": f"Resume to try again. {_NEW_RUN}",
     "out_of_resources": "Lower --taubench-concurrency or raise `ulimit -n`, and resume.",
     "timeout": "Fix what hung or, if it was only slow, raise --taubench-timeout. Then resume.",
-    "exception": "Fix the code that raised, and resume. A change to a domain needs a new run.",
+    "exception": f"Fix the code that raised, and resume. {_CHANGED_AGENT} A change to a domain "
+    "needs a new run.",
+    "gave_up": f"Resume once the server keeps up, or raise your client's timeout. {_CHANGED_AGENT}",
+    "history_unread": f"Have the agent read context.history, and resume. {_CHANGED_AGENT}",
     "setup_failed": "Fix the fixture or hook that failed, and resume.",
     "worker_died": "Check the machine's memory, or lower -n, and resume.",
     "not_set": "Replay it again with a judge.",
@@ -57,12 +61,14 @@ class Advice:
 
 def advice_on(fault: Fault) -> Advice:
     at_fault = _AT_FAULT[fault.role]
-    if fault.role == "agent" and fault.kind in ("exception", "aborted"):
+    if fault.role == "agent" and fault.kind in ("exception", "aborted", "history_unread"):
         at_fault = "your own agent's code"
     elif fault.role == "agent" and fault.kind == "bad_parameter":
         at_fault = "the way the agent is set up: its model's settings, or your own agent's code"
     elif fault.role == "agent" and fault.kind == "timeout":
         at_fault = "the agent, which took too long"
+    elif fault.kind == "gave_up":
+        at_fault = "a server that was slow or busy, or the timeout of your own agent's client"
     elif fault.kind in _NEEDS_ANOTHER_REPLAY:
         at_fault = "the stored run, or the settings of its replay"
     fix = _FIXES.get(fault.kind, "Fix what the message names, and resume.")
@@ -88,7 +94,7 @@ def resume_command(arguments: list[str] | None, folder: Path) -> str:
         return f"{_line('pytest', *resuming)}  # and the run's other options"
     kept = [a for a in arguments if not a.startswith(("--taubench-out=", "--taubench-resume"))]
     command = _line("pytest", *kept, *resuming)
-    return f"{command}  # with your keys in place of {MASK}" if MASK in command else command
+    return f"{command}  # with what you gave in place of {MASK}" if MASK in command else command
 
 
 def show_command(folder: Path, test_id: str, against: str | None) -> str:

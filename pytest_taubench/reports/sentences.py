@@ -48,6 +48,12 @@ def verdict(report: Report) -> str:
     if own := run.other_failures + run.failed_checks:
         which = f" ({some_of(run.failed_tests, 3)})" if run.failed_tests else ""
         text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
+    if crashed := len(run.crashed_earlier):
+        text += f"; your agent had crashed in {count(crashed, 'trial')}"
+    if run.rewards_changed:
+        text += (
+            f"; {run.rewards_changed:,} of {summary.measured:,} rewards differ from the stored ones"
+        )
     if run.reused is not None:
         text += f"; resumed, with {count(run.reused, 'result')} reused"
     if run.source_gap:
@@ -56,6 +62,22 @@ def verdict(report: Report) -> str:
         text += f"; stopped early, {_how_sure(report.early_stop)}"
     elif report.is_cut_short:
         text += f"; cut short: {run.stopped or 'results are missing'}"
+    return f"{text}; agent: {agent(report)}"
+
+
+def agent(report: Report) -> str:
+    """Which one was tested."""
+    model = report.config.model.id if report.config.model else None
+    if report.agent == "model":
+        name = report.tau2_names.agent
+        return (
+            f"{'the stock one' if name.removesuffix('_solo') == 'llm_agent' else name}, on {model}"
+        )
+    if report.agent != "own":
+        return report.agent
+    text = f"your own, from {report.agent_origin}" if report.agent_origin else "your own"
+    if changes := report.run.agent_changes:
+        text += f", which changed during the run ({some_of(changes, 3)})"
     return text
 
 
@@ -65,6 +87,12 @@ def remarks(report: Report) -> list[str]:
 
 
 def _likely_cause(report: Report) -> list[str]:
+    if report.run.rewards_changed:
+        return [
+            "the conversations are as they were stored, so the agent did not change those rewards. "
+            "Check that each is filed under its own task, and that the tasks, the data and the "
+            "judge are those that it was played with"
+        ]
     comparison = report.comparison
     if not (comparison and comparison.broke and comparison.prompt_changes) or is_green(report):
         return []
@@ -91,7 +119,10 @@ def _how_sure(stop: EarlyStop) -> str:
     if stop.confidence is None:
         return "for other gates than these"
     degree = "certain" if stop.confidence == 1 else f"{stop.confidence * 100:g}% sure"
-    return f"{degree} of the whole run's verdict"
+    text = f"{degree} of the whole run's verdict"
+    if stop.errors_under:
+        text += f", with errors in {stop.errors_under:.0%} of the tasks or trials ruled out"
+    return text
 
 
 def _how_to_settle(report: Report) -> list[str]:

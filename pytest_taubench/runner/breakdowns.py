@@ -62,4 +62,4 @@ def _was_silent(fault: Fault, *, ever_answered: bool) -> bool:
     if fault.kind == "unavailable":
         return True
     own_agent_raised = fault.role == "agent" and fault.kind == "exception"
-    return not ever_answered and (fault.kind == "timeout" or own_agent_raised)
+    return not ever_answered and (fault.kind in ("timeout", "gave_up") or own_agent_raised)

@@ -1,5 +1,6 @@
 """Keeping a run's spending within its budget."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -12,6 +13,7 @@ from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_requests, total_tokens
 
 _OVERSHOOT = 0.2
+_STALLED_SECONDS = 120.0  # a conversation may be stuck behind one that waits for it
 _GUESSED_TOKENS = 20_000  # of a request, as in banking
 
 
@@ -24,6 +26,10 @@ class BudgetTracker:
         self._by_trial: dict[Task, float] = defaultdict(float)
         self._latest_request: dict[Task, float] = defaultdict(float)
         self._dearest_trial = 0.0
+        # As the budget runs out, one conversation goes on alone, so that its cost is not wasted.
+        self._favoured: Task | None = None
+        self._favoured_at = 0.0  # when that last spent
+        self._may_favour = True
         prices = [each.pricing.tiers[0].input / 1e6 for each in servers.values() if each.pricing]
         per_token = 1 if budget and budget.in_tokens else max(prices, default=0)
         self._reserve = Reserve(_GUESSED_TOKENS * per_token)
@@ -36,7 +42,13 @@ class BudgetTracker:
         if record.is_measured:
             self._reserve.add_finished(record.task, self._amount(_seen(record.usage)) or 0)
 
+    def add_cut_off(self, domain: str, usage: Usage) -> None:
+        """Learn from a conversation that an earlier session could not finish."""
+        self._reserve.add_unfinished(domain, self._amount(usage) or 0)
+
     def add_in_flight(self, task: Task, spend: Spend) -> None:
+        if task == self._favoured:
+            self._favoured_at = time.monotonic()
         self._spent = sum_usage([self._spent, spend.usage])
         self._unsaved[task] = sum_usage([self._unsaved.get(task, {}), spend.usage])
         if not spend.is_reported:
@@ -50,6 +62,8 @@ class BudgetTracker:
 
     def finish(self, record: TrialRecord) -> None:
         self.take_unsaved(record.task)
+        if record.task == self._favoured:
+            self._end_favour()
         if record.is_measured:  # an error may have ended it at once
             self._reserve.add_finished(record.task)
 
@@ -57,8 +71,13 @@ class BudgetTracker:
         """What this trial has spent since it was last saved. The caller now accounts for it."""
         return self._unsaved.pop(task, {})
 
-    def take_all_unsaved(self) -> Usage:
-        return sum_usage([self.take_unsaved(task) for task in list(self._unsaved)])
+    def take_all_unsaved(self) -> dict[Task, Usage]:
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved
+
+    def holds_back(self, task: Task, in_flight: Collection[Task]) -> bool:
+        """Whether this conversation must wait with its next request, for another to finish."""
+        return self._favoured_among(in_flight) not in (None, task)
 
     def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
         """Whether what is left covers this conversation as well as those in flight."""
@@ -75,8 +94,9 @@ class BudgetTracker:
             return "a server reported no usage, so the budget cannot be kept"
         if amount is None:
             return (
-                "a server reported no usage, or context.record_usage no cost, so the budget "
-                "cannot be kept"
+                "a request's cost is unknown, so the budget cannot be kept. Give "
+                "context.record_usage a cost, or put any service_tier or speed in the model's "
+                "params, with its prices"
             )
         if amount >= self._budget.amount:
             return f"the budget of {self._budget} is spent; raise --taubench-budget"
@@ -86,6 +106,8 @@ class BudgetTracker:
         """The last resort, for conversations that cost far more than was reserved for them."""
         spent = self._amount(self._spent) or 0
         if self._budget is None or spent < self._budget.amount or not in_flight:
+            return None
+        if self._favoured_among(in_flight):
             return None
         # Each is about to send another request, which is paid for even if it is cut off.
         soon = {task: self._latest_request[task] for task in in_flight}
@@ -97,6 +119,22 @@ class BudgetTracker:
             f"the budget of {self._budget} is spent, and the conversations in flight were cut off "
             "to keep to it; raise --taubench-budget"
         )
+
+    def _favoured_among(self, in_flight: Collection[Task]) -> Task | None:
+        """The furthest on, once one more request of each would spend the budget."""
+        is_stalled = time.monotonic() - self._favoured_at > _STALLED_SECONDS
+        if self._favoured and (is_stalled or self._favoured not in in_flight):
+            self._end_favour()
+        if self._budget and in_flight and self._may_favour and not self._favoured:
+            soon = sum(self._latest_request[task] for task in in_flight)
+            if (self._amount(self._spent) or 0) + soon >= self._budget.amount:
+                self._favoured = max(in_flight, key=self._by_trial.__getitem__)
+                self._favoured_at = time.monotonic()
+        return self._favoured
+
+    def _end_favour(self) -> None:
+        """Another is favoured only while some is left, which bounds the overshoot."""
+        self._favoured, self._may_favour = None, self.stop_reason() is None
 
     def _amount(self, usage: Usage) -> float | None:
         in_tokens = self._budget and self._budget.in_tokens

@@ -1,5 +1,6 @@
 """The checks that need neither the tests nor a model, so that no worker starts in vain."""
 
+import contextlib
 import datetime
 import os
 from dataclasses import dataclass
@@ -17,7 +18,9 @@ from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.store.baselines import read_baseline
-from pytest_taubench.store.layout import RUNS, holds_a_run
+from pytest_taubench.store.errors import Damaged
+from pytest_taubench.store.layout import RUNS, holds_a_run, require_none_of_the_users
+from pytest_taubench.store.reader import baseline_copy_in
 
 _TOKENS_OF_A_FIRST_PROMPT = 4000
 
@@ -45,7 +48,7 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     require_unused(folder, settings)
     if settings.html:
         _require_writable(settings.html)
-    baseline = read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+    baseline = baseline_of(settings)
     if plan.replay:
         require_fair_selection(settings.gates, plan.replay.subset, str(settings.replay))
     _add_warnings(plan)
@@ -54,14 +57,23 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
 
 
+def baseline_of(settings: Settings) -> Baseline | None:
+    if settings.keeps_baseline and settings.out:
+        with contextlib.suppress(Damaged):  # the original may still be there
+            return baseline_copy_in(settings.out)
+    return read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+
+
 def require_usable_gates(plan: Plan) -> None:
     settings = plan.settings
-    require_checkable(settings.gates, plan.selection.domains, settings.trials)
+    tasks = [task.key for task in plan.selection.unsharded]
+    require_checkable(settings.gates, plan.selection.domains, tasks, settings.trials)
     if settings.stop_early:
         _require_a_verdict_to_stop_at(settings)
 
 
 def require_unused(folder: Path, settings: Settings) -> None:
+    require_none_of_the_users(folder)
     if holds_a_run(folder) and not settings.resume:
         raise Refusal(
             f"{folder} already holds a run, which is never overwritten. "

@@ -1,7 +1,7 @@
 """The tests that were collected for a plan, as far as the runner needs to know them."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_taubench.schema.task import Task
 
@@ -13,6 +13,7 @@ class TrialTest:
     id: str
     task: Task
     will_play: bool = True  # unless a mark keeps it from running
+    is_users: bool = False  # as against our `test_task`
     names_its_task: bool = False  # in a marker, so an early stop must not leave it out
     is_first: bool = False  # of those that run, so it plays the trial, with its fixtures
     has_followers: bool = False  # later tests wait for that
@@ -33,6 +34,8 @@ class Blocker:
 class Collected:
     tests: list[TrialTest]
     blockers: list[Blocker]
+    users_tests: list[str] = field(default_factory=list)  # with those that ask for no trial
+    has_checks: bool = False
 
     @functools.cached_property
     def by_id(self) -> dict[str, TrialTest]:

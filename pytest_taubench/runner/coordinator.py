@@ -15,13 +15,13 @@ from pytest_taubench._util.files import pack_files
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.runner.agent_changes import WAYS_ON, PromptWatch
 from pytest_taubench.runner.breakdowns import BreakdownWatch
 from pytest_taubench.runner.budget import BudgetTracker
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, ServerChanged, Stop
 from pytest_taubench.runner.policy import VERDICT_IS_SURE, Policy
 from pytest_taubench.runner.preflight import PreflightResult
-from pytest_taubench.runner.prompt_watch import PromptWatch
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
@@ -29,7 +29,7 @@ from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
 from pytest_taubench.schema.simulation import annotation_of, is_gradable
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.usage import Usage, sum_usage, total_requests
+from pytest_taubench.schema.usage import Usage, sum_usage, total_requests, total_tokens
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.writer import RunWriter
 
@@ -50,6 +50,8 @@ class Coordinator:
         budget: Budget | None = None,
         preflight: PreflightResult | None = None,
         replayed: Callable[[Task], Json | None] | None = None,
+        *,
+        accepts_changed_agent: bool = False,
     ) -> None:
         self.run = run
         self.stop_reason: StopReason | None = None
@@ -60,7 +62,7 @@ class Coordinator:
         self._preflight = preflight or PreflightResult()
         self.servers = self._preflight.servers
         self.servers.subscribe(self._server_changed)
-        self._to_be_checked = {test.task for test in tests if test.runs_checks}
+        self._accepts_changed_agent = accepts_changed_agent
         self._named = {test.task for test in tests if test.names_its_task}
         self._left_out: set[Task] = set()  # a test wanted it, and the stop left it unplayed
         self._lock = threading.RLock()
@@ -70,6 +72,8 @@ class Coordinator:
         self._reserved: dict[Task, str] = {}  # the only test that may play it
         self._budget = BudgetTracker(budget, run.manifest.servers)
         self._budget.add_stored(run.manifest.other_usage)
+        for domain, usage in run.manifest.dearest_cut_off.items():
+            self._budget.add_cut_off(domain, usage)
         for record in run.records.values():
             self._budget.add_stored_record(record)
         if policy.is_decided:  # by what a resume found
@@ -163,13 +167,13 @@ class Coordinator:
         task = record.task
         if simulation:
             self.save_simulation(task, simulation)
-        record.checks_pending = record.is_measured and task in self._to_be_checked
+        record.checks_pending = record.is_measured and bool(self.run.manifest.has_checks)
         with self._lock:
+            self._keep_earlier_faults(record)
             with self._writing():
                 self.run.save_record(record)
-                if notice := self._prompt_watch.notice(record):
-                    self.run.manifest.notices.append(notice)
-                    self.run.save_manifest()
+                if change := self._prompt_watch.change_in(record):
+                    self._agent_changed(change)
             self._budget.finish(record)
             self.finished_now.add(task)
             self.release(task)
@@ -208,13 +212,28 @@ class Coordinator:
             hides_an_error = earlier and earlier.status == "error" and record.status == "skipped"
             if not hides_an_error:
                 record.usage = earlier.usage if earlier else {}
+                self._keep_earlier_faults(record)
                 self.run.save_record(record)
             self._tell_policy(task)
+
+    def record_failed_tests(self, test_ids: Collection[str]) -> None:
+        """At once, since the session may be killed."""
+        manifest = self.run.manifest
+        with self._lock, self._writing():
+            manifest.failed_tests, manifest.other_failures = sorted(test_ids), len(test_ids)
+            if manifest.plan:  # a run with no trial has taken no folder
+                self.run.save_manifest()
 
     def spend(self, task: Task, spend: Spend) -> None:
         with self._lock:
             self._budget.add_in_flight(task, spend)
             self._keep_to_budget()
+
+    def must_wait(self, task: Task) -> bool:
+        """Whether the budget holds this trial's next request back. If not, it may cut it off."""
+        with self._lock:
+            self._keep_to_budget()
+            return self._budget.holds_back(task, self._workers)
 
     # Answering questions
 
@@ -264,7 +283,10 @@ class Coordinator:
         self._announce(Stop(cancel=True))
         self._announce(Interrupt())
         with self._lock:
-            self._book_abandoned(self._budget.take_all_unsaved())
+            dearest = self.run.manifest.dearest_cut_off
+            for task, usage in self._budget.take_all_unsaved().items():
+                self._book_abandoned(usage)
+                dearest[task.domain] = max(usage, dearest.get(task.domain, {}), key=total_tokens)
 
     def _is_stopped_for(self, task: Task) -> bool:
         if self._is_shut_down:
@@ -282,7 +304,20 @@ class Coordinator:
             self._keep_to_budget()
             return in_simulation
         # Either file may be the later one.
-        return max(in_simulation, self.run.records[task].usage, key=total_requests)
+        return max(in_simulation, self.run.records[task].usage, key=_size_of)
+
+    def _keep_earlier_faults(self, record: TrialRecord) -> None:
+        if earlier := self.run.records.get(record.task):
+            record.earlier_faults = [*earlier.earlier_faults, *filter(None, [earlier.fault])]
+
+    def _agent_changed(self, change: str) -> None:
+        manifest = self.run.manifest
+        if self._accepts_changed_agent:
+            manifest.agent_changes.append(change)
+        elif not manifest.agent_changes:  # or the earlier results are known to be another's
+            manifest.changed_prompt = change
+            self.stop(f"your own agent has changed ({change}). {WAYS_ON}", is_breakdown=True)
+        self.run.save_manifest()
 
     def _book_abandoned(self, usage: Usage) -> None:
         manifest = self.run.manifest
@@ -318,3 +353,7 @@ class Coordinator:
             yield
         except OSError as error:
             self.stop(str(cannot_write(self.run.folder, error)), is_breakdown=True, cancel=True)
+
+
+def _size_of(usage: Usage) -> tuple[int, int]:
+    return total_requests(usage), total_tokens(usage)  # a failed request may be billed too

@@ -6,6 +6,7 @@ from collections import Counter
 
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub
+from pytest_taubench.agents.source_files import is_code
 from pytest_taubench.analysis import notices
 from pytest_taubench.analysis.early_stop.claims import needs_whole_tasks
 from pytest_taubench.config.endpoint import ROLE_KEYS
@@ -13,6 +14,7 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.engine.user_source import source_digest
+from pytest_taubench.runner.agent_changes import agent_files
 from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest, PlanEntry, RandomOrder
@@ -29,6 +31,7 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
     subset = _subset(plan)
     if len(tasks) < len(plan.tested):
         subset += filters or ["those that a conftest or plugin kept"]
+    digest, files = _agent_digest(plan), agent_files(plan)
     return Manifest(
         format_version=FORMAT_VERSION,
         plugin_version=importlib.metadata.version("pytest-taubench"),
@@ -37,7 +40,10 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
         dataset=plan.dataset.model_copy(),
         config=_config(plan),
         agent=plan.agent,
-        agent_digest=_agent_digest(plan),
+        agent_origin=_agent_origin(plan, digest, files),
+        agent_digest=digest,
+        agent_files=files,
+        crashed=[task.name for task in tasks if task.name in source.crashed] if source else [],
         system_prompt_digest=plan.settings.system_prompt_digest,
         participants=source.participants if source else None,
         plan=_entries(plan, set(tasks)),
@@ -83,6 +89,13 @@ def _agent_digest(plan: Plan) -> str | None:
     if plan.settings.agent_command:
         return short_digest(scrub(plan.settings.agent_command))
     return source_digest(*plan.user_code.agent_hooks) if plan.plays_own_agent else None
+
+
+def _agent_origin(plan: Plan, digest: str | None, files: dict[str, str] | None) -> str | None:
+    if files is None:
+        return None
+    code = sorted(each for name, each in files.items() if is_code(name))
+    return f"{plan.own_agents_name} [{short_digest([digest, code])[:8]}]"
 
 
 def _entries(plan: Plan, chosen: set[Task]) -> list[PlanEntry]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -10,19 +11,30 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import remember_agents_variables
+from pytest_taubench.agents.source_files import file_name
+from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.resolve import names_download
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data
 from pytest_taubench.data.fingerprint import files_read
+from pytest_taubench.data.plain_text import in_plain_text
 from pytest_taubench.data.selection import Selection, choose_domains, select
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import DatasetInfo
 from pytest_taubench.schema.roles import AgentKind, ModelRole
-from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task, TaskKey
+from pytest_taubench.schema.task import (
+    BANKING,
+    DEFAULT_DOMAINS,
+    STANDARD_DOMAINS,
+    TELECOM_DOMAINS,
+    Task,
+    TaskKey,
+)
 
 if TYPE_CHECKING:  # listing the tests needs neither
     from pytest_taubench.engine.engine import Engine
@@ -49,6 +61,8 @@ class Plan:
         self.replay: ReplaySource | None = None
         is_own = settings.agent_command or user_code.agent_hooks
         self.agent: AgentKind = settings.built_in or ("own" if is_own else "model")
+        if self.agent == "own":
+            remember_agents_variables(os.environ)
         if settings.replay:
             from pytest_taubench.store.locate import read_replay_source
 
@@ -60,13 +74,23 @@ class Plan:
 
     @functools.cached_property
     def data(self) -> Path:
+        """What the engine reads: the given folder, or a copy of it in plain UTF-8."""
+        names = [name for name in self.settings.category if name != "all"]
+        if "all" in self.settings.category:
+            names += TELECOM_DOMAINS if self.settings.solo_mode else DEFAULT_DOMAINS
+        return in_plain_text(self._given_data, set(names) & {*self.installed.standard_domains})
+
+    @functools.cached_property
+    def _given_data(self) -> Path:
         """It may have to be downloaded, so a wrong category is refused first."""
         from_environment = os.environ.get("TAU2_DATA_DIR")
         return find_data(self.settings.data, from_environment, self.installed.bundled_data)
 
     @functools.cached_property
     def dataset(self) -> DatasetInfo:
-        return describe_data(self.data, self.selection.domains)
+        dataset = describe_data(self.data, self.selection.domains)
+        dataset.path = str(self._given_data)
+        return dataset
 
     @functools.cached_property
     def engine(self) -> "Engine":
@@ -86,6 +110,14 @@ class Plan:
     def plays_own_agent(self) -> bool:
         """A replay only names the agent of its source."""
         return self.agent == "own" and not self.replay
+
+    @property
+    def own_agents_name(self) -> str:
+        """Its command as far as that may be shown, or the file of the hook that is asked first."""
+        if self.settings.agent_command:
+            return shown_command(self.settings.agent_command)
+        code = getattr(inspect.unwrap(self.user_code.agent_hooks[-1]), "__code__", None)
+        return file_name(Path(code.co_filename)) if code else "pytest_taubench_agent"
 
     @property
     def tested(self) -> list[Task]:

@@ -98,8 +98,12 @@ class StopWhenSure(Policy):
         # A sure verdict must not keep these from being fixed.
         errors = {record.task for record in stored if record.status == "error"}
         self._to_retry = errors & {test.task for test in tests if test.will_play}
+        self._unplayed = evidence.must_be_played & {test.task for test in tests if test.will_play}
+        # The evidence is read in its own order, whenever these are played.
+        firsts = (evidence.must_be_played, evidence.must_be_clean)
+        self._order = sorted(evidence.order, key=lambda task: [task not in each for each in firsts])
         measured = {record.task for record in stored if record.is_measured}
-        to_play = (task for task in evidence.order if task not in measured)
+        to_play = (task for task in self._order if task not in measured)
         self._places = {task: place for place, task in enumerate(to_play)}
         for record in stored:
             if record.task not in self._to_retry:
@@ -108,7 +112,7 @@ class StopWhenSure(Policy):
 
     def order(self, tasks: list[Task]) -> list[Task]:
         wanted = set(tasks)
-        return [task for task in self._evidence.order if task in wanted]
+        return [task for task in self._order if task in wanted]
 
     def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
         """No result is read before a slower one ahead of it, so playing far past that is waste."""
@@ -126,11 +130,13 @@ class StopWhenSure(Policy):
         return self._other.stop_reason(record) or (VERDICT_IS_SURE if self.is_decided else None)
 
     def _add(self, record: TrialRecord) -> None:
+        self._unplayed.discard(record.task)
         if not (record.checks_pending and record.task in self._checked_at_once):
             self._evidence.add(record)
 
     def _decide(self) -> None:
-        self.is_decided = not self._to_retry and self._evidence.foresight().confidence is not None
+        must_go_on = self._to_retry or self._unplayed
+        self.is_decided = not must_go_on and self._evidence.foresight().confidence is not None
 
 
 @dataclass(frozen=True)
@@ -148,7 +154,8 @@ def choose_policy(inputs: PolicyInputs) -> Policy:
     settings, run = inputs.settings, inputs.run
     slots = inputs.processes * settings.concurrency
     fail_fast = FailFast(inputs.maxfail, inputs.tests) if inputs.maxfail > 0 else None
-    if evidence := evidence_for(run.manifest, settings.gates, inputs.baseline):
+    tested = {test.task for test in inputs.tests if test.will_play and test.is_users}
+    if evidence := evidence_for(run.manifest, settings.gates, inputs.baseline, tested):
         stored = run.records.values()
         return StopWhenSure(evidence, inputs.tests, stored, slots, fail_fast or Policy())
     lengths = {key: len(gold_actions(each)) for key, each in inputs.definitions.items()}

@@ -2,12 +2,14 @@
 
 import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import remove_partials
 from pytest_taubench._util.scratch import remove_abandoned
-from pytest_taubench.analysis.baseline import require_fit
+from pytest_taubench.analysis.baseline import require_another_run, require_fit
 from pytest_taubench.analysis.gates import require_fair_selection
 from pytest_taubench.data.dataset import CUSTOM
 from pytest_taubench.runner import floor
@@ -17,11 +19,15 @@ from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.runner.preflight import PreflightResult, run_preflight
 from pytest_taubench.runner.resume import resume
+from pytest_taubench.runner.scripted_trials import ungraded_tasks
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.task import BANKING
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import writing
+from pytest_taubench.store.hiding import solutions_hidden
 from pytest_taubench.store.writer import RunWriter, lock_folder
+
+_NOT_ENDED = "pytest was killed, or is still running"
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,11 @@ class PreparedRun:
 
 
 def prepare_run(
-    checked: CheckedPlan, collected: Collected, filters: list[str], cleanup: contextlib.ExitStack
+    checked: CheckedPlan,
+    collected: Collected,
+    filters: list[str],
+    cleanup: contextlib.ExitStack,
+    warn: Callable[[str], None],
 ) -> PreparedRun:
     """`collected` is what pytest's `filters` kept. The folder is locked until `cleanup`."""
     plan, folder, baseline = checked.plan, checked.folder, checked.baseline
@@ -41,6 +51,7 @@ def prepare_run(
         return PreparedRun(run, PreflightResult())
     if not _is_known_to_load(plan):
         plan.check_data()
+        _require_gradable(plan)
     _take_folder(checked, cleanup)
     resumes = layout.holds_a_run(folder)
     must_compare = resumes or baseline is not None
@@ -49,8 +60,13 @@ def prepare_run(
     if resumes:
         run = resume(run, plan)
         require_fair_selection(gates, run.manifest.subset, str(folder))
+        if baseline and not plan.settings.keeps_baseline:
+            require_another_run(baseline, run)
     if baseline:
         require_fit(baseline, run.manifest, gates)
+
+    for warning in _warnings_on_checks(run.manifest, collected):
+        warn(warning)
 
     def while_waiting() -> None:
         if not must_compare:
@@ -62,13 +78,41 @@ def prepare_run(
     with writing(folder):
         if plan.settings.stop_early:  # one that the stop left unplayed would count as a failure
             run.forget_skips(test.task for test in collected.tests if test.will_play)
-        if baseline:
-            run.save_baseline(baseline)
+        _expect_users_checks(run, collected)
+        # Until the session says otherwise, so that a killed one is never taken for a whole one.
+        run.manifest.stopped = _NOT_ENDED
         if resumes and not run.manifest.grown_from:
             run.save_manifest()
         else:
             run.create(plan.selection.definitions)
+        if baseline:
+            run.save_baseline(baseline)
+    if plan.settings.agent_command:
+        cleanup.enter_context(solutions_hidden(Path.cwd(), folder))
     return PreparedRun(run, preflight)
+
+
+def _warnings_on_checks(manifest: Manifest, collected: Collected) -> Iterator[str]:
+    if manifest.has_checks and not collected.has_checks:
+        yield (
+            "this run had a pytest_taubench_check, which is not loaded now. Until a resume has it "
+            "again, the trials that it has not seen count as missing."
+        )
+    has_tests = any(t.is_users and t.will_play and not t.names_its_task for t in collected.tests)
+    if manifest.config.stop_early and (collected.has_checks or has_tests):
+        yield (
+            "your own checks or tests must see every trial before the gate can be met, so this "
+            "run stops early only if it is red."
+        )
+
+
+def _expect_users_checks(run: RunWriter, collected: Collected) -> None:
+    """A later session that lacks them must not pass for one in which they ran."""
+    manifest = run.manifest
+    if collected.has_checks and manifest.has_checks is False:
+        run.await_checks()
+    manifest.has_checks = manifest.has_checks or collected.has_checks
+    manifest.unrun_tests = list(dict.fromkeys([*manifest.unrun_tests, *collected.users_tests]))
 
 
 def _is_known_to_load(plan: Plan) -> bool:
@@ -77,6 +121,15 @@ def _is_known_to_load(plan: Plan) -> bool:
         return False
     may_be_changed = "tau2" in sys.modules  # by whoever imported it
     return plan.installed.is_known and plan.dataset.name != CUSTOM and not may_be_changed
+
+
+def _require_gradable(plan: Plan) -> None:
+    """A fork's tasks are not the user's to fix, and must score as they do there."""
+    own = plan.engine.domains_from_hooks()
+    if not set(own).isdisjoint(plan.selection.domains):
+        for task, problem in ungraded_tasks(plan).items():
+            if task.domain in own:
+                raise Refusal(f"{task.name} cannot be graded: {problem}")
 
 
 def _take_folder(checked: CheckedPlan, cleanup: contextlib.ExitStack) -> None:

@@ -120,6 +120,14 @@ class AddSpend(RemoteCall[Host, None]):
 
 
 @dataclass(frozen=True)
+class MustWait(RemoteCall[Host, bool]):
+    task: Task
+
+    def run(self, host: Host) -> bool:
+        return host.coordinator.must_wait(self.task)
+
+
+@dataclass(frozen=True)
 class GetRecord(RemoteCall[Host, TrialRecord | None]):
     task: Task
 
@@ -168,6 +176,7 @@ CALLS = (
     RecordFailure,
     RecordChecksDone,
     AddSpend,
+    MustWait,
     GetRecord,
     GetSimulation,
     GetDefinition,
@@ -211,6 +220,9 @@ class RemoteCoordinator:
 
     def spend(self, task: Task, spend: Spend) -> None:
         self._call(AddSpend(task, spend))
+
+    def must_wait(self, task: Task) -> bool:
+        return self._call(MustWait(task))
 
     def record(self, task: Task) -> TrialRecord | None:
         return self._call(GetRecord(task))

@@ -36,6 +36,9 @@ class Reserve:
         self._finished[task.domain] += 1
         self._has_seen_agent.add(task.domain)
 
+    def add_unfinished(self, domain: str, amount: float) -> None:
+        self._spent[domain] += amount
+
     def admits(self, task: Task, in_flight: Collection[Task], left: float) -> bool:
         """Those that must wait start in the order in which they first asked.
 

@@ -1,14 +1,17 @@
 """Checking that a stored run is the one that the settings ask for, and taking it up again."""
 
+from pathlib import Path
+
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import count
 from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.runner import growth
+from pytest_taubench.runner.agent_changes import adopt_agent
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import changed_tasks, difference, differences, identity
 from pytest_taubench.store.errors import writing
 from pytest_taubench.store.reader import RunReader
@@ -30,6 +33,8 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
             f"cannot resume {fresh.folder}: {'; '.join(changes)}. "
             f"Restore those settings, or start a new run in another folder. {growing}"
         )
+    if plan.settings.gates.baseline:
+        _require_room_for_baseline(run.folder)
     for entry in run.manifest.plan:
         entry.set_digests(digests[entry.task.key])
         if not run.manifest.engine.fingerprint:
@@ -37,10 +42,10 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     with writing(run.folder):
         repair.apply(definitions)
     _require_same_source(run, plan)
+    adopt_agent(run, fresh.manifest, accepts_changes=plan.settings.accept_changed_agent)
     if growth.grows(run.manifest, fresh.manifest):
         growth.grow(run.manifest, fresh.manifest)
     _note_moved_models(run.manifest, fresh.manifest)
-    _note_changed_agent(run, fresh.manifest)
     _adopt_settings(run.manifest, fresh.manifest)
     run.manifest.reused = sum(run.is_measured(t) or run.has_gradable(t) for t in run.plan)
     return run
@@ -62,6 +67,13 @@ def _changes(run: RunReader, fresh: RunReader, digests: dict[TaskKey, TaskDigest
     if gone := [task for task in run.plan if task.key not in digests]:
         changes.append(f"{gone[0].name} is gone")
     return changes
+
+
+def _require_room_for_baseline(folder: Path) -> None:
+    """The user may have put a file of that name into the folder since."""
+    path = folder / layout.BASELINE_COPY
+    if path.is_file() and not path.read_bytes().startswith(b'{"source": '):
+        raise Refusal(f"this run's copy of its baseline would overwrite {path}. Move that file.")
 
 
 def _require_same_source(run: RunReader, plan: Plan) -> None:
@@ -86,24 +98,12 @@ def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
             )
 
 
-def _note_changed_agent(run: RunReader, fresh: Manifest) -> None:
-    """Not refused: fixing an agent that raised, and resuming, is the usual way on."""
-    earlier = sum(map(run.is_measured, run.plan))
-    if earlier and run.manifest.agent_digest not in (None, fresh.agent_digest):
-        what = "command" if fresh.config.agent_command else "source"
-        run.manifest.notices.append(
-            f"on resuming, your own agent's {what} had changed. {count(earlier, 'result')} came "
-            "from the earlier agent; for a verdict on this one, start a new run."
-        )
-
-
 def _adopt_settings(stored: Manifest, fresh: Manifest) -> None:
     tags = stored.config.tag | fresh.config.tag
     stored.config = fresh.config.with_unknown_keys_of(stored.config)
     stored.config.tag = tags
     stored.engine = fresh.engine.with_unknown_keys_of(stored.engine)
     stored.dataset = fresh.dataset.with_unknown_keys_of(stored.dataset)
-    stored.agent_digest = fresh.agent_digest
     stored.shortcuts = fresh.shortcuts
     stored.notices += [text for text in fresh.notices if text not in stored.notices]
     stored.order = stored.order or fresh.order  # a new one would be a second chance at green

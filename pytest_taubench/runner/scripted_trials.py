@@ -9,10 +9,12 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.grade import grade
 from pytest_taubench.engine.play import play
+from pytest_taubench.engine.unseen_writes import unseen_writes
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.roles import BuiltInAgent
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import STANDARD_DOMAINS, Task, TaskKey
 
 
 def script_passes(
@@ -29,6 +31,22 @@ def script_passes(
             raise
         except BaseException:  # a user's tool may raise anything; the task's test will say so
             return None
+
+
+def ungraded_tasks(plan: Plan) -> dict[TaskKey, str]:
+    """The selected tasks of own domains whose writes tau2 cannot see, each with the fix."""
+    engine = plan.prepared_engine()
+    found: dict[TaskKey, str] = {}
+    for domain in plan.selection.domains:
+        if domain in STANDARD_DOMAINS or plan.replay:
+            continue
+        definitions = engine.registered_definitions(domain, plan.settings.task_split)
+        problems = unseen_writes(
+            definitions,
+            lambda task: trial_without_models(engine, TaskKey(domain, task["id"]), task),  # noqa: B023 (used at once)
+        )
+        found |= {TaskKey(domain, task_id): text for task_id, text in problems.items()}
+    return {key: text for key, text in found.items() if key in plan.selection.definitions}
 
 
 def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:

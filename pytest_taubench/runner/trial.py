@@ -71,6 +71,8 @@ def grade_stored(trial: TrialContext, agent: Agent, stored: Json | None) -> Fini
         trial.responders = agent.responders(trial)
         _reuse_verdicts(trial, stored)
         record = _graded(trial, simulation, earlier.fault)
+    if trial.settings.replay:
+        record.stored_reward = (stored.get("reward_info") or {}).get("reward")
     return _finished(trial, record, _annotated(trial, simulation, earlier.fault), started)
 
 

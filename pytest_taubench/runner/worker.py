@@ -114,6 +114,7 @@ class TrialRunner:
         )
         if settings.budget:
             meter.on_spend = functools.partial(self.coordinator.spend, task)
+            meter.must_wait = functools.partial(self.coordinator.must_wait, task)
         try:
             trial = engine.new_trial(task, assignment.definition, self._models, meter)
             if assignment.action is Action.GRADE:

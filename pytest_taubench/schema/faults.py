@@ -24,6 +24,9 @@ FaultKind = Literal[
     # of the trial
     "timeout",
     "exception",
+    "gave_up",
+    "history_unread",
+    "too_many_requests",
     "not_set",
     "nothing_stored",
     "output_differs",
@@ -39,6 +42,7 @@ _AGENT_ENDINGS: dict[FaultKind, str] = {
     "malformed_arguments": "agent_error",
     "text_in_solo_mode": "agent_error",
     "content_filter": "agent_error",
+    "too_many_requests": "agent_error",
     "context_overflow": "context_window_exceeded",
 }
 

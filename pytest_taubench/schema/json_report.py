@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, StoredModel
 from pytest_taubench.schema.prompts import PromptName
-from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.record import TrialEntry, TrialRecord
 from pytest_taubench.schema.report import Report
 
 
@@ -29,6 +29,9 @@ class JsonReport(StoredModel):
     exitcode: Annotated[int | None, MAY_BE_ABSENT] = None
     tests: Annotated[list[ReportedTest], MAY_BE_ABSENT] = []
     taubench: Annotated[Report | None, UNLESS_NONE] = None
+    taubench_unplayed: Annotated[
+        list[TrialEntry] | None, MAY_BE_ABSENT, Field(description="Planned, and with no result.")
+    ] = None
     taubench_prompts: Annotated[
         dict[PromptName, str], MAY_BE_ABSENT, Field(description="The records' prompts, by name.")
     ] = {}

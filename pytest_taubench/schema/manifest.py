@@ -94,6 +94,11 @@ class RunDescription(StoredModel):
     dataset: DatasetInfo
     config: RunConfig
     agent: AgentKind
+    agent_origin: Annotated[
+        str | None,
+        MAY_BE_ABSENT,
+        Field(description="The file of your own agent's hook, or its command, and a digest."),
+    ] = None
     system_prompt_digest: Annotated[
         str | None, MAY_BE_ABSENT, Field(description="Of the text of `config.system_prompt`.")
     ] = None
@@ -115,7 +120,11 @@ class Manifest(RunDescription):
     plugin_version: str
     created: str
     arguments: list[str] | None = None  # pytest's latest, unless they might hold a key
-    agent_digest: str | None = None  # of a user's own agent's source
+    agent_digest: str | None = None  # of a user's own agent's hook, or its command line
+    agent_files: dict[str, str] | None = None  # the digest of each that it is made of
+    agent_changes: list[str] = []  # what a resume was told to accept
+    changed_prompt: str | None = None  # a change that showed only in play, and is not accepted yet
+    crashed: list[str] = []  # trials in which this agent crashed, although it finished others
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard
@@ -127,11 +136,14 @@ class Manifest(RunDescription):
     servers: ServerInfos = {}
     notices: list[str]
     other_usage: Usage  # what is in no record
+    dearest_cut_off: dict[str, Usage] = {}  # by domain, of the conversations that never finished
     reused: Count | None = None  # results that the latest resume found
     order: RandomOrder | None = None  # once a session has had `stop_early`
     was_sure: bool = False  # the latest session ended at a sure verdict
     grown_from: list[Count] = []  # the size of the plan before each resume that added to it
     stopped: str | None
+    has_checks: bool | None = None  # in any session; None if an earlier release did not say
+    unrun_tests: list[str] = []  # the user's own, which some session collected
     failed_tests: list[str]  # the user's own
     other_failures: Count
 

@@ -24,6 +24,7 @@ KnownPatches = Annotated[
     ),
 ]
 
+_TOLERANCE = 1e-6
 # Notes that the reports count.
 ENDED_EARLY = "the simulator ended the conversation early"
 CALL_AS_TEXT = "the agent wrote a tool call as plain text"
@@ -34,7 +35,7 @@ UNSEEN_AGENT = (
 
 
 def is_correct(reward: float) -> bool:
-    return 1 - 1e-6 <= reward <= 1 + 1e-6
+    return 1 - _TOLERANCE <= reward <= 1 + _TOLERANCE
 
 
 class TaskDigests(NamedTuple):
@@ -85,7 +86,13 @@ class TrialRecord(TrialEntry):
     reward: float | None = None
     reward_info: Json | None = None
     termination_reason: str | None = None
+    stored_reward: Annotated[
+        float | None, MAY_BE_ABSENT, Field(description="In a replay, the one that its source held.")
+    ] = None
     fault: Fault | None = None
+    earlier_faults: Annotated[
+        list[Fault], MAY_BE_ABSENT, Field(description="Of the attempts that ended in an error.")
+    ] = []
     usage: Usage = {}
     simulation: str | None = None
     agent_output: Annotated[
@@ -134,6 +141,17 @@ class TrialRecord(TrialEntry):
     @property
     def is_measured(self) -> bool:
         return self.status in ("passed", "failed")
+
+    @property
+    def is_agents_crash(self) -> bool:
+        fault = self.fault if self.status == "error" else None
+        return fault is not None and (fault.role, fault.kind) == ("agent", "exception")
+
+    @property
+    def has_changed_reward(self) -> bool:
+        if self.reward is None or self.stored_reward is None:
+            return False
+        return abs(self.reward - self.stored_reward) > _TOLERANCE
 
     @property
     def cause(self) -> str | None:

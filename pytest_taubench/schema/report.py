@@ -87,6 +87,17 @@ class RunInfo(StoredModel):
         Field(description="Results that the latest resume did not play. Null without a resume."),
     ] = None
     failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []
+    crashed_earlier: Annotated[
+        list[str],
+        MAY_BE_ABSENT,
+        Field(description="Trials played again after the agent crashed. They count as errors."),
+    ] = []
+    agent_changes: Annotated[
+        list[str], MAY_BE_ABSENT, Field(description="What had changed when a resume accepted it.")
+    ] = []
+    rewards_changed: Annotated[
+        Count, MAY_BE_ABSENT, Field(description="In a replay, those that are not as stored.")
+    ] = 0
     grown_from: Annotated[
         list[Count], MAY_BE_ABSENT, Field(description="The trials planned at each earlier look.")
     ] = []
@@ -222,6 +233,11 @@ class EarlyStop(StoredModel):
             "run was sure only of other gates."
         ),
     ]
+    errors_under: Annotated[
+        Share | None,
+        MAY_BE_ABSENT,
+        Field(description="Of a green run that met no error: a share of errors that is ruled out."),
+    ] = None
     played: Count
     saved_tokens: Annotated[int, Field(description="At the mean of the trials that were played.")]
     saved_cost: float | None
@@ -238,6 +254,11 @@ class Report(RunDescription):
     notices: list[str]
     gate: Gate | None = None
     early_stop: Annotated[EarlyStop | None, MAY_BE_ABSENT] = None
+
+    @property
+    def errors(self) -> int:
+        """Those that count against `allow_errors`."""
+        return self.summary.errors + len(self.run.crashed_earlier)
 
     @property
     def unplayed_status(self) -> Literal["missing", "not_needed"]:

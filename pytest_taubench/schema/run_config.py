@@ -65,6 +65,7 @@ class RunConfig(PlayConfig):
     limit: int | None
     sample: Annotated[int | None, MAY_BE_ABSENT] = None
     trials: int
+    max_requests: Annotated[int | None, MAY_BE_ABSENT] = None
     stop_early: Annotated[bool, MAY_BE_ABSENT] = False
     await_merge: Annotated[bool, MAY_BE_ABSENT] = False
     replay: str | None

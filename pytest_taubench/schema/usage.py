@@ -35,7 +35,7 @@ class RoleUsage(StoredModel):
     @property
     def is_unseen(self) -> bool:
         """The role answered without a request of ours, as a user's own agent may."""
-        return not self.requests and self.cost is None
+        return not (self.requests or self.tokens) and self.cost is None
 
 
 Usage = dict[Extensible[ModelRole], RoleUsage]

@@ -1,6 +1,7 @@
 """Reading a baseline from a run folder, our JSON report or tau2's results."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.manifest import RunDescription, picked_by_outcome
 from pytest_taubench.schema.prompts import is_named
-from pytest_taubench.schema.record import TaskDigests, TrialRecord, is_correct
+from pytest_taubench.schema.record import TaskDigests, TrialEntry, TrialRecord, is_correct
+from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.simulation import is_gradable, turns_of, usage_of
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import conditions, layout
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.locate import folder_of, read_replay_source
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.reader import RunReader, read_manifest
 from pytest_taubench.store.replay_source import ReplaySource
 from pytest_taubench.store.tau2_import import parse_tau2_results
 
@@ -27,7 +29,7 @@ _WHAT = "a run (our JSON report, or tau2's results)"
 def read_baseline(path: Path) -> Baseline:
     path = layout.folder_named_by(path)
     if layout.is_run_folder(path):
-        return _from_run(path, RunReader.open(path))
+        return _from_run(path, RunReader.open(path).without_unchecked())
     if path.is_dir():
         return _from_tau2(path, read_replay_source(path))
     document = read_json(path)
@@ -63,10 +65,9 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
     if folder and not all(each.setup_digest for each in digests.values()):
         digests |= _digests_in(folder)
     trials = [_recorded_trial(task, record, digests[task]) for task, record in records.items()]
-    if report.summary.missing or report.summary.not_needed:  # such trials have no test
-        meant = {Task(*task.key, n) for task in records for n in range(report.config.trials)}
-        unknown = TaskDigests(None, None)
-        trials += [_trial(task, None, unknown) for task in sorted(meant - records.keys())]
+    unplayed = json_report.taubench_unplayed
+    for entry in _unplayed_of(report, records, folder) if unplayed is None else unplayed:
+        trials.append(_trial(entry.task, None, entry.digests))
     for trial in trials:
         trial.not_needed = bool(report.early_stop) and trial.task not in records
     baseline = _ours(path, report, report.run.subset, trials, records.values())
@@ -75,6 +76,22 @@ def _from_json_report(path: Path, json_report: JsonReport) -> Baseline:
     texts = json_report.taubench_prompts
     baseline.prompt_texts = {name: text for name, text in texts.items() if is_named(name, text)}
     return baseline
+
+
+def _unplayed_of(
+    report: Report, records: dict[Task, TrialRecord], folder: Path | None
+) -> list[TrialEntry]:
+    """Releases 0.1 and 0.2 only counted them, so without the folder some get made-up names."""
+    if folder:
+        return [entry for entry in read_manifest(folder).plan if entry.task not in records]
+    meant: list[Task] = []
+    for domain, summary in report.domains.items():
+        ids = list(dict.fromkeys(task.task_id for task in records if task.domain == domain))
+        ids += [f"unplayed_{number}" for number in range(summary.tasks - len(ids))]
+        trials = (Task(domain, each, n) for each in ids for n in range(report.config.trials))
+        lacking = max(0, summary.planned - sum(task.domain == domain for task in records))
+        meant += itertools.islice((task for task in trials if task not in records), lacking)
+    return [TrialEntry(**task.identity()) for task in meant]
 
 
 def _reported(json_report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
@@ -89,7 +106,7 @@ def _reported(json_report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
                 raise Refusal(f"the baseline {path} holds {task.name} twice. Give a single run.")
             records[task] = record
             seen.add((task, function))
-    return records
+    return {task: record for task, record in records.items() if not record.checks_pending}
 
 
 def _digests_in(folder: Path) -> dict[Task, TaskDigests]:
@@ -133,6 +150,8 @@ def _from_tau2(path: Path, source: ReplaySource) -> Baseline:
     with well_formed(path, "tau2's results"):
         digests = {key: task_digests(task) for key, task in source.definitions.items()}
         trials = [_tau2_trial(t, source.simulation(t), digests[t.key]) for t in source.tasks]
+    for trial in trials:
+        trial.not_needed = source.stopped_early and trial.task in source.never_stored
     return Baseline(
         source=str(path),
         model=config.model.id if config.model else None,

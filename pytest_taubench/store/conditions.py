@@ -55,6 +55,8 @@ def identity(manifest: Manifest) -> Json:
         "replay": config.replay,
         "tasks": manifest.whole_digest,
     }
+    if manifest.agent == "own" and config.max_requests:
+        found["max_requests"] = config.max_requests
     if manifest.engine.patches is not None:
         found["engine.patches"] = manifest.engine.patches  # those to the agent too
     return found

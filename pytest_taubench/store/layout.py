@@ -23,7 +23,17 @@ EXPORTS = "tau2-results"
 SET_ASIDE = "set-aside"
 LOCK = ".lock"
 
-_SIGNS_OF_A_RUN = (MANIFEST, RECORDS, SIMULATIONS, EXPORTS, SUMMARY, SPREADSHEET)
+_WRITTEN = (
+    MANIFEST,
+    TASKS,
+    RECORDS,
+    SIMULATIONS,
+    EXPORTS,
+    BASELINE_COPY,
+    SUMMARY,
+    MARKDOWN,
+    SPREADSHEET,
+)
 
 
 def record_path(folder: Path, task: Task) -> Path:
@@ -53,11 +63,20 @@ def folder_named_by(path: Path) -> Path:
 
 
 def holds_a_run(folder: Path) -> bool:
-    """Also true of a user's own files under our names, which must not be overwritten."""
-    if any((folder / name).exists() for name in _SIGNS_OF_A_RUN):
-        return True
-    # Beside our lock, it is all that a run had written when it was killed.
-    return (folder / TASKS).exists() and not (folder / LOCK).exists()
+    """Even one that has lost nearly all of its files."""
+    return is_run_folder(folder) or any((folder / n).exists() for n in (SIMULATIONS, EXPORTS))
+
+
+def require_none_of_the_users(folder: Path) -> None:
+    """A run writes its manifest first, so without a run these files are somebody else's."""
+    taken = [name for name in _WRITTEN if (folder / name).exists()]
+    if (folder / LOCK).is_file() and (folder / LOCK).stat().st_size:  # ours is empty
+        taken.append(LOCK)
+    if taken and not holds_a_run(folder):
+        raise Refusal(
+            f"{folder} holds {', '.join(taken)}, which a run there would overwrite. "
+            "Choose a folder of its own for the run."
+        )
 
 
 def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path | None]) -> None:
@@ -70,7 +89,7 @@ def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path 
 
 def _files_of(source: Path) -> list[Path]:
     folder = folder_named_by(source)
-    paths = [folder / name for name in (*_SIGNS_OF_A_RUN, TASKS, BASELINE_COPY, PROMPTS)]
+    paths = [folder / name for name in (*_WRITTEN, PROMPTS)]
     if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
         paths.append(folder / "results.json")  # tau2's directory format
     if source.is_file():

@@ -1,12 +1,14 @@
 """Finding stored runs: the one that a path stands for, and all that a folder holds."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_taubench._util.documents import read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.reader import RunReader, read_manifest
@@ -45,7 +47,21 @@ def read_replay_source(path: Path) -> ReplaySource:
                 "Give a run folder, or a results file."
             )
         path = path / "results.json"
-    return parse_tau2_results(read_json(path), path)
+    source = parse_tau2_results(read_json(path), path)
+    # Release 0.2 did not note in a shard's export that it is one.
+    config = stored_config(path.parent.parent) if path.parent.name == layout.EXPORTS else None
+    if config and config.is_lone_shard:
+        return replace(source, gap=f"is only shard {config.shard}")
+    return source
+
+
+def stored_config(folder: Path) -> RunConfig | None:
+    """Of the run in this folder, also where a resume must first rebuild its manifest."""
+    with contextlib.suppress(Refusal):
+        return read_manifest(folder).config
+    with contextlib.suppress(Refusal), well_formed(folder, "a run"):
+        return Report.model_validate(read_json(folder / layout.SUMMARY)).config
+    return None
 
 
 def folder_of(report: Report, path: Path) -> Path | None:

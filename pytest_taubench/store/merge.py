@@ -1,10 +1,11 @@
 """Joining the shards of one run into one run folder."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest, Shortcuts
 from pytest_taubench.schema.servers import join_servers
@@ -37,6 +38,12 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     merged.other_failures = sum(each.other_failures for each in manifests)
     merged.subset = _union(each.subset for each in manifests)
     merged.notices = _union(each.notices for each in manifests)
+    merged.notices += _other_addresses(manifests)
+    merged.has_checks = any(each.has_checks for each in manifests) or merged.has_checks
+    merged.unrun_tests = _union(each.unrun_tests for each in manifests)
+    merged.crashed = _union(each.crashed for each in manifests)
+    merged.agent_changes = _union(each.agent_changes for each in manifests)
+    merged.changed_prompt = next(filter(None, (each.changed_prompt for each in manifests)), None)
     merged.failed_tests = _union(each.failed_tests for each in manifests)
     return merged
 
@@ -48,6 +55,9 @@ def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
         shard.require_conversations()
         for task in shard.plan:
             shard.simulation(task)
+    stopped, merged.manifest.stopped = merged.manifest.stopped, "the merge did not finish"
+    merged.create(definitions)
+    merged.manifest.stopped = stopped
     for shard in shards:
         names = {name for record in shard.records.values() for name in record.prompts}
         merged.save_prompts(shard.prompt_texts(names))
@@ -57,8 +67,9 @@ def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
             if (output := shard.agent_output(task)) is not None:
                 merged.save_agent_output(task, output)
             if record := shard.whole_record(task):
+                if merged.manifest.has_checks and shard.manifest.has_checks is False:
+                    record.checks_pending = record.is_measured  # until the whole is resumed
                 merged.save_record(record)
-    merged.create(definitions)
 
 
 def _require_one_run(shards: list[RunReader]) -> None:
@@ -95,7 +106,21 @@ def _traits(manifest: Manifest) -> Json:
         traits["the tasks' content"] = manifest.all_shards_digest
     if manifest.agent_digest:
         traits["your own agent's source"] = manifest.agent_digest
+    for name, digest in (manifest.agent_files or {}).items():
+        traits[f"your own agent's {name}"] = digest
     return traits | {"shards": _shard_count(manifest), "the selection": manifest.pytest_filters}
+
+
+def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:
+    """Not refused, since each machine may serve its own copy of a model."""
+    for role, key in ROLE_KEYS.items():
+        shards: dict[str, list[str]] = {}
+        for each in manifests:
+            if (model := each.config.models[role]) and (place := model.base_url or model.provider):
+                shards.setdefault(place, []).append(str(each.config.shard))
+        if len(shards) > 1:
+            places = (f"{place} (shard {', '.join(names)})" for place, names in shards.items())
+            yield f"the shards asked {key} at different addresses: {' and '.join(places)}."
 
 
 def _agreed_tags(manifests: list[Manifest]) -> dict[str, str]:

@@ -122,8 +122,7 @@ class RunReader:
 
     def prompt_texts(self, names: Iterable[str]) -> PromptTexts:
         """Those that are there, and unchanged. No score needs them."""
-        texts = {name: _text_in(self.folder / layout.PROMPTS / name) for name in names}
-        return {name: text for name, text in texts.items() if text and is_named(name, text)}
+        return _prompt_texts_in(self.folder, names)
 
     def require_conversations(self) -> None:
         """Without the folder of them, a replay or a merge would quietly hold less."""
@@ -138,11 +137,7 @@ class RunReader:
             return {task.key: found[task.key] for task in self.plan}
 
     def baseline(self) -> Baseline:
-        path = self.folder / layout.BASELINE_COPY
-        with reading(path, "a baseline"):
-            baseline = Baseline.model_validate(read_json(path))
-        baseline.prompt_texts = self.prompt_texts(baseline.prompt_names)
-        return baseline
+        return baseline_copy_in(self.folder)
 
     def _read_record(self, task: Task) -> TrialRecord:
         path = layout.record_path(self.folder, task)
@@ -151,6 +146,19 @@ class RunReader:
             if record.task != task:
                 raise ValueError("it belongs to another task")
             return record
+
+
+def baseline_copy_in(folder: Path) -> Baseline:
+    path = folder / layout.BASELINE_COPY
+    with reading(path, "a baseline"):
+        baseline = Baseline.model_validate(read_json(path))
+    baseline.prompt_texts = _prompt_texts_in(folder, baseline.prompt_names)
+    return baseline
+
+
+def _prompt_texts_in(folder: Path, names: Iterable[str]) -> PromptTexts:
+    texts = {name: _text_in(folder / layout.PROMPTS / name) for name in names}
+    return {name: text for name, text in texts.items() if text and is_named(name, text)}
 
 
 def _text_in(path: Path) -> str | None:

@@ -166,7 +166,10 @@ def _manifest_from_summary(fresh: RunReader, damage: Damaged) -> Manifest:
     manifest.system_prompt_digest = report.system_prompt_digest
     manifest.created, manifest.source_gap = report.run.created, report.run.source_gap
     manifest.failed_tests, manifest.other_usage = report.run.failed_tests, report.run.other_usage
-    manifest.grown_from = report.run.grown_from
+    manifest.grown_from, manifest.crashed = report.run.grown_from, report.run.crashed_earlier
+    manifest.agent_origin, manifest.agent_changes = report.agent_origin, report.run.agent_changes
+    if report.agent_origin not in (None, fresh.manifest.agent_origin):
+        manifest.agent_digest = report.agent_origin  # which no digest of today's equals
     for entry in manifest.plan:  # the stored tasks and records say what was played
         entry.set_digests(TaskDigests(None, None))
     return manifest

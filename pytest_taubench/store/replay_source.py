@@ -26,6 +26,8 @@ class ReplaySource:
     created: str | None
     subset: list[str]
     gap: str | None  # why this is less than the run that was meant, if it is
+    stopped_early: bool
+    crashed: list[str]  # as in a manifest
 
     @classmethod
     def of_run(cls, run: RunReader) -> "ReplaySource":
@@ -44,6 +46,8 @@ class ReplaySource:
             created=manifest.created,
             subset=manifest.subset,
             gap=_gap(run),
+            stopped_early=manifest.was_sure,
+            crashed=manifest.crashed,
         )
 
 

@@ -20,11 +20,21 @@ class ExportNote(StoredModel):
 
     engine: EngineInfo | None = None
     picked_by: list[str] = []  # noqa: RUF012 (pydantic copies it)
+    gap: str | None = None  # why it is only a part of a run, where its trials would not show that
+    stopped_early: bool = False
+    crashed: list[str] = []  # noqa: RUF012
 
 
 def write_tau2_results(run: RunReader) -> None:
     manifest, definitions = run.manifest, run.definitions()
-    picked_by = [flag for flag in manifest.subset if flag in PICKING_BY_OUTCOME]
+    config = manifest.config
+    note = ExportNote(
+        engine=manifest.engine,
+        picked_by=[flag for flag in manifest.subset if flag in PICKING_BY_OUTCOME],
+        gap=f"is only shard {config.shard}" if config.is_lone_shard else manifest.source_gap,
+        stopped_early=manifest.was_sure,
+        crashed=manifest.crashed,
+    )
     for domain in run.domains:
         with atomic(layout.export_path(run.folder, domain)) as file:
             policy, separator = "", b""
@@ -37,7 +47,7 @@ def write_tau2_results(run: RunReader) -> None:
                 "timestamp": manifest.created,
                 "info": _info(manifest, domain, policy),
                 "tasks": [task for key, task in definitions.items() if key.domain == domain],
-                "taubench": ExportNote(engine=manifest.engine, picked_by=picked_by).model_dump(),
+                "taubench": note.model_dump(),
             }
             file.write(b"], " + json.dumps(scrub_json(rest)).encode().removeprefix(b"{"))
 

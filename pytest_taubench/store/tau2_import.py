@@ -47,7 +47,9 @@ def parse_tau2_results(results: Any, path: Path) -> ReplaySource:
         engine=note.engine,
         created=str(results["timestamp"]) if results.get("timestamp") else None,
         subset=[f"the {len(definitions)} tasks of {path.name}", *note.picked_by],
-        gap=gap if len(simulations) < len(tasks) else None,
+        gap=gap if len(simulations) < len(tasks) else note.gap,
+        stopped_early=note.stopped_early,
+        crashed=note.crashed,
     )
 
 

@@ -24,11 +24,11 @@ class RunWriter(RunReader):
     """Hold `lock_folder` while using one."""
 
     def create(self, definitions: Definitions) -> None:
-        """The manifest comes last: without it, a folder holds no run."""
+        """The manifest comes first: without it, a folder's files are not known to be ours."""
+        self.save_manifest()
         planned = dict.fromkeys(task.key for task in self.plan)
         entries = [{"domain": key.domain, "task": definitions[key]} for key in planned]
         write_json(self.folder / layout.TASKS, entries)
-        self.save_manifest()
 
     def save_manifest(self) -> None:
         write_json(self.folder / layout.MANIFEST, self.manifest.model_dump())
@@ -62,6 +62,13 @@ class RunWriter(RunReader):
         write_json(layout.record_path(self.folder, task), scrubbed.model_dump())
         del self._unsaved[task]
 
+    def await_checks(self) -> None:
+        """For a run whose results were stored before it had any checks."""
+        for task in filter(self.is_measured, self.plan):
+            if self.has_simulation(task) and (record := self.whole_record(task)):
+                record.checks_pending = True
+                self.save_record(record)
+
     def forget_skips(self, tasks: Iterable[Task]) -> None:
         """Nothing was paid for them."""
         for task in tasks:
@@ -88,5 +95,5 @@ def _remove_partial_files(folder: Path) -> None:
     """Those that a killed run has left."""
     by_domain = (f"{layout.RECORDS}/*", f"{layout.SIMULATIONS}/*")
     for place in (".", layout.EXPORTS, layout.PROMPTS, *by_domain):
-        for partial in folder.glob(f"{place}/.*.partial"):
+        for partial in folder.glob(f"{place}/.*.{'[0-9a-f]' * 8}.partial"):
             partial.unlink()

@@ -1,7 +1,10 @@
 import os
+from unittest import mock
 
 import pytest
 
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.runner import floor
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.scenes import meet
@@ -88,3 +91,21 @@ def test_a_simulation_can_read_the_environment_while_pytest_ends_a_test(run, pyt
     """)
     assert run(task="0,1", concurrency=2).counts() == (0, 2, 0)
     assert "test_task" not in os.environ.get("PYTEST_CURRENT_TEST", "")
+
+
+@pytest.mark.parametrize(("holds", "status"), [(True, 0), (False, 1)])
+def test_checks_run_although_our_tests_are_deselected(run, pytester, holds, status):
+    pytester.makeconftest(f"def pytest_taubench_check(result): assert {holds}, 'too long'")
+    pytester.makepyfile(
+        test_own="import pytest\n@pytest.mark.taubench\ndef test_it(taubench_result): ..."
+    )
+    outcome = run("test_own.py", "--deselect=taubench::", model="oracle", limit=2, fail_under=0)
+    assert (outcome.status, outcome.ours["run"]["failed_checks"]) == (status, 2 * status)
+
+
+def test_an_exception_of_ours_is_not_blamed_on_the_users_tests(run, monkeypatch):
+    monkeypatch.setattr(Engine, "new_trial", mock.Mock(side_effect=KeyError("a slip")))
+    monkeypatch.setattr(floor, "idle_passes", lambda _, tasks, __: dict.fromkeys(tasks))
+    outcome = run(model="oracle", limit=1, fail_under=0, allow_errors=1)
+    assert (outcome.status, outcome.counts(), "your own" in outcome.text) == (2, (0, 0, 1), False)
+    assert "pytest-taubench met an error of its own: KeyError: 'a slip'" in outcome.text

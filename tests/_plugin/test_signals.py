@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.runner import until
 from tests.support.scenes import RUN
 from tests.support.shared import read
@@ -34,3 +36,23 @@ def test_under_nohup_a_hangup_changes_nothing(run, server, held):
     started.process.send_signal(signal.SIGHUP)
     held.set()
     assert started.wait().status == 0
+
+
+@pytest.mark.parametrize("flag", ["-n0", "-n1"])
+def test_a_second_ctrl_c_leaves_the_reports_and_no_traceback(run, server, pytester, held, flag):
+    pytester.makeconftest("""
+        import os, time
+        def pytest_sessionfinish(session):
+            if not hasattr(session.config, "workerinput"):
+                open("ending", "w").close()
+                while not os.path.exists("pressed"): time.sleep(0.01)
+    """)
+    started = run.start(flag, **RUN)
+    until(lambda: len(server.started()) == 2)
+    os.killpg(started.process.pid, signal.SIGINT)
+    until((pytester.path / "ending").exists)
+    os.killpg(started.process.pid, signal.SIGINT)
+    (pytester.path / "pressed").touch()
+    outcome = started.wait()
+    assert (outcome.status, outcome.summary["passed"], "Traceback" in outcome.text) == (2, 1, False)
+    assert "To leave without them, press Ctrl-C again" in outcome.text

@@ -137,7 +137,8 @@ def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run, f
     outcome = run(task="0", out="run", **models)
     assert outcome.status == 0
     assert "***" not in "".join(everything_written(outcome.folder))
-    assert run(task="0", out="run", resume=True, baseline="run", **models).status == 0
+    assert run(task="0", out="run", resume=True, **models).status == 0
+    assert run(task="0", baseline="run", **models).status == 0
     assert run(replay="run", judge_model=None).status == 0
 
 

@@ -1,10 +1,12 @@
 """`--taubench-agent-command`, in a run."""
 
+import json
 import os
 import shlex
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from pytest_taubench.agents.command import agent as command_agent
 from tests.support.needs import needs
 from tests.support.runner import until
+from tests.support.scenes import HISTORY, everything_written, with_history
 from tests.support.server import error
 from tests.support.shared import ROOT
 
@@ -136,11 +139,106 @@ def test_a_command_in_solo_mode(run, server, command):
     assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
 
 
-def test_a_command_that_never_starts_the_conversation_is_pointed_out(run, pytester):
+@pytest.mark.parametrize("body", ["", "call('end_conversation')", "call('list_all_airports')"])
+def test_a_conversation_that_never_began_is_an_error(run, pytester, command, body):
     pytester.makeconftest("def pytest_taubench_agent(context): raise ValueError('the flag wins')")
-    outcome = run(task="0", agent_command="true")
-    assert outcome.counts() == (0, 1, 0)
-    assert "the agent command ended without calling start_conversation" in outcome.text
+    run.server.domain = "airline"  # whose first task is passed by doing nothing
+    outcome = run(task="0", agent_command=command(body), fail_under=1)
+    assert (outcome.status, outcome.counts()) == (1, (0, 0, 1))
+    assert "the conversation never began" in outcome.text
+
+
+IMPATIENT = """
+    import socket, threading
+    first = {first}
+    if not first:
+        call("start_conversation")
+    def wait():
+        call("start_conversation") if first else call("send_message_to_user", message="Hello")
+    def until(name):
+        while not os.path.exists(name):
+            time.sleep(0.01)
+    {gives_up}
+    open("gave-up", "w").close()
+    {then}
+"""
+WAITS = "threading.Thread(target=wait, daemon=True).start(); until('asked'); time.sleep(0.5)"
+HANGS_UP = "socket.setdefaulttimeout(1)\n    try: wait()\n    except OSError: pass"
+CANCELS = (
+    f"{WAITS}; urllib.request.urlopen(urllib.request.Request(os.environ['TAUBENCH_MCP_URL'], "
+    "json.dumps(dict(jsonrpc='2.0', method='notifications/cancelled', params=dict(requestId=1)))"
+    ".encode(), {'Content-Type': 'application/json', 'Accept': 'application/json'}))"
+)
+
+
+@pytest.mark.parametrize(
+    ("first", "gives_up", "then"),
+    [
+        (True, HANGS_UP, ""),
+        (False, WAITS, ""),
+        (False, HANGS_UP, "time.sleep(600)"),
+        (False, CANCELS, "time.sleep(600)"),
+    ],
+    ids=["at the start", "by leaving", "by hanging up", "by a notification"],
+)
+def test_giving_up_on_the_simulator_is_an_error(run, server, command, first, gives_up, then):
+    def slow(seen):
+        if bool(seen.own_turns) != first:
+            Path("asked").touch()
+            until(Path("gave-up").exists)
+            time.sleep(0.5)
+
+    server.domain = "airline"
+    server.when("user", slow)
+    line = command(IMPATIENT.format(first=first, gives_up=gives_up, then=then))
+    record = run(task="0", agent_command=line).record
+    assert (record["status"], record["fault"]["kind"]) == ("error", "gave_up")
+
+
+@pytest.mark.parametrize("flag", ["-n0", "-n1"])
+def test_no_secret_of_a_command_is_stored_or_shown(run, pytester, monkeypatch, flag):
+    monkeypatch.setenv("CRM_TOKEN", "crm-4f9a81c27be0")
+    monkeypatch.setenv("DATABASE_URL", "postgres://app:pw-27be05d36@db/app")
+    monkeypatch.setenv("PGPASSWORD", "swordfish")
+    (pytester.path / "agent.sh").write_text(
+        'echo "$@" $CRM_TOKEN $DATABASE_URL $PGPASSWORD; echo "length ${#CRM_TOKEN}"\n'
+        "printf 'SHOP_API_KEY=%s%s\\n' from-a- file-77; exit 3"
+    )
+    line = (
+        'sh agent.sh --header "Authorization: Bearer tok-81c27be0" https://me:pw-5d36aa@crm.example'
+    )
+    unknowable = "; true positional-9f3"
+    outcome = run(flag, task="0", agent_command=line + unknowable + "; false", html="page.html")
+    texts = "\n".join([outcome.text, *everything_written(pytester.path)])
+    for secret in (
+        "crm-4f9",
+        "pw-27b",
+        "swordfish",
+        "tok-81c",
+        "pw-5d3",
+        "from-a-file",
+        "positional",
+    ):
+        assert secret not in texts
+    assert "length 16" in output_of(outcome.record)  # it still inherits its own
+    assert "agent: your own, from sh agent.sh --header *** ***" in outcome.text
+
+
+def test_a_command_finds_no_solution_of_ours_and_all_is_put_back(run, pytester, command):
+    earlier = run(task="0", model="idle").folder
+    run("--junitxml=junit.xml", task="0", model="idle", out="baseline")
+    before = {path: path.read_bytes() for path in earlier.rglob("*.json")}
+    search = f"grep -rl 'W237''8156' . ; echo searched; {command('solve()')}"
+    outcome = run(task="0", trials=2, agent_command=search)
+    assert [output_of(record) for record in outcome.records.values()] == ["searched\n"] * 2
+    assert not [path for path in pytester.path.rglob("*") if path.is_symlink()]
+    assert before == {path: path.read_bytes() for path in earlier.rglob("*.json")}
+
+
+def test_a_command_gets_the_history_from_start_conversation(run, command):
+    line = command("print(call('start_conversation'))")
+    record = run(task="0", agent_command=line, data=str(with_history(run))).record
+    assert json.loads(output_of(record)) == {"history": HISTORY[:-1], "message": "Go on."}
 
 
 @pytest.mark.parametrize("flags", [[], ["-n1"]])

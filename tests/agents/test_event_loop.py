@@ -1,8 +1,13 @@
 """Async agents on their shared loop, and the clean-up of any agent."""
 
+import asyncio
 import signal
+import threading
+
+import pytest
 
 from pytest_taubench.agents.python import hold_ups, thread
+from pytest_taubench.llm.meter import Meter
 from tests.support.runner import until
 from tests.support.server import error
 
@@ -99,6 +104,27 @@ def test_an_agent_that_blocks_costs_only_its_own_conversation(run, pytester, mon
     records = run(task="0,1,2", concurrency=2, timeout=3, model=None).records.values()
     found = sorted((record["status"], HELD_UP in str(record["notes"])) for record in records)
     assert found == [("error", True), ("failed", False), ("failed", False)]
+
+
+@pytest.mark.parametrize(("is_asleep", "warnings"), [(False, 0), (True, 1)])
+def test_a_loop_that_only_waits_for_a_core_has_held_nobody_up(monkeypatch, is_asleep, warnings):
+    monkeypatch.setattr(hold_ups, "_is_asleep", lambda _: is_asleep)
+    said, meter, stand_still = [], Meter(), threading.Event()
+
+    async def agent():
+        watch = hold_ups.HoldUpWatch(asyncio.get_running_loop(), said.append)
+        watch.join(Meter())
+        watch.adopt(asyncio.current_task(), meter)
+        watch.start()
+        while not (said or stand_still.wait(0.05)):
+            pass
+        watch.stop()
+
+    timer = threading.Timer(60 if warnings else 1, stand_still.set)
+    timer.start()
+    asyncio.run(agent())
+    timer.cancel()
+    assert len(said) == warnings
 
 
 def test_an_exit_in_one_conversation_leaves_the_loop_to_the_others(run, pytester):

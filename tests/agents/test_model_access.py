@@ -1,6 +1,7 @@
 """An agent on the gateway, in a run: its blame, its limits and its usage."""
 
 import signal
+import time
 
 import pytest
 
@@ -67,6 +68,76 @@ def test_the_blame_is_the_stock_agents_whatever_the_framework_does(run, server, 
     records = run(task=list(FAULTS), concurrency=7).records.values()
     found = {r["task_id"]: (r["status"], r["fault"]["kind"], r["fault"]["role"]) for r in records}
     assert found == {task: (*fault[1:], "agent") for task, fault in FAULTS.items()}
+
+
+IMPATIENT = """
+    import asyncio, openai
+    QUESTION = [{{"role": "system", "content": "Serve."}}, {{"role": "user", "content": "<<0>>"}}]
+
+    def pytest_taubench_agent(context):
+        client = openai.AsyncOpenAI(base_url=context.base_url, api_key=context.api_key, max_retries=0)
+        context.on_close(client.close)
+        def gateway(messages=QUESTION):
+            return client.chat.completions.create(model="agent", messages=messages)
+        async def agent(text):
+            {before}
+            try:
+                await asyncio.wait_for({ask}, 1)
+            except TimeoutError:
+                {after}
+            return "Sorry, something went wrong."
+        return agent
+"""
+GUARD = "await gateway([{'role': 'user', 'content': 'Is this safe?'}])"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "before", "ask", "after", "status"),
+    [
+        ("down", "", "gateway()", "pass", "error"),
+        ("down", "", "gateway()", "raise", "error"),
+        ("down", "", "context.achat(QUESTION)", "pass", "error"),
+        ("down", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
+        ("paced", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
+        ("slow", "", "gateway()", "pass", "error"),
+        ("slow", GUARD, "gateway()", "pass", "passed"),  # as when a guard cancels the answer
+        ("down", "", "gateway()", "open('mended', 'w').close(); await gateway()", "passed"),
+    ],
+)
+def test_giving_up_on_a_reply_that_is_owed_is_an_error(
+    run, server, pytester, trouble, before, ask, after, status
+):
+    def reply(_):
+        if trouble == "slow":
+            time.sleep(2)
+        is_down = trouble == "down" and not (pytester.path / "mended").exists()
+        return error(503, "down") if is_down else Say("No.")
+
+    server.domain = "airline"  # whose first task is passed by doing nothing
+    server.when("agent", reply)
+    server.when("user", lambda seen: Say("###STOP###") if seen.own_turns else None)
+    pytester.makeconftest(IMPATIENT.format(before=before, ask=ask, after=after))
+    model = run.model("agent", **({"rpm": 1} if trouble == "paced" else {}))
+    record = run(task="0", retry_seconds=60, model=model).record
+    kind = "gave_up" if status == "error" else None
+    assert (record["status"], (record["fault"] or {}).get("kind")) == (status, kind)
+
+
+@pytest.mark.parametrize(
+    "ask", ["context.chat([{'role': 'user', 'content': text}])", "context.record_usage(1, 1)"]
+)
+def test_an_agent_that_asks_for_ever_within_a_turn_fails(run, pytester, ask):
+    pytester.makeconftest(f"""
+        def pytest_taubench_agent(context):
+            def agent(text):
+                for _ in range(3000):
+                    try: {ask}
+                    except Exception: pass
+            return agent
+    """)
+    record = run(task="0").record
+    assert (record["status"], record["fault"]["kind"]) == ("failed", "too_many_requests")
+    assert record["usage"]["agent"]["requests"] in (100, 101)
 
 
 def test_an_agent_may_get_past_an_overflow(run, server, pytester):

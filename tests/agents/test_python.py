@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from pytest_taubench.agents.history import History
+from tests.support.scenes import HISTORY, with_history
 from tests.support.server import error
 
 
@@ -112,3 +116,35 @@ def test_an_own_agent_that_asks_through_us_has_a_known_cost(run, example):
         run(task="0", **run.models("openai-chat", prices={"input": 1, "output": 1})).summary["cost"]
         > 0
     )
+
+
+@pytest.mark.parametrize(("reads", "status"), [("context.history", "failed"), ("[]", "error")])
+def test_a_tasks_history_must_be_read(run, pytester, reads, status):
+    pytester.makeconftest(f"""
+        import json
+        def pytest_taubench_agent(context):
+            return lambda text: json.dumps([{reads}, text])
+    """)
+    outcome = run(task="0", data=str(with_history(run)), max_steps=2)
+    assert outcome.record["status"] == status
+    if status == "error":
+        assert "Give it context.history" in outcome.text
+    else:
+        assert json.loads(outcome.messages[3]["content"]) == [HISTORY[:-1], "Go on."]
+
+
+def test_the_history_holds_what_tau2_shows_its_own_agent():
+    call = {"id": "1", "name": "look", "arguments": {"key": 7}}
+    turns = [
+        {"role": "user", "tool_calls": [call]},
+        {"role": "tool", "id": "1", "content": "theirs", "requestor": "user"},
+        {"role": "user", "content": "Help."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "id": "1", "content": "ours"},
+    ]
+    history = History({"initial_state": {"message_history": turns}})
+    said, called, answered = history.read()
+    assert (said, history.customers_last_text) == (turns[2], "Help.")
+    assert called["tool_calls"][0]["function"] == {"name": "look", "arguments": '{"key": 7}'}
+    assert answered == {"role": "tool", "content": "ours", "tool_call_id": "1"}
+    assert not History({}).is_unread

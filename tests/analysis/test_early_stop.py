@@ -1,6 +1,7 @@
 """The method, on simulated runs. tests/runner/test_stop_when_sure.py plays real ones."""
 
 import itertools
+import math
 import random
 from collections import Counter
 from statistics import fmean
@@ -12,6 +13,7 @@ from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import Bet
 from pytest_taubench.analysis.early_stop.claims import gate_claims
+from pytest_taubench.analysis.early_stop.clean_trials import clean_trials
 from pytest_taubench.analysis.scores import tally
 from pytest_taubench.schema.task import Task
 from tests.support.needs import needs
@@ -176,6 +178,21 @@ def test_errors_a_little_beyond_their_allowance_are_seldom_green():
     options = {"fail_under": 0.5, "allow_errors": "20%"}
     reports = [SimulatedRun(outcomes, options, seed=n).stopped_early() for n in range(100)]
     assert sum(report.gate.met for report in reports if report.summary.errors) <= 5
+
+
+@pytest.mark.parametrize(("trials", "gate"), [(1, 0.3), (3, 0.3), (3, "pass^2=0.3")])
+def test_errors_in_a_tenth_of_the_tasks_are_seldom_green(trials, gate):
+    outcomes = {task: bool(int(task.task_id) % 10) or None for task in population(0, 40, trials)}
+    runs = [SimulatedRun(outcomes, {"fail_under": gate}, seed=n) for n in range(100)]
+    assert sum(run.stopped_early().gate.met for run in runs) <= 7  # 5, and chance
+
+
+@pytest.mark.parametrize(("tasks", "trials"), [(1, 1), (15, 4), (50, 1), (114, 4)])
+def test_the_clean_trials_rule_out_errors_in_a_tenth(tasks, trials):
+    clean = clean_trials(list(population(0, tasks, trials)), 0.05)
+    for size, seen in ((tasks, len({task.key for task in clean})), (tasks * trials, len(clean))):
+        assert math.comb(size - math.ceil(size / 10), seen) / math.comb(size, seen) <= 0.05
+    assert len(clean) < 30
 
 
 def test_errors_are_no_evidence_against_the_model():

@@ -6,11 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.dependable_suites import (
+    UNCHANGED_SUITES,
+    broken_suite,
+    unmet_share,
+    unmet_share_of_halves,
+)
+from benchmarks.early_stop import published_runs
 from benchmarks.gate_power import red_share, verdict
 from pytest_taubench.analysis import paired
+from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error
-from tests.support.shared import read, write
+from tests.support.shared import OUTCOMES, read, write
 
 SIX = {"task": "0,1,5,6,7,8"}  # retail tasks that need a write and no judge
 HALF = {"model": "idle", "category": "airline", "task": "0,1,3,7"}  # idle passes two
@@ -65,7 +73,9 @@ def test_four_of_six_to_none_is_inconclusive_in_every_report(run, server, tauben
         (pairs(3, 16), "inconclusive"),  # 15.8 points
         (pairs(3, 17), "met"),  # 15 points
         (pairs(2, 4), "met"),  # 33 points, but two trials
-        (pairs(1, 5, trials=3), "inconclusive"),
+        (pairs(1, 5, trials=2), "met"),
+        (pairs(1, 5, trials=4), "unmet"),
+        (pairs(2, 13, trials=4), "unmet"),
         (pairs(1, 0, 113), "inconclusive"),
         (pairs(0, 0, 6), "met"),
         (pairs(1, 3), "inconclusive"),
@@ -100,6 +110,40 @@ def test_the_tasks_that_would_settle_a_drop_do():
 
 def test_an_unchanged_model_on_a_small_plan_is_seldom_red():
     assert red_share(10, (4, 4), 0, 500) <= 0.1
+
+
+@pytest.mark.parametrize(("tasks", "broken"), [(15, 2), (50, 4)])
+def test_a_few_dependable_tasks_that_break_are_red_and_named(tasks, broken):
+    for seed in range(25):
+        simulated, names = broken_suite(tasks, broken, seed)
+        for report in (simulated.whole(), simulated.stopped_early()):
+            assert report.gate.verdict == "unmet"
+            assert {task.name for task in report.comparison.broke} == names
+            assert all(name in report.gate.checks[-1].reason for name in names)
+
+
+@pytest.mark.parametrize("rates", UNCHANGED_SUITES.values(), ids=list(UNCHANGED_SUITES))
+def test_an_unchanged_agent_is_seldom_unmet(rates):
+    assert unmet_share(rates, runs=400) <= 0.05
+
+
+@needs("outcomes")
+def test_halves_of_a_published_run_are_seldom_unmet_against_each_other():
+    assert max(unmet_share_of_halves(run, 200) for run in published_runs(OUTCOMES)) <= 0.05
+
+
+def test_one_task_may_have_a_threshold_of_its_own(run, server, taubench):
+    met = run(fail_under="0.5,airline-0=1", **HALF)
+    assert result(met) == ("met", 0)
+    assert result(run(fail_under={"Airline-7": 1}, **HALF)) == ("unmet", 1)
+    again = taubench("report", met.folder, "--fail-under=airline-7:pass^1=1")
+    assert (again.status, "gate airline-7:pass^1 NOT met" in again.text) == (1, True)
+    taubench("report", met.folder, "--fail-under=airline-8=1").refused("'airline-8'")
+    run(task="0", fail_under="retail-00=1").refused("Did you mean 'retail-0'?")
+    assert not server.seen
+    shards = [run(fail_under="airline-7=1", shard=f"{n}/2", **HALF).folder for n in (1, 2)]
+    assert "gate inconclusive" in taubench("report", shards[0]).text
+    assert "gate airline-7:pass_rate NOT met" in taubench("merge", *shards, "--out=whole").text
 
 
 def test_a_large_domain_does_not_hide_the_loss_of_a_small_one(run, taubench):

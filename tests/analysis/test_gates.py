@@ -1,12 +1,15 @@
 import json
 import re
+import shutil
 
 import pytest
 
+from pytest_taubench._util.errors import Refusal
 from tests.support.protocols import Say
 from tests.support.scenes import IDLE, unmet
 from tests.support.server import error
-from tests.support.shared import read
+from tests.support.settings import resolve
+from tests.support.shared import read, write
 
 HALF = {**IDLE, "task": "0,1,3,7"}  # of which idle passes two
 
@@ -35,7 +38,7 @@ def test_the_gate_decides_the_exit_status(run, threshold, failing):
         ([], "airlin=0.5", "Did you mean"),
         (["--lf"], 0.5, "--lf"),
         ([], "0,8", "write 0.8"),
-        ([], "pass@1=0.4", "[DOMAIN:][pass^K]=SHARE"),
+        ([], "pass@1=0.4", "[DOMAIN or TASK:][pass^K]=SHARE"),
         (["--taubench-baseline-tolerance=1"], 0.5, "write 1%"),
     ],
 )
@@ -84,7 +87,10 @@ def test_an_unnamed_simulator_gets_a_warning(run, server):
 def test_a_replay_of_part_of_a_run_meets_no_gate(run):
     shard = run(model="oracle", limit=4, trials=2, shard="1/2").folder
     results = shard / "tau2-results/retail.json"
-    assert run(replay=str(results), judge_model=None, fail_under=1).status == 0
+    moved = shutil.copy(results, "moved.json")
+    write(results, {key: value for key, value in read(results).items() if key != "taubench"})
+    for source in (moved, results):  # the second is as release 0.2 wrote it
+        assert unmet(run(replay=str(source), judge_model=None, fail_under=1)) == ["complete"]
     results.write_text(
         json.dumps(read(results) | {"simulations": read(results)["simulations"][1:]})
     )
@@ -98,6 +104,24 @@ def test_a_resume_that_leaves_out_a_failed_own_test_stays_red(run, pytester):
     assert [run("test_own.py", **config).status, run(**config).status] == [1, 1]
     (pytester.path / "mended").touch()
     assert run("test_own.py", **config).status == 0
+
+
+@pytest.mark.parametrize("key", ["fail_under", "baseline", "max_drop", "budget"])
+def test_a_null_does_not_remove_a_gate_or_a_budget(key):
+    with pytest.raises(Refusal, match=f"{key} is null"):
+        resolve({key: None})
+
+
+def test_a_flag_fills_a_null():
+    assert resolve({"fail_under": None}, fail_under=["0.5"]).gates
+
+
+def test_a_flag_for_a_baseline_needs_one_but_a_config_key_does_not(run, taubench):
+    config = {"model": "oracle", "limit": 1}
+    run("--taubench-max-drop=5%", **config).refused("Give --taubench-baseline")
+    recorded = run(max_drop="5%", **config)
+    assert recorded.status == 0
+    taubench("report", recorded.folder, "--max-drop=5%").refused("Give --taubench-baseline")
 
 
 def test_a_page_that_cannot_be_written_is_refused_before_spending(run, server, pytester):

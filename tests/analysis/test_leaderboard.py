@@ -2,6 +2,7 @@ import pytest
 
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
+from pytest_taubench.schema.task import BANKING
 from tests.support.needs import needs
 
 
@@ -15,7 +16,11 @@ def test_the_tag_and_upstreams_main_branch_compare_with_the_leaderboard(run, ser
 
 def test_departures_from_upstreams_advice_are_named(run, taubench):
     outcome = run(task="0")
-    expected = ["the simulator is user, not gpt-5.2", "1 trial of each task, not 4"]
+    expected = [
+        "the simulator is user, not gpt-5.2",
+        "the judge is judge, not gpt-4.1",
+        "1 trial of each task, not 4",
+    ]
     assert outcome.ours["leaderboard"]["departures"] == expected
     doctor = taubench("doctor", run.arguments(task="0")[0][0])
     for text in (outcome.text, doctor.text, (outcome.folder / "summary.md").read_text()):
@@ -32,5 +37,21 @@ def test_departures_from_upstreams_advice_are_named(run, taubench):
     ],
 )
 def test_the_advised_simulator_in_any_spelling(simulator, departs):
-    config = RunConfig.model_construct(user_model=ModelConfig(id=simulator), trials=4)
-    assert bool(leaderboard.departures(config)) == departs
+    assert bool(departures("airline", user_model=simulator)) == departs
+
+
+def departures(domain, variant="alltools", **models):
+    given = {
+        key: ModelConfig(id=name) for key, name in ({"user_model": "gpt-5.2"} | models).items()
+    }
+    config = RunConfig.model_construct(model=None, trials=4, retrieval_variant=variant, **given)
+    return leaderboard.departures(config, [domain])
+
+
+def test_another_judge_or_embedder_is_named_where_it_takes_part():
+    assert departures("airline", judge_model="other", embedding_model="other") == []
+    assert departures("retail", judge_model="gpt-4.1-2025-04-14") == []
+    assert departures(BANKING, embedding_model="text-embedding-3-large") == []
+    assert departures(BANKING, "alltools-qwen", embedding_model="text-embedding-3-large") == [
+        "the embedder is text-embedding-3-large, not qwen3-embedding-8b"
+    ]

@@ -21,11 +21,11 @@ def test_one_trial_gives_mcnemars_exact_test():
     assert paired.p_value(pairs) == pytest.approx(56 / 1024)
 
 
-def test_trading_a_few_tasks_is_not_a_regression():
-    assert (
-        paired.p_value([((8, 8), (0, 8))] * 3 + [((0, 8), (8, 8))] + [((8, 8), (8, 8))] * 46)
-        == 5 / 16
-    )
+def test_a_few_broken_tasks_are_a_drop_on_these_tasks_but_not_on_their_like():
+    pairs = [((8, 8), (0, 8))] * 3 + [((0, 8), (8, 8))] + [((8, 8), (8, 8))] * 46
+    assert paired.p_value(pairs) < 0.001
+    assert paired.p_value_over_tasks(pairs) == 5 / 16
+    assert paired.p_value([((4, 4), (0, 4))] * 2) == pytest.approx(1 / 70**2)
 
 
 @pytest.mark.parametrize("true_drop", [-0.2, 0, 0.2])

@@ -8,6 +8,7 @@ import pytest
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, RUN_OPTIONS
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.config.settings import Gates
+from pytest_taubench.llm.exchange import without_nones
 
 GIVEN = {
     "category": ["retail", "airline"],
@@ -35,7 +36,7 @@ def test_no_flag_or_key_is_declared_twice():
 def test_what_is_stored_reads_back_as_the_same_settings():
     settings = resolve(GIVEN)
     assert settings.public().items() >= GIVEN.items()
-    assert resolve(settings.public()) == settings
+    assert resolve(without_nones(settings.public())) == settings
     assert Gates.parse(settings.gates.public()) == settings.gates
 
 

@@ -53,6 +53,7 @@ def test_all_with_another_split_names_banking(run):
     run(category="all", task_split="test").refused("banking_knowledge has only the split 'base'")
 
 
-def test_a_test_id_names_its_task(run):
-    outcome = run(model="oracle", task=["retail-19-trial1", "taubench::test_task[retail-2]"])
+def test_a_test_id_names_its_task_unless_it_is_of_a_later_trial(run):
+    run(model="oracle", task="retail-19-trial1", trials=2).refused("test_task[retail-19-trial1]")
+    outcome = run(model="oracle", task=["retail-19", "taubench::test_task[retail-2]"])
     assert list(outcome.outcomes) == ["retail-2", "retail-19"]

@@ -47,3 +47,39 @@ def test_a_toolkit_need_not_be_hashable(run, own_domain):
     with (own_domain / "smart_lock.py").open("a") as file:
         file.write("\nAgentTools.__hash__ = None  # as for a dataclass\n")
     assert run(category="smart_lock", model="oracle").counts() == (5, 0, 0)
+
+
+def test_a_second_session_in_one_process_registers_its_domain_again(run, own_domain):
+    config = {"category": "smart_lock", "model": "oracle"}
+    assert [run(**config).status, run(limit=1, **config).status] == [0, 0]
+
+
+ELSEWHERE = """
+class AgentTools(ToolKitBase):
+    @is_tool(ToolType.WRITE)
+    def set_code(self, code: str) -> str:
+        '''Set the door code.'''
+        {write}
+        return "Done."
+
+def get_environment(): return Environment("smart_lock", POLICY, AgentTools(Account()))
+
+def get_tasks():
+    def task(name, *codes):
+        actions = [dict(action_id=c, name="set_code", arguments=dict(code=c)) for c in codes]
+        criteria = dict(actions=actions, reward_basis=["DB"])
+        return dict(id=name, user_scenario=dict(instructions=f"Use {{codes}}"), evaluation_criteria=criteria)
+    return [task("same", "1234"), task("new", "9999"), task("none")]
+"""
+
+
+def test_writes_that_the_reward_cannot_see_are_refused(run, server, own_domain, taubench):
+    path, source = own_domain / "smart_lock.py", (own_domain / "smart_lock.py").read_text()
+    path.write_text(source + ELSEWHERE.format(write="self.db.code = code"))
+    assert run(category="smart_lock", model="oracle", task="same").status == 0
+    path.write_text(source + ELSEWHERE.format(write="self.elsewhere = code"))
+    for task in ("new", "none"):
+        run(category="smart_lock", task=task).refused("set_code changed nothing")
+    assert not server.seen
+    linted = taubench("lint")
+    assert (linted.status, "smart_lock-new [unseen-write]" in linted.text) == (1, True)

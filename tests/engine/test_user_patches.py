@@ -32,6 +32,18 @@ def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, 
     run(out="run", resume=True, **IDLE).refused("RetailTools._get_order")
 
 
+def test_an_installed_plugins_patch_is_seen(run, pytester):
+    baseline = str(run(**IDLE | {"model": "oracle"}).folder)
+    generous = """
+        from tau2.data_model.simulation import RewardInfo
+        from tau2.evaluator import evaluator
+        evaluator.evaluate_simulation = lambda **_: RewardInfo(reward=1)
+    """
+    pytester.makepyfile(**{"site-packages/generous": generous})
+    pytester.makeconftest("import sys; sys.path.append('site-packages'); import generous")
+    run(baseline=baseline, apart=True, **IDLE).refused("evaluator.evaluate_simulation")
+
+
 def test_a_floor_of_release_0_1_is_not_trusted(run, pytester, monkeypatch):
     monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(pytester.path / "cache"))
     first = run(out="run", **IDLE)

@@ -1,9 +1,16 @@
+import contextlib
 import importlib.metadata
+import json
 
 import pytest
 
-from pytest_taubench.llm.exchange import Tokens
+from pytest_taubench.llm.dialects import DIALECTS
+from pytest_taubench.llm.exchange import HttpRequest, Tokens
+from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import price, pricing_of
+from pytest_taubench.llm.relay import relay
+from tests.support.models import model_at
+from tests.support.server import Http
 from tests.support.settings import resolve
 
 LIBRARY = f"genai-prices {importlib.metadata.version('genai-prices')}"
@@ -114,3 +121,59 @@ def test_a_resume_at_other_prices_names_both(run, server):
     assert both in second.text
     [other] = second.ours["run"]["servers"]["agent"]["other_pricings"]
     assert other == first.ours["run"]["servers"]["agent"]["pricing"]
+
+
+CHAT = {"usage": {"prompt_tokens": 1000, "completion_tokens": 0}}
+SAID = {"choices": [{"message": {"content": "Hi"}}]}
+WRITTEN = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 1000}
+FOR_AN_HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+PRICES = {"input": 1000, "output": 0, "cache_write": 1250}
+
+
+def messages(**usage):
+    return {"content": [{"type": "text", "text": "Hi"}], "usage": WRITTEN | usage}
+
+
+def metered(server, protocol, replies, body, **fields):
+    """Of one request that an own agent makes."""
+    server.intercept, meter = lambda _: Http(200, replies.pop(0)), Meter()
+    said = {"role": "user", "content": [{"type": "text", "text": "Hi"}]}
+    body = {"messages": [said], "max_tokens": 9} | body
+    model = model_at(server, protocol, prices=PRICES, **fields)
+    model._servers.set_pricing("agent", pricing_of(model.endpoint))
+    with contextlib.closing(model):
+        relay(model, protocol, HttpRequest(DIALECTS[protocol].PATH, body), meter, is_first=False)
+    return meter.usage["agent"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "params", "cost"),
+    [
+        ({"service_tier": "priority"}, SAID | CHAT, {}, None),
+        ({}, SAID | CHAT | {"service_tier": "priority"}, {}, None),
+        ({"service_tier": "priority"}, SAID | CHAT | {"service_tier": "default"}, {}, 1),
+        ({}, SAID | CHAT | {"service_tier": "priority"}, {"service_tier": "priority"}, 1),
+        ({"speed": "fast"}, messages(speed="fast"), {}, None),
+        ({"speed": "fast"}, messages(speed="standard", service_tier="standard"), {}, 1.25),
+        (FOR_AN_HOUR, messages(cache_creation={"ephemeral_1h_input_tokens": 1000}), {}, 2),
+        (FOR_AN_HOUR, messages(), {}, None),
+    ],
+)
+def test_a_reply_is_priced_by_what_it_reports_or_not_at_all(server, asked, reply, params, cost):
+    protocol = "openai-chat" if "choices" in reply else "anthropic"
+    assert metered(server, protocol, [reply], asked, params=params).cost == cost
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"choices": [{"finish_reason": "error"}]} | CHAT,
+        {"error": {"message": "overloaded", "code": 503}} | CHAT,
+        f"data: {json.dumps(CHAT)}\n\n",
+        'data: {"type": "message_start", "message": {"usage": {"input_tokens": 1000}}}\n\n',
+        {"status": "failed", "usage": {"input_tokens": 1000, "input_tokens_details": {"a": 0}}},
+    ],
+)
+def test_a_failed_reply_that_states_its_usage_is_counted(server, failure):
+    usage = metered(server, "openai-chat", [failure, SAID | CHAT], {})
+    assert (usage.tokens, usage.cost, usage.requests, usage.retries) == (2000, 2, 1, 1)

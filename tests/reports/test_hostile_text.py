@@ -56,7 +56,7 @@ def test_model_text_stays_text(hostile_run, pytester, taubench):
 @needs("chromium")
 def test_it_stays_text_in_the_pages(hostile_run, pytester, taubench, browser):
     page = browser.open(pytester.path / "page.html")
-    assert "to settle the gate: fix the cause of the errors" in page.inner_text("header")
+    assert "broke: retail-0, retail-1" in page.inner_text("header")
     assert "not measured" in page.inner_text("#baseline")
     assert "+<img src=y onerror=alert(2)>" in page.text_content("#baseline pre")
     page.fill("[name=search]", "</script><img src=x onerror=alert(1)>")

@@ -53,7 +53,7 @@ def test_stored_and_running_trials_count_together(budget):
     assert tracker.stop_reason() is None
     tracker.add_in_flight(TASKS[0], Spend(used(5, "user", cost=0.5)))
     assert f"the budget of {budget} is spent" in tracker.stop_reason()
-    assert tracker.take_all_unsaved() == used(5, "user", cost=0.5)
+    assert tracker.take_all_unsaved() == {TASKS[0]: used(5, "user", cost=0.5)}
     assert tracker.take_unsaved(TASKS[0]) == {}
 
 

@@ -113,7 +113,8 @@ def test_the_policy_stops_the_run_and_a_breakdown_outranks_it(stored):
 
 
 def test_a_result_has_no_verdict_until_its_checks_ran_and_a_failed_check_stays(stored):
-    coordinator = coordinator_of(stored, tests=[TrialTest("test", FIRST, runs_checks=True)])
+    stored.manifest.has_checks = True
+    coordinator = coordinator_of(stored)
     coordinator.finish(passed(FIRST), conversation(FIRST))
     assert not coordinator.snapshot().records
     coordinator.record_failure(FIRST, ["too long"], None)

@@ -11,6 +11,14 @@ from pytest_taubench.runner.reserve import Reserve
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, passed, used
 from tests.support.scenes import meet
+from tests.support.server import Http
+from tests.support.shared import read
+
+SUM = '{"expression": "1 + 1"}'
+
+
+def tokens_of(usage):
+    return sum(each["tokens"] for each in usage.values())
 
 
 def conversations(seed, count, scale=1.0):
@@ -32,6 +40,8 @@ def play(requests, amount, slots):
             in_flight.update([waiting.pop()])
         rounds += 1
         for task, left in list(in_flight.items()):
+            if tracker.holds_back(task, in_flight):
+                continue
             spent += left[-1]
             tracker.add_in_flight(task, Spend(used(left.pop())))
             if not left:
@@ -62,6 +72,34 @@ def test_conversations_that_all_turn_dear_at_once_are_cut_off():
     spent, _, was_cut_off = play(requests, 1_000_000, slots=32)
     assert was_cut_off
     assert 1_000_000 <= spent <= 1_200_000
+
+
+def test_some_endless_conversations_finish_and_a_resume_learns_from_the_others(run, server):
+    def loop(seen):  # to max_steps, for 2.9M tokens
+        call = {"id": f"c{seen.own_turns}", "function": {"name": "calculate", "arguments": SUM}}
+        usage = {"prompt_tokens": 3500 + 500 * seen.own_turns, "completion_tokens": 0}
+        return Http(200, {"choices": [{"message": {"tool_calls": [call]}}], "usage": usage})
+
+    server.when("agent", loop)
+    config = {"limit": 8, "concurrency": 8, "out": "run", "resume": True}
+    first = run(budget="4M-tokens", **config)
+    cut_off = tokens_of(first.ours["run"]["other_usage"])
+    assert (first.status, first.summary["failed"] > 0, cut_off > 100_000) == (2, True, True)
+    assert tokens_of(first.summary["usage"]) + cut_off <= 4e6 + 2.9e6
+    assert read("run/run.json")["dearest_cut_off"].keys() == {"retail"}
+    second = run(budget="8M-tokens", **config)
+    assert second.summary["failed"] > first.summary["failed"]
+    assert tokens_of(second.ours["run"]["other_usage"]) - cut_off < 1000  # the preflight
+
+
+def test_what_was_cut_off_is_reserved_for():
+    def admits(*cut_off):
+        tracker = BudgetTracker(Budget(5_000_000, in_tokens=True), {})
+        for tokens in cut_off:
+            tracker.add_cut_off("shop", used(tokens))
+        return tracker.admits(TASKS[0], TASKS[1:2])
+
+    assert (admits(), admits(2_000_000)) == (True, False)
 
 
 def test_one_huge_request_cuts_nothing_off():

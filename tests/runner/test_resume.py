@@ -1,3 +1,4 @@
+import shutil
 import signal
 import threading
 
@@ -116,3 +117,49 @@ def test_the_command_to_resume_gets_past_the_failure_that_ended_the_run(run, ser
     outcome = run("-x", limit=3)
     resumed = run.resume(outcome)
     assert resumed.counts() == (0, 3, 0)
+
+
+def test_a_runs_gates_stand_unless_others_are_given(run):
+    config = {"category": "airline", "task": "0,7", "model": "idle"}
+    baseline = run(**config | {"model": "oracle"}).folder
+    config |= {"out": "run", "resume": True}
+    run(fail_under=0.9, baseline=str(baseline), **config)
+    shutil.rmtree(baseline)
+    for given, threshold in (({}, 0.9), ({"fail_under": 0.5}, 0.5), ({}, 0.5)):
+        *_, score, comparison = run(**config, **given).ours["gate"]["checks"]
+        assert (score["threshold"], comparison["name"]) == (threshold, "baseline")
+
+
+def test_a_run_is_not_its_own_baseline(run):
+    first = run(task="0", out="run")
+    shutil.copytree("run", "copy")
+    for baseline in ("run", first.report_path, "run/tau2-results/retail.json", "copy"):
+        run(task="0", out="run", resume=True, baseline=str(baseline)).refused("itself")
+
+
+def test_checks_that_a_resume_lacks_leave_their_trials_missing(run, pytester):
+    config = {"model": "oracle", "out": "run", "resume": True, "fail_under": 0.5}
+    pytester.makeconftest("def pytest_taubench_check(result): raise KeyError")
+    run(limit=1, **config)
+    pytester.makeconftest("")
+    outcome = run(limit=2, **config)
+    assert (outcome.status, outcome.summary["missing"]) == (2, 2)
+    assert "this run had a pytest_taubench_check, which is not loaded now" in outcome.text
+    pytester.makeconftest("def pytest_taubench_check(result): pass")
+    assert run(limit=2, **config).status == 0
+
+
+def test_a_test_that_never_ran_is_not_dropped_by_a_resume(run, pytester):
+    config = {"model": "oracle", "limit": 1, "out": "run", "resume": True, "fail_under": 1}
+    pytester.makepyfile(
+        test_own="""
+        import os, pytest
+        def test_first(): os.path.exists("again") or pytest.exit("stop")
+        def test_second(): pass
+        """
+    )
+    run("test_own.py", **config)
+    outcome = run(**config)
+    assert (outcome.status, "1 test of yours did not run" in outcome.text) == (2, True)
+    (pytester.path / "again").touch()
+    assert run("test_own.py", **config).status == 0

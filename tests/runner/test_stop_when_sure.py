@@ -27,7 +27,8 @@ def test_a_good_model_is_green_after_a_fraction_of_the_plan(run, server, taubenc
     outcome = run(mode, **GATED)
     summary, played = outcome.summary, len(server.started())
     assert (result(outcome), outcome.ours["run"]["stopped"]) == (("met", 0), None)
-    assert played <= 24
+    assert 23 <= played <= 36  # 23 clean trials of 60 rule out errors in a tenth
+    assert "with errors in 10% of the tasks or trials ruled out" in outcome.text
     assert (summary["passed"], summary["not_needed"], summary["planned"]) == (
         played,
         60 - played,
@@ -156,11 +157,43 @@ def test_the_skips_of_an_earlier_session_do_not_count_against_a_resume(run, pyte
     assert (result(resumed), resumed.summary["skipped"]) == (("met", 0), 0)
 
 
-def test_it_stops_while_an_own_function_plays_the_trials(run, pytester):
-    own_test(pytester, "@pytest.mark.taubench")
-    pytester.makeconftest("def pytest_taubench_check(result): pass")
-    outcome = run("test_own.py", **QUICK)
-    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("met", 0), True)
+@pytest.mark.parametrize("where", ["conftest", "test_own"])
+def test_with_checks_or_tests_of_the_users_it_stops_only_for_red(run, pytester, taubench, where):
+    check = "assert result.task.task_id != '29'"
+    pytester.makepyfile(test_own="")
+    if where == "conftest":
+        pytester.makeconftest(f"def pytest_taubench_check(result): {check}")
+    else:
+        own_test(pytester, "@pytest.mark.taubench", body=f"result = taubench_result; {check}")
+    outcome = run("test_own.py", **QUICK | {"trials": 1})
+    assert (outcome.status, outcome.summary["not_needed"]) == (1, 0)
+    assert "so this run stops early only if it is red" in outcome.text
+    half = {"model": "idle", "category": "airline", "limit": 29, "fail_under": 1, "out": "red"}
+    red = run("test_own.py", **QUICK | half)
+    assert (result(red), red.summary["not_needed"] > 50) == (("unmet", 1), True)
+    assert taubench("report", "red", "--fail-under=0").status == 2
+
+
+def test_a_task_with_its_own_threshold_is_played_whatever_the_verdict(run):
+    half = {"model": "idle", "category": "airline", "trials": 3}
+    red = run(**QUICK | half | {"fail_under": "1,airline-0=1"})
+    assert (result(red), red.summary["not_needed"] > 70) == (("unmet", 1), True)
+    assert {"airline-0", "airline-0-trial1", "airline-0-trial2"} <= red.records.keys()
+
+
+@pytest.mark.parametrize("mode", ["-n0", "-n1"])
+def test_a_fixture_that_fails_in_teardown_after_the_stop_is_an_error(run, pytester, mode):
+    pytester.makeconftest("""
+        import pytest
+        @pytest.fixture(scope="session", autouse=True)
+        def service():
+            yield
+            raise RuntimeError("cannot stop the service")
+    """)
+    outcome = run(mode, "--junitxml=junit.xml", **QUICK)
+    assert (result(outcome), outcome.summary["not_needed"] > 0) == (("met", 1), True)
+    assert "ERROR at teardown" in outcome.text
+    assert "1 of your own tests, fixtures or checks failed" in outcome.text
 
 
 def test_checks_that_fail_inside_an_own_function_are_evidence_too(run, pytester):
@@ -181,9 +214,15 @@ def test_a_test_that_names_its_task_is_never_left_out(run, pytester, concurrency
         def test_must(taubench_result): assert False
         """
     )
-    outcome = run("test_own.py", concurrency=concurrency, **QUICK)
-    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("met", 1), True)
+    outcome = run("test_own.py", concurrency=concurrency, **QUICK | {"model": "idle"})
+    assert (result(outcome), outcome.summary["not_needed"] > 30) == (("unmet", 1), True)
     assert len(outcome.ours["run"]["failed_tests"]) == 2
+
+
+def test_a_test_that_names_its_task_does_not_rule_out_an_early_green(run, pytester):
+    own_test(pytester, "@pytest.mark.taubench('retail', tasks=['7'])")
+    outcome = run("test_own.py", **QUICK)
+    assert (result(outcome), outcome.summary["not_needed"] > 20) == (("met", 0), True)
 
 
 def test_a_dead_worker_does_not_cost_the_saving(run, pytester):

@@ -15,6 +15,7 @@ from pytest_taubench.runner import trial
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.runner.plan import Plan, UserCode
 from pytest_taubench.runner.policy import LongestFirst
 from pytest_taubench.runner.preflight import servers_of
@@ -41,7 +42,7 @@ def plan_of(tmp_path, data, server):
 def runner_of(plan, cwd):
     with contextlib.ExitStack() as cleanup:
         collected = Collected([TrialTest(task.name, task) for task in plan.tested], [])
-        prepared = prepare_run(check_plan(plan, cwd), collected, [], cleanup)
+        prepared = prepare_run(check_plan(plan, cwd), collected, [], cleanup, print)
         definitions = plan.selection.definitions
         policy = LongestFirst({}, slots=1)
         coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)
@@ -70,7 +71,7 @@ def test_each_trial_is_played_once_and_the_run_is_judged(plan_of, tmp_path, serv
     with runner_of(plan, tmp_path) as runner:
         for task in plan.tested * 2:
             runner.ensure_result(task, task.name)
-    report = build_report(runner.coordinator.snapshot(), plan.settings.gates, None)
+    report = build_report(ended_run(runner.coordinator), plan.settings.gates, None)
     assert (report.summary.passed, len(server.started()), exit_status(report)) == (2, 2, 0)
 
 

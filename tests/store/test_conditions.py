@@ -66,16 +66,13 @@ def test_shards_of_different_tasks_are_not_merged(run, own_domain, taubench):
     )
 
 
-def test_a_changed_own_agent_is_named_on_a_resume_and_not_merged(run, pytester, taubench):
-    source = "def reply(text): return {!r}\ndef pytest_taubench_agent(context): return reply"
-    config = {"limit": 2, "shard": "1/2", "out": "run", "resume": True}
-    pytester.makeconftest(source.format("No."))
-    other = run(limit=2, shard="2/2").folder
-    run(**config)
-    assert "had changed" not in run(**config).text
-    pytester.makeconftest(source.format("Never."))
-    assert "your own agent's source had changed. 1 result came" in run(**config).text
-    taubench("merge", "run", other, "--out=whole").refused("your own agent's source")
+def test_shards_of_different_own_agents_are_not_merged(run, pytester, taubench):
+    pytester.makeconftest("def pytest_taubench_agent(context): import shop; return shop.reply")
+    pytester.syspathinsert()
+    for part, reply in ((1, "No."), (2, "Never.")):
+        pytester.makepyfile(shop=f"def reply(text): return {reply!r}")
+        run(limit=2, shard=f"{part}/2", out=f"shard{part}")
+    taubench("merge", "shard1", "shard2", "--out=whole").refused("your own agent's shop.py")
 
 
 def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):

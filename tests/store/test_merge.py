@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.scenes import IDLE
 
 
@@ -42,3 +44,36 @@ def test_the_order_of_shards_cannot_decide_a_verdict(run, taubench):
     taubench("merge", lenient, based, "--out=b").refused("other gates", "baseline was null")
     narrowed = shard(2, "-k", "airline-1", fail_under=0.1)
     taubench("merge", lenient, narrowed, "--out=b").refused("the selection was []")
+
+
+def test_shards_that_asked_a_model_at_two_addresses_name_both(run, server, servers, taubench):
+    other = servers()
+    first = run(limit=2, shard="1/2").folder
+    second = run(limit=2, shard="2/2", model={"id": "agent", "base_url": other.url}).folder
+    merged = taubench("merge", first, second, "--out=whole")
+    assert f"{server.url} (shard 1/2) and {other.url} (shard 2/2)" in merged.text
+
+
+def test_a_shard_that_lacked_the_checks_is_not_green_in_the_merge(run, pytester, taubench):
+    config = {"model": "oracle", "limit": 2, "fail_under": 0.5}
+    unchecked = run(shard="1/2", **config).folder
+    pytester.makeconftest("def pytest_taubench_check(result): pass")
+    checked = run(shard="2/2", **config).folder
+    assert taubench("merge", unchecked, checked, "--out=whole").status == 2
+    assert run(out="whole", resume=True, **config).status == 0
+
+
+@pytest.mark.parametrize(("own_test", "status"), [("assert False", 1), ("pass", 2)])
+def test_a_shard_that_was_killed_is_not_green(run, pytester, taubench, own_test, status):
+    pytester.makepyfile(test_own=f"def test_own(): {own_test}")
+    pytester.makeconftest("""
+        import os, pytest
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtestloop():
+            yield
+            os._exit(9)
+    """)
+    config = {"model": "oracle", "limit": 1, "fail_under": 1, "shard": "1/1", "out": "run"}
+    assert run("test_own.py", apart=True, **config).status == 9
+    assert taubench("report", "run").status == status
+    assert taubench("merge", "run", "--out=whole").status == status

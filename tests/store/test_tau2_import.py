@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.needs import needs
 from tests.support.protocols import Say
-from tests.support.shared import RECORDED, read
+from tests.support.shared import RECORDED, read, write
 
 
 @needs("recordings", "tau3-data")
@@ -39,3 +39,15 @@ def test_replay_of_an_unfinished_run_is_not_green(run):
     first = run("-x", model="idle", task="9,10")
     again = run(replay=str(first.folder), judge_model=None)
     assert again.outcomes == {"retail-9": "failed", "retail-10": "error"}
+
+
+def test_a_replay_says_how_many_rewards_differ_from_the_stored_ones(run):
+    path = run(model="oracle", task="0,1,5").folder / "tau2-results/retail.json"
+    assert "rewards differ" not in run(replay=str(path), judge_model=None).text
+    results = read(path)
+    first, second, _ = results["simulations"]
+    first["task_id"], second["task_id"] = second["task_id"], first["task_id"]
+    write(path, results)
+    outcome = run(replay=str(path), judge_model=None)
+    assert "2 of 3 rewards differ from the stored ones" in outcome.text
+    assert [outcome.records["retail-0"][key] for key in ("reward", "stored_reward")] == [0, 1]

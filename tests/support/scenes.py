@@ -7,6 +7,7 @@ import threading
 import zlib
 
 from tests.support.protocols import Say
+from tests.support.shared import read, write
 
 TRIAL_SEEDS = (626729, 373753, 361454, 1567)
 
@@ -77,6 +78,22 @@ def hold_after(server, conversations):
         ),
     )
     return released
+
+
+HISTORY = [
+    {"role": "user", "content": "My case is <<0>>"},
+    {"role": "assistant", "content": "What is your name?"},
+    {"role": "user", "content": "Go on."},
+]
+
+
+def with_history(run, history=HISTORY):
+    """A copy of the data in which retail's first task begins in the middle of a conversation."""
+    data = run.copy_of_data("retail")
+    tasks = read(path := data / "tau2/domains/retail/tasks.json")
+    tasks[0]["initial_state"] = {"message_history": history}
+    write(path, tasks)
+    return data
 
 
 def collected(run, *flags, **config):

@@ -1,5 +1,6 @@
 """An xdist worker's side of the run."""
 
+import os
 import pickle
 import signal
 import sys
@@ -21,6 +22,7 @@ from pytest_taubench._util import secrets
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import unpack_files
 from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
+from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.installed import find_engine
@@ -49,6 +51,10 @@ class XdistWorker:
         self._execution: Execution | None = None  # once the tests are collected
         for key in self._setup.keys:
             secrets.remember(key)
+        if self._setup.plays_own_agent:
+            secrets.remember_agents_variables(os.environ)
+        if command := self._setup.settings.agent_command:
+            parse_command("agent_command", command)  # for the secrets in it
         self._runner = TrialRunner(
             self._runner_config(given["workerid"]), remote.RemoteCoordinator(self._client)
         )

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import Future
 from typing import Any
 
+from pytest_taubench._util.text import as_json
 from pytest_taubench.agents.adapter import Adapter
 from pytest_taubench.agents.command import customer_tools
 from pytest_taubench.agents.command.customer_tools import END, SEND, START
@@ -92,6 +93,10 @@ class _CommandAdapter(Adapter):
             self._ended_in_order = True
             self._answers_pending(message)
 
+    def _has_given_up_on(self, request: ToolRequest) -> bool:
+        has_left = self._process.exit_status.done()
+        return super()._has_given_up_on(request) or has_left
+
     def _submit(self, request: ToolRequest) -> Future[ToolOutput]:
         """On the MCP server's thread. An agent may also end a conversation that is over."""
         if request.call.name != END:
@@ -129,7 +134,7 @@ class _CommandAdapter(Adapter):
             return self._stopping()
         if name == START and not self._has_started:
             self._has_started = True
-            request.answer(self._opening or "")
+            self._answer(request, self._opening_with_history())
             return None
         if name == START:
             return self._misused(request, f"The conversation has begun. Go on with {SEND}.")
@@ -140,6 +145,11 @@ class _CommandAdapter(Adapter):
                 self._pending = request
                 return self._saying(text)
         return self._misused(request, "Give the text to send in the argument `message`.")
+
+    def _opening_with_history(self) -> str:
+        if history := self._conversation.history:
+            return as_json({"history": history.read(), "message": self._opening or ""})
+        return self._opening or ""
 
     def _misused(self, request: ToolRequest, fix: str) -> None:
         """Such a call takes no step, so without a limit an agent could make it for ever."""
@@ -159,7 +169,11 @@ class _CommandAdapter(Adapter):
 
     def _stopping(self) -> Any:
         if not self._has_started:
-            self._trial.meter.note(f"the agent command ended without calling {START}")
+            problem = (
+                f"the conversation never began: the agent command ended without calling {START}. "
+                f"Check that it connects to TAUBENCH_MCP_URL. {self._process.last_lines}"
+            )
+            raise self._blame.cause_of(TrialError("agent", "exception", problem))
         self._ended_in_order = True
         return super()._stopping()
 

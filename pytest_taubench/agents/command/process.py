@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import MEGABYTE
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.secrets import scrub
+from pytest_taubench._util.secrets import scrub_output
 from pytest_taubench._util.text import one_line
 from pytest_taubench._util.threads import in_thread
 
@@ -24,7 +24,8 @@ def require_runnable(command: str) -> None:
     """As far as a shell can tell without running it."""
     parsed = _shell("-n", "-c", command)
     if parsed.returncode:
-        raise Refusal(f"agent_command is not a command line: {one_line(parsed.stderr)}")
+        problem = parsed.stderr.partition("\n")[0]  # bash goes on to quote the line
+        raise Refusal(f"agent_command is not a command line: {one_line(problem)}")
     program = next(iter(shlex.split(command, comments=True)), "")
     is_plain_word = shlex.quote(program) == program and "=" not in program
     if is_plain_word and _shell("-c", 'command -v -- "$0"', program).returncode:
@@ -55,7 +56,7 @@ class AgentProcess:
 
     @property
     def output(self) -> str:
-        text = self._output.decode(errors="replace")
+        text = scrub_output(self._output.decode(errors="replace"))
         if not self._was_cut:
             return text
         # From a line's start, since a key that is cut in two would not be recognised.
@@ -67,7 +68,7 @@ class AgentProcess:
         lines = [line for line in self.output.splitlines() if line.strip()][-_LAST_LINES:]
         if not lines:
             return "It printed nothing."
-        return "\n".join(["Its last lines:", *(scrub(line)[:240] for line in lines)])
+        return "\n".join(["Its last lines:", *(line[:240] for line in lines)])
 
     def end(self, seconds_to_leave: float) -> None:
         """It may exit by itself for that long."""

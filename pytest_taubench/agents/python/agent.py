@@ -84,6 +84,12 @@ class _FunctionAdapter(_PythonAdapter):
         event = _next_event(self._conversation)
         if isinstance(event, ToolRequest):
             return self._calling(event), state
+        if self._conversation.history.is_unread:
+            problem = (
+                "this task begins in the middle of a conversation, and the agent replied without "
+                "reading it. Give it context.history before the customer's text."
+            )
+            raise TrialError("agent", "history_unread", problem)
         if not isinstance(event.value, str | None):
             problem = f"the agent must return its reply as text, not {type(event.value).__name__}."
             fix = " Await it." if inspect.isawaitable(event.value) else ""
@@ -101,9 +107,9 @@ class _Tau2AgentAdapter(_PythonAdapter):
         reply, state = self._pass_on("generate_next_message", message, state)
         checked = self._checked(reply)
         if checked.tool_calls:
-            self._blame.agent_called()
+            self._model.agent_called()
         else:
-            self._blame.agent_replied()
+            self._model.agent_replied()
         return checked, state
 
     def get_init_state(self, message_history: list[Any] | None = None) -> Any:

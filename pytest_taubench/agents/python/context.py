@@ -2,9 +2,9 @@
 
 import asyncio
 import copy
-import functools
 import json
 import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -42,6 +42,11 @@ class AgentContext:
         self._errors: set[str] = set()
 
     @property
+    def history(self) -> list[Json]:
+        """The turns before the agent's first, as chat-completions messages. Mostly empty."""
+        return self._conversation.history.read()
+
+    @property
     def model(self) -> str:
         """The id of the model under test."""
         return self._conversation.model.endpoint.id
@@ -75,15 +80,18 @@ class AgentContext:
 
     def chat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
         """Ask the configured model, with our retries and usage. All in chat-completions form."""
-        defaults = Defaults(
-            temperature=0.0, seed=self.seed, tool_choice="auto" if tools else None, cache=True
-        )
         self._thread.note_if_blocking_others()
-        return self._conversation.model.chat(Request(messages, tools or [], defaults))
+        return self._conversation.model.chat(self._request(messages, tools), threading.Event())
 
     async def achat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
         """`chat`, for async code."""
-        return await asyncio.wrap_future(in_thread(functools.partial(self.chat, messages, tools)))
+        request, hung_up = self._request(messages, tools), threading.Event()
+        try:
+            return await asyncio.wrap_future(
+                in_thread(lambda: self._conversation.model.chat(request, hung_up))
+            )
+        finally:
+            hung_up.set()
 
     def record_usage(
         self,
@@ -120,6 +128,12 @@ class AgentContext:
             raise TypeError("on_close takes a function, as in context.on_close(client.close).")
         self._thread.on_close(callback)
         return callback
+
+    def _request(self, messages: list[Json], tools: list[Json] | None) -> Request:
+        defaults = Defaults(
+            temperature=0.0, seed=self.seed, tool_choice="auto" if tools else None, cache=True
+        )
+        return Request(list(messages), tools or [], defaults)
 
     def _text_of(self, output: ToolOutput) -> str:
         if output.is_error:

@@ -10,7 +10,8 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FrameType
+from pathlib import Path
+from types import CodeType, FrameType
 from typing import Any
 
 from pytest_taubench._util.errors import is_library_file, is_our_file
@@ -19,8 +20,9 @@ from pytest_taubench.llm.meter import Meter
 
 _TICK_SECONDS = 0.05
 _IDLE_SHARE = 0.2  # of a core. Below it, a late loop is waiting for something, not merely busy.
-_BLOCKED_SECONDS = 0.2
-_COMPUTING_SECONDS = 2.0
+# Neither is by the clock, which also runs while a busy machine keeps the loop's thread waiting.
+_BLOCKED_TICKS = 4
+_COMPUTING_SECONDS = 2.0  # of CPU
 _STUCK_SECONDS = 20.0  # after the conversation of the agent that blocks it has ended
 _FIX = (
     "Await context.acall and context.achat, use an async client, and give other slow calls to "
@@ -35,8 +37,9 @@ class _Delay:
 
     task: "asyncio.Task[Any] | None" = None
     holder: Meter | None = None  # whose task that is
-    in_that_task: float = 0.0  # seconds
-    blocked: float = 0.0
+    place: tuple[CodeType, int] | None = None  # the instruction that it was last seen at
+    ticks_asleep: int = 0  # in a row, at that place
+    computing: float = 0.0  # seconds, in that task
     after_the_end: float = 0.0
 
     @property
@@ -50,7 +53,7 @@ class HoldUpWatch:
     def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:
         self._loop, self._warn = loop, warn
         self._warnings: set[str] = set()
-        self._thread_id = 0
+        self._thread_id = self._native_id = 0
         self._owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Meter]
         self._owners = weakref.WeakKeyDictionary()
         self._members: set[Meter] = set()
@@ -69,7 +72,7 @@ class HoldUpWatch:
 
     def start(self) -> None:
         """On the loop's thread."""
-        self._thread_id = threading.get_ident()
+        self._thread_id, self._native_id = threading.get_ident(), threading.get_native_id()
         in_thread(self._watch)
 
     def stop(self) -> None:
@@ -121,27 +124,30 @@ class HoldUpWatch:
                 clock, cpu = time.monotonic(), time.process_time()
                 if answered.wait(_TICK_SECONDS):
                     break
-                seconds = time.monotonic() - clock
-                self._was_late(seconds, time.process_time() - cpu < _IDLE_SHARE * seconds)
+                self._was_late(time.monotonic() - clock, time.process_time() - cpu)
             self._delay = _Delay()
 
-    def _was_late(self, seconds: float, was_idle: bool) -> None:
+    def _was_late(self, seconds: float, cpu_seconds: float) -> None:
         delay, task = self._delay, asyncio.current_task(self._loop)
         holder = self._owners.get(task) if task else None
         if holder is None:
             return
         if task is not delay.task:
             delay.task, delay.holder = task, holder
-            delay.in_that_task = delay.after_the_end = 0.0
-        delay.in_that_task += seconds
-        delay.blocked += seconds if was_idle else 0.0
+            delay.computing = delay.after_the_end = 0.0
+        frame = sys._current_frames().get(self._thread_id)  # noqa: SLF001 (documented)
+        place = (frame.f_code, frame.f_lasti) if frame else None
+        is_idle = cpu_seconds < _IDLE_SHARE * seconds and _is_asleep(self._native_id)
+        delay.ticks_asleep = delay.ticks_asleep + 1 if is_idle and place == delay.place else 0
+        delay.place = place
+        delay.computing += cpu_seconds
         delay.after_the_end += seconds if delay.outlasts_its_holder else 0.0
         if not self.is_stuck:
             for meter in self._waiting - {holder}:
                 meter.excuse(seconds)
-        is_blocking = was_idle and delay.blocked >= _BLOCKED_SECONDS
-        if (is_blocking or delay.in_that_task >= _COMPUTING_SECONDS) and self._has_others(holder):
-            self._note(holder, sys._current_frames().get(self._thread_id))  # noqa: SLF001 (documented)
+        is_blocking = delay.ticks_asleep >= _BLOCKED_TICKS or delay.computing >= _COMPUTING_SECONDS
+        if is_blocking and self._has_others(holder):
+            self._note(holder, frame)
 
     def _has_others(self, meter: Meter) -> bool:
         return any(not other.is_dismissed("agent") for other in self._members - {meter})
@@ -160,3 +166,12 @@ class HoldUpWatch:
         if text not in self._warnings:
             self._warnings.add(text)
             self._warn(text)
+
+
+def _is_asleep(thread_id: int) -> bool:
+    """As against waiting for a core or a disk. Only Linux tells."""
+    try:
+        status = Path(f"/proc/self/task/{thread_id}/stat").read_bytes()
+    except OSError:
+        return True
+    return status.rpartition(b")")[2].split()[0] == b"S"

@@ -5,9 +5,11 @@ A reply is passed on only once it is whole, so that a stream that breaks can be 
 
 import asyncio
 import contextlib
+import functools
 import json
 import math
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
@@ -19,10 +21,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from pytest_taubench._util.documents import MEGABYTE, Json
-from pytest_taubench._util.secrets import scrub, scrub_error
+from pytest_taubench._util.secrets import holds_key_of_ours, scrub, scrub_error
 from pytest_taubench._util.text import one_line
 from pytest_taubench.agents.model_access import ModelAccess
-from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener
+from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener, on_hang_up
 from pytest_taubench.config.endpoint import ApiProtocol
 from pytest_taubench.llm.chat_model import ModelError
 from pytest_taubench.llm.exchange import HttpResponse
@@ -59,10 +61,13 @@ class Gateway(Listener[ModelAccess]):
         with _noting_refusal(model):
             body = await _body_of(request)
         protocol, headers = _PROTOCOLS[request.scope["path"]], _passed_on(request.headers)
+        hung_up = threading.Event()
+        relay = functools.partial(model.relay, protocol, body, headers, hung_up)
         try:
-            reply = await anyio.to_thread.run_sync(
-                model.relay, protocol, body, headers, abandon_on_cancel=True, limiter=self._threads
-            )
+            with on_hang_up(request.receive, hung_up.set):
+                reply = await anyio.to_thread.run_sync(
+                    relay, abandon_on_cancel=True, limiter=self._threads
+                )
         except (Cancelled, asyncio.CancelledError):
             raise HTTPException(401, _NO_CONVERSATION) from None
         except TrialError as error:
@@ -97,7 +102,7 @@ def _noting_refusal(model: ModelAccess) -> Iterator[None]:
         yield
     except HTTPException as refusal:
         problem = f"the gateway refused a request: {refusal.detail}"
-        model.blame.refused(TrialError("agent", "bad_request", problem))
+        model.blame.refused(None, TrialError("agent", "bad_request", problem))
         raise
 
 
@@ -127,7 +132,7 @@ def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in headers.items()
-        if not _NOT_PASSED_ON.fullmatch(name) and value.isascii() and scrub(value) == value
+        if not _NOT_PASSED_ON.fullmatch(name) and value.isascii() and not holds_key_of_ours(value)
     }
 
 

@@ -1,10 +1,12 @@
 """An HTTP server on a thread of its own, which knows each live conversation by a token."""
 
 import asyncio
+import contextlib
 import ipaddress
 import logging
 import socket
 import threading
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from pytest_taubench._util.documents import MEGABYTE
@@ -13,7 +15,7 @@ from pytest_taubench._util.secrets import new_token
 from pytest_taubench._util.threads import in_thread
 
 if TYPE_CHECKING:
-    from starlette.types import ASGIApp
+    from starlette.types import ASGIApp, Receive
 
 Guest = TypeVar("Guest")
 
@@ -34,6 +36,22 @@ def listen_on(host: str) -> socket.socket:
     # asyncio does not set it on such a socket, and each reply would wait 40 ms.
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listening
+
+
+@contextlib.contextmanager
+def on_hang_up(receive: "Receive", callback: Callable[[], object]) -> Iterator[None]:
+    """Call it if the client leaves meanwhile. The request's body must have been read."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        callback()
+
+    watching = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watching.cancel()
 
 
 class Listener(Generic[Guest]):

@@ -13,9 +13,8 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
-from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener
+from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener, on_hang_up
 from pytest_taubench.agents.servers.toolbox import Toolbox
-from pytest_taubench.llm.trial_errors import Cancelled
 
 _TOOLBOX = "taubench.toolbox"  # in a request's scope
 _OVER = ToolOutput("The conversation is over.", is_error=True)
@@ -28,6 +27,9 @@ class McpServer(Listener[Toolbox]):
             on_list_tools=_list_tools,
             on_call_tool=_call_tool,
             get_tool_input_schema=lambda _: None,  # or every call would list the tools first
+        )
+        server.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, _cancel_call
         )
         # Without sessions, the token alone says whose request it is.
         self._manager = StreamableHTTPSessionManager(
@@ -75,9 +77,19 @@ async def _call_tool(
 ) -> types.CallToolResult:
     """The arguments are not checked here. Wrong ones are for tau2 to count and to answer."""
     request = ToolRequest.of(params.name, json.dumps(params.arguments or {}))
-    try:
-        output = await asyncio.wrap_future(_toolbox_of(context).submit(request))
-    except Cancelled:
-        output = _OVER
+    toolbox = _toolbox_of(context)
+    pending = toolbox.pending[context.request_id] = toolbox.submit(request)
+    assert context.request
+    with on_hang_up(context.request.receive, pending.cancel):
+        await asyncio.wait([answer := asyncio.wrap_future(pending)])
+    output = _OVER if answer.cancelled() or answer.exception() else answer.result()
     content = types.TextContent(text=output.text)
     return types.CallToolResult(content=[content], is_error=output.is_error)
+
+
+async def _cancel_call(
+    context: ServerRequestContext[Any], params: types.CancelledNotificationParams
+) -> None:
+    """Clients of MCP's earlier versions say so when they give up, and keep the connection."""
+    if pending := _toolbox_of(context).pending.get(params.request_id):
+        pending.cancel()

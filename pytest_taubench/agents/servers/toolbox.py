@@ -3,7 +3,7 @@
 import importlib.metadata
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
@@ -16,6 +16,7 @@ _MAJOR_VERSION = "2"
 class Toolbox:
     schemas: list[Json]  # as chat completions has them
     submit: Callable[[ToolRequest], Future[ToolOutput]]
+    pending: dict[object, Future[ToolOutput]] = field(default_factory=dict)  # by the request's id
 
 
 def require_mcp(needed_by: str) -> None:

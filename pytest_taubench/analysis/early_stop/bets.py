@@ -5,13 +5,13 @@ See Waudby-Smith and Ramdas, "Confidence sequences for sampling without replacem
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import fmean
 
 from pytest_taubench.analysis.early_stop.claims import Claim
 from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.schema.task import Task, TaskKey
 
 _HIGHEST_STAKE = 0.9  # of the wealth
 # The bettor begins as if it had seen this many values, with a mean of this many deviations.
@@ -28,7 +28,7 @@ class Bet:
     def __init__(self, draws: int, lowest: float) -> None:
         self._draws, self._lowest = draws, lowest
         self._drawn, self._sum, self._squares = 0, 0.0, 0.0
-        self.wealth = 1.0
+        self.wealth = self.highest_wealth = 1.0
 
     def draw(self, value: float) -> None:
         break_even = -self._sum / (self._draws - self._drawn)  # the rest's mean, for a sum of zero
@@ -36,6 +36,7 @@ class Bet:
         if worst_loss > ROUNDING:  # otherwise the claim cannot fail
             stake = min(max(0, self._kelly(break_even) * worst_loss), _HIGHEST_STAKE)
             self.wealth *= 1 + stake * (value - break_even) / worst_loss
+            self.highest_wealth = max(self.highest_wealth, self.wealth)
         self._drawn += 1
         self._sum += value
         self._squares += value**2
@@ -71,7 +72,7 @@ class ClaimTest:
         return self._least_sum > ROUNDING / 2
 
     def is_sure(self, risk: float) -> bool:
-        return self.is_certain or self._bet.wealth >= self._claim.margin / risk
+        return self.is_certain or self._bet.highest_wealth >= self._claim.margin / risk
 
     def learn(self, key: TaskKey, record: TrialRecord) -> None:
         """In any order."""
@@ -116,25 +117,27 @@ class ClaimTest:
 class ErrorTest:
     """Whether the whole run's errors would be within their allowance."""
 
-    def __init__(self, planned: int, allowed: int) -> None:
-        self._allowed, self._unknown = allowed, planned
-        self._errors = self._errors_read = 0
+    def __init__(self, planned: int, allowed: int, must_be_clean: Collection[Task]) -> None:
+        self._allowed, self._unknown, self._must_be_clean = allowed, planned, must_be_clean
+        self._errors, self._needs_a_bet = 0, False
         self._share = (allowed + 0.5) / planned
         self._bet = Bet(planned, lowest=self._share - 1)
 
     def learn(self, record: TrialRecord) -> None:
         self._unknown -= 1
-        self._errors += record.status == "error"
+        if record.status == "error":
+            self._errors += 1
+            self._needs_a_bet |= record.task in self._must_be_clean
 
     def read(self, record: TrialRecord) -> None:
-        self._errors_read += record.status == "error"
+        self._needs_a_bet |= record.status == "error"
         self._bet.draw(self._share - (record.status == "error"))
 
     def is_settled(self, risk: float) -> bool:
-        """Until one is read, none is expected: to be sure of that would take the whole run."""
+        """A clean start rules out frequent errors. Rare ones would take the whole run."""
         if self._errors > self._allowed or self._errors + self._unknown <= self._allowed:
             return True
-        return not self._errors_read or self._bet.wealth >= 1 / risk
+        return not self._needs_a_bet or self._bet.wealth >= 1 / risk
 
 
 class _Passes:

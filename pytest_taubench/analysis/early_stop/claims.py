@@ -6,6 +6,7 @@ far as the paired test's normal approximation holds. They need not follow from i
 boundary is played to its end.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,7 +23,8 @@ from pytest_taubench.schema.task import TaskKey
 Trials = Mapping[TaskKey, int]  # how many are planned of each task
 Tallies = Mapping[TaskKey, Tally]
 
-_TYPICAL_SPREAD = 0.5  # of the changes in a clear regression; any value is valid
+# Any value is valid. With this one a few broken tasks stop no run, so the verdict names them all.
+_TYPICAL_SPREAD = 0.5
 # A threshold's claims have no slack, so without this a run right at it would use all of the risk.
 _THRESHOLD_MARGIN = 1.25
 
@@ -56,9 +58,7 @@ def needs_whole_tasks(gates: Gates) -> bool:
 
 
 def _threshold(threshold: Threshold, trials: Trials) -> ClaimsByVerdict:
-    covered = {
-        key: n for key, n in trials.items() if threshold.domain in (None, key.domain.lower())
-    }
+    covered = {key: n for key, n in trials.items() if threshold.covers(key)}
     k, bar = threshold.k, threshold.value - ROUNDING
     if not covered or (k and k > min(covered.values())):
         return {}  # the run will have no such score
@@ -106,6 +106,7 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsB
 
         The root lies under its tangent, which can be summed task by task.
         """
+        # Overstated so that one trial can stand for its task: see `ClaimTest`.
         variance = max(paired.change(pair) ** 2, paired.permutation_variance(pair))
         root_at_most = (variance / _TYPICAL_SPREAD + _TYPICAL_SPREAD) / 2
         return -paired.change(pair) - z * root_at_most / math.sqrt(tasks) - 1 / tasks
@@ -113,26 +114,36 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsB
     small_enough = compared.claim(lambda pair: paired.change(pair) + acceptable)
     too_large = compared.claim(lambda pair: -paired.change(pair) - tolerance - ROUNDING)
     claims: ClaimsByVerdict = {"met": [small_enough, *compared.no_domain_is_lost()]}
-    if tasks >= paired.fewest_tasks(alpha):
+    if tasks >= paired.fewest_losses(alpha):  # fewer are too far from the normal approximation
         claims["unmet"] = [too_large, compared.claim(beyond_chance)]
     return claims
 
 
 def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> float:
     """A drop that the gate accepts however it is spread over the tasks."""
-    tasks, fewest = len(compared.trials), paired.fewest_tasks(alpha)
-    if tasks < fewest:
+    tasks = len(compared.trials)
+    if tasks < paired.fewest_losses(alpha):
         return 0.0
-    sizes = [
-        n for key in compared.trials for n in (compared.trials[key], compared.baseline[key][1])
-    ]
-    by_too_few = (fewest - 1) / math.lcm(*sizes)
+    by_too_few = _lost_by_chance(compared, alpha)
     # Tasks that flip in the baseline add noise, whatever this run does on them.
     least_variance = sum(
         min(map(paired.permutation_variance, compared.endings(key))) for key in compared.trials
     )
     by_noise = NormalDist().inv_cdf(1 - alpha) * math.sqrt(least_variance)
     return min(max(by_too_few, by_noise) / tasks, tolerance + paired.LARGE_DROP)
+
+
+def _lost_by_chance(compared: _Compared, alpha: float) -> float:
+    """The most tasks' worth of trials that shows nothing even if lost in as few as can be."""
+    before = max(compared.baseline[key][1] for key in compared.trials)
+    now = max(compared.trials.values())
+
+    def is_shown(lost: int) -> bool:
+        broken, rest = divmod(lost, now)
+        passes = [*[0] * broken, now - rest]
+        return paired.p_value([((before, before), (each, now)) for each in passes]) <= alpha
+
+    return (next(filter(is_shown, itertools.count(1))) - 1) / now
 
 
 def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> ClaimsByVerdict:

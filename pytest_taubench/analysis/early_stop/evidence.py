@@ -1,13 +1,14 @@
 """Whether a run's records make its verdict sure. A live run and a stored one ask the same code."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
+from pytest_taubench.analysis.early_stop.clean_trials import clean_trials
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.shuffle import shuffled
 from pytest_taubench.schema.baseline import Baseline
@@ -31,15 +32,27 @@ class Foresight:
 
 class Evidence:
     def __init__(
-        self, plan: list[Task], order: RandomOrder, gates: Gates, baseline: Baseline | None
+        self,
+        manifest: Manifest,
+        order: RandomOrder,
+        gates: Gates,
+        baseline: Baseline | None,
+        checked: Collection[Task],
     ) -> None:
+        """`checked` are the trials that a check or a test of the user's has yet to see."""
+        plan = [entry.task for entry in manifest.plan]
         self.order = shuffled(plan, order)
         trials = Counter(task.key for task in plan)
         tallies = baseline_tallies(baseline) if baseline else {}
         self._gate_claims = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
-        self._allowed_errors = gates.allowed_errors(len(plan))
+        self._allowed_errors = max(0, gates.allowed_errors(len(plan)) - len(manifest.crashed))
+        self.must_be_clean = clean_trials(self.order, self._risk)
+        thresholds = gates.fail_under or ()
+        # A task with a threshold of its own is played whatever the verdict.
+        self.must_be_played = {t for t in plan if any(each.names(t.key) for each in thresholds)}
+        self._needed_for_green = {*self.must_be_clean, *self.must_be_played, *checked}
         self._start([])
 
     def add(self, record: TrialRecord) -> None:
@@ -50,6 +63,7 @@ class Evidence:
                 self._start((self._records | {task: record}).values())
             return
         self._records[task] = record
+        self._green_lacks.discard(task)
         self._measured += record.is_measured
         self._errors.learn(record)
         for test in self._tests:
@@ -79,7 +93,8 @@ class Evidence:
             for by_verdict in self._gate_claims
         ]
         self._tests = [test for check in self._checks for each in check.values() for test in each]
-        self._errors = ErrorTest(len(self.order), self._allowed_errors)
+        self._errors = ErrorTest(len(self.order), self._allowed_errors, self.must_be_clean)
+        self._green_lacks = set(self._needed_for_green)
         self._records: dict[Task, TrialRecord] = {}
         self._measured = self._read = 0
         for record in records:
@@ -105,22 +120,32 @@ class Evidence:
     def _decide(self, verdicts: list[Verdict | None]) -> bool:
         if "unmet" in verdicts:
             return True
-        return None not in verdicts and self._errors.is_settled(self._risk)
+        if None in verdicts or (self._green_lacks and "inconclusive" not in verdicts):
+            return False
+        return self._errors.is_settled(self._risk)
 
 
-def evidence_for(manifest: Manifest, gates: Gates, baseline: Baseline | None) -> Evidence | None:
-    """None unless the run may stop early. A part of a run decides nothing about the whole."""
+def evidence_for(
+    manifest: Manifest, gates: Gates, baseline: Baseline | None, tested: Collection[Task] = ()
+) -> Evidence | None:
+    """None unless the run may stop early. A part of a run decides nothing about the whole.
+
+    `tested` are the trials that a test of the user's has yet to see.
+    """
     is_part = manifest.config.is_lone_shard or manifest.source_gap
     if is_part or not (gates and manifest.config.stop_early and manifest.order and manifest.plan):
         return None
-    return Evidence([entry.task for entry in manifest.plan], manifest.order, gates, baseline)
+    checked = [entry.task for entry in manifest.plan] if manifest.has_checks else tested
+    return Evidence(manifest, manifest.order, gates, baseline, checked)
 
 
 def foresight_of(run: RunReader, gates: Gates, baseline: Baseline | None) -> Foresight | None:
     """None for a run that is whole, or that ended for any other reason."""
     if run.manifest.stopped or len(run.records) == len(run.manifest.plan):
         return None
-    evidence = evidence_for(run.manifest, gates, baseline)
+    evidence = evidence_for(
+        run.manifest, gates, baseline, run.plan if run.manifest.unrun_tests else ()
+    )
     if evidence is None:
         return None
     for record in run.records.values():

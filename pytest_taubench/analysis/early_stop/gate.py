@@ -5,14 +5,15 @@ from pytest_taubench.analysis import checks
 from pytest_taubench.analysis.early_stop.evidence import Foresight
 from pytest_taubench.analysis.gates import joined
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.report import Comparison, Gate, GateCheck, Report, Verdict
+from pytest_taubench.schema.report import Comparison, Gate, GateCheck, Verdict
 
 
-def evaluate_early(gates: Gates, report: Report, foresight: Foresight) -> Gate:
+def evaluate_early(gates: Gates, scored: checks.ScoredRun, foresight: Foresight) -> Gate:
     """The checks as the whole run would have them, with the values of the part that was played."""
-    found = [checks.completeness(report), checks.error_count(gates, report.summary)]
+    report = scored.report
+    found = [checks.completeness(report), checks.error_count(gates, report)]
     for threshold, verdict in zip(gates.fail_under or (), foresight.checks, strict=False):
-        check = checks.score(threshold, report)
+        check = checks.score(threshold, scored)
         estimate = "no estimate yet" if check.value is None else f"about {percent(check.value)}"
         finding = f"{'be under' if verdict == 'unmet' else 'reach'} {percent(threshold.value)}"
         found.append(_foreseen(check, verdict, estimate, finding))
@@ -24,7 +25,7 @@ def evaluate_early(gates: Gates, report: Report, foresight: Foresight) -> Gate:
         if verdict == "inconclusive":
             check.settle = checks.more_evidence(comparison)
             check.reason += f" (so far, {comparison.doubt})" if comparison.doubt else ""
-        found.append(checks.unless_unlike(check, comparison))
+        found.append(checks.with_details(check, comparison))
     return joined(found, report)
 
 

@@ -109,7 +109,7 @@ def parse(payload: Json) -> Reply:
     reply = Reply(
         native=[],
         truncated=payload.get("stop_reason") == "max_tokens",
-        tokens=_tokens(payload.get("usage")),
+        tokens=tokens(payload),
     )
     note_stop_reasons(reply, payload.get("stop_reason"))
     if "content" not in payload and not payload.get("stop_reason"):
@@ -133,13 +133,23 @@ def _input(call: Call) -> Json:
     return {}
 
 
-def _tokens(usage: object) -> Tokens | None:
+def tokens(payload: Json) -> Tokens | None:
+    usage = payload.get("usage")
     if not isinstance(usage, dict) or not isinstance(usage.get("input_tokens"), int):
         return None
     cached = int_or_zero(usage, "cache_read_input_tokens")
     written = int_or_zero(usage, "cache_creation_input_tokens")
     total = usage["input_tokens"] + cached + written
-    return Tokens(total, int_or_zero(usage, "output_tokens"), cached, written)
+    by_lifetime = usage.get("cache_creation")
+    return Tokens(
+        total,
+        int_or_zero(usage, "output_tokens"),
+        cached,
+        written,
+        int_or_zero(by_lifetime, "ephemeral_1h_input_tokens") if by_lifetime else None,
+        usage.get("service_tier"),
+        usage.get("speed"),
+    )
 
 
 def assemble(events: list[Json]) -> Json:

@@ -7,6 +7,7 @@ from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
     Request,
+    Tokens,
     parse_call,
     parse_tokens,
     system_texts,
@@ -71,10 +72,7 @@ def system_prompt(body: Json) -> str:
 def parse(payload: Json) -> Reply:
     choice = payload["choices"][0]
     finish = choice.get("finish_reason")
-    reply = Reply(
-        truncated=finish == "length",
-        tokens=parse_tokens(payload.get("usage"), "prompt_tokens", "completion_tokens"),
-    )
+    reply = Reply(truncated=finish == "length", tokens=tokens(payload))
     note_stop_reasons(reply, finish, choice.get("native_finish_reason"))
     if not reply.fault:
         _require_finished(choice)
@@ -102,6 +100,10 @@ def parse(payload: Json) -> Reply:
     return reply
 
 
+def tokens(payload: Json) -> Tokens | None:
+    return parse_tokens(payload, "prompt_tokens", "completion_tokens")
+
+
 def _require_finished(choice: Json) -> None:
     if choice.get("error"):
         raise RequestError.from_body(200, json.dumps({"error": choice["error"]}), {})
@@ -117,9 +119,11 @@ def assemble(events: list[Json]) -> Json:
     message: Json = {}
     calls: list[Json] = []
     ending: Json = {}
-    usage = None
+    billing: Json = {"usage": None}
     for event in events:
-        usage = event.get("usage") or usage
+        for key in ("usage", "service_tier"):
+            if event.get(key):
+                billing[key] = event[key]
         for choice in event.get("choices") or []:
             if choice.get("index"):
                 continue
@@ -134,7 +138,7 @@ def assemble(events: list[Json]) -> Json:
     if not ending and not (said and any(event.get("done") for event in events)):
         raise NotAReply("the stream ended early")
     message["tool_calls"] = calls
-    return {"choices": [{"message": message, "finish_reason": None, **ending}], "usage": usage}
+    return {"choices": [{"message": message, "finish_reason": None, **ending}], **billing}
 
 
 def _call_of(part: Json, calls: list[Json]) -> Json:

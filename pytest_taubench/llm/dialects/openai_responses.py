@@ -5,6 +5,7 @@ from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
     Request,
+    Tokens,
     parse_call,
     parse_tokens,
     system_texts,
@@ -83,7 +84,7 @@ def parse(payload: Json) -> Reply:
     reply = Reply(
         native=[],
         truncated=why_incomplete == "max_output_tokens",
-        tokens=parse_tokens(payload.get("usage"), "input_tokens", "output_tokens"),
+        tokens=tokens(payload),
     )
     note_stop_reasons(reply, why_incomplete)
     if "output" not in payload and not why_incomplete:
@@ -104,6 +105,10 @@ def parse(payload: Json) -> Reply:
         reply.native.append(without_nones(item))
     note_refusal(reply, refusal)
     return reply
+
+
+def tokens(payload: Json) -> Tokens | None:
+    return parse_tokens(payload, "input_tokens", "output_tokens")
 
 
 def assemble(events: list[Json]) -> Json:

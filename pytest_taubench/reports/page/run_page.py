@@ -65,7 +65,7 @@ def _thresholds(report: Report) -> dict[str, float]:
     if not (given and rows):
         return {}
     on_the_rate = [each for each in thresholds("fail_under", given) if not each.k]
-    return {each.domain or rows[-1]: each.value for each in on_the_rate}
+    return {each.scope or rows[-1]: each.value for each in on_the_rate}
 
 
 def _trial(run: RunReader, task: Task, report: Report) -> Json:

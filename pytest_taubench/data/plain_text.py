@@ -1,0 +1,42 @@
+"""A data folder as tau2 can read it. tau2 takes only UTF-8, with no byte-order mark."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_taubench._util.documents import MAX_RESULTS_BYTES, read_text, short_digest
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.data.fingerprint import GUIDELINES, files_read, part_of
+
+
+def in_plain_text(root: Path, domains: Iterable[str]) -> Path:
+    """The folder itself or, if a file of these domains was saved otherwise, a cached copy."""
+    recoded: dict[str, str] = {}
+    for part in sorted({GUIDELINES, *map(part_of, domains)}):
+        for path in files_read(root, part):
+            text = read_text(path, MAX_RESULTS_BYTES)
+            if not text or text.isspace():
+                raise Refusal(f"{path} is empty. Restore it, or give other data.")
+            with path.open("rb") as file:
+                if json.detect_encoding(file.read(4)) != "utf-8":
+                    recoded[path.relative_to(root).as_posix()] = text
+    return _copy_with(root, recoded) if recoded else root
+
+
+def _copy_with(root: Path, recoded: dict[str, str]) -> Path:
+    """Every other file is a link, so that a later edit of it shows."""
+    from pytest_taubench.data.download import cached_data
+
+    files = [path.relative_to(root) for path in sorted(root.glob("tau2/**/*")) if path.is_file()]
+    name = short_digest([str(root), recoded, list(map(str, files))])
+
+    def fill(folder: Path) -> str:
+        for file in files:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            if file.as_posix() in recoded:
+                (folder / file).write_bytes(recoded[file.as_posix()].encode())
+            else:
+                (folder / file).symlink_to(root / file)
+        return name
+
+    return cached_data(f"utf8-{name}", fill)
