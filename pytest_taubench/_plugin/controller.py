@@ -14,6 +14,7 @@ from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import LiveOutput, Progress, say
+from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
@@ -37,6 +38,7 @@ class Controller:
         config.add_cleanup(self._cleanup.close)
         self._conclusion: Conclusion | None = None  # once the run is open
         self._other_errors = 0
+        self._uncollected_files: set[str] = set()
         self._is_distributed = compat.is_distributed(config)
         self._checked = check_plan(plan, config.invocation_params.dir)
         if self._is_distributed:
@@ -60,8 +62,14 @@ class Controller:
             self._play_here(session)
         return (yield)
 
+    def pytest_collection_modifyitems(self) -> None:
+        with as_usage_error():
+            require_hooks_loaded(self._config, self._plan.settings, has_collected=True)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
+        if report.failed and report.nodeid.endswith(".py"):
+            self._uncollected_files.add(report.nodeid)  # which a resume must not forget
+        elif report.failed:
             self._other_errors += 1
 
     def pytest_internalerror(self) -> None:
@@ -116,7 +124,7 @@ class Controller:
             plan.replay.simulation if plan.replay else None,
             accepts_changed_agent=plan.settings.accept_changed_agent,
         )
-        outcomes = Outcomes(self._session, coordinator, collected)
+        outcomes = Outcomes(self._session, coordinator, collected, self._uncollected_files)
         config.pluginmanager.register(RecordsInReports(config, coordinator, collected))
         config.pluginmanager.register(outcomes)  # later, so that it hears of each report first
         config.pluginmanager.register(Progress(config, coordinator))

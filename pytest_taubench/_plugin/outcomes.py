@@ -1,6 +1,7 @@
 """Following pytest's reports in the controlling process, with or without xdist."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import pytest
 
@@ -15,6 +16,7 @@ from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
 OUR_ERROR = "pytest-taubench met an error of its own"
+_IN_TEARDOWN = " (teardown)"
 NOT_RUN = "not run: the run is stopping"
 # On a failed report: this is the trial's own outcome, which a gate may excuse.
 IS_TASKS_OUTCOME = "taubench_is_tasks_outcome"
@@ -24,13 +26,19 @@ IS_OUR_ERROR = "taubench_is_our_error"
 
 class Outcomes:
     def __init__(
-        self, session: pytest.Session, coordinator: Coordinator, collected: Collected
+        self,
+        session: pytest.Session,
+        coordinator: Coordinator,
+        collected: Collected,
+        uncollected_files: Collection[str],
     ) -> None:
         self._session, self._coordinator, self._tests = session, coordinator, collected.by_id
         self._prefetches = any(test.may_prefetch for test in collected.tests)
         # The user's own tests and fixtures, which no gate excuses. On a resume, each stays
         # failed until it has run again.
-        self.failed_tests = set(coordinator.run.manifest.failed_tests)
+        collected_files = {test_id.partition("::")[0] for test_id in collected.users_tests}
+        self.failed_tests = set(coordinator.run.manifest.failed_tests) - collected_files
+        self.failed_tests.update(uncollected_files)
         self.unrun_tests = set(coordinator.run.manifest.unrun_tests)
         self._yet_to_ask: dict[Task, set[str]] = defaultdict(set)  # the tests that could play it
         for test in collected.tests:
@@ -43,8 +51,8 @@ class Outcomes:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._begun.pop(report.nodeid, None)
         if report.when == "setup":
-            self.failed_tests.discard(report.nodeid)
             if report.passed:
+                self._forget_failures_of(report.nodeid)
                 self._begun[report.nodeid] = report
             elif report.nodeid in self._tests:
                 self._record_unplayed(self._tests[report.nodeid], report)
@@ -54,7 +62,8 @@ class Outcomes:
         if getattr(report, IS_OUR_ERROR, False):
             self._coordinator.stop(f"{OUR_ERROR}: {_crash_in(report)}", is_breakdown=True)
         elif report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
-            self.failed_tests.add(report.nodeid)
+            is_around_ours = report.when == "teardown" and is_ours(report.nodeid)
+            self.failed_tests.add(report.nodeid + (_IN_TEARDOWN if is_around_ours else ""))
             self._coordinator.record_failed_tests(self.failed_tests)
 
     @pytest.hookimpl(specname="pytest_runtest_logreport", trylast=True)
@@ -77,6 +86,13 @@ class Outcomes:
             setattr(report, IS_TASKS_OUTCOME, is_ours(setup.nodeid))  # its checks are still pending
             compat.copy_worker(setup, report)
             self._session.config.hook.pytest_runtest_logreport(report=report)
+
+    def _forget_failures_of(self, test_id: str) -> None:
+        """It is running again. A fixture around a reused trial has seen nothing of its play."""
+        self.failed_tests.discard(test_id)
+        test = self._tests.get(test_id)
+        if test and test.task in self._coordinator.finished_now:
+            self.failed_tests.discard(test_id + _IN_TEARDOWN)
 
     def _record_unplayed(self, test: TrialTest, report: pytest.TestReport) -> None:
         """Only once no other test could play the trial, since an early stop takes it as final."""

@@ -1,15 +1,18 @@
 """Ending in order on Ctrl-C, on CI's SIGTERM, and on a closed terminal's SIGHUP."""
 
 import atexit
+import math
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
+_UNWINDING_SECONDS = 1.0
 _PATIENCE = b"\ntaubench: writing the reports. To leave without them, press Ctrl-C again.\n"
 
 
@@ -18,6 +21,7 @@ class Signals:
 
     def __init__(self, config: pytest.Config) -> None:
         self._is_ending = self._was_signalled = self._has_asked_for_patience = False
+        self._raised_at = -math.inf
         self._earlier: dict[int, Any] = {}
         if threading.current_thread() is not threading.main_thread():
             return
@@ -37,10 +41,11 @@ class Signals:
 
     def _handle(self, number: int, _frame: object) -> None:
         self._was_signalled = True
-        if not self._is_ending:
-            self._is_ending = True
+        # If the session is not ending by now, the user's code has swallowed the first.
+        if not self._is_ending and time.monotonic() > self._raised_at + _UNWINDING_SECONDS:
+            self._raised_at = time.monotonic()
             raise KeyboardInterrupt
-        if number != signal.SIGINT:
+        if number != signal.SIGINT or not self._is_ending:
             return
         if self._has_asked_for_patience:
             os._exit(pytest.ExitCode.INTERRUPTED)  # each finished trial is saved already

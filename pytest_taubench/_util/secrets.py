@@ -16,17 +16,20 @@ KEY_LIKE_NAME = re.compile(
     r"|credentials?|sig|signature|code|auth)$"
 )
 
-# Of a variable or an option of the user's own, which may also be a country's code.
-SECRET_NAME = re.compile(
-    r"(?i)(?:^|[_-])(?:key|pass|pat|auth|cookie|credentials?)$|(?:^|[_-])secret[_-]"
-    r"|(?:apikey|token|secret|password|passwd|passphrase|authorization)$"
+# Of a variable or an option of the user's own. The second kind may name a queue or a project.
+_SECRET_NAME = re.compile(
+    r"(?i)(?:api[_-]?key|token|secret|password|passwd|passphrase|authorization|bearer)(?![a-z])"
+)
+_SECRET_LIKE_NAME = re.compile(
+    r"(?i)(?:^|[_-])(?:keys?|pass|pwd|pat|auth|cookie|credentials?|dsn|webhook)(?:$|[_-])"
 )
 # Each has one group, which is a secret by its form or by what comes before it.
 _RECOGNISABLE = re.compile(
-    r"://[^/\s:@]*:([^/\s@]+)@"
-    r"|\b(?:Bearer|Basic) ([\w.~+/=-]*[\d=][\w.~+/=-]*)"
+    r"://[^/\s:@]*:(?!\d+/)([^\s@]+)@"
+    r"|://([^/\s:@]{16,})@"
+    r"|\b(?:Bearer|Basic|Token) ([\w.~+/=-]*[\d=][\w.~+/=-]{3,})"
     r"|\b(sk-[\w-]{16,})"
-    r"|(?i:(?:api[_-]?key|[_-]key|token|secret|password)['\"]?\s?[=:]\s?['\"]?)([\w.~+/=-]{8,})"
+    r"|(?i:(?:api[_-]?key|token|secret|password)['\"]?\s?[=:]\s?['\"]?)([\w.~+/=-]{8,})"
     r"|[?&](?:key|sig|signature|auth)=([^&\s]{8,})"
 )
 _TOKEN_PREFIX = "taubench-token-"
@@ -40,8 +43,8 @@ _placeholders: dict[str, set[str]] = {}
 _of_the_agent: set[str] = set()  # its own, which its command still inherits
 
 
-def remember(value: str, *, of_the_agent: bool = False) -> None:
-    """Have `scrub` remove this value from now on."""
+def remember(value: str, *, of_the_agent: bool = False, is_doubtful: bool = False) -> None:
+    """Have `scrub` remove this value from now on. A doubtful one is treated as a placeholder."""
     value = value.strip().removeprefix("Bearer ").removeprefix("Basic ")
     if not value:
         return
@@ -50,31 +53,40 @@ def remember(value: str, *, of_the_agent: bool = False) -> None:
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
     is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
-    if is_word:
+    if is_word or is_doubtful:
         _placeholders[value] = spellings
     else:
         _keys[value] = spellings
 
 
-def remember_those_in(text: str, *, of_the_agent: bool = False) -> None:
-    """Such as a URL's password, or a header's bearer token."""
-    for found in _RECOGNISABLE.finditer(text):
-        if not (value := found[found.lastindex or 0]).startswith("$"):
-            remember(value, of_the_agent=of_the_agent)
+def remember_agents_secrets(name: str, value: str) -> None:
+    """Those in a variable or an argument of an own agent, which may print it.
+
+    What only might be one is kept out of its output, but left in conversations and tags.
+    """
+    if len(value) < 6 or value.startswith("$") or os.path.exists(value):  # noqa: PTH110 (pathlib's may raise)
+        return
+    for found in _RECOGNISABLE.finditer(value):
+        if not (secret := found[found.lastindex or 0]).startswith("$"):
+            remember(secret, of_the_agent=True)
+    if _SECRET_NAME.search(name):
+        remember(value, of_the_agent=True)
+    elif _SECRET_LIKE_NAME.search(name):
+        remember(value, of_the_agent=True, is_doubtful=not looks_issued(value))
+    for part in () if value.startswith("/") else re.split(r"[\s,;:=/@?&]+", value):
+        if looks_issued(part):  # or it is a commit's hash
+            remember(part, of_the_agent=True, is_doubtful=True)
 
 
 def remember_agents_variables(environ: Mapping[str, str]) -> None:
-    """An own agent may print any of them."""
     for name, value in environ.items():
-        remember_those_in(value, of_the_agent=True)
-        is_a_setting = len(value) < 6 or os.path.exists(value)  # noqa: PTH110 (pathlib's may raise)
-        if SECRET_NAME.search(name) and not is_a_setting:
-            remember(value, of_the_agent=True)
+        remember_agents_secrets(name, value)
 
 
-def holds_key_of_ours(text: str) -> bool:
+def scrub_ours(text: str) -> str:
+    """Remove the keys that an own agent must not get, and leave its own."""
     ours = {value: each for value, each in _keys.copy().items() if value not in _of_the_agent}
-    return _remove(ours, _TOKEN.sub(MASK, text)) != text
+    return _remove(ours, _TOKEN.sub(MASK, text))
 
 
 def new_token() -> str:

@@ -72,7 +72,7 @@ class Adapter:
             message = self._metered(Reply(text))
         except BadAgentReply as fault:
             raise self._blame.cause_of(fault) from None
-        self._model.agent_replied()
+        self._conversation.agent_replied()
         return message
 
     def _stopping(self) -> Any:

@@ -14,13 +14,14 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class OwedReply:
     """A request of the agent's that has had no answer yet."""
 
     request: object
     hung_up: threading.Event  # set if the agent stops waiting
     earlier_delays: int
+    is_overtaken: bool = False  # another request has been answered since
 
 
 class Blame:
@@ -46,6 +47,8 @@ class Blame:
     def answered(self, owed: OwedReply | None, fault: BadAgentReply | None = None) -> None:
         if self._settle(owed):
             self._fault, self._was_refused, self._was_answered = fault, False, True
+            for other in self._owed:
+                other.is_overtaken = True
 
     def refused(self, owed: OwedReply | None, error: TrialError) -> None:
         if self._settle(owed):
@@ -91,17 +94,18 @@ class Blame:
         return True
 
     def _given_up(self) -> TrialError | None:
-        """An agent that has its answer may drop another request, unless we had delayed that."""
+        """Unless we have delayed it, a request may lose a race, or go on in the background."""
         for owed in self._owed:
             was_delayed = self._meter.delays["agent"] > owed.earlier_delays
-            if not self._was_answered or (was_delayed and owed.hung_up.is_set()):
+            is_in_the_background = self._was_answered and not owed.hung_up.is_set()
+            if was_delayed or not (owed.is_overtaken or is_in_the_background):
                 why = ", which we were retrying or holding back" if was_delayed else ""
                 return gave_up_on(f"a request to its model{why}")
         return None
 
 
 def gave_up_on(what: str) -> TrialError:
-    message = f"the agent stopped waiting for {what}. Give its client a longer timeout."
+    message = f"the agent stopped waiting for {what}. Raise its timeout, or have it wait."
     return TrialError("agent", "gave_up", message)
 
 

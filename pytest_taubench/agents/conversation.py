@@ -101,13 +101,28 @@ class Conversation:
         self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
         self._tokens: dict[Listener[Any], str] = {}
+        self._earlier_wrong_keys: int | None = None  # when it took the gateway's address
         self._admitting = threading.Lock()
         self._closing = threading.Lock()
 
     def base_url(self, vendor: Vendor) -> str:
         """OpenAI's SDK wants the /v1 that Anthropic's adds."""
         origin = self._shared.gateway().origin
+        if self._earlier_wrong_keys is None:
+            self._earlier_wrong_keys = self._shared.gateway().wrong_keys
         return f"{origin}/v1" if vendor == "openai" else origin
+
+    def agent_replied(self) -> None:
+        """Raise if the reply only covers up a request that came to nothing."""
+        self.model.agent_replied()
+        if self._earlier_wrong_keys is None or self.trial.saw_agents_usage:
+            return
+        if self._shared.gateway().wrong_keys > self._earlier_wrong_keys:
+            problem = (
+                "the gateway refused a request for its key, and the agent replied without its "
+                "model. Give each conversation's client that conversation's context.api_key."
+            )
+            raise TrialError("agent", "bad_request", problem)
 
     def api_key(self) -> str:
         return self._token(self._shared.gateway(), self.model)

@@ -6,6 +6,8 @@ import json
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.definition import initial_messages
 
+_GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
+
 
 class History:
     """Those that tau2 shows its own agent, as chat-completions messages."""
@@ -15,6 +17,8 @@ class History:
         if turns and turns[-1]["role"] == "user":
             turns = turns[:-1]  # it is the agent's first text, or a call of the customer's
         self._messages = [_as_chat(turn) for turn in turns if _is_seen_by_the_agent(turn)]
+        if self._messages == [_GREETING]:  # with which every other conversation begins too
+            self._messages = []
         self.is_unread = bool(self._messages)
 
     def __bool__(self) -> bool:

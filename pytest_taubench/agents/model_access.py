@@ -25,6 +25,7 @@ from pytest_taubench.schema.faults import FaultKind
 # An agent may get past these, as by shortening its history. Any other ends the conversation.
 _FIXABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
 _STRAGGLER_SECONDS = 30.0
+_REQUESTS_OVER_BUDGET = 10  # for one step
 
 
 class ModelAccess:
@@ -32,7 +33,7 @@ class ModelAccess:
         self._trial, self._inbox = trial, inbox
         self._changed = threading.Condition()
         self._in_flight = 0
-        self._since_the_stop = self._since_the_last_step = 0  # requests
+        self._since_the_last_step = self._over_budget = 0  # requests; the second, of those
         self._has_had_a_reply = False
         self.blame = Blame(trial.meter)
         self.last_used = time.monotonic()
@@ -72,11 +73,11 @@ class ModelAccess:
         return reply
 
     def agent_called(self) -> None:
-        self._since_the_last_step = 0
+        self._since_the_last_step = self._over_budget = 0
         self.blame.agent_called()
 
     def agent_replied(self) -> None:
-        self._since_the_last_step = 0
+        self._since_the_last_step = self._over_budget = 0
         self.blame.agent_replied()
 
     def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:
@@ -133,15 +134,18 @@ class ModelAccess:
         """Count a request. tau2 limits only steps, and a spent budget lets a conversation end."""
         settings = self._trial.settings
         self._since_the_last_step += 1
-        self._since_the_stop += bool(settings.budget and self._trial.meter.stopping.is_set())
+        self._over_budget += self._trial.meter.budget_spent.is_set()
         if self._since_the_last_step > settings.max_requests:
             problem = (
                 f"the agent made {settings.max_requests} requests without a tool call or a reply. "
                 "If it needs more, raise --taubench-max-requests."
             )
             error = self.blame.refusal or TrialError("agent", "too_many_requests", problem)
-        elif self._since_the_stop > (most := settings.max_steps):
-            problem = f"the run had stopped, and the agent went on for max_steps ({most}) requests"
+        elif self._over_budget > _REQUESTS_OVER_BUDGET:
+            problem = (
+                f"the budget was spent, and the agent made {_REQUESTS_OVER_BUDGET} more requests "
+                "without a tool call or a reply"
+            )
             error = TrialError("agent", "aborted", problem)
         else:
             return

@@ -10,6 +10,7 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import itertools
 import json
 import os
 import re
@@ -23,13 +24,19 @@ from pytest_taubench._util.errors import is_library_file
 
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".sh", ".rb")
 _TEXTS = (".md", ".txt", ".prompt", ".j2", ".jinja", ".jinja2", ".json", ".yaml", ".yml", ".toml")
-_PATH = re.compile(r"[\w./-]{1,200}")
+_PATH = re.compile(r"[\w./*-]{1,200}")
+_READ_BY = {
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), "package.json"),
+    "make": "Makefile",
+    "just": "justfile",
+}
+_ANY = "?"  # in the place of a module's name
 _NOT_THE_AGENT = ("tau2", "pytest_taubench")  # which may be installed from a folder too
 
 
 def is_code(name: str) -> bool:
     """As against a text that the code names, which it may also write, as it would a log."""
-    return not name.endswith((*_TEXTS, ".log", ".jsonl"))
+    return name.endswith((".py", *_SCRIPTS))
 
 
 def file_name(path: Path) -> str:
@@ -50,15 +57,18 @@ def files_of_hooks(hooks: Iterable[Callable[..., Any]]) -> dict[str, str]:
 
 def files_of_command(command: str) -> dict[str, str]:
     """Those that its line names, and those that they import or name."""
-    line = re.sub(r">+\s*\S+", " ", command)
+    line = re.sub(r">+\s*\S+", " ", os.path.expandvars(re.sub(r"\$\{?PWD\}?", ".", command)))
     words = [*shlex.split(line, comments=True), *_PATH.findall(line)]
     files, folders = _Files(), _folders(words, Path.cwd())
     for before, word in zip(["", *words], words, strict=False):
         for folder in folders:
             if before == "-m":
                 files.add_module(f"{word}.__main__", folder)
-            elif word in ("npm", "pnpm", "yarn", "bun"):
-                files.add(folder / "package.json")
+            elif word in _READ_BY:
+                files.add(folder / _READ_BY[word])
+            elif before in ("node", "python", "python3") and os.path.isdir(folder / word):  # noqa: PTH112
+                for name in ("package.json", "index.js", "__main__.py"):
+                    files.add(folder / word / name)
             elif not os.path.isabs(word) or word.endswith((".py", *_SCRIPTS, *_TEXTS)):  # noqa: PTH117
                 files.add(folder / word)
     return files.digests
@@ -81,7 +91,7 @@ class _Files:
         if path.suffix == ".py":
             with contextlib.suppress(SyntaxError, ValueError):
                 self._follow_python(path, ast.parse(content), used_by)
-        elif path.suffix in _SCRIPTS or path.name == "package.json" or content.startswith(b"#!"):
+        elif path.suffix in _SCRIPTS or path.name in _READ_BY.values() or content.startswith(b"#!"):
             named = _PATH.findall(content.decode(errors="replace"))
             self._add_named(named, path.parent, (".py", *_SCRIPTS, *_TEXTS))
 
@@ -94,6 +104,8 @@ class _Files:
     def _add_parts(self, root: Path, parts: list[str]) -> None:
         for depth in range(len(parts)):
             path = root.joinpath(*parts[: depth + 1])
+            for module in sorted(path.parent.glob("*.py")) if path.name == _ANY else ():
+                self.add(module)
             self.add(path / "__init__.py")
             self.add(path.parent / f"{path.name}.py")
 
@@ -101,29 +113,30 @@ class _Files:
         if used_by:
             tree.body = _statements_used_by(used_by, tree.body) or tree.body
         self.digests[file_name(path)] = short_digest(ast.unparse(tree))  # without comments
-        texts = []
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        named = [each for each in constants if isinstance(each, str) and _PATH.fullmatch(each)]
+        self._add_named(named, path.parent, (".py", *_TEXTS))
+        # The code may put any folder that it names on sys.path.
+        extends_path = "sys.path" in ast.unparse(tree)
+        roots = _folders_named(named, path.parent) if extends_path else [path.parent]
         for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    self.add_module(alias.name, path.parent)
-            elif isinstance(node, ast.ImportFrom):
+            if isinstance(node, ast.ImportFrom) and node.level:
                 for alias in node.names:
                     parts = [*filter(None, (node.module or "").split(".")), alias.name]
-                    if node.level:
-                        self._add_parts(path.absolute().parents[node.level - 1], parts)
-                    else:
-                        self.add_module(".".join(parts), path.parent)
-            elif isinstance(node, ast.Call) and node.args and _imports_by_name(node):
-                self.add_module(ast.unparse(node.args[0]).strip("'"), path.parent)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                texts.append(node.value)
-        self._add_named(list(filter(_PATH.fullmatch, texts)), path.parent, (".py", *_TEXTS))
+                    self._add_parts(path.absolute().parents[node.level - 1], parts)
+            for module, root in itertools.product(_imported_by(node), roots):
+                self.add_module(module, root)
 
     def _add_named(self, words: list[str], beside: Path, endings: tuple[str, ...]) -> None:
         words = list(dict.fromkeys(words))
-        folders = {*_folders(words, beside), *_folders(words, Path.cwd())}
+        folders = _folders_named(words, beside)
         for word in words:
-            if word.endswith(endings):
+            if word.endswith(endings) and re.fullmatch(r"([\w-]+/)*\*\.\w+", word):
+                inside = [each for each in folders if each not in (beside, Path.cwd())]
+                for folder in [*folders] if "/" in word else inside:
+                    for path in sorted(folder.glob(word)):
+                        self.add(path)
+            elif word.endswith(endings):
                 for folder in folders:
                     self.add(folder / word)
             if word.startswith(("./", "../")):  # JavaScript may leave the ending out
@@ -138,8 +151,22 @@ def _folders(words: list[str], base: Path) -> list[Path]:
     return [base, *filter(os.path.isdir, inside)]
 
 
-def _imports_by_name(call: ast.Call) -> bool:
-    return ast.unparse(call.func).endswith(("import_module", "__import__"))
+def _folders_named(words: list[str], beside: Path) -> list[Path]:
+    return list(dict.fromkeys([*_folders(words, beside), *_folders(words, Path.cwd())]))
+
+
+def _imported_by(node: ast.AST) -> list[str]:
+    """By absolute names. One that is worked out in play may be any module of its package."""
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom) and not node.level:
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    if not (isinstance(node, ast.Call) and node.args):
+        return []
+    if not ast.unparse(node.func).endswith(("import_module", "__import__")):
+        return []
+    written = re.match(r"f?'(\w[\w.]*)", ast.unparse(node.args[0]))
+    return [re.sub(r"\.$", f".{_ANY}", written[1])] if written else []
 
 
 def _roots_of(package: str) -> list[Path]:
@@ -196,12 +223,26 @@ def _names_changed_by(statement: ast.stmt) -> set[str]:
     """A decorator such as `@agent.tool` changes `agent`, as may any other use at the top level."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         decorators = {name for each in statement.decorator_list for name in _names_in(each)}
-        return {statement.name, *decorators} - {"pytest", "functools", "dataclass"}
+        changed = {statement.name, *decorators} - {"pytest", "functools", "dataclass"}
+        return changed | (
+            _names_set_by(statement) if "fixture" in ast.unparse(statement) else set()
+        )
     if isinstance(statement, ast.Assign):
         return {name for target in statement.targets for name in _names_in(target)}
     if isinstance(statement, ast.AnnAssign):
         return _names_in(statement.target)
     return _names_in(statement)
+
+
+def _names_set_by(fixture: ast.AST) -> set[str]:
+    """It may hand an agent to the hook through a global, or through an object's field."""
+    names = set()
+    for node in ast.walk(fixture):
+        if isinstance(node, ast.Global):
+            names.update(node.names)
+        elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            names |= _names_in(node.value)
+    return names
 
 
 def _names_in(tree: ast.AST) -> set[str]:

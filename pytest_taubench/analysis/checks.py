@@ -131,6 +131,8 @@ def _by_bound(comparison: Comparison, max_drop: float) -> str:
 
 def _by_significance(comparison: Comparison) -> str:
     drop, tolerance = comparison.drop, comparison.tolerance
+    if comparison.lost_tasks:
+        return f"{comparison.lost_tasks} tasks that always passed now fail every trial"
     if drop <= ROUNDING:
         finding = "no drop"
     elif drop <= tolerance + ROUNDING:

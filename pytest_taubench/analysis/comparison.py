@@ -92,6 +92,8 @@ def _judge_by_significance(
     """Sets `shown` and `doubt`, and returns the run that would settle the doubt."""
     pairs, alpha, tolerance = list(by_task.values()), comparison.alpha, comparison.tolerance
     comparison.shown = paired.is_shown(comparison.drop, comparison.p_value, alpha, tolerance)
+    if not comparison.shown and paired.shows_lost_tasks(pairs, alpha, tolerance):
+        comparison.shown, comparison.lost_tasks = True, sum(map(paired.is_lost, pairs))
     if not comparison.shown:
         comparison.doubt = paired.doubt(pairs, alpha, tolerance) or _lost_domain(by_task)
     tasks = paired.tasks_to_show(pairs, alpha, tolerance) if comparison.doubt else None

@@ -11,6 +11,7 @@ Pair = tuple[Tally, Tally]  # one task, in the baseline and in this run
 ROUNDING = 1e-9
 LARGE_DROP = 0.15
 _SEVERAL_TRIALS = 3
+_DEPENDABLE_SHARE = 0.75
 POWER = 0.8
 _NEGLIGIBLE = 1e-15
 NOTHING_PASSED = "nothing passed, where the baseline did"
@@ -55,6 +56,31 @@ def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
     if beyond > 0 and len(pairs) < fewest_losses(alpha):
         return "so few tasks cannot tell a drop from chance"
     return None
+
+
+def is_dependable(baseline: list[Tally]) -> bool:
+    """Whether a suite's tasks are meant to pass: most did, in each of several trials."""
+    return fmean(passes == trials > 1 for passes, trials in baseline) >= _DEPENDABLE_SHARE
+
+
+def is_lost(pair: Pair) -> bool:
+    (passed_before, trials_before), (passed_now, _) = pair
+    return passed_before == trials_before and not passed_now
+
+
+def most_lost_tasks(tasks: int, tolerance: float) -> int:
+    """That a dependable suite may make up for with others."""
+    return max(1, int(tolerance * tasks + ROUNDING))
+
+
+def shows_lost_tasks(pairs: list[Pair], alpha: float, tolerance: float) -> bool:
+    """Whether a dependable suite has lost tasks beyond chance, whatever it has gained on others."""
+    lost = sum(map(is_lost, pairs))
+    if lost <= most_lost_tasks(len(pairs), tolerance) or not is_dependable([b for b, _ in pairs]):
+        return False
+    chances = (_hypergeometric(p).get(0, 0) for p in pairs if p[0][0] + p[1][0] == p[0][1])
+    # A tenth of alpha, so that this adds next to nothing to the main test's false alarms.
+    return _at_most(-lost, ({-1: chance, 0: 1 - chance} for chance in chances)) <= alpha / 10
 
 
 def lost_every_pass(pairs: list[Pair]) -> bool:

@@ -6,7 +6,13 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.schema.definition import gold_actions, reward_basis, syncs_gold
+from pytest_taubench.schema.definition import (
+    criteria,
+    gold_actions,
+    judged_assertions,
+    reward_basis,
+    syncs_gold,
+)
 
 
 def unseen_writes(
@@ -17,31 +23,28 @@ def unseen_writes(
     A write that sets what is already so is no fault, if its tool changes the state in another task.
     """
     effective: set[str] = set()
-    reads: set[str] = set()
-    idle: dict[str, list[str]] = {}  # the writes of each task in which none changed anything
+    settled: set[str] = set()  # and those that are not meant to write
+    unseen: dict[str, list[str]] = {}  # by task
     for definition in definitions:
-        if (effective | reads).issuperset(action["name"] for action in gold_actions(definition)):
+        if settled.issuperset(action["name"] for action in gold_actions(definition)):
             continue
         try:
             with new_trial(definition).entered() as trial:
-                environment = environments.at_the_start(trial, solo=False)
-                changed = _changes_by_tool(environment, definition)
+                changed = _changes_by_tool(environments.at_the_start(trial, solo=False), definition)
         except Exception:  # a task that cannot be set up or graded is an error when it is played
             continue
-        named = (action["name"] for action in gold_actions(definition))
-        reads.update(n for n in named if environments.tool_type(environment, n) != "write")
         effective.update(name for name in changed if changed[name])
-        if changed and not any(changed.values()):
-            idle[definition["id"]] = list(changed)
-    never = {task: [n for n in names if n not in effective] for task, names in idle.items()}
+        settled.update(name for name in changed if changed[name] is not False)
+        unseen[definition["id"]] = [name for name in changed if changed[name] is False]
+    never = {task: [n for n in names if n not in effective] for task, names in unseen.items()}
     if not effective:  # so not even a task that forbids any change can fail
         every = list(dict.fromkeys(name for names in never.values() for name in names))
         never = {definition["id"]: every for definition in definitions}
     return {
         definition["id"]: (
             f"{', '.join(tools)} changed nothing in the toolkit's db, which is all that the reward "
-            "compares, so an agent would pass whatever it wrote. Keep the state in self.db, or "
-            "grade the task by ACTION or ENV_ASSERTION."
+            "compares, so an agent would pass whatever it wrote. Keep the state in self.db, "
+            "grade the task by ACTION or ENV_ASSERTION, or mark a tool that writes nothing GENERIC."
         )
         for definition in definitions
         if (tools := never.get(definition["id"])) and _rests_on_the_database(definition)
@@ -53,15 +56,27 @@ def _rests_on_the_database(definition: Json) -> bool:
     return "DB" in basis and "ACTION" not in basis and "ENV_ASSERTION" not in basis
 
 
-def _changes_by_tool(environment: Any, definition: Json) -> dict[str, bool]:
-    """Of the gold writes that succeed."""
-    changed: dict[str, bool] = {}
+def _changes_by_tool(environment: Any, definition: Json) -> dict[str, bool | None]:
+    """Of the gold actions that succeed. None for a tool that is not meant to write.
+
+    If no tool is marked as a write and only the database counts, every gold action must be one.
+    """
+    toolkits = filter(None, (environment.tools, environment.user_tools))
+    names = [name for toolkit in toolkits for name in toolkit.get_tools()]
+    writes = [name for name in names if environments.tool_type(environment, name) == "write"]
+    if not (
+        writes or criteria(definition).get("communicate_info") or judged_assertions(definition)
+    ):
+        writes = names
+    changed: dict[str, bool | None] = {}
     for action in gold_actions(definition):
         name = action["name"]
-        before = environments.tool_type(environment, name) == "write" and _hashes(environment)
+        before = name in writes and _hashes(environment)
         result = environments.make_call(environment, action, sync=syncs_gold(definition))
-        if before and not environments.is_error(result):
-            changed[name] = changed.get(name, False) or _hashes(environment) != before
+        if not before:
+            changed[name] = None
+        elif not environments.is_error(result):
+            changed[name] = changed.get(name) or _hashes(environment) != before
     return changed
 
 

@@ -6,16 +6,27 @@ import re
 from pytest_taubench._util.documents import Json
 
 _WORD = re.compile(r"\\[nrt]|(\w+)")  # an escaped line break is no part of the next word
+_MARKS = ("'", '"', "`")
 _QUOTE_LENGTH = 5  # words. Fewer may agree by chance.
 
 
 class Echo:
     def __init__(self, request: Json) -> None:
-        self._words = _joined(_words(json.dumps(request, ensure_ascii=False, default=str)))
+        self._text = json.dumps(request, ensure_ascii=False, default=str).lower()
+        self._words = _joined(_words(self._text))
 
-    def holds(self, text: str) -> bool:
-        """Whether the request has these words, in this order."""
-        return _joined(_words(text)) in self._words
+    def is_quoted(self, phrase: re.Match[str]) -> bool:
+        """A short one must be in the request and, since that may be chance, look like a quote."""
+        before, after = phrase.string[: phrase.start()], phrase.string[phrase.end() :]
+        words = _words(phrase[0])
+        if _joined(words) not in self._words:
+            return False
+        longer = (_words(before)[-1:] + words, words + _words(after)[:1])
+        return (
+            any(len(each) > len(words) and _joined(each) in self._words for each in longer)
+            or (before.endswith(_MARKS) and after.lstrip(".!").startswith(_MARKS))
+            or any(f'"{phrase[0].lower()}{end}"' in self._text for end in ("", "."))
+        )
 
     def removed_from(self, message: str) -> str:
         words = _words(message)

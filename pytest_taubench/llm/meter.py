@@ -26,7 +26,7 @@ class Spend:
 class Meter:
     timeout: float | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    stopping: threading.Event = field(default_factory=threading.Event)  # nothing new starts
+    budget_spent: threading.Event = field(default_factory=threading.Event)
     on_spend: Callable[[Spend], None] | None = None
     must_wait: Callable[[], bool] | None = None  # for the budget, before each request
     delays: Counter[Role] = field(default_factory=Counter)  # times that we held a request up

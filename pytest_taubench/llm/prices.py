@@ -23,6 +23,7 @@ _ALSO_SELF_HOSTING = re.compile(
     r"modal\.(run|direct)|databricks|inference\.ml\.azure\.com|/endpoints/(?!openapi)"
 )
 _AT_THE_LISTED_PRICE = (None, "auto", "default", "standard", "standard_only", "on_demand")
+_AT_OTHER_PRICES = ("priority", "flex", "batch", "fast")
 _HOUR_OF_CACHE = 2  # times the price of input, at Anthropic
 _LISTED_AS: dict[PriceKind, str] = {
     "input": "input_mtok",
@@ -53,10 +54,10 @@ def price(tokens: Tokens | None, pricing: Pricing | None, requests: int = 1) -> 
 def is_at_known_prices(tokens: Tokens, request: Json, endpoint: Endpoint) -> bool:
     """A model's prices are for the service that its params ask for, or else the standard one."""
     for name, reported in (("service_tier", tokens.service_tier), ("speed", tokens.speed)):
-        if (reported or request.get(name)) not in (
-            *_AT_THE_LISTED_PRICE,
-            endpoint.params.get(name),
-        ):
+        service = reported or request.get(name)
+        # The user's prices are for whatever a server calls its usual service.
+        is_usual = endpoint.prices and not request.get(name) and service not in _AT_OTHER_PRICES
+        if not (is_usual or service in (*_AT_THE_LISTED_PRICE, endpoint.params.get(name))):
             return False
     may_be_for_an_hour = tokens.cache_written and tokens.written_for_an_hour is None
     return not (may_be_for_an_hour and '"ttl": "1h"' in json.dumps(request))

@@ -52,7 +52,7 @@ class Row:
             return True
         has_code = any(code.lower() in self.codes for code in codes)
         found = re.finditer(self.wording, message, re.IGNORECASE) if self.wording else ()
-        return has_code or any(not (echo and echo.holds(each[0])) for each in found)
+        return has_code or any(not (echo and echo.is_quoted(each)) for each in found)
 
 
 THROTTLED = Meaning("unavailable", pressure="rate")

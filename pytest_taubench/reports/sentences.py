@@ -119,7 +119,8 @@ def _how_sure(stop: EarlyStop) -> str:
     if stop.confidence is None:
         return "for other gates than these"
     degree = "certain" if stop.confidence == 1 else f"{stop.confidence * 100:g}% sure"
-    text = f"{degree} of the whole run's verdict"
+    is_only_of_scores = stop.confidence == 1 and stop.errors_under
+    text = f"{degree} of the whole run's {'scores' if is_only_of_scores else 'verdict'}"
     if stop.errors_under:
         text += f", with errors in {stop.errors_under:.0%} of the tasks or trials ruled out"
     return text

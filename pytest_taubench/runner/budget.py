@@ -94,9 +94,9 @@ class BudgetTracker:
             return "a server reported no usage, so the budget cannot be kept"
         if amount is None:
             return (
-                "a request's cost is unknown, so the budget cannot be kept. Give "
-                "context.record_usage a cost, or put any service_tier or speed in the model's "
-                "params, with its prices"
+                "a request's cost is unknown, so the budget cannot be kept. For a service_tier or "
+                "a speed, put it in the model's params, with its prices. For context.record_usage, "
+                "give a cost"
             )
         if amount >= self._budget.amount:
             return f"the budget of {self._budget} is spent; raise --taubench-budget"

@@ -19,7 +19,15 @@ from pytest_taubench.runner.agent_changes import WAYS_ON, PromptWatch
 from pytest_taubench.runner.breakdowns import BreakdownWatch
 from pytest_taubench.runner.budget import BudgetTracker
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.events import Action, Assignment, Event, Interrupt, ServerChanged, Stop
+from pytest_taubench.runner.events import (
+    Action,
+    Assignment,
+    BudgetSpent,
+    Event,
+    Interrupt,
+    ServerChanged,
+    Stop,
+)
 from pytest_taubench.runner.policy import VERDICT_IS_SURE, Policy
 from pytest_taubench.runner.preflight import PreflightResult
 from pytest_taubench.schema.definition import Definitions
@@ -341,6 +349,7 @@ class Coordinator:
         if reason := self._budget.cut_off_reason(self._workers):
             self.stop(reason, is_breakdown=True, cancel=True)
         elif reason := self._budget.stop_reason():
+            self._announce(BudgetSpent())
             self.stop(reason)
 
     def _announce(self, event: Event) -> None:

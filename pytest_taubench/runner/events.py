@@ -33,6 +33,11 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class BudgetSpent:
+    """The conversations in flight may finish, but may not go on asking without end."""
+
+
+@dataclass(frozen=True)
 class ServerChanged:
     """The run has learnt something about this role's server."""
 
@@ -52,4 +57,4 @@ class Prefetch:
     test_ids: list[str]
 
 
-Event = Stop | ServerChanged | Interrupt | Prefetch
+Event = Stop | BudgetSpent | ServerChanged | Interrupt | Prefetch

@@ -42,7 +42,7 @@ def resume(fresh: RunReader, plan: Plan) -> RunWriter:
     with writing(run.folder):
         repair.apply(definitions)
     _require_same_source(run, plan)
-    adopt_agent(run, fresh.manifest, accepts_changes=plan.settings.accept_changed_agent)
+    adopt_agent(run, fresh.manifest, plan.settings)
     if growth.grows(run.manifest, fresh.manifest):
         growth.grow(run.manifest, fresh.manifest)
     _note_moved_models(run.manifest, fresh.manifest)

@@ -20,7 +20,7 @@ from pytest_taubench.llm.embeddings import embeddings_folder
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.retries import RetryPolicy
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner.events import Action, Assignment, Event, Stop
+from pytest_taubench.runner.events import Action, Assignment, BudgetSpent, Event, Stop
 from pytest_taubench.runner.remote import CoordinatorClient
 from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_grade
 from pytest_taubench.schema.record import TrialRecord
@@ -53,6 +53,7 @@ class TrialRunner:
         self.config, self.coordinator = config, coordinator
         self._stopping = threading.Event()
         self._cancelled = threading.Event()
+        self._budget_spent = threading.Event()
         self._models: dict[ModelRole, ChatModel] = {}
         self._engine: Engine | None = None
         self._starting = threading.Lock()
@@ -86,6 +87,8 @@ class TrialRunner:
             self._stopping.set()
             if event.cancel:
                 self._cancelled.set()
+        elif isinstance(event, BudgetSpent):
+            self._budget_spent.set()
 
     def cancel(self) -> None:
         self.handle(Stop(cancel=True))
@@ -110,7 +113,7 @@ class TrialRunner:
     def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
         engine, settings, agent = self._started_engine(), self.config.settings, self.config.agent
         meter = Meter(
-            settings.timeout, self._cancelled, self._stopping, usage=assignment.earlier_usage
+            settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
         )
         if settings.budget:
             meter.on_spend = functools.partial(self.coordinator.spend, task)

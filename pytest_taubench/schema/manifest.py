@@ -125,6 +125,7 @@ class Manifest(RunDescription):
     agent_changes: list[str] = []  # what a resume was told to accept
     changed_prompt: str | None = None  # a change that showed only in play, and is not accepted yet
     crashed: list[str] = []  # trials in which this agent crashed, although it finished others
+    crashed_at_first: list[str] = []  # before it had finished any; another shard's may have
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard

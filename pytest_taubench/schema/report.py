@@ -175,6 +175,11 @@ class Comparison(StoredModel):
         MAY_BE_ABSENT,
         Field(description="A drop is significant and beyond the tolerance, or beyond `max_drop`."),
     ] = False
+    lost_tasks: Annotated[
+        Count,
+        MAY_BE_ABSENT,
+        Field(description="Tasks that always passed and now never do, if only they show a drop."),
+    ] = 0
     doubt: Annotated[
         str | None,
         MAY_BE_ABSENT,

@@ -1,32 +1,37 @@
-"""Keeping the solutions that we have written out of an agent command's working directory.
+"""Keeping the solutions that we have written from a search of an agent command's directory.
 
-While a command runs there, each such file lies in the user's state folder, with a link in its
-place. Every path still works, and a search of the directory does not follow the links.
+While a command runs, a JSON file stays in place with its text escaped, which every reader of JSON
+undoes. Anything else lies in the user's state folder, behind a link that a search does not follow.
 """
 
 import contextlib
 import errno
+import json
 import os
+import re
 import shutil
-import tarfile
+import string
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 import filelock
 import platformdirs
 
 from pytest_taubench._util.documents import MEGABYTE, short_digest
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.files import locked
+from pytest_taubench._util.files import atomic, locked
 from pytest_taubench.store import layout
 from pytest_taubench.store.reader import read_manifest
+from pytest_taubench.store.spare_copies import begin_copies, end_copies
 
-_WITH_SOLUTIONS = (layout.TASKS, layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS)
+_FOLDERS = (layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS, layout.SET_ASIDE)
+_REPORTS = (".json", ".xml", ".html")
 _DEPTH = 4
 _OTHER_PEOPLES = ("node_modules", "site-packages", ".git")
-_REPORTS = (".json", ".xml", ".html")
+_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in string.ascii_letters + string.digits}
+_ESCAPED_START = re.compile(rb'[\s\[{]*"\\u00[3-7]')
+_ESCAPED_RUN = re.compile(r"\\\\|(?:\\u00(?:3\d|[46][1-9a-f]|[57][\da]))+")
 
 
 @contextlib.contextmanager
@@ -34,71 +39,124 @@ def solutions_hidden(directory: Path, own_folder: Path) -> Iterator[None]:
     """Several runs may be inside at once. The last to leave puts everything back."""
     import fcntl  # a command needs a POSIX shell anyway
 
-    directory, own_folder = directory.resolve(), own_folder.resolve()
-    place = _hiding_place(directory)
+    hiding = _Hiding(directory.resolve(), own_folder.resolve())
+    users = hiding.root / "in-use" / short_digest(str(hiding.directory))
     with contextlib.ExitStack() as held:
         try:
-            (place / "files").mkdir(parents=True, exist_ok=True, mode=0o700)
-            in_use = held.enter_context((place / "in-use").open("w"))
-
-            def leave() -> None:
-                with locked(place / "files"), contextlib.suppress(BlockingIOError), in_use:
-                    fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _put_back_all(directory, place, own_folder)
-
-            held.callback(leave)
-            with locked(place / "files"):
+            hiding.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with locked(users):
+                in_use = held.enter_context(users.open("w"))
                 fcntl.flock(in_use, fcntl.LOCK_SH)
-                for path in _with_solutions(directory, own_folder):
-                    _hide(path, place / "files" / quote(str(path.relative_to(directory)), safe=""))
+
+                @held.callback
+                def leave() -> None:
+                    with locked(users), contextlib.suppress(BlockingIOError), in_use:
+                        fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        hiding.put_back()
+
+                hiding.hide()
         except OSError as error:
             raise Refusal(
-                f"cannot move {error.filename} out of the agent command's sight: {error.strerror}. "
+                f"cannot keep {error.filename} from the agent command's sight: {error.strerror}. "
                 "Keep run folders and reports outside its working directory, or let "
                 "XDG_STATE_HOME name a folder that can be written."
             ) from None
         yield
 
 
-def _hiding_place(directory: Path) -> Path:
-    root = platformdirs.user_state_path("pytest-taubench").resolve()
-    if root.is_relative_to(directory):
-        root = Path(tempfile.gettempdir(), f"pytest-taubench-{os.getuid()}")
-    return root / "hidden" / short_digest(str(directory))
+class _Hiding:
+    def __init__(self, directory: Path, own_folder: Path) -> None:
+        self.directory, self._own_folder = directory, own_folder
+        self.root = platformdirs.user_state_path("pytest-taubench").resolve() / "hidden"
+        if self.root.is_relative_to(directory):
+            self.root = Path(tempfile.gettempdir(), f"pytest-taubench-{os.getuid()}").resolve()
+
+    def hide(self) -> None:
+        if self._own_folder.is_relative_to(self.directory):
+            for name in (layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS):
+                (self._own_folder / name).mkdir(exist_ok=True)  # so that what comes is hidden too
+        for path in self._candidates():
+            if path.is_symlink():
+                continue
+            if path.is_dir() or (path.suffix != ".json" and _is_our_report(path)):
+                self._move_out(path)
+            elif (path.name == layout.TASKS and _is_run(path.parent)) or _is_our_report(path):
+                _rewrite(path, _escaped)
+
+    def put_back(self) -> None:
+        """What a killed run has left too. Anything that cannot be moved stays behind its link."""
+        for path in self._candidates():
+            with contextlib.suppress(OSError, ValueError):
+                if path.is_symlink():
+                    if path.readlink().is_relative_to(self.root):
+                        _move_back(path)
+                elif path.is_file() and _ESCAPED_START.match(_start_of(path, 100)):
+                    _rewrite(path, _unescaped)
+
+    def _candidates(self) -> list[Path]:
+        """The parts of run folders, and any file that may be a report."""
+        places = [self._own_folder] if self._own_folder.is_relative_to(self.directory) else []
+        for parent, folders, _ in os.walk(self.directory):
+            places.append(here := Path(parent))
+            passed_over = (*_OTHER_PEOPLES, *(_FOLDERS if _is_run(here) else ()))
+            is_deepest = len(here.relative_to(self.directory).parts) >= _DEPTH
+            folders[:] = [] if is_deepest else [name for name in folders if name not in passed_over]
+        found = []
+        for place in dict.fromkeys(places):
+            is_run = _is_run(place)
+            if is_run and place != self._own_folder and _is_being_written(place):
+                continue
+            for path in place.iterdir():
+                is_part = is_run and path.name in _FOLDERS
+                if is_part or (path.suffix in _REPORTS and path.is_file()):
+                    found.append(path)
+        return found
+
+    def _move_out(self, path: Path) -> None:
+        """Under a name of its own, so that no link ever comes to mean another run's files."""
+        hidden = Path(tempfile.mkdtemp(dir=self.root), path.name)
+        changes_disk = hidden.parent.stat().st_dev != path.stat().st_dev
+        if path.is_dir() and (changes_disk or path.parent == self._own_folder):
+            begin_copies(path)
+        shutil.move(path, hidden)
+        path.symlink_to(hidden)
 
 
-def _with_solutions(directory: Path, own_folder: Path) -> list[Path]:
-    """The own run's need not exist yet."""
-    found = []
-    if own_folder.is_relative_to(directory):
-        found += [own_folder / name for name in _WITH_SOLUTIONS]
-    for parent, folders, files in os.walk(directory):
-        here = Path(parent)
-        is_deepest = len(here.relative_to(directory).parts) >= _DEPTH
-        folders[:] = [] if is_deepest else [name for name in folders if name not in _OTHER_PEOPLES]
-        if here == own_folder or (layout.MANIFEST in files and _is_our_run(here)):
-            folders[:] = [name for name in folders if name not in _WITH_SOLUTIONS]
-            if here == own_folder or not _is_being_written(here):
-                parts = (here / name for name in (*_WITH_SOLUTIONS, layout.SET_ASIDE))
-                found += filter(Path.exists, parts)
-        found += filter(_is_our_report, (here / name for name in files if name.endswith(_REPORTS)))
-    return [path for path in dict.fromkeys(found) if not path.is_symlink()]
+def _move_back(link: Path) -> None:
+    hidden, beside = link.readlink(), link.with_name(f".{link.name}.back")
+    try:
+        hidden.rename(beside)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # The link stays good until the copy is whole.
+        if hidden.is_dir():
+            shutil.copytree(hidden, beside, dirs_exist_ok=True)
+        else:
+            shutil.copy2(hidden, beside)
+    link.unlink()
+    beside.rename(link)
+    shutil.rmtree(hidden.parent)
+    end_copies(link)
 
 
-def _is_our_run(folder: Path) -> bool:
-    with contextlib.suppress(Refusal):
-        return bool(read_manifest(folder))
+def _is_run(folder: Path) -> bool:
+    with contextlib.suppress(Refusal, OSError):
+        return (folder / layout.MANIFEST).is_file() and bool(read_manifest(folder))
     return False
 
 
 def _is_our_report(path: Path) -> bool:
     """One that has tau2's checks of the gold actions."""
-    if not path.is_file():  # a pipe would never answer
-        return False
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        start = file.read(16 * MEGABYTE)
-        return b"action_checks" in start and (b"taubench::" in start or b"taubench_reward" in start)
+    with contextlib.suppress(OSError):
+        start = _start_of(path, 16 * MEGABYTE)
+        return b"action_checks" in start and b"taubench" in start
     return False
+
+
+def _start_of(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def _is_being_written(folder: Path) -> bool:
@@ -109,68 +167,28 @@ def _is_being_written(folder: Path) -> bool:
     return True
 
 
-def _hide(path: Path, hidden: Path) -> None:
-    if hidden.exists():  # a killed run left it, and something else has taken its place since
-        hidden.rename(Path(tempfile.mkdtemp(dir=hidden.parents[1], prefix="replaced-"), path.name))
-    if not path.exists():
-        hidden.mkdir()
-    elif not _renamed(path, hidden):
-        # Another disk may not outlive this run, as a container's does not.
-        with tarfile.open(_archive_of(path), "w:gz", compresslevel=1) as archive:
-            archive.add(path, path.name)
-        _copy(path, hidden)
-        _remove(path)
-    path.symlink_to(hidden)
+def _rewrite(path: Path, change: Callable[[str], str]) -> None:
+    before = path.stat()
+    text = path.read_bytes().decode(errors="surrogateescape")
+    if (changed := change(text)) != text:
+        with atomic(path) as file:
+            file.write(changed.encode(errors="surrogateescape"))
+        path.chmod(before.st_mode)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def _put_back_all(directory: Path, place: Path, own_folder: Path) -> None:
-    """What cannot be moved stays behind its link."""
-    for hidden in (place / "files").iterdir():
-        path = directory / unquote(hidden.name)
-        with contextlib.suppress(OSError):
-            is_taken = path.readlink() != hidden if path.is_symlink() else path.exists()
-            if is_taken or not path.parent.exists():
-                continue
-            is_anothers = path.parent != own_folder and layout.is_run_folder(path.parent)
-            if is_anothers and _is_being_written(path.parent):
-                continue
-            _put_back(hidden, path)
+def _escaped(document: str) -> str:
+    """The same JSON, with each letter and digit of its strings written by its number."""
+    parts, is_in_a_string = re.split(r'(\\u.{4}|\\.|")', document), False
+    for position, part in enumerate(parts):
+        if part == '"':
+            is_in_a_string = not is_in_a_string
+        elif is_in_a_string and position % 2 == 0:
+            parts[position] = part.translate(_ESCAPES)
+    return "".join(parts)
 
 
-def _put_back(hidden: Path, path: Path) -> None:
-    beside = path.with_name(f".{path.name}.back")
-    if not _renamed(hidden, beside):
-        _copy(hidden, beside)
-    path.unlink(missing_ok=True)
-    beside.rename(path)
-    _remove(hidden)
-    _archive_of(path).unlink(missing_ok=True)
-
-
-def _archive_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.hidden.tar.gz")
-
-
-def _renamed(source: Path, target: Path) -> bool:
-    """False if they are on different disks."""
-    try:
-        source.rename(target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        return False
-    return True
-
-
-def _copy(source: Path, target: Path) -> None:
-    if source.is_dir():
-        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
-    else:
-        shutil.copy2(source, target)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _unescaped(document: str) -> str:
+    return _ESCAPED_RUN.sub(
+        lambda found: found[0] if found[0] == "\\\\" else json.loads(f'"{found[0]}"'), document
+    )

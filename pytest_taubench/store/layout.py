@@ -21,6 +21,7 @@ PROMPTS = "prompts"
 # Not beside `simulations/`, or tau2 would read a file there as its directory format.
 EXPORTS = "tau2-results"
 SET_ASIDE = "set-aside"
+SPARE = ".spare"  # see spare_copies.py
 LOCK = ".lock"
 
 _WRITTEN = (

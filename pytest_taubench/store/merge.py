@@ -42,6 +42,8 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     merged.has_checks = any(each.has_checks for each in manifests) or merged.has_checks
     merged.unrun_tests = _union(each.unrun_tests for each in manifests)
     merged.crashed = _union(each.crashed for each in manifests)
+    if not all(each.crashed_at_first for each in manifests):  # so the agent did work elsewhere
+        merged.crashed = _union([merged.crashed, *(each.crashed_at_first for each in manifests)])
     merged.agent_changes = _union(each.agent_changes for each in manifests)
     merged.changed_prompt = next(filter(None, (each.changed_prompt for each in manifests)), None)
     merged.failed_tests = _union(each.failed_tests for each in manifests)

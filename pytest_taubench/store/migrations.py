@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest
@@ -30,7 +31,12 @@ class NewerFormat(Exception):
 def parse_manifest(document: Any) -> Manifest:
     if document["format_version"] != FORMAT_VERSION:
         raise NewerFormat(document["format_version"])
-    return Manifest.model_validate(document)
+    manifest = Manifest.model_validate(document)
+    command = manifest.config.agent_command
+    if command and manifest.agent_files is None and shown_command(command) != command:
+        # Release 0.2 stored it whole, and any report made now would repeat its secrets.
+        manifest.config.agent_command, manifest.arguments = shown_command(command), None
+    return manifest
 
 
 def lacks_setup_digests(manifest: Manifest) -> bool:

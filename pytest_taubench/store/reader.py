@@ -17,7 +17,8 @@ from pytest_taubench.schema.simulation import is_gradable, valid_simulation
 from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.schema.turn import Turn, turns_in
 from pytest_taubench.store import layout, migrations
-from pytest_taubench.store.errors import Damaged, reading
+from pytest_taubench.store.errors import Damaged, reading, writing
+from pytest_taubench.store.spare_copies import recover
 
 
 class RunReader:
@@ -38,6 +39,8 @@ class RunReader:
                 "Our JSON report names its folder in taubench.run.folder. "
                 "To make one from tau2's results, run pytest --taubench-replay=PATH."
             )
+        with writing(folder):
+            recover(folder)
         run = cls(folder, read_manifest(folder))
         for task in run.plan:
             run.load_record(task)

@@ -18,6 +18,7 @@ from pytest_taubench.schema.task import Task
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.spare_copies import recover, update_copy
 
 
 class RunWriter(RunReader):
@@ -42,10 +43,12 @@ class RunWriter(RunReader):
             write_text(self.folder / layout.PROMPTS / name, texts[name])
 
     def save_agent_output(self, task: Task, output: str) -> None:
-        write_text(layout.agent_output_path(self.folder, task), output)
+        write_text(path := layout.agent_output_path(self.folder, task), output)
+        update_copy(self.folder, path)
 
     def save_simulation(self, task: Task, simulation: Json) -> None:
-        write_json(layout.simulation_path(self.folder, task), simulation)
+        write_json(path := layout.simulation_path(self.folder, task), simulation)
+        update_copy(self.folder, path)
 
     def save_record(self, record: TrialRecord) -> None:
         """If the disk refuses it, the record is still held for this process's reports."""
@@ -59,7 +62,8 @@ class RunWriter(RunReader):
             scrubbed.agent_output = layout.agent_output_path(Path(), task).as_posix()
         self._unsaved[task] = scrubbed
         self.records[task] = scrubbed.brief()
-        write_json(layout.record_path(self.folder, task), scrubbed.model_dump())
+        write_json(path := layout.record_path(self.folder, task), scrubbed.model_dump())
+        update_copy(self.folder, path)
         del self._unsaved[task]
 
     def await_checks(self) -> None:
@@ -83,6 +87,7 @@ def lock_folder(folder: Path) -> contextlib.ExitStack:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         held.enter_context(filelock.FileLock(folder / layout.LOCK, timeout=0, thread_local=False))
+        recover(folder)
         _remove_partial_files(folder)
     except filelock.Timeout:
         raise Refusal(f"another run is writing to {folder}. Wait, or use another folder.") from None

@@ -33,3 +33,18 @@ def test_a_hook_under_testpaths_is_not_passed_over(run, pytester):
     assert run("--noconftest", task="0").ours["agent"] == "model"
     pytester.makeconftest(AGENT)  # so that one is for another run
     assert run(task="0", max_steps=4).ours["agent"] == "own"
+
+
+@pytest.mark.parametrize(
+    ("source", "folder", "flags"),
+    [
+        ("from hooks import *", "evals", []),
+        ("pytest_plugins = ['hooks']", "evals", []),
+        (AGENT, "evals/configs", []),
+        (AGENT, "evals", [".", "--ignore=evals"]),
+    ],
+)
+def test_other_ways_to_go_without_the_hook_are_refused(run, pytester, source, folder, flags):
+    pytester.makepyfile(**{"evals/conftest": source, "evals/hooks": AGENT, "evals/configs/x": ""})
+    refused = pytester.runpytest_inprocess(*arguments_with_config_in(run, folder), *flags)
+    assert (refused.ret, "pytest has not loaded it" in refused.stderr.str()) == (4, True)

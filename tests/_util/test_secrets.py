@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from pytest_taubench._util import secrets
+from pytest_taubench.config.agent_command import parse_command, shown_command
 from pytest_taubench.config.sdk_variables import is_key_variable
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
@@ -198,3 +200,51 @@ def test_an_applications_title_is_no_key(run, server):
 def test_the_choice_of_azures_login_is_not_taken_for_a_key():
     names = ["AZURE_TOKEN_CREDENTIALS", "AZURE_CLIENT_SECRET"]
     assert list(filter(is_key_variable, names)) == ["AZURE_CLIENT_SECRET"]
+
+
+ISSUED = "Zq81c27be05d36Ab4f9a"
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        "--header 'Authorization: Token {}'",
+        "-H 'X-Auth: {}'",
+        "-H 'Cookie: session={}'",
+        "https://{}@host/x",
+        "--bearer {}",
+        "-k {}",
+        "-u me:{}",
+    ],
+)
+@pytest.mark.parametrize("secret", [ISSUED, "pw-81c27be0"])
+def test_a_secret_in_a_command_is_neither_shown_nor_left_in_its_output(argument, secret):
+    line = parse_command(
+        "agent_command", f'sh --prompt "$TAUBENCH_POLICY" {argument.format(secret)}'
+    )
+    assert shown_command(line).startswith('sh --prompt "$TAUBENCH_POLICY" ')
+    assert secret not in shown_command(line) + secrets.scrub_output(f"got {secret}.")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "{}") for name in ("CRM_TOKEN_PROD", "API_KEY_2", "CRM_KEYS", "MYSQL_PWD", "X")),
+        ("SLACK_WEBHOOK_URL", "https://hooks.example/T0/{}"),
+        ("DATABASE_URL", "postgres://app:a/{}@db/app"),
+    ],
+)
+def test_a_secret_in_a_variable_is_not_left_in_the_agents_output(name, value):
+    secrets.remember_agents_variables({name: value.format(ISSUED)})
+    assert ISSUED not in secrets.scrub_output(f"{name} is {value.format(ISSUED)}")
+
+
+def test_what_only_might_be_a_secret_stays_in_conversations_and_tags():
+    given = {
+        "ROUTING_KEY": "support.refunds",
+        "GITHUB_SHA": "4f9a81c27be05d36aa",
+        "A_TOKEN": ISSUED,
+    }
+    secrets.remember_agents_variables(given)
+    assert secrets.scrub(" ".join(given.values())) == "support.refunds 4f9a81c27be05d36aa ***"
+    assert secrets.scrub_ours(ISSUED) == ISSUED

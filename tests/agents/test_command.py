@@ -139,7 +139,10 @@ def test_a_command_in_solo_mode(run, server, command):
     assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
 
 
-@pytest.mark.parametrize("body", ["", "call('end_conversation')", "call('list_all_airports')"])
+@pytest.mark.parametrize(
+    "body",
+    ["", "call('end_conversation')", "call('list_all_airports')", "call('start_conversation')"],
+)
 def test_a_conversation_that_never_began_is_an_error(run, pytester, command, body):
     pytester.makeconftest("def pytest_taubench_agent(context): raise ValueError('the flag wins')")
     run.server.domain = "airline"  # whose first task is passed by doing nothing

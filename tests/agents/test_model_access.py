@@ -100,7 +100,10 @@ GUARD = "await gateway([{'role': 'user', 'content': 'Is this safe?'}])"
         ("down", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
         ("paced", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
         ("slow", "", "gateway()", "pass", "error"),
-        ("slow", GUARD, "gateway()", "pass", "passed"),  # as when a guard cancels the answer
+        ("slow", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
+        ("down", GUARD, "asyncio.shield(gateway())", "pass", "error"),  # which never hangs up
+        ("slow", GUARD, "asyncio.shield(gateway())", "pass", "passed"),  # in the background
+        ("slow", "", "gateway()", GUARD, "passed"),  # a fallback has answered
         ("down", "", "gateway()", "open('mended', 'w').close(); await gateway()", "passed"),
     ],
 )
@@ -138,6 +141,12 @@ def test_an_agent_that_asks_for_ever_within_a_turn_fails(run, pytester, ask):
     record = run(task="0").record
     assert (record["status"], record["fault"]["kind"]) == ("failed", "too_many_requests")
     assert record["usage"]["agent"]["requests"] in (100, 101)
+
+
+def test_an_apology_for_a_wrong_key_is_an_error(run, pytester):
+    pytester.makeconftest(APOLOGISES.replace("context.api_key", "'my own'"))
+    outcome = run(task="0")
+    assert (outcome.counts(), "context.api_key" in outcome.text) == ((0, 0, 1), True)
 
 
 def test_an_agent_may_get_past_an_overflow(run, server, pytester):
@@ -198,7 +207,7 @@ def test_a_spent_budget_ends_an_agent_that_would_ask_for_ever(run, server, pytes
             return agent
     """)
     # Of 110 tokens each: two in the preflight, the customer's, and the agent's first two.
-    record = run(task="2", budget="500-tokens", max_steps=10).record
+    record = run(task="2", budget="500-tokens").record
     assert (record["fault"]["kind"], record["usage"]["agent"]["requests"]) == ("aborted", 2 + 10)
 
 

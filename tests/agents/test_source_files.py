@@ -83,9 +83,28 @@ def test_only_what_the_hook_uses_counts_in_its_own_file(old, new, counts):
         ("python -m shop --fast > out.txt", SHOP | {"shop/__main__.py"}),
         ("cd web && npm start", {"web/package.json", "web/main.mjs", "web/lib/tools.ts"}),
         ("sh run.sh --prompt=prompts/system.md", {"run.sh", "lazy.py", "prompts/system.md"}),
+        ("node $PWD/web/main.mjs | tee -a none.out", {"web/main.mjs", "web/lib/tools.ts"}),
+        ("node web", {"web/package.json", "web/main.mjs", "web/lib/tools.ts"}),
         ("/bin/true 'x' " + "y" * 5000, set()),
     ],
-    ids=["module", "package", "script", "none"],
+    ids=["module", "package", "script", "variable", "folder", "none"],
 )
 def test_a_command_is_made_of_what_it_names(line, files):
     assert files_of_command(line).keys() == files
+
+
+@pytest.mark.parametrize(
+    ("body", "file"),
+    [
+        ("sys.path.insert(0, 'shop'); import tools", "shop/tools.py"),
+        ("importlib.import_module(f'shop.{NAME}')", "shop/__main__.py"),
+        ("Path('prompts').glob('*.md')", "prompts/system.md"),
+        (
+            "return held['agent']\n@pytest.fixture\ndef build():\n import lazy; held['agent'] = 1",
+            "lazy.py",
+        ),
+    ],
+)
+def test_what_a_hook_reaches_by_a_detour_counts_too(body, file):
+    Path("conftest.py").write_text(f"import pytest\ndef pytest_taubench_agent(context): {body}")
+    assert file in of_the_hook()

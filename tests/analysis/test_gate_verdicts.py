@@ -14,7 +14,9 @@ from benchmarks.dependable_suites import (
 )
 from benchmarks.early_stop import published_runs
 from benchmarks.gate_power import red_share, verdict
+from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis import paired
+from pytest_taubench.schema.task import Task
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error
@@ -130,6 +132,20 @@ def test_an_unchanged_agent_is_seldom_unmet(rates):
 @needs("outcomes")
 def test_halves_of_a_published_run_are_seldom_unmet_against_each_other():
     assert max(unmet_share_of_halves(run, 200) for run in published_runs(OUTCOMES)) <= 0.05
+
+
+@pytest.mark.parametrize(("tolerance", "expected"), [(0, "unmet"), (0.15, "met")])
+def test_tasks_that_were_fixed_do_not_hide_a_dependable_suites_broken_ones(tolerance, expected):
+    def outcomes(*failing):
+        return {Task("gym", str(n), k): n not in failing for n in range(15) for k in range(4)}
+
+    for seed in range(10):
+        simulated = SimulatedRun(
+            outcomes(0, 1), {"baseline_tolerance": tolerance}, outcomes(2, 3), seed
+        )
+        assert {simulated.whole().gate.verdict, simulated.stopped_early().gate.verdict} == {
+            expected
+        }
 
 
 def test_one_task_may_have_a_threshold_of_its_own(run, server, taubench):

@@ -81,5 +81,7 @@ def test_writes_that_the_reward_cannot_see_are_refused(run, server, own_domain, 
     for task in ("new", "none"):
         run(category="smart_lock", task=task).refused("set_code changed nothing")
     assert not server.seen
-    linted = taubench("lint")
+    path.write_text(path.read_text().replace("ToolType.WRITE", ""))
+    run(category="smart_lock", task="new").refused("set_code changed nothing")
+    linted = taubench("lint", "--category=smart_lock", f"--data={run.data}")
     assert (linted.status, "smart_lock-new [unseen-write]" in linted.text) == (1, True)

@@ -38,6 +38,12 @@ def test_the_servers_own_words_still_do(text):
     assert read("Your credit balance is too low. Got: {body}", text).kind == "refused"
 
 
+def test_a_phrase_that_the_request_happens_to_hold_is_no_quote():
+    assert (
+        read("Insufficient balance", "Refuse refunds on an insufficient balance.").kind == "refused"
+    )
+
+
 def test_it_is_that_trials_error_and_the_run_goes_on(run, server):
     def reply(seen):
         refusal = error(400, f"Cannot read {json.dumps(seen.body['messages'][2:])}")

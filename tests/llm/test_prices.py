@@ -153,6 +153,7 @@ def metered(server, protocol, replies, body, **fields):
         ({}, SAID | CHAT | {"service_tier": "priority"}, {}, None),
         ({"service_tier": "priority"}, SAID | CHAT | {"service_tier": "default"}, {}, 1),
         ({}, SAID | CHAT | {"service_tier": "priority"}, {"service_tier": "priority"}, 1),
+        ({}, SAID | CHAT | {"service_tier": "scale"}, {}, 1),
         ({"speed": "fast"}, messages(speed="fast"), {}, None),
         ({"speed": "fast"}, messages(speed="standard", service_tier="standard"), {}, 1.25),
         (FOR_AN_HOUR, messages(cache_creation={"ephemeral_1h_input_tokens": 1000}), {}, 2),

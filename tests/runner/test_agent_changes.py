@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.runner.agent_changes import PromptWatch
+from pytest_taubench.schema.prompts import SentPrompts
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runs import TASKS, new_run, passed
@@ -95,15 +96,36 @@ def test_the_crashes_of_an_agent_that_finished_others_go_on_counting(run, shop, 
     assert run(accept_changed_agent=True, **RESUMED).status == 0
 
 
-def test_a_prompt_that_is_new_in_each_conversation_is_no_change(tmp_path):
-    run, records = new_run(tmp_path), [passed(task) for task in TASKS]
+def test_crashes_that_filled_a_shard_count_in_the_merge(run, shop, taubench, monkeypatch):
+    shop("import os\ndef build(context): os.environ['UP']; return lambda text: 'No.'")
+    run(**RESUMED | {"shard": "1/2", "out": "first"})
+    monkeypatch.setenv("UP", "1")
+    for shard, out in (("1/2", "first"), ("2/2", "second")):
+        run(**RESUMED | {"shard": shard, "out": out})
+    merged = taubench("merge", "first", "second", "--out=whole")
+    assert (merged.status, "had crashed in 1 trial" in merged.text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "has_changed"),
+    [
+        (["Be brief.", "Be brief."], "Be kind.", True),
+        (["Refund 100."] * 2, "Refund 500.", True),
+        (["Session a1"], "Session b2", False),
+        (["Customer 1", "Customer 2"], "Customer 3", False),
+        (["It is 2026-12-31 09:15."] * 2, "It is 2027-01-01 10:00.", False),
+        (["It is Thursday, December 31, 2026."] * 2, "It is Friday, January 1, 2027.", False),
+    ],
+)
+def test_a_prompt_that_holds_an_id_or_the_time_is_no_change(tmp_path, earlier, now, has_changed):
+    run, records = new_run(tmp_path), []
     run.manifest.agent = "own"
-    for number, record in enumerate(records):
-        record.prompts = [f"system-{number:016}.txt"]
-    run.records = {record.task: record for record in records[:3]}
-    assert PromptWatch(run).change_in(records[3]) is None
-    records[1].prompts = records[0].prompts
-    assert "its system prompt" in PromptWatch(run).change_in(records[3])
+    for task, text in zip(TASKS, [*earlier, now], strict=False):
+        (sent := SentPrompts()).add(text, None)
+        run.save_prompts(sent.texts)
+        records.append(passed(task).model_copy(update={"prompts": sent.names}))
+    run.records = {record.task: record for record in records[:-1]}
+    assert bool(PromptWatch(run).change_in(records[-1])) == has_changed
 
 
 def test_a_prompt_that_shows_its_change_only_in_play_stops_the_run(

@@ -6,7 +6,7 @@ from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.ending import ended_run
-from pytest_taubench.runner.events import Action, Interrupt, Stop
+from pytest_taubench.runner.events import Action, BudgetSpent, Interrupt, Stop
 from pytest_taubench.runner.policy import Policy
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.simulation import Annotation, annotated
@@ -81,7 +81,7 @@ def test_a_spent_budget_starts_nothing_new_and_keeps_what_is_in_flight(stored):
     coordinator.spend(FIRST, Spend(used(9)))
     assert not events
     coordinator.spend(FIRST, Spend(used(1)))
-    assert events == [Stop(cancel=False)]
+    assert events == [BudgetSpent(), Stop(cancel=False)]
     assert action(coordinator, SECOND) is Action.STOP
     coordinator.finish(passed(FIRST), conversation(FIRST))
     coordinator.shut_down()

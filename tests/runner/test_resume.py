@@ -163,3 +163,22 @@ def test_a_test_that_never_ran_is_not_dropped_by_a_resume(run, pytester):
     assert (outcome.status, "1 test of yours did not run" in outcome.text) == (2, True)
     (pytester.path / "again").touch()
     assert run("test_own.py", **config).status == 0
+
+
+FAILS_ONCE = "import os, pytest\nfirst = not os.path.exists('run/summary.json')\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("conftest", "@pytest.fixture(autouse=True)\ndef logs(): yield; assert not first"),
+        ("test_own", "@pytest.mark.skipif(not first, reason='')\ndef test_it(): assert False"),
+        ("test_own", "assert not first"),
+    ],
+    ids=["a fixture around a reused trial", "a test that is now skipped", "a file's import"],
+)
+def test_a_resume_forgets_no_failure_that_it_has_not_tried_again(run, pytester, file, source):
+    pytester.makepyfile(**{"test_own": "", file: FAILS_ONCE + source})
+    config = {"model": "oracle", "limit": 1, "out": "run", "resume": True, "fail_under": 1}
+    flags = ("test_own.py", "--continue-on-collection-errors")
+    assert [run(*flags, **config).status, run(*flags, **config).status] == [1, 1]

@@ -17,6 +17,7 @@ from pytest_taubench._plugin.items import describe_items
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
 from pytest_taubench._plugin.terminal import LiveOutput
+from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
 from pytest_taubench._plugin.user_hooks import agent_factory, user_code
 from pytest_taubench._util import secrets
 from pytest_taubench._util.errors import Refusal
@@ -78,6 +79,10 @@ class XdistWorker:
                 )
             if setup.plays_own_agent:
                 require_own_agent_can_start(setup.settings)
+
+    def pytest_collection_modifyitems(self) -> None:
+        with as_usage_error():
+            require_hooks_loaded(self._config, self._setup.settings, has_collected=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:

@@ -52,7 +52,7 @@ class _CommandAdapter(Adapter):
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
         self._opening: str | None = None
-        self._has_started = False
+        self._has_started = self._has_acted = False
         self._misuses = 0
         self._ended_in_order = False
         own = customer_tools.schemas(solo=self._solo)
@@ -84,6 +84,7 @@ class _CommandAdapter(Adapter):
                 reply = self._exited(event.value)
             else:
                 reply = self._reply_for(event)
+        self._has_acted = True
         return reply, state
 
     def stop(self, message: Any = None, state: Any = None) -> None:
@@ -164,6 +165,12 @@ class _CommandAdapter(Adapter):
             problem = f"exit status {status}: the agent command failed. {self._process.last_lines}"
             if "agent" not in self._trial.models:
                 problem += "\nWithout --taubench-model it has no gateway, nor any role's key."
+            raise self._blame.cause_of(TrialError("agent", "exception", problem))
+        if self._has_started and not self._has_acted and not self._trial.saw_agents_usage:
+            problem = (
+                f"the conversation never began: the agent command left after {START}, having "
+                f"done nothing. {self._process.last_lines}"
+            )
             raise self._blame.cause_of(TrialError("agent", "exception", problem))
         return self._stopping()
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, holds_key_of_ours, scrub
+from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_ours
 from pytest_taubench.agents.conversation import Conversation
 from pytest_taubench.config.endpoint import ROLE_KEYS, Cloud, variable
 from pytest_taubench.config.sdk_variables import is_key_variable
@@ -83,7 +83,7 @@ def _inherited(trial: TrialContext) -> dict[str, str]:
             return True
         if any(key in value for key in keys if len(key) >= _SHORTEST_SECRET):
             return True
-        return not is_key_variable(name) and holds_key_of_ours(value)
+        return not is_key_variable(name) and scrub_ours(value) != value
 
     # Of a copy, since pytest changes it on another thread.
     return {name: value for name, value in os.environ.copy().items() if not is_ours(name, value)}

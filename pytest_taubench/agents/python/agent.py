@@ -109,7 +109,7 @@ class _Tau2AgentAdapter(_PythonAdapter):
         if checked.tool_calls:
             self._model.agent_called()
         else:
-            self._model.agent_replied()
+            self._conversation.agent_replied()
         return checked, state
 
     def get_init_state(self, message_history: list[Any] | None = None) -> Any:

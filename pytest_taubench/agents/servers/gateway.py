@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from pytest_taubench._util.documents import MEGABYTE, Json
-from pytest_taubench._util.secrets import holds_key_of_ours, scrub, scrub_error
+from pytest_taubench._util.secrets import scrub_error, scrub_ours
 from pytest_taubench._util.text import one_line
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener, on_hang_up
@@ -49,6 +49,7 @@ _NO_CONVERSATION = "this key is not that of a live conversation. Use its context
 
 class Gateway(Listener[ModelAccess]):
     def __init__(self, host: str) -> None:
+        self.wrong_keys = 0  # requests that no conversation can be blamed for
         # They are daemons, as the listener's is, so none holds up an interrupted run.
         self._threads = anyio.CapacityLimiter(math.inf)
         routes = [Route(path, self._relay, methods=["POST"]) for path in _PROTOCOLS]
@@ -93,6 +94,7 @@ class Gateway(Listener[ModelAccess]):
         for name in _KEY_HEADERS:
             if model := self.guest(request.headers.get(name, "").rpartition(" ")[2]):
                 return model
+        self.wrong_keys += 1
         raise HTTPException(401, _NO_CONVERSATION)
 
 
@@ -132,7 +134,7 @@ def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in headers.items()
-        if not _NOT_PASSED_ON.fullmatch(name) and value.isascii() and not holds_key_of_ours(value)
+        if not _NOT_PASSED_ON.fullmatch(name) and value.isascii() and scrub_ours(value) == value
     }
 
 
@@ -142,7 +144,7 @@ def _as_it_came(response: HttpResponse) -> Response:
         text = scrub_error(response.text).encode(errors="replace")
         return Response(text, response.status, _WE_HAVE_RETRIED, "application/json")
     kind = "text/event-stream" if is_stream(response.text) else "application/json"
-    return Response(scrub(response.text), media_type=kind)
+    return Response(scrub_ours(response.text), media_type=kind)
 
 
 async def _error(_: Request, error: Exception) -> Response:

@@ -9,7 +9,7 @@ boundary is played to its end.
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
 
 from pytest_taubench.analysis import drop_bound, paired
@@ -114,6 +114,10 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsB
     small_enough = compared.claim(lambda pair: paired.change(pair) + acceptable)
     too_large = compared.claim(lambda pair: -paired.change(pair) - tolerance - ROUNDING)
     claims: ClaimsByVerdict = {"met": [small_enough, *compared.no_domain_is_lost()]}
+    if paired.is_dependable([compared.baseline[key] for key in compared.trials]):
+        spare = (paired.most_lost_tasks(tasks, tolerance) + 0.5) / tasks
+        few_are_lost = compared.claim(lambda pair: spare - paired.is_lost(pair))
+        claims["met"].append(replace(few_are_lost, margin=math.inf))  # it must be certain
     if tasks >= paired.fewest_losses(alpha):  # fewer are too far from the normal approximation
         claims["unmet"] = [too_large, compared.claim(beyond_chance)]
     return claims
