@@ -38,6 +38,7 @@ def test_under_nohup_a_hangup_changes_nothing(run, server, held):
     assert started.wait().status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["-n0", "-n1"])
 def test_a_second_ctrl_c_leaves_the_reports_and_no_traceback(run, server, pytester, held, flag):
     pytester.makeconftest("""

@@ -32,6 +32,7 @@ def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, 
     run(out="run", resume=True, **IDLE).refused("RetailTools._get_order")
 
 
+@pytest.mark.slow
 def test_an_installed_plugins_patch_is_seen(run, pytester):
     baseline = str(run(**IDLE | {"model": "oracle"}).folder)
     generous = """
