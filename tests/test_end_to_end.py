@@ -10,6 +10,7 @@ from tests.support.server import error
 from tests.support.shared import PROTOCOLS, read
 
 
+@pytest.mark.slow
 def test_retail_on_sixteen_workers(run, server):
     outcome = run.start("-n16").wait()
     assert (outcome.status, outcome.counts()) == (0, (114, 0, 0))

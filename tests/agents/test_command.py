@@ -184,6 +184,7 @@ CANCELS = (
     ],
     ids=["at the start", "by leaving", "by hanging up", "by a notification"],
 )
+@pytest.mark.slow
 def test_giving_up_on_the_simulator_is_an_error(run, server, command, first, gives_up, then):
     def slow(seen):
         if bool(seen.own_turns) != first:

@@ -74,6 +74,7 @@ def test_conversations_that_all_turn_dear_at_once_are_cut_off():
     assert 1_000_000 <= spent <= 1_200_000
 
 
+@pytest.mark.slow
 def test_some_endless_conversations_finish_and_a_resume_learns_from_the_others(run, server):
     def loop(seen):  # to max_steps, for 2.9M tokens
         call = {"id": f"c{seen.own_turns}", "function": {"name": "calculate", "arguments": SUM}}
