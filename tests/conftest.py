@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import re
 import shutil
@@ -40,6 +41,9 @@ with contextlib.suppress(ImportError):
 # pytester run, it would lose its own finder afterwards, and later runs would see no plugins.
 with contextlib.suppress(ImportError):
     import importlib_metadata  # noqa: F401
+
+# At Python's 700, collecting is a fifth of the time that importing the SDKs takes.
+gc.set_threshold(10_000)
 
 # A background job ignores Ctrl-C, and one under nohup ignores hangups.
 # The runs that we interrupt would inherit that.

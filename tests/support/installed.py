@@ -1,4 +1,4 @@
-"""The installed pytest plugins, read once. Each run in this process would read every package."""
+"""The installed pytest plugins, read once. Each run would read every package."""
 
 import functools
 from importlib.metadata import Distribution, entry_points
@@ -23,7 +23,7 @@ class _ReadOnce(Distribution):
         return self._distribution.files
 
 
-# The plugins that come with libraries, such as anyio's, are left to the runs in other processes.
+# The plugins that come with libraries, such as anyio's, are left to the runs in new interpreters.
 _PLUGINS = {
     point.dist.name: _ReadOnce(point.dist)
     for point in entry_points(group="pytest11")

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.schema.json_report import json_schema
-from tests.support.forks import forked_pytest
-from tests.support.savings import spare_repeated_work
+from tests.support.forks import fork_the_workers_server, forked_pytest
+from tests.support.savings import fingerprint_once, spare_repeated_work
 from tests.support.shared import read
 
 SCHEMA = json_schema()
@@ -111,7 +111,9 @@ class Runner:
         if apart:
             return Outcome(*forked_pytest(arguments, self.pytester.path), report)
         with pytest.MonkeyPatch.context() as patch:
-            spare_repeated_work(patch, self.data)
+            spare_repeated_work(patch)
+            fingerprint_once(patch, self.data)
+            fork_the_workers_server(patch)
             result = self.pytester.runpytest_inprocess(*arguments)
         return Outcome(result.ret, f"{result.stdout}\n{result.stderr}", report)
 
