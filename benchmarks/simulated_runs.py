@@ -11,12 +11,9 @@ from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.runner.policy import Policy, StopWhenSure
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.manifest import (
-    FORMAT_VERSION,
-    DatasetInfo,
-    EngineInfo,
     Manifest,
+    Participants,
     PlanEntry,
     RandomOrder,
 )
@@ -24,7 +21,8 @@ from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
+from pytest_taubench.store.writer import RunWriter
 
 Outcomes = dict[Task, bool | None]  # None is an error
 
@@ -72,7 +70,7 @@ class SimulatedRun:
         return StopWhenSure(evidence, [], stored or [], slots, Policy())
 
     def report_on(self, played: list[Task]) -> Report:
-        run = RunReader(Path(), self.manifest)
+        run = RunWriter(Path(), self.manifest)  # which is asked to write nothing
         run.records = {task: self.records[task] for task in played}
         return build_report(run, self.gates, self.baseline)
 
@@ -83,30 +81,13 @@ def _record(task: Task, passed: bool | None) -> TrialRecord:
     return TrialRecord.new(task, "passed" if passed else "failed", float(passed))
 
 
-def _baseline(outcomes: Outcomes) -> Baseline:
-    trials = [BaselineTrial(**task.identity(), correct=outcomes[task]) for task in outcomes]
-    return Baseline(source="last", model=None, conditions={}, trials=trials)
+def _baseline(outcomes: Outcomes) -> Run:
+    run = RunWriter(Path("last"), _manifest(list(outcomes), None))
+    run.records = {task: _record(task, passed) for task, passed in outcomes.items()}
+    return run
 
 
-def _manifest(plan: list[Task], order: RandomOrder) -> Manifest:
-    return Manifest(
-        format_version=FORMAT_VERSION,
-        plugin_version="",
-        created="",
-        engine=EngineInfo(name="none", version=""),
-        dataset=DatasetInfo(name="simulated", fingerprint="", parts={}, path=""),
-        config=_CONFIG,
-        agent="model",
-        plan=[PlanEntry(**task.identity(), position=n) for n, task in enumerate(plan)],
-        whole_digest="",
-        subset=[],
-        pytest_filters=[],
-        source_gap=None,
-        split_sizes={},
-        notices=[],
-        other_usage={},
-        order=order,
-        stopped=None,
-        failed_tests=[],
-        other_failures=0,
-    )
+def _manifest(plan: list[Task], order: RandomOrder | None) -> Manifest:
+    entries = [PlanEntry(**task.identity(), position=n) for n, task in enumerate(plan)]
+    names = Participants(agent="llm_agent", user="user_simulator")
+    return Manifest.outline(_CONFIG, names, entries).model_copy(update={"order": order})

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from pytest_taubench._plugin.task_result import TaskResult
     from pytest_taubench._util.errors import Refusal
     from pytest_taubench.agents.python.context import AgentContext
+    from pytest_taubench.schema.conversation import Turn
     from pytest_taubench.schema.record import TrialRecord
     from pytest_taubench.schema.task import Task
-    from pytest_taubench.schema.turn import Turn
     from pytest_taubench.stored_run import StoredRun, load_run
 
 __all__ = [
@@ -29,7 +29,7 @@ _HOMES = {
     "Task": "schema.task",
     "TaskResult": "_plugin.task_result",
     "TrialRecord": "schema.record",
-    "Turn": "schema.turn",
+    "Turn": "schema.conversation",
     "load_run": "stored_run",
 }
 

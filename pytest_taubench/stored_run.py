@@ -7,22 +7,23 @@ from pathlib import Path
 
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.settings import Gates, stored_gate_options
+from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report, RunSummary
-from pytest_taubench.schema.turn import Turn
-from pytest_taubench.store.locate import open_run
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.baseline_copy import read_baseline_copy
+from pytest_taubench.store.load import open_folder
+from pytest_taubench.store.run import Run
 
 
 def load_run(path: str | os.PathLike[str]) -> "StoredRun":
     """Open a run folder, or the folder of a JSON report. Raises Refusal if that cannot be done."""
-    return StoredRun(open_run(Path(path).expanduser()).without_unchecked())
+    return StoredRun(open_folder(Path(path).expanduser()).without_unchecked())
 
 
 class StoredRun:
-    def __init__(self, run: RunReader) -> None:
+    def __init__(self, run: Run) -> None:
         self._run = run
-        self.folder: Path = run.folder
+        self.folder: Path = run.path
         self.tags: dict[str, str] = run.manifest.config.tag
 
     def __repr__(self) -> str:
@@ -43,7 +44,9 @@ class StoredRun:
     def report(self) -> Report:
         """The JSON report's `taubench` key, with the gates that the run was given."""
         gates = Gates.parse(stored_gate_options(self._run.manifest.config))
-        return build_report(self._run, gates, self._run.baseline() if gates.baseline else None)
+        return build_report(
+            self._run, gates, read_baseline_copy(self.folder) if gates.baseline else None
+        )
 
     @property
     def summary(self) -> RunSummary:
@@ -51,9 +54,9 @@ class StoredRun:
 
 
 class _Conversations(Mapping[str, list[Turn]]):
-    def __init__(self, run: RunReader) -> None:
+    def __init__(self, run: Run) -> None:
         self._run = run
-        self._trials = {task.name: task for task in run.plan if run.has_simulation(task)}
+        self._trials = {task.name: task for task in run.plan if run.archive.has_conversation(task)}
 
     def __getitem__(self, test_id: str) -> list[Turn]:
         return self._run.turns(self._trials[test_id])

@@ -9,7 +9,8 @@ from pytest_taubench._plugin import compat, task_test
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench.schema.task import STANDARD_DOMAINS, Task
+from pytest_taubench.schema.domain import STANDARD_DOMAINS
+from pytest_taubench.schema.task import Task
 
 NODE = "taubench"
 

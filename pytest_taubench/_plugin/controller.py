@@ -1,33 +1,33 @@
-"""A run in the controlling process, from checking its plan to opening it."""
+"""pytest's session in the controlling process, which opens a run and concludes it."""
 
 import contextlib
 from collections.abc import Generator
+from dataclasses import replace
 
 import pytest
 
 from pytest_taubench._plugin import compat
-from pytest_taubench._plugin.conclusion import Conclusion
-from pytest_taubench._plugin.execution import Execution
-from pytest_taubench._plugin.invocation import arguments_to_repeat, if_fit_to_store
+from pytest_taubench._plugin.execution import Execution, runner_config
 from pytest_taubench._plugin.items import describe_items, in_policy_order
 from pytest_taubench._plugin.outcomes import Outcomes
-from pytest_taubench._plugin.report_plugins import RecordsInReports
+from pytest_taubench._plugin.report_plugins import RecordsInReports, VerdictInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
-from pytest_taubench._plugin.terminal import LiveOutput, Progress, say
+from pytest_taubench._plugin.terminal import Progress, SummarySection, say
 from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
-from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import gc_paused
-from pytest_taubench.agents.choice import choose_agent, require_own_agent_can_start
+from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.llm.sdks import load_sdks
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.invocation import Invocation
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.runner.policy import PolicyInputs, choose_policy
-from pytest_taubench.runner.prepare import prepare_run
-from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
+from pytest_taubench.runner.session import Ending, Session
+from pytest_taubench.runner.worker import TrialRunner
+from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.schema.manifest import StopReason
 
 
 class Controller:
@@ -36,7 +36,7 @@ class Controller:
         self._config, self._plan, self._node_ids = config, plan, node_ids
         self._cleanup = contextlib.ExitStack()
         config.add_cleanup(self._cleanup.close)
-        self._conclusion: Conclusion | None = None  # once the run is open
+        self._opened: tuple[Session, Outcomes] | None = None
         self._other_errors = 0
         self._uncollected_files: set[str] = set()
         self._is_distributed = compat.is_distributed(config)
@@ -53,7 +53,10 @@ class Controller:
             require_own_agent_can_start(plan.settings)
 
     def warnings(self) -> list[str]:
-        return [*self._plan.warnings, *shortcut_notices(self._checked.shortcuts)]
+        return [
+            *self._plan.warnings,
+            *shortcut_notices(self._checked.shortcuts, self._plan.settings),
+        ]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -73,83 +76,72 @@ class Controller:
             self._other_errors += 1
 
     def pytest_internalerror(self) -> None:
-        if self._conclusion:
+        if self._opened:
             reason = "pytest, or one of its plugins, met an internal error"
-            self._conclusion.coordinator.stop(reason, is_breakdown=True)
+            self._opened[0].coordinator.stop(StopReason("internal_error", reason))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         """Outermost, so that every report sees our exit status, and our line comes last."""
-        last_line = None
-        if self._conclusion:
-            last_line = self._conclusion.conclude(session, self._other_errors)
+        command = None
+        if self._opened:
+            command = self._conclude(session, *self._opened)
         else:
             session.exitstatus = exit_status(None, SessionEnd(session.exitstatus))
         yield
-        if last_line:
-            say(self._config, last_line)
+        if command:
+            say(self._config, f"To resume: {command}")
 
     def _open(self, collected: Collected, processes: int) -> Coordinator:
-        """Prepare the run for these tests, and begin to follow what pytest reports of them."""
-        config, plan = self._config, self._plan
+        """Open the run for these tests, and begin to follow what pytest reports of them."""
+        config = self._config
+        invocation = Invocation(
+            arguments=list(map(str, config.invocation_params.args)),
+            filters=pytest_filters(config, self._node_ids),
+            processes=processes,
+            maxfail=config.getoption("maxfail") or 0,
+        )
 
         def warn(text: str) -> None:
             say(config, f"taubench warning: {text}")
 
-        if warning := collected.blocker_warning():
-            plan.warnings.append(warning)
-            warn(warning)
-        filters = pytest_filters(config, self._node_ids)
         with as_usage_error(), gc_paused():
-            prepared = prepare_run(self._checked, collected, filters, self._cleanup, warn)
-        arguments = arguments_to_repeat(config, plan.settings.agent_command)
-        prepared.run.manifest.arguments = if_fit_to_store(arguments)
-        definitions = plan.selection.definitions
-        inputs = PolicyInputs(
-            settings=plan.settings,
-            definitions=definitions,
-            tests=collected.tests,
-            run=prepared.run,
-            baseline=self._checked.baseline,
-            processes=processes,
-            maxfail=config.getoption("maxfail") or 0,
-        )
-        coordinator = Coordinator(
-            prepared.run,
-            definitions,
-            choose_policy(inputs),
-            collected.tests,
-            plan.settings.budget,
-            prepared.preflight,
-            plan.replay.simulation if plan.replay else None,
-            accepts_changed_agent=plan.settings.accept_changed_agent,
-        )
+            ours = Session(self._checked, collected, invocation, self._cleanup, warn)
+        coordinator = ours.coordinator
         outcomes = Outcomes(self._session, coordinator, collected, self._uncollected_files)
         config.pluginmanager.register(RecordsInReports(config, coordinator, collected))
         config.pluginmanager.register(outcomes)  # later, so that it hears of each report first
         config.pluginmanager.register(Progress(config, coordinator))
-        self._conclusion = Conclusion(config, self._checked, coordinator, outcomes)
+        self._opened = ours, outcomes
         return coordinator
+
+    def _conclude(self, session: pytest.Session, ours: Session, outcomes: Outcomes) -> str | None:
+        """Set pytest's exit status and its reports. Return the command that resumes the run."""
+        ours.coordinator.shut_down()
+        ending = Ending(
+            status=session.exitstatus,
+            reached_maxfail=bool(session.shouldfail),
+            reason=str(session.shouldfail or session.shouldstop or "") or None,
+            collection_errors=self._other_errors,
+        )
+        outcomes.finish()
+        end = ours.conclude(replace(ending, unrun_tests=outcomes.unrun_tests))
+        self._config.pluginmanager.register(VerdictInReports(self._config, end.run, end.report))
+        self._config.pluginmanager.register(SummarySection(end.report))
+        # `pytest.exit` may have been given a number that pytest has no name for.
+        is_named = end.exit_status in set(pytest.ExitCode)
+        session.exitstatus = pytest.ExitCode(end.exit_status) if is_named else end.exit_status
+        return end.resume_command
 
     def _play_here(self, session: pytest.Session) -> None:
         plan, settings = self._plan, self._plan.settings
         collected = describe_items(session, settings)
         coordinator = self._open(collected, processes=1)
-        hook = agent_factory(self._config) if plan.plays_own_agent else None
-        live = LiveOutput(self._config)
-        agent = choose_agent(settings, hook, live.warn)
-        runner_config = TrialRunnerConfig(
-            settings,
-            plan.endpoints,
-            agent,
-            plan.prepared_engine,
-            aborting_errors=(pytest.fail.Exception,),
-            show_turn=live.show_turn,
-        )
-        runner = TrialRunner(runner_config, coordinator)
+        playing = runner_config(self._config, WorkerSetup.of(plan), plan.prepared_engine)
+        runner = TrialRunner(playing, coordinator, coordinator.servers)
         self._cleanup.callback(runner.close)
         coordinator.subscribe(runner.handle)
-        execution = Execution(session, runner, collected, plays_own_agent=plan.plays_own_agent)
+        execution = Execution(session, runner, collected)
         self._config.pluginmanager.register(execution, "taubench-execution")
         positions = in_policy_order([i.nodeid for i in session.items], collected.by_id, coordinator)
         ordered = [session.items[position] for position in positions]

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import pytest
 
@@ -10,16 +10,21 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import is_ours, task_of
 from pytest_taubench._plugin.fixtures import GET_RESULT
 from pytest_taubench._plugin.items import wide_fixtures, will_play
-from pytest_taubench._plugin.outcomes import IS_OUR_ERROR, IS_TASKS_OUTCOME, NOT_RUN
+from pytest_taubench._plugin.outcomes import IS_LEFT_OUT, IS_OUR_ERROR, IS_TASKS_OUTCOME
 from pytest_taubench._plugin.task_result import TaskResult, TrialView
+from pytest_taubench._plugin.terminal import LiveOutput
+from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import tuned_for
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
+from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.user_patches import user_patches
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.prefetch import Prefetcher, PrefetchJob
-from pytest_taubench.runner.worker import TrialRunner
+from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
+from pytest_taubench.runner.worker_setup import WorkerSetup
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import difference, without_agent_patches
@@ -27,19 +32,23 @@ from pytest_taubench.store.conditions import difference, without_agent_patches
 _TRIAL = pytest.StashKey[TrialView]()
 _RESULT = pytest.StashKey[TaskResult]()
 _OUR_ERROR = pytest.StashKey[Exception]()
+_LEFT_OUT = pytest.StashKey[bool]()
+
+
+def runner_config(
+    config: pytest.Config, setup: WorkerSetup, load_engine: Callable[[], Engine], name: str = "main"
+) -> TrialRunnerConfig:
+    live = LiveOutput(config)
+    hook = agent_factory(config) if setup.plays_own_agent else None
+    agent = choose_agent(setup.settings, hook, live.warn)
+    return TrialRunnerConfig(
+        setup, agent, load_engine, name, (pytest.fail.Exception,), live.show_turn
+    )
 
 
 class Execution:
-    def __init__(
-        self,
-        session: pytest.Session,
-        runner: TrialRunner,
-        collected: Collected,
-        *,
-        plays_own_agent: bool,
-    ) -> None:
-        self._runner, self._settings = runner, runner.config.settings
-        self._plays_own_agent = plays_own_agent
+    def __init__(self, session: pytest.Session, runner: TrialRunner, collected: Collected) -> None:
+        self._runner, self._settings = runner, runner.settings
         self._first_tests = {test.id for test in collected.tests if test.is_first}
         self._checkers = {test.id for test in collected.tests if test.runs_checks}
         items = {item.nodeid: item for item in session.items}
@@ -95,6 +104,8 @@ class Execution:
         if call.excinfo and call.excinfo.value is item.stash.get(_OUR_ERROR, None):
             setattr(report, IS_OUR_ERROR, True)
             _deny_xfail(report)
+        if call.when == "setup" and item.stash.get(_LEFT_OUT, False):
+            setattr(report, IS_LEFT_OUT, True)
         trial = item.stash.get(_TRIAL, None)
         if trial is None:
             return report
@@ -122,7 +133,8 @@ class Execution:
             self.prefetcher.wait_for(item.nodeid, task)
             self._runner.ensure_result(task, item.nodeid)
         except Cancelled:
-            compat.skip_from_fixture(NOT_RUN)
+            item.stash[_LEFT_OUT] = True
+            compat.skip_from_fixture("not run: the run is stopping")
         except Exception as error:
             item.stash[_OUR_ERROR] = error
             raise
@@ -158,7 +170,7 @@ class Execution:
         if stored is None:
             return
         # An own agent's hook may patch tau2's agent, and has not run for a stored result.
-        if self._plays_own_agent:
+        if self._runner.config.setup.plays_own_agent:
             stored, now = without_agent_patches(stored), without_agent_patches(now)
         if change := difference("what your fixtures patch in tau2", stored, now):
             text = f"the stored result cannot stand: {change}. Restore them, or start a new run."

@@ -9,7 +9,8 @@ import pytest
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config import values
 from pytest_taubench.data.selection import named
-from pytest_taubench.schema.task import STANDARD_DOMAINS, Task, TaskKey
+from pytest_taubench.schema.domain import STANDARD_DOMAINS
+from pytest_taubench.schema.task import Task, TaskKey
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.policy import MAXFAIL_REACHED
 from pytest_taubench.schema.faults import FaultKind
+from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
-OUR_ERROR = "pytest-taubench met an error of its own"
-_IN_TEARDOWN = " (teardown)"
-NOT_RUN = "not run: the run is stopping"
+# On a skipped report: the run was stopping, so a resume will play this test's trial.
+IS_LEFT_OUT = "taubench_is_left_out"
 # On a failed report: this is the trial's own outcome, which a gate may excuse.
 IS_TASKS_OUTCOME = "taubench_is_tasks_outcome"
 # On a failed report: this plugin raised, and not the user's code.
@@ -37,8 +37,9 @@ class Outcomes:
         # The user's own tests and fixtures, which no gate excuses. On a resume, each stays
         # failed until it has run again.
         collected_files = {test_id.partition("::")[0] for test_id in collected.users_tests}
-        self.failed_tests = set(coordinator.run.manifest.failed_tests) - collected_files
-        self.failed_tests.update(uncollected_files)
+        self._failed = set(coordinator.run.manifest.failed_tests) - collected_files
+        self._failed.update(uncollected_files)
+        self._failed_teardowns = set(coordinator.run.manifest.failed_teardowns)
         self.unrun_tests = set(coordinator.run.manifest.unrun_tests)
         self._yet_to_ask: dict[Task, set[str]] = defaultdict(set)  # the tests that could play it
         for test in collected.tests:
@@ -56,15 +57,16 @@ class Outcomes:
                 self._begun[report.nodeid] = report
             elif report.nodeid in self._tests:
                 self._record_unplayed(self._tests[report.nodeid], report)
-        was_left_out = report.skipped and _skip_reason(report) == NOT_RUN
+        was_left_out = getattr(report, IS_LEFT_OUT, False)
         if report.when == "call" or not (report.passed or was_left_out):
             self.unrun_tests.discard(report.nodeid)
         if getattr(report, IS_OUR_ERROR, False):
-            self._coordinator.stop(f"{OUR_ERROR}: {_crash_in(report)}", is_breakdown=True)
+            text = f"pytest-taubench met an error of its own: {_crash_in(report)}"
+            self._coordinator.stop(StopReason("internal_error", text))
         elif report.failed and not getattr(report, IS_TASKS_OUTCOME, False):
             is_around_ours = report.when == "teardown" and is_ours(report.nodeid)
-            self.failed_tests.add(report.nodeid + (_IN_TEARDOWN if is_around_ours else ""))
-            self._coordinator.record_failed_tests(self.failed_tests)
+            (self._failed_teardowns if is_around_ours else self._failed).add(report.nodeid)
+            self._coordinator.record_failed_tests(self._failed, self._failed_teardowns)
 
     @pytest.hookimpl(specname="pytest_runtest_logreport", trylast=True)
     def pytest_runtest_logreport_after_the_session(self, report: pytest.TestReport) -> None:
@@ -72,8 +74,8 @@ class Outcomes:
         if report.failed and self._session.shouldfail and self._session.config.getoption("maxfail"):
             self._coordinator.stop(MAXFAIL_REACHED, cancel=self._prefetches)
 
-    def fail_unfinished_tests(self) -> None:
-        """json-report and JUnit would show a test that was interrupted as passed."""
+    def finish(self) -> None:
+        """Fail each interrupted test, which json-report and JUnit would show as passed."""
         for setup in list(self._begun.values()):
             report = pytest.TestReport(
                 setup.nodeid,
@@ -86,13 +88,14 @@ class Outcomes:
             setattr(report, IS_TASKS_OUTCOME, is_ours(setup.nodeid))  # its checks are still pending
             compat.copy_worker(setup, report)
             self._session.config.hook.pytest_runtest_logreport(report=report)
+        self._coordinator.record_failed_tests(self._failed, self._failed_teardowns)
 
     def _forget_failures_of(self, test_id: str) -> None:
         """It is running again. A fixture around a reused trial has seen nothing of its play."""
-        self.failed_tests.discard(test_id)
+        self._failed.discard(test_id)
         test = self._tests.get(test_id)
         if test and test.task in self._coordinator.finished_now:
-            self.failed_tests.discard(test_id + _IN_TEARDOWN)
+            self._failed_teardowns.discard(test_id)
 
     def _record_unplayed(self, test: TrialTest, report: pytest.TestReport) -> None:
         """Only once no other test could play the trial, since an early stop takes it as final."""
@@ -107,10 +110,12 @@ class Outcomes:
 
 
 def _unplayed_record(task: Task, report: pytest.TestReport) -> TrialRecord | None:
+    if getattr(report, IS_LEFT_OUT, False):
+        return None
     if report.skipped:
         record = TrialRecord.new(task, "skipped")
         record.known_bad = str(getattr(report, "wasxfail", None) or _skip_reason(report))
-        return None if record.known_bad == NOT_RUN else record
+        return record
     if getattr(report, IS_TASKS_OUTCOME, False):
         return None
     kind: FaultKind = "exception" if getattr(report, IS_OUR_ERROR, False) else "setup_failed"

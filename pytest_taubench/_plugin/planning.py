@@ -7,7 +7,7 @@ import pytest
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import Collection
 from pytest_taubench._plugin.markers import Markers
-from pytest_taubench._plugin.settings import as_usage_error, flags_picking_by_outcome
+from pytest_taubench._plugin.settings import as_usage_error, flag_picking_by_outcome
 from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.interpreter import gc_paused
@@ -17,7 +17,6 @@ from pytest_taubench.analysis.gates import require_fair_selection
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.schema.roles import role_name
 from pytest_taubench.store.layout import require_no_overwrite
 
 _LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
@@ -36,7 +35,7 @@ class Planning:
         if self._plays:
             settings.gates.require_baseline_for(flags_by_key(config.option))
             _require_usable_dist(config, settings)
-            require_fair_selection(settings.gates, flags_picking_by_outcome(config), "this run")
+            require_fair_selection(settings.gates, flag_picking_by_outcome(config), "this run")
         else:
             compat.start_no_workers(config)
 
@@ -45,7 +44,7 @@ class Planning:
         config = self._config
         with as_usage_error(), gc_paused():
             plan = Plan(self._settings, user_code(config))
-            description = _describe(plan)
+            description = plan.describe()
             forget_those_in(plan.public_texts())
             markers = Markers(plan.selection.available, plan.registered_domains)
             collection = Collection(config, plan.tested, markers, self._node_ids)
@@ -64,30 +63,6 @@ class Planning:
 
     def pytest_report_header(self) -> list[str]:
         return [printable(f"taubench {line}") for line in self._header]
-
-
-def _describe(plan: Plan) -> list[str]:
-    settings = plan.settings
-    lines = [
-        f"engine: {plan.installed.name} {plan.installed.version}",
-        f"data: {plan.dataset.name} [{plan.dataset.fingerprint}]",
-    ]
-    if plan.replay:
-        lines.append(f"replaying: {settings.replay}")
-    elif settings.built_in:
-        lines.append(f"agent: {settings.built_in} (checks the harness, scores no model)")
-    elif plan.agent == "own":
-        lines.append(f"agent: your own, from {plan.own_agents_name}")
-    elif settings.system_prompt:
-        lines.append(f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]")
-    for endpoint in plan.endpoints:
-        ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
-        is_own_agents = endpoint.role == "agent" and plan.agent == "own"
-        label = "agent's model" if is_own_agents else role_name(endpoint.role)
-        lines.append(f"{label}: {endpoint}{ceilings}")
-    if settings.no_shortcuts:
-        lines.append("shortcuts: turned off")
-    return lines
 
 
 def _require_usable_dist(config: pytest.Config, settings: Settings) -> None:

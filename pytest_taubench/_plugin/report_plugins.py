@@ -15,7 +15,7 @@ from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 
 class RecordsInReports:
@@ -56,7 +56,7 @@ class RecordsInReports:
 class VerdictInReports:
     """The run's report. It is registered once that exists, just before the others are written."""
 
-    def __init__(self, config: pytest.Config, run: RunReader, report: Report) -> None:
+    def __init__(self, config: pytest.Config, run: Run, report: Report) -> None:
         self._run, self._report = run, report
         compat.add_junit_property(config, "taubench_agent", whole_line(sentences.agent(report)))
         if report.gate:

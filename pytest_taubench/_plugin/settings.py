@@ -16,7 +16,8 @@ from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.config.settings import Settings, stored_gate_options
-from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME
+from pytest_taubench.schema.manifest import NODE_IDS, PICKING_BY_OUTCOME
+from pytest_taubench.store.formats.folder import stored_config
 
 
 @contextlib.contextmanager
@@ -42,18 +43,19 @@ def read_settings(config: pytest.Config, overrides: Mapping[str, object] | None 
 
 
 def _stored_gates(folder: Path) -> Json:
-    from pytest_taubench.store.locate import stored_config  # which only a resume needs
-
     config = stored_config(folder)
     return stored_gate_options(config) if config else {}
 
 
-def flags_picking_by_outcome(config: pytest.Config) -> list[str]:
-    return [flag for flag, name in PICKING_BY_OUTCOME.items() if config.getoption(name, False)]
+def flag_picking_by_outcome(config: pytest.Config) -> str | None:
+    """Find the first, since one of them may switch another on."""
+    return next(
+        (flag for flag, name in PICKING_BY_OUTCOME.items() if config.getoption(name, False)), None
+    )
 
 
 def pytest_filters(config: pytest.Config, node_ids: list[str]) -> list[str]:
-    """pytest's own ways of narrowing this run, in words."""
+    """List pytest's own ways of narrowing this run."""
     filters = []
     if keyword := config.getoption("keyword"):
         filters.append(f"-k {keyword!r}")
@@ -61,7 +63,8 @@ def pytest_filters(config: pytest.Config, node_ids: list[str]) -> list[str]:
         filters.append(f"-m {expression!r}")
     if config.getoption("deselect"):
         filters.append("--deselect")
-    filters += flags_picking_by_outcome(config)[:1]  # one of them may switch another on
+    if flag := flag_picking_by_outcome(config):
+        filters.append(flag)
     if node_ids:
-        filters.append("the node ids given")
+        filters.append(NODE_IDS)
     return filters

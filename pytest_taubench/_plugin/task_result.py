@@ -14,9 +14,8 @@ from pytest_taubench._util.errors import describe_exception
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports.failure import describe
 from pytest_taubench.reports.next_steps import show_command
-from pytest_taubench.schema.simulation import tool_calls
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.turn import turns_in
 
 if TYPE_CHECKING:  # listing the tests needs none of the runner
     from pytest_taubench.runner.remote import CoordinatorClient
@@ -39,9 +38,9 @@ class TrialView:
         __tracebackhide__ = True
         shown = self.record.model_copy()
         shown.failed_checks = self.failed_checks = failed_checks
-        messages = (self.coordinator.simulation(self.task) or {}).get("messages") or []
+        conversation = self.coordinator.conversation(self.task)
         command = show_command(self.coordinator.folder(), self.task.name, self._baseline)
-        text = describe(shown, turns_in(messages), command)
+        text = describe(shown, conversation.turns if conversation else [], command)
         self.failure = pytest.fail.Exception(text, pytrace=False)
         raise self.failure
 
@@ -70,10 +69,14 @@ class TaskResult:
 
     @functools.cached_property
     def simulation(self) -> Json:
-        simulation = self._trial.coordinator.simulation(self.task)
-        if not simulation:
+        return self._conversation.as_simulation()
+
+    @functools.cached_property
+    def _conversation(self) -> Conversation:
+        conversation = self._trial.coordinator.conversation(self.task)
+        if not conversation:
             pytest.fail(f"the run folder has lost {self.task.name}'s conversation.", pytrace=False)
-        return simulation
+        return conversation
 
     @functools.cached_property
     def definition(self) -> Json:
@@ -86,7 +89,7 @@ class TaskResult:
     @property
     def tool_calls(self) -> list[Json]:
         """Each has name, arguments, requestor ("assistant" or "user"), turn, result and error."""
-        return [dict(call) for call in tool_calls(self.simulation)]
+        return [dict(call) for call in self._conversation.calls]
 
     def assert_passed(self) -> None:
         """Fail, with the cause, unless the reward is 1 and every `pytest_taubench_check` holds."""

@@ -65,7 +65,8 @@ class Blame:
             if not self._was_answered:
                 raise self._fault
             self._meter.note(
-                f"agent: it went on after a request failed ({self._fault.fault.in_words})"
+                "failed_request",
+                f"agent: it went on after a request failed ({self._fault.fault.in_words})",
             )
         self._fault, self._was_refused, self._was_answered = None, False, False
         with self._lock:

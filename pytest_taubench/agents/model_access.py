@@ -100,7 +100,9 @@ class ModelAccess:
             while self._in_flight and time.monotonic() < deadline and not meter.cancelled.is_set():
                 self._changed.wait(0.2)
             if self._in_flight:
-                meter.note("agent: a request outlasted its conversation, and is not counted")
+                meter.note(
+                    "no_usage", "agent: a request outlasted its conversation, and is not counted"
+                )
 
     @contextlib.contextmanager
     def _using(self, request: object, hung_up: threading.Event) -> Iterator[OwedReply]:
@@ -163,11 +165,14 @@ class ModelAccess:
             )
         if (named := body.get("model")) not in (None, endpoint.id):
             trial.meter.note(
+                "adapted",
                 f"agent: requests for the model {compact(named, 80)} went to the model under "
-                f"test, {endpoint.id}"
+                f"test, {endpoint.id}",
             )
         if endpoint.params and protocol != endpoint.protocol:
-            trial.meter.note(f"agent: it speaks {protocol}, so the model's params were not sent")
+            trial.meter.note(
+                "adapted", f"agent: it speaks {protocol}, so the model's params were not sent"
+            )
         dialect, is_first = DIALECTS[protocol], not self._has_had_a_reply
         trial.prompts.add(dialect.system_prompt(body), body.get("tools"))
         request = HttpRequest(dialect.PATH, body, headers)

@@ -23,6 +23,7 @@ from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import is_library_file
 
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".sh", ".rb")
+_CODE = (".py", *_SCRIPTS)
 _TEXTS = (".md", ".txt", ".prompt", ".j2", ".jinja", ".jinja2", ".json", ".yaml", ".yml", ".toml")
 _PATH = re.compile(r"[\w./*-]{1,200}")
 _READ_BY = {
@@ -36,7 +37,7 @@ _NOT_THE_AGENT = ("tau2", "pytest_taubench")  # which may be installed from a fo
 
 def is_code(name: str) -> bool:
     """As against a text that the code names, which it may also write, as it would a log."""
-    return name.endswith((".py", *_SCRIPTS))
+    return name.endswith(_CODE)
 
 
 def file_name(path: Path) -> str:
@@ -69,7 +70,7 @@ def files_of_command(command: str) -> dict[str, str]:
             elif before in ("node", "python", "python3") and os.path.isdir(folder / word):  # noqa: PTH112
                 for name in ("package.json", "index.js", "__main__.py"):
                     files.add(folder / word / name)
-            elif not os.path.isabs(word) or word.endswith((".py", *_SCRIPTS, *_TEXTS)):  # noqa: PTH117
+            elif not os.path.isabs(word) or word.endswith((*_CODE, *_TEXTS)):  # noqa: PTH117
                 files.add(folder / word)
     return files.digests
 
@@ -93,7 +94,7 @@ class _Files:
                 self._follow_python(path, ast.parse(content), used_by)
         elif path.suffix in _SCRIPTS or path.name in _READ_BY.values() or content.startswith(b"#!"):
             named = _PATH.findall(content.decode(errors="replace"))
-            self._add_named(named, path.parent, (".py", *_SCRIPTS, *_TEXTS))
+            self._add_named(named, path.parent, (*_CODE, *_TEXTS))
 
     def add_module(self, name: str, folder: Path) -> None:
         """With the packages that hold it. The last part may be a name inside a module."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json
-from pytest_taubench.schema.baseline import BaselineTrial
+from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.explanation import Party
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.turn import Call, Turn
 
 NOT_GIVEN = "(not given)"
 
@@ -50,14 +50,14 @@ class _PlacedCall(NamedTuple):
         return (self.party, self.call) == (other.party, other.call)
 
 
-def counterpart(task: Task, correct: bool, others: Iterable[BaselineTrial]) -> BaselineTrial | None:
+def counterpart(task: Task, correct: bool, measured: Iterable[TrialRecord]) -> TrialRecord | None:
     """Of another run's measured trials of this task, one with the other outcome if there is one.
 
     Among those, the same trial comes first, since it had the same seed.
     """
-    measured = [each for each in others if each.task.key == task.key and each.correct is not None]
+    alike = [each for each in measured if each.task.key == task.key]
     return min(
-        measured, key=lambda each: (each.correct == correct, each.trial != task.trial), default=None
+        alike, key=lambda each: (each.correct == correct, each.trial != task.trial), default=None
     )
 
 

@@ -1,30 +1,33 @@
 """Whether a baseline is fit to compare a run with."""
 
-from pathlib import Path
-
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.task import STANDARD_DOMAINS, TaskKey
-from pytest_taubench.store.conditions import SIMULATOR_ID, changed_tasks, conditions, differences
+from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.conditions import (
+    SIMULATOR_ID,
+    Conditions,
+    changed_tasks,
+    conditions,
+    differences,
+)
 from pytest_taubench.store.layout import EXPORTS
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 MAX_UNMEASURED = 0.1
 
 
-def baseline_tallies(baseline: Baseline) -> dict[TaskKey, Tally]:
+def baseline_tallies(baseline: Run) -> dict[TaskKey, Tally]:
     """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
-    return tally({each.task: each.correct for each in baseline.trials if each.correct is not None})
+    return tally({record.task: record.correct for record in baseline.measured})
 
 
-def require_fit(baseline: Baseline, manifest: Manifest, gates: Gates) -> None:
-    if baseline.picked_by:
+def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
+    if flag := baseline.manifest.picked_by:
         raise Refusal(
-            f"{baseline.source} cannot be a baseline: {baseline.picked_by} picked its tasks by "
+            f"{baseline.source} cannot be a baseline: {flag} picked its tasks by "
             "their earlier results. Give a run that was made without it."
         )
     planned = {entry.task.key for entry in manifest.plan}
@@ -38,36 +41,38 @@ def require_fit(baseline: Baseline, manifest: Manifest, gates: Gates) -> None:
         )
 
 
-def require_another_run(baseline: Baseline, run: RunReader) -> None:
+def require_another_run(baseline: Run, run: Run) -> None:
     """Results that a resume reuses would be compared with themselves, and could never drop."""
-    folder, source = run.folder.resolve(), Path(baseline.conversations or baseline.source).resolve()
+    folder, source = run.path.resolve(), baseline.path.resolve()
     # No two conversations with a model take the same time to the last digit.
     paid_for = {(each.task, each.seconds) for each in run.records.values() if each.usage}
-    is_a_copy = any(t.seconds and (t.task, t.seconds) in paid_for for t in baseline.trials)
+    is_a_copy = any(t.seconds and (t.task, t.seconds) in paid_for for t in baseline.measured)
     if source == folder or source.parent == folder / EXPORTS or is_a_copy:
         raise Refusal(
-            f"the baseline {baseline.source} is the run in {run.folder} itself, so no drop could "
+            f"the baseline {baseline.source} is the run in {run.path} itself, so no drop could "
             "show. Give this run another --taubench-out."
         )
 
 
-def mismatches(baseline: Baseline, manifest: Manifest) -> list[str]:
+def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
     planned = {entry.task.key: entry.digests for entry in manifest.plan}
-    found = changed_tasks(baseline.trials, planned)
+    found = changed_tasks(baseline.manifest.plan, planned)
     found += other_conditions(baseline.conditions, conditions(manifest))
-    if sees_the_solution(baseline.agent or "") != sees_the_solution(manifest.tau2_names.agent):
+    if sees_the_solution(baseline.manifest.tau2_names.agent) != sees_the_solution(
+        manifest.tau2_names.agent
+    ):
         found += _other_agent(baseline, manifest)
-    if (baseline.agent or "").startswith("own_agent") and manifest.agent == "model":
+    if baseline.manifest.agent == "own" and manifest.agent == "model":
         # Otherwise a conftest that was moved would leave the gate green for good.
         found.append(
             "it tested your own agent, and this run tests the stock one (check that pytest loads "
             "the conftest.py with pytest_taubench_agent, or that the agent's command is set)"
         )
-    trials = [each for each in baseline.trials if each.task.key in planned]
-    held = {each.task.key for each in trials}
+    trials = [task for task in baseline.plan if task.key in planned]
+    held = {task.key for task in trials}
     if absent := [key for key in planned if key not in held]:
         found.append(f"it lacks {len(absent)} of this run's tasks, first {absent[0].name}")
-    unmeasured = sum(each.correct is None for each in trials)
+    unmeasured = sum(not baseline.is_measured(task) for task in trials)
     if unmeasured > MAX_UNMEASURED * len(trials):
         found.append(
             f"{unmeasured} of its {len(trials)} trials errored, were skipped or never ran, "
@@ -76,11 +81,11 @@ def mismatches(baseline: Baseline, manifest: Manifest) -> list[str]:
     return found
 
 
-def baseline_notices(baseline: Baseline, manifest: Manifest) -> list[str]:
+def baseline_notices(baseline: Run, manifest: Manifest) -> list[str]:
     notices = [f"{text}." for text in _other_agent(baseline, manifest)]
     # A standard domain's files have a fingerprint of their own.
-    own = [each for each in baseline.trials if each.domain not in STANDARD_DOMAINS]
-    if any(each.correct is not None and not each.setup_digest for each in own):
+    own = [each for each in baseline.manifest.plan if not domain_named(each.domain).is_standard]
+    if any(baseline.is_measured(each.task) and not each.setup_digest for each in own):
         notices.append(
             "the baseline does not say what its tasks' initial states, tickets and assertions "
             "were, so a change in those cannot be seen. Give its run folder instead."
@@ -98,7 +103,7 @@ def sees_the_solution(tau2_name: str) -> bool:
     return "gt" in tau2_name.split("_")  # as in llm_agent_gt and llm_agent_solo_gt
 
 
-def other_conditions(before: Json, now: Json) -> list[str]:
+def other_conditions(before: Conditions, now: Conditions) -> list[str]:
     """tau2's results give the simulator litellm's provider prefix, which is no difference."""
     ids = [str(each.get(SIMULATOR_ID)) for each in (before, now)]
     if ids[0].partition("/")[2] == ids[1] or ids[1].partition("/")[2] == ids[0]:
@@ -106,10 +111,10 @@ def other_conditions(before: Json, now: Json) -> list[str]:
     return differences(before, now)
 
 
-def _other_agent(baseline: Baseline, manifest: Manifest) -> list[str]:
+def _other_agent(baseline: Run, manifest: Manifest) -> list[str]:
     """A sentence, if the two runs' agents are of different classes."""
-    before, now = baseline.agent, manifest.tau2_names.agent
-    if before is None or before == now:
+    before, now = baseline.manifest.tau2_names.agent, manifest.tau2_names.agent
+    if before in ("", now):
         return []
     return [
         f"the baseline's agent is {describe_agent(before)}, and this run's is {describe_agent(now)}"

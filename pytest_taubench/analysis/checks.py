@@ -14,7 +14,7 @@ from pytest_taubench.config.gate_values import Threshold
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 PLAY_THE_REST = "resume without --taubench-stop-early"
 _RESUME = "finish the run with --taubench-resume"
@@ -31,7 +31,7 @@ _NEW_RUN = (
 class ScoredRun:
     """A run, and its report as far as that goes without the gate."""
 
-    run: RunReader
+    run: Run
     report: Report
     not_needed: Set[Task]
 

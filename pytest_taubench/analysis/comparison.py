@@ -11,16 +11,15 @@ from pytest_taubench.analysis.prompt_changes import prompt_changes
 from pytest_taubench.analysis.run_size import RunSize, size_to_settle
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.report import Comparison, TaskChange, Verdict
 from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.store.conditions import difference, patches_in_play
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 Pairs = dict[TaskKey, paired.Pair]
 
 
-def compare(baseline: Baseline, run: RunReader, gates: Gates, not_needed: Set[Task]) -> Comparison:
+def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[Task]) -> Comparison:
     before = baseline_tallies(baseline)
     now = _tallies(run, [task for task in run.plan if task not in not_needed])
     compared = [task for task in run.plan if task.key in before]
@@ -57,13 +56,13 @@ def adopt_verdict(comparison: Comparison, verdict: Verdict | None) -> None:
         comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
 
 
-def _tallies(run: RunReader, trials: list[Task]) -> dict[TaskKey, Tally]:
+def _tallies(run: Run, trials: list[Task]) -> dict[TaskKey, Tally]:
     return tally({task: task in run.records and run.records[task].correct for task in trials})
 
 
-def _other_patches(baseline: Baseline, run: RunReader) -> str | None:
+def _other_patches(baseline: Run, run: Run) -> str | None:
     """A fixture's patches show only once the tasks are played, too late to refuse the baseline."""
-    before, now = baseline.patches, patches_in_play(run.records.values())
+    before, now = (patches_in_play(each.records.values()) for each in (baseline, run))
     if before is None or now is None:
         return None
     return difference("what your code patches in tau2", before, now)
@@ -130,9 +129,7 @@ def _lost_domain(by_task: Pairs) -> str | None:
     return None
 
 
-def _add_changes(
-    comparison: Comparison, by_task: Pairs, run: RunReader, not_needed: Set[Task]
-) -> None:
+def _add_changes(comparison: Comparison, by_task: Pairs, run: Run, not_needed: Set[Task]) -> None:
     """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do.
 
     Each list begins with the largest change.
@@ -151,15 +148,11 @@ def _add_changes(
             comparison.not_measured.append(change)
 
 
-def _name_telling_trials(comparison: Comparison, baseline: Baseline, run: RunReader) -> None:
+def _name_telling_trials(comparison: Comparison, baseline: Run, run: Run) -> None:
     """Where there is one, a trial whose own outcome is not what it was in the baseline."""
-    before = {trial.task: trial.correct for trial in baseline.trials}
     trials: dict[str, list[Task]] = {}
     for task in run.plan:
         trials.setdefault(task.task_name, []).append(task)
-
-    def now(task: Task) -> bool | None:
-        return run.records[task].correct if run.is_measured(task) else None
 
     outcomes = (
         (comparison.broke, False),
@@ -168,6 +161,6 @@ def _name_telling_trials(comparison: Comparison, baseline: Baseline, run: RunRea
     )
     for changes, outcome in outcomes:
         for change in changes:
-            showing = [task for task in trials[change.name] if now(task) is outcome]
-            changed = [task for task in showing if before.get(task) not in (outcome, None)]
+            showing = [task for task in trials[change.name] if run.outcome(task) is outcome]
+            changed = [task for task in showing if baseline.outcome(task) not in (outcome, None)]
             change.test = (changed or showing or trials[change.name])[0].name

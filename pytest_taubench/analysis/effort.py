@@ -3,21 +3,18 @@
 from collections.abc import Callable, Iterable
 from statistics import fmean
 
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.many_runs import ConversationMeans
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import MeanChange, PerConversation
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.schema.usage import total_cost, total_tokens
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
-Played = BaselineTrial | TrialRecord
-Measure = Callable[[Played], float | None]  # None if the trial does not say
+Measure = Callable[[TrialRecord], float | None]  # None if the trial does not say
 
 
-def per_conversation(baseline: Baseline, run: RunReader) -> PerConversation:
-    before = [trial for trial in baseline.trials if trial.correct is not None]
-    now = [record for record in run.records.values() if record.is_measured]
+def per_conversation(baseline: Run, run: Run) -> PerConversation:
+    before, now = baseline.measured, run.measured
 
     def change_in(measure: Measure) -> MeanChange | None:
         old, new = _means_by_task(before, measure), _means_by_task(now, measure)
@@ -33,7 +30,7 @@ def per_conversation(baseline: Baseline, run: RunReader) -> PerConversation:
     )
 
 
-def conversation_means(trials: list[BaselineTrial]) -> ConversationMeans:
+def conversation_means(trials: list[TrialRecord]) -> ConversationMeans:
     def mean(measure: Measure) -> float | None:
         by_task = _means_by_task(trials, measure)
         return fmean(by_task.values()) if by_task else None
@@ -48,7 +45,7 @@ def conversation_means(trials: list[BaselineTrial]) -> ConversationMeans:
     )
 
 
-def _means_by_task(trials: Iterable[Played], measure: Measure) -> dict[TaskKey, float]:
+def _means_by_task(trials: Iterable[TrialRecord], measure: Measure) -> dict[TaskKey, float]:
     amounts: dict[TaskKey, list[float]] = {}
     for trial in trials:
         if (amount := measure(trial)) is not None:
@@ -56,15 +53,15 @@ def _means_by_task(trials: Iterable[Played], measure: Measure) -> dict[TaskKey, 
     return {key: fmean(each) for key, each in amounts.items()}
 
 
-def _cost(trial: Played) -> float | None:
+def _cost(trial: TrialRecord) -> float | None:
     return total_cost(trial.usage) if trial.usage else None
 
 
-def _tokens(trial: Played) -> float | None:
+def _tokens(trial: TrialRecord) -> float | None:
     if any(amounts.is_unseen for amounts in trial.usage.values()):
         return None
     return total_tokens(trial.usage) or None
 
 
-def _turns(trial: Played) -> float | None:
+def _turns(trial: TrialRecord) -> float | None:
     return trial.turns.get("agent", 0) + trial.turns.get("user", 0) if trial.turns else None

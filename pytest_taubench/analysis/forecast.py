@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.prices import price
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Pricing
 from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.schema.usage import RoleUsage, total_tokens
+from pytest_taubench.store.run import Run
 
 Pricings = Mapping[ModelRole, Pricing | None]  # of each role that takes part
 
@@ -50,12 +51,12 @@ class Forecast:
         return sum(costs) if len(costs) == len(self.roles) else None
 
 
-def forecast(trials: Collection[Task], source: Baseline, pricings: Pricings) -> Forecast:
+def forecast(trials: Collection[Task], source: Run, pricings: Pricings) -> Forecast:
     """Each trial is taken to be like the source's of its task, or failing those, of its domain."""
-    by_task: dict[TaskKey, list[BaselineTrial]] = {}
-    by_domain: dict[str, list[BaselineTrial]] = {}
-    for stored in source.trials:
-        if stored.correct is not None and total_tokens(stored.usage):
+    by_task: dict[TaskKey, list[TrialRecord]] = {}
+    by_domain: dict[str, list[TrialRecord]] = {}
+    for stored in source.measured:
+        if total_tokens(stored.usage):
             by_task.setdefault(stored.task.key, []).append(stored)
             by_domain.setdefault(stored.domain, []).append(stored)
     own = Counter(task.key for task in trials if task.key in by_task)
@@ -71,7 +72,7 @@ def forecast(trials: Collection[Task], source: Baseline, pricings: Pricings) -> 
     return result
 
 
-def _add(result: Forecast, trials: int, alike: list[BaselineTrial], pricings: Pricings) -> None:
+def _add(result: Forecast, trials: int, alike: list[TrialRecord], pricings: Pricings) -> None:
     result.covered += trials
     times = trials / len(alike)
     for stored in alike:

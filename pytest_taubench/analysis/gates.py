@@ -6,7 +6,6 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.analysis import checks
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.manifest import picked_by_outcome
 from pytest_taubench.schema.report import Gate, GateCheck, Report, Verdict
 from pytest_taubench.schema.task import TaskKey
 
@@ -24,8 +23,9 @@ def require_checkable(
             raise Refusal(f"a gate on pass^{threshold.k} needs --taubench-trials={threshold.k}.")
 
 
-def require_fair_selection(gates: Gates, subset: list[str], run: str) -> None:
-    if gates and (flag := picked_by_outcome(subset)):
+def require_fair_selection(gates: Gates, flag: str | None, run: str) -> None:
+    """Refuse to gate a run whose tests this flag picked by their earlier results."""
+    if gates and flag:
         raise Refusal(
             f"a gate cannot judge {run}: {flag} picks tasks by their earlier results. "
             f"Gate a run that was made without {flag}."

@@ -10,18 +10,18 @@ from pathlib import Path
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.analysis import paired, run_scores
-from pytest_taubench.analysis.baseline import baseline_tallies, other_conditions
-from pytest_taubench.analysis.scores import Tally
+from pytest_taubench.analysis.baseline import other_conditions
+from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.analysis.task_changes import Change, change_in, is_mixed
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.many_runs import ChangedTask, History, HistoryEntry, Step, TaskHistory
 from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.run import Run
 
 Tallies = dict[TaskKey, Tally]
 _DIGITS = re.compile(r"\d+")
 
 
-def history(found: list[Baseline], by: str | None) -> History:
+def history(found: list[Run], by: str | None) -> History:
     found, notices = run_scores.without_shards(found)
     runs = sorted(found, key=lambda run: (_time_of(run), run.source))
     if by is not None:
@@ -42,7 +42,7 @@ def history(found: list[Baseline], by: str | None) -> History:
     notices += [
         f"{name} stopped early, so its scores are estimates."
         for run, name in zip(runs, names, strict=True)
-        if run.stopped_early
+        if run.not_needed
     ]
     return History(by=by, notices=notices, runs=entries, changed=changed, flaky=flaky)
 
@@ -55,14 +55,14 @@ def number_in(value: str) -> float | None:
     return None
 
 
-def _time_of(run: Baseline) -> float:
+def _time_of(run: Run) -> float:
     try:
-        return datetime.datetime.fromisoformat(run.created or "").timestamp()
+        return datetime.datetime.fromisoformat(run.manifest.created).timestamp()
     except (ValueError, OverflowError):
         return 0.0
 
 
-def _by_tag(runs: list[Baseline], tag: str) -> list[Baseline]:
+def _by_tag(runs: list[Run], tag: str) -> list[Run]:
     """By its numbers, if only those differ. Else, as with commits, by each value's first run."""
     tagged = [run for run in runs if tag in run.tags]
     if not tagged:
@@ -79,24 +79,27 @@ def _by_tag(runs: list[Baseline], tag: str) -> list[Baseline]:
     return sorted(tagged, key=lambda run: values.index(run.tags[tag]))
 
 
-def _of_latest_versions(runs: list[Baseline]) -> tuple[list[Tallies], list[str]]:
+def _of_latest_versions(runs: list[Run]) -> tuple[list[Tallies], list[str]]:
     """Each run's measured tasks, and the names of those whose content is not always the same."""
-    latest = {t.task.key: t.digests for run in runs for t in run.trials if t.digest}
+    latest = {t.task.key: t.digests for run in runs for t in run.manifest.plan if t.digest}
     tallies: list[Tallies] = []
     rewritten: set[TaskKey] = set()
     for run in runs:
         outdated = {
-            t.task.key for t in run.trials if t.digest and t.digests.differ_from(latest[t.task.key])
+            t.task.key
+            for t in run.manifest.plan
+            if t.digest and t.digests.differ_from(latest[t.task.key])
         }
-        tallies.append({k: each for k, each in baseline_tallies(run).items() if k not in outdated})
+        current = (record for record in run.measured if record.task.key not in outdated)
+        tallies.append(tally({record.task: record.status == "passed" for record in current}))
         rewritten |= outdated
     return tallies, [key.name for key in latest if key in rewritten]
 
 
-def _entries(runs: list[Baseline], names: list[str], tallies: list[Tallies]) -> list[HistoryEntry]:
+def _entries(runs: list[Run], names: list[str], tallies: list[Tallies]) -> list[HistoryEntry]:
     entries = []
     for position, (run, name) in enumerate(zip(runs, names, strict=True)):
-        score = run_scores.score_of(run, name, {trial.task.key for trial in run.trials})
+        score = run_scores.score_of(run, name, {task.key for task in run.plan})
         steps = (_step(names[n], tallies[n], tallies[position]) for n in reversed(range(position)))
         entries.append(HistoryEntry(**dict(score), step=next(filter(None, steps), None)))
     return entries
@@ -149,7 +152,7 @@ def _distance_from_even(task: TaskHistory) -> float:
     return abs(passes / trials - 0.5)
 
 
-def _changed_conditions(runs: list[Baseline], names: list[str]) -> list[str]:
+def _changed_conditions(runs: list[Run], names: list[str]) -> list[str]:
     notices = []
     for (before, earlier), (run, name) in itertools.pairwise(zip(runs, names, strict=True)):
         if unlike := other_conditions(before.conditions, run.conditions):

@@ -7,15 +7,14 @@ from pytest_taubench._util.text import count
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
 from pytest_taubench.data.fingerprint import TAU3
+from pytest_taubench.schema.domain import domain_named, has_knowledge_base
 from pytest_taubench.schema.manifest import REFERENCE_FINGERPRINT, EngineInfo, RunDescription
 from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import BANKING, DEFAULT_DOMAINS
 
 # From upstream's docs/leaderboard-submission.md.
 _ADVISED_SIMULATOR = "gpt-5.2"
 _ADVISED_TRIALS = 4
-_JUDGED_DOMAINS = {"retail", BANKING}  # no other has a task whose reward depends on the judge
 
 
 def obstacles(
@@ -29,7 +28,7 @@ def obstacles(
         found.append(f"the split is {config.task_split}")
     if partial := [name for name in chosen if chosen[name] != split_sizes.get(name)]:
         found.append(f"only part of {', '.join(partial)} was selected")
-    if foreign := [name for name in chosen if name not in DEFAULT_DOMAINS]:
+    if foreign := [name for name in chosen if not domain_named(name).is_on_leaderboard]:
         found.append(f"{', '.join(foreign)} is not on it")
     if run.agent != "model":
         found.append("the agent is not tau2's own")
@@ -50,9 +49,9 @@ def departures(config: RunConfig, domains: Collection[str]) -> list[str]:
         return []
     is_qwen = "qwen" in (config.retrieval_variant or "")
     upstreams: dict[ModelRole, str] = {"user": _ADVISED_SIMULATOR}
-    if not _JUDGED_DOMAINS.isdisjoint(domains):
+    if any(domain_named(name).is_judged for name in domains):
         upstreams["judge"] = "gpt-4.1"
-    if BANKING in domains:
+    if has_knowledge_base(domains):
         retrieval = Retrieval(config.retrieval_variant or "", RetrievalKwargs())
         if retrieval.embeds:
             upstreams["embedding"] = "qwen3-embedding-8b" if is_qwen else "text-embedding-3-large"
@@ -76,7 +75,7 @@ def _engine_obstacles(engine: EngineInfo) -> list[str]:
         return []
     if str(engine) != "tau2 1.0.1":
         return [f"the engine is {engine}, not tau2 1.0.1"]
-    if engine.fingerprint:  # release 0.1 stored none
+    if engine.fingerprint:  # or nothing says that it differs
         return [
             f"the engine calls itself {engine}, but its code differs "
             f"(fingerprint {engine.fingerprint})"

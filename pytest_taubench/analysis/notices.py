@@ -6,7 +6,7 @@ from pytest_taubench._util.text import count
 from pytest_taubench.analysis.baseline import describe_agent
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.manifest import Manifest, Participants, agent_kind
-from pytest_taubench.schema.record import CALL_AS_TEXT, UNSEEN_AGENT, TrialRecord
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Summary
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, AgentKind
 from pytest_taubench.schema.run_config import RunConfig
@@ -57,7 +57,7 @@ def of_unused_options(gates: Gates) -> list[str]:
 
 
 def of_budget(config: RunConfig, records: list[TrialRecord]) -> list[str]:
-    if not (config.budget and any(UNSEEN_AGENT in record.notes for record in records)):
+    if not (config.budget and any("unseen_agent" in record.note_kinds for record in records)):
         return []
     return [
         "the budget cannot see the requests that your own agent makes by itself, and counted only "
@@ -73,7 +73,8 @@ def of_records(records: list[TrialRecord], summary: Summary) -> list[str]:
             f"in all, the simulator ended {count(summary.ended_early, 'conversation')} early. "
             "Their rewards are tau2's, but say little about the agent."
         )
-    if notes[CALL_AS_TEXT] and not summary.turns.get("tool_calls"):
+    wrote_calls_as_text = any("call_as_text" in record.note_kinds for record in records)
+    if wrote_calls_as_text and not summary.turns.get("tool_calls"):
         notices.append("the agent never made a real tool call. Check the server's tool parser.")
     if faulty := sum(r.status == "failed" and r.fault is not None for r in records):
         notices.append(

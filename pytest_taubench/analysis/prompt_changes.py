@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pytest_taubench.llm.exchange import tool_name
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
 from pytest_taubench.schema.prompts import (
     KIND_IN_WORDS,
     PromptChange,
@@ -17,7 +16,7 @@ from pytest_taubench.schema.prompts import (
 )
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TaskKey
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _MOST_CHANGES = 5  # of each kind
 _MOST_PAIRS = 500
@@ -28,16 +27,18 @@ _MOST_COMPARED = 5000  # lines, since difflib's time can grow with their square
 _Names = tuple[str | None, str | None]
 
 
-def prompt_changes(baseline: Baseline, run: RunReader) -> list[PromptChange]:
+def prompt_changes(baseline: Run, run: Run) -> list[PromptChange]:
     """Those that touch the most tasks."""
-    before, now = _by_task(baseline.trials), _by_task(run.records.values())
+    before, now = _by_task(baseline.measured), _by_task(run.records.values())
     shared = [(before[key], now[key]) for key in before if key in now]
     changes: list[PromptChange] = []
     for kind in KIND_IN_WORDS:
         pairs = _changed([(of_kind(kind, old), of_kind(kind, new)) for old, new in shared])
         alike: dict[str, PromptChange] = {}  # as one edit is, in several domains' prompts
         for names, tasks in pairs.most_common(_MOST_PAIRS):
-            texts = baseline.prompt_texts | run.prompt_texts(filter(None, names))
+            texts = baseline.prompt_texts(filter(None, names[:1])) | run.prompt_texts(
+                filter(None, names)
+            )
             change = PromptChange(kind=kind, tasks=0, diff=_diff(kind, names, texts))
             edits = [line for line in change.diff or () if line.startswith(("+", "-"))]
             alike.setdefault("\n".join(edits), change).tasks += tasks
@@ -45,7 +46,7 @@ def prompt_changes(baseline: Baseline, run: RunReader) -> list[PromptChange]:
     return changes
 
 
-def _by_task(trials: Iterable[BaselineTrial | TrialRecord]) -> dict[TaskKey, list[str]]:
+def _by_task(trials: Iterable[TrialRecord]) -> dict[TaskKey, list[str]]:
     names: dict[TaskKey, list[str]] = {}
     for trial in sorted(trials, key=lambda each: each.task):
         if trial.prompts:

@@ -7,13 +7,13 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.analysis import run_scores
 from pytest_taubench.analysis.baseline import MAX_UNMEASURED, other_conditions, sees_the_solution
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.many_runs import RankedRun, Ranking, RunScore
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.run import Run
 
 
-def rank(runs: list[Baseline]) -> Ranking:
+def rank(runs: list[Run]) -> Ranking:
     runs, notices = run_scores.without_shards(runs)
     names = run_scores.distinct_names([run.model or "your own agent" for run in runs], runs)
     contents = [_contents(run) for run in runs]
@@ -42,8 +42,8 @@ def rank(runs: list[Baseline]) -> Ranking:
     )
 
 
-def _contents(run: Baseline) -> dict[TaskKey, TaskDigests]:
-    """A trial that a JSON report lacks has no digests, so any other of its task says more."""
+def _contents(run: Run) -> dict[TaskKey, TaskDigests]:
+    """Get each task's digests, from a trial that has them if any does."""
     trials = sorted(run_scores.needed_trials(run), key=lambda each: each.digest is not None)
     return {trial.task.key: trial.digests for trial in trials}
 
@@ -52,9 +52,7 @@ def _is_one_task(versions: list[TaskDigests]) -> bool:
     return not any(a.differ_from(b) for a, b in itertools.combinations(set(versions), 2))
 
 
-def _ranked(
-    scored: list[tuple[RunScore, Baseline]], shared: dict[TaskKey, None]
-) -> list[RankedRun]:
+def _ranked(scored: list[tuple[RunScore, Run]], shared: dict[TaskKey, None]) -> list[RankedRun]:
     """Equal scores share a rank."""
     rates = [score.pass_rate for score, _ in scored]
     ranked = [
@@ -72,7 +70,7 @@ def _ranked(
     return ranked
 
 
-def _obstacles(scored: list[tuple[RunScore, Baseline]]) -> list[str]:
+def _obstacles(scored: list[tuple[RunScore, Run]]) -> list[str]:
     found = []
     for position, (score, run) in enumerate(scored):
         # A condition that one run does not state may still differ between two others.
@@ -80,17 +78,17 @@ def _obstacles(scored: list[tuple[RunScore, Baseline]]) -> list[str]:
             if unlike := other_conditions(other.conditions, run.conditions):
                 found.append(f"from {better.name} to {score.name}, {'; '.join(unlike)}")
                 break
-        if sees_the_solution(run.agent or ""):
+        if sees_the_solution(run.manifest.tau2_names.agent):
             found.append(f"{score.name} was shown the solution")
-        if run.picked_by:
-            found.append(f"{run.picked_by} picked the tasks of {score.name} by earlier results")
+        if flag := run.manifest.picked_by:
+            found.append(f"{flag} picked the tasks of {score.name} by earlier results")
         if score.unmeasured > MAX_UNMEASURED * score.trials:
             measured = score.trials - score.unmeasured
             found.append(f"{score.name} measured only {measured} of {score.trials} trials")
     return found
 
 
-def _notices(scored: list[tuple[RunScore, Baseline]], in_all: int) -> Iterator[str]:
+def _notices(scored: list[tuple[RunScore, Run]], in_all: int) -> Iterator[str]:
     sizes = {score.name: len(_contents(run)) for score, run in scored}
     if max(sizes.values()) > in_all:
         each = ", ".join(f"{name} has {size}" for name, size in sizes.items())
@@ -101,5 +99,5 @@ def _notices(scored: list[tuple[RunScore, Baseline]], in_all: int) -> Iterator[s
                 f"{score.name} has {count(score.unmeasured, 'unmeasured trial')} (errored, "
                 "skipped or never run), counted as not passed."
             )
-        if run.stopped_early:
+        if run.not_needed:
             yield f"{score.name} stopped early, so its scores are estimates."

@@ -12,7 +12,7 @@ from pytest_taubench.analysis.early_stop.gate import evaluate_early
 from pytest_taubench.analysis.gates import evaluate
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.explanation import CauseKind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import (
     Cause,
@@ -25,10 +25,10 @@ from pytest_taubench.schema.report import (
 )
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import total_tokens
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 
-def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Report:
+def build_report(run: Run, gates: Gates, baseline: Run | None) -> Report:
     if foresight := foresight_of(run, gates, baseline):
         return _stopped_early(run, gates, baseline, foresight)
     scored = _without_gate(run, gates, baseline)
@@ -41,9 +41,7 @@ def build_report(run: RunReader, gates: Gates, baseline: Baseline | None) -> Rep
     return report
 
 
-def _stopped_early(
-    run: RunReader, gates: Gates, baseline: Baseline | None, foresight: Foresight
-) -> Report:
+def _stopped_early(run: Run, gates: Gates, baseline: Run | None, foresight: Foresight) -> Report:
     scored = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
     report, summary = scored.report, scored.report.summary
     unplayed_per_played = summary.not_needed / summary.needed
@@ -62,7 +60,7 @@ def _stopped_early(
 
 
 def _without_gate(
-    run: RunReader, gates: Gates, baseline: Baseline | None, not_needed: Set[Task] = frozenset()
+    run: Run, gates: Gates, baseline: Run | None, not_needed: Set[Task] = frozenset()
 ) -> ScoredRun:
     manifest = run.manifest
     records = [run.records[task] for task in run.plan if task in run.records]
@@ -100,23 +98,26 @@ def _without_gate(
     return ScoredRun(run, report, not_needed)
 
 
-def _run_info(run: RunReader, records: list[TrialRecord]) -> RunInfo:
+def _run_info(run: Run, records: list[TrialRecord]) -> RunInfo:
     manifest = run.manifest
     errored = {record.name for record in records if record.status == "error"}
+    in_teardown = (f"{test} (teardown)" for test in manifest.failed_teardowns)
     return RunInfo(
-        folder=str(run.folder) if manifest.plan else None,
+        folder=str(run.path) if manifest.plan else None,
         created=manifest.created,
         shard=manifest.config.shard,
         subset=manifest.subset,
+        picked_by=manifest.picked_by,
         source_gap=manifest.source_gap,
         never_stored=len(run.never_stored),
         reused=manifest.reused,
-        failed_tests=manifest.failed_tests,
+        failed_tests=sorted([*manifest.failed_tests, *in_teardown]),
         crashed_earlier=[name for name in manifest.crashed if name not in errored],
         agent_changes=manifest.agent_changes,
         rewards_changed=sum(record.has_changed_reward for record in records),
         grown_from=manifest.grown_from,
         stopped=manifest.stopped,
+        stop_kind=manifest.stop_kind,
         other_failures=manifest.other_failures,
         failed_checks=sum(bool(r.failed_checks) and r.known_bad is None for r in records),
         other_usage=manifest.other_usage,
@@ -139,7 +140,7 @@ def _awaits_merge(report: Report, gates: Gates) -> bool:
     return report.config.is_lone_shard and not is_broken
 
 
-def _passing_what_is_open(run: RunReader, gates: Gates, report: Report) -> RunReader | None:
+def _passing_what_is_open(run: Run, gates: Gates, report: Report) -> Run | None:
     """The best that a resume could make of the run. None if it has nothing left to decide."""
     still_open = [task for task in run.plan if task not in run.records]
     if report.errors > gates.allowed_errors(report.summary.planned):
@@ -150,7 +151,7 @@ def _passing_what_is_open(run: RunReader, gates: Gates, report: Report) -> RunRe
     return run.with_records(run.records | passes)
 
 
-def _leaderboard(run: RunReader, summary: Summary, domains: dict[str, Summary]) -> Leaderboard:
+def _leaderboard(run: Run, summary: Summary, domains: dict[str, Summary]) -> Leaderboard:
     chosen = {name: each.tasks for name, each in domains.items()}
     reasons = leaderboard.obstacles(run.manifest, chosen, run.manifest.split_sizes)
     if any(record.patches for record in run.records.values()):
@@ -164,9 +165,12 @@ def _leaderboard(run: RunReader, summary: Summary, domains: dict[str, Summary]) 
 
 
 def _causes(records: list[TrialRecord]) -> list[Cause]:
-    tests: dict[str, list[str]] = {}
+    tests: dict[tuple[str, CauseKind], list[str]] = {}
     for record in records:
         if record.cause:
-            tests.setdefault(record.cause, []).append(record.task.name)
-    causes = [Cause(cause=cause, count=len(names), tests=names) for cause, names in tests.items()]
+            tests.setdefault((record.cause, record.cause_kind), []).append(record.name)
+    causes = [
+        Cause(cause=cause, kind=kind, count=len(names), tests=names)
+        for (cause, kind), names in tests.items()
+    ]
     return sorted(causes, key=lambda each: (-each.count, each.cause))

@@ -7,51 +7,52 @@ from pathlib import Path
 from pytest_taubench._util.text import some_of, tags_in_words
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.effort import conversation_means
-from pytest_taubench.analysis.scores import Tally, by_power, interval, pass_hat_k, tally
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.analysis.scores import Tally, summarise, tally
+from pytest_taubench.schema.manifest import PlanEntry
 from pytest_taubench.schema.many_runs import RunScore
 from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.run import Run
 
 ALPHA = 0.05
 
 
-def without_shards(runs: list[Baseline]) -> tuple[list[Baseline], list[str]]:
+def without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
     """With a notice of them. Beside its merge, a shard would count the same conversations twice."""
-    whole = [run for run in runs if not run.is_lone_shard]
-    shards = [run.source for run in runs if run.is_lone_shard]
+    whole = [run for run in runs if not run.manifest.config.is_lone_shard]
+    shards = [run.source for run in runs if run.manifest.config.is_lone_shard]
     if not (whole and shards):
         return runs, []
     return whole, [f"shards are left out; `taubench merge` joins them: {some_of(shards, 5)}."]
 
 
-def needed_trials(run: Baseline) -> list[BaselineTrial]:
-    return [trial for trial in run.trials if not trial.not_needed]
+def needed_trials(run: Run) -> list[PlanEntry]:
+    not_needed = run.not_needed
+    return [entry for entry in run.manifest.plan if entry.task not in not_needed]
 
 
-def tallies_on(run: Baseline, tasks: Collection[TaskKey]) -> dict[TaskKey, Tally]:
-    trials = (each for each in needed_trials(run) if each.task.key in tasks)
-    return tally({each.task: bool(each.correct) for each in trials})
+def tallies_on(run: Run, tasks: Collection[TaskKey]) -> dict[TaskKey, Tally]:
+    passed = {record.task for record in run.measured if record.status == "passed"}
+    return tally({e.task: e.task in passed for e in needed_trials(run) if e.task.key in tasks})
 
 
-def score_of(run: Baseline, name: str, tasks: Collection[TaskKey]) -> RunScore:
-    trials = [each for each in needed_trials(run) if each.task.key in tasks]
-    tallies = list(tallies_on(run, tasks).values())
-    passed = sum(passes for passes, _ in tallies)
-    powers = by_power(tallies, is_estimate=run.stopped_early)
+def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
+    """Score a run on these tasks, as its own report would."""
+    plan = [entry for entry in run.manifest.plan if entry.task.key in tasks]
+    summary = summarise(plan, run.records, run.not_needed)
     return RunScore(
         name=name,
         model=run.model,
         source=run.source,
-        created=run.created,
+        created=run.manifest.created or None,
         tags=run.tags,
-        tasks=len(tallies),
-        trials=len(trials),
-        passed=passed,
-        unmeasured=sum(each.correct is None for each in trials),
-        pass_rate=passed / (len(trials) or 1),
-        interval=interval(tallies) if tallies else [0.0, 1.0],
-        pass_hat_k={str(k): pass_hat_k(enough, k) for k, enough in powers.items()},
-        per_conversation=conversation_means([t for t in trials if t.correct is not None]),
+        tasks=len(tallies_on(run, tasks)),
+        trials=summary.needed,
+        passed=summary.passed,
+        unmeasured=summary.needed - summary.measured,
+        pass_rate=summary.pass_rate,
+        interval=summary.interval,
+        pass_hat_k=summary.pass_hat_k,
+        per_conversation=conversation_means([r for r in run.measured if r.task.key in tasks]),
     )
 
 
@@ -62,7 +63,7 @@ def two_sided_p(pairs: list[paired.Pair]) -> float:
     return min(1.0, 2 * paired.p_value_over_tasks(pairs))
 
 
-def distinct_names(names: list[str], runs: list[Baseline]) -> list[str]:
+def distinct_names(names: list[str], runs: list[Run]) -> list[str]:
     """Runs of one name are told apart by the tags that differ, or else by where they lie."""
     distinct = list(names)
     for name in [name for name, times in Counter(names).items() if times > 1]:
@@ -72,7 +73,7 @@ def distinct_names(names: list[str], runs: list[Baseline]) -> list[str]:
     return distinct
 
 
-def _distinguishing(runs: list[Baseline]) -> list[str]:
+def _distinguishing(runs: list[Run]) -> list[str]:
     shared = set.intersection(*(set(run.tags.items()) for run in runs))
     by_tags = [
         tags_in_words({key: value for key, value in run.tags.items() if (key, value) not in shared})

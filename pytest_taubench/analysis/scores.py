@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from statistics import NormalDist, fmean, variance
 
 from pytest_taubench.schema.manifest import PlanEntry
-from pytest_taubench.schema.record import ENDED_EARLY, TrialRecord, TurnKind
+from pytest_taubench.schema.record import TrialRecord, TurnKind
 from pytest_taubench.schema.report import Scores, Summary
 from pytest_taubench.schema.task import Task, TaskKey
 from pytest_taubench.schema.usage import sum_usage, total_cost
@@ -64,7 +64,7 @@ def summarise(
     # A failed check of the user's own lowers the pass rate, but not pass^k.
     correct = _tallies(tasks, {record.task for record in records if record.correct})
     passing = _tallies(tasks, {record.task for record in records if record.status == "passed"})
-    powers = by_power(correct, is_estimate=bool(not_needed))
+    powers = _by_power(correct, is_estimate=bool(not_needed))
     usage = sum_usage(record.usage for record in records)
     turns: Counter[TurnKind] = Counter()
     for record in records:
@@ -79,7 +79,7 @@ def summarise(
         missing=len(tasks) - len(records),
         not_needed=len(plan) - len(tasks),
         xfailed=sum(r.status == "failed" and r.known_bad is not None for r in records),
-        ended_early=sum(any(note.startswith(ENDED_EARLY) for note in r.notes) for r in records),
+        ended_early=sum("ended_early" in record.note_kinds for record in records),
         pass_rate=statuses["passed"] / (len(tasks) or 1),
         mean_reward=math.fsum(record.reward or 0 for record in records) / (len(tasks) or 1),
         pass_hat_k={str(k): pass_hat_k(tallies, k) for k, tallies in powers.items()},
@@ -109,7 +109,7 @@ def mean_over_domains(domains: list[Summary]) -> Scores | None:
     )
 
 
-def by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
+def _by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
     """For each k that the run can score, the tasks with k trials: all, or half for an estimate."""
     powers = {}
     for k in range(1, max((trials for _, trials in tallies), default=0) + 1):

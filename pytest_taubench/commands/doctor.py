@@ -25,10 +25,10 @@ from pytest_taubench.llm.servers import Servers
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.runner.preflight import probe_of, servers_of
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import RunDescription
 from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import BANKING
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.dry_run import Setup
@@ -57,7 +57,7 @@ def _check(setup: "Setup") -> int:
     if plan and plan.plays_own_agent and "agent" in plan.roles:
         _print("note", "agent", "this model matters only if your agent uses the gateway or chat")
         _show_role(setup, settings, "agent", domains)
-    if BANKING in domains and settings.retrieval.has_shell:
+    if any(each.has_knowledge_base for each in domains) and settings.retrieval.has_shell:
         healthy &= _show("sandbox", _sandbox)
     else:
         _print("ok", "sandbox", "not needed for these tasks")
@@ -93,7 +93,7 @@ def _plan(setup: "Setup", settings: Settings) -> Plan | None:
     except Refusal as refusal:
         _print("PROBLEM", "data", str(refusal))
         return None
-    tasks = f"{count(len(selection.unsharded), 'task')} of {', '.join(selection.domains)}"
+    tasks = f"{count(len(selection.unsharded), 'task')} of {', '.join(selection.domain_names)}"
     _print("ok", "data", f"{dataset.name} [{dataset.fingerprint}] in {dataset.path}: {tasks}")
     return plan
 
@@ -130,11 +130,11 @@ def _show_shortcuts(plan: Plan) -> None:
         shortcuts.applied.append("forked_workers")
     if shortcuts.applied:
         _print("ok", "shortcuts", ", ".join(shortcuts.applied))
-    for notice in shortcut_notices(shortcuts):
+    for notice in shortcut_notices(shortcuts, plan.settings):
         _print("note", "shortcuts", notice)
 
 
-def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: list[str]) -> bool:
+def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: list[Domain]) -> bool:
     name = role_name(role)
     try:
         probe = probe_of(located(settings, [role]), role, domains)

@@ -43,7 +43,7 @@ def _lint(plan: Plan) -> int:
             f"{kind:8}{one_line(finding.task.name)} [{finding.rule}] {one_line(finding.text, 600)}"
         )
     selection = plan.selection
-    checked = f"{count(len(selection.definitions), 'task')} of {', '.join(selection.domains)}"
+    checked = f"{count(len(selection.definitions), 'task')} of {', '.join(selection.domain_names)}"
     print(whole_line(f"{checked}: {_counted(errors, 'error')}, {_counted(warnings, 'warning')}"))
     return 1 if errors else 0
 

@@ -11,11 +11,10 @@ from pytest_taubench.analysis import ranking as rankings
 from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
 from pytest_taubench.reports import many_runs
 from pytest_taubench.reports.page import many_runs_page
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.many_runs import History, Ranking
-from pytest_taubench.store.baselines import read_baseline
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.locate import runs_in
+from pytest_taubench.store.load import read_outcomes, runs_at
+from pytest_taubench.store.run import Run
 
 
 def rank(options: argparse.Namespace) -> int:
@@ -31,35 +30,25 @@ def history(options: argparse.Namespace) -> int:
     )
 
 
-def _read_runs(options: argparse.Namespace) -> list[Baseline]:
-    paths = {path.resolve(): path for given in options.runs for path in _runs_at(given)}
+def _read_runs(options: argparse.Namespace) -> list[Run]:
+    paths = {path.resolve(): path for given in options.runs for path in runs_at(given)}
     require_usable_outputs(options, *paths)
     for output in filter(None, (path_or_none(options.taubench_html), options.json)):
         if _holds_a_run(output):  # as after `--json a.json b.json`
             raise Refusal(
                 f"{output} holds a run's results, and would be overwritten. Give another path."
             )
-    runs: dict[str, Baseline] = {}
-    for run in map(read_baseline, paths.values()):  # a report and its folder are one run
-        runs.setdefault(str(Path(run.conversations or run.source).resolve()), run)
+    runs: dict[Path, Run] = {}
+    for run in map(read_outcomes, paths.values()):  # a report and its folder are one run
+        runs.setdefault(run.path.resolve(), run)
     return list(runs.values())
 
 
 def _holds_a_run(path: Path) -> bool:
     try:
-        return path.is_file() and bool(read_baseline(path))
+        return path.is_file() and bool(read_outcomes(path))
     except Refusal:
         return False
-
-
-def _runs_at(path: Path) -> list[Path]:
-    if not path.exists():
-        raise Refusal(f"{path} does not exist. Give a run folder, a folder of them or a report.")
-    if path.is_file() or (path / "results.json").is_file():
-        return [path]
-    if found := runs_in(path):
-        return found
-    raise Refusal(f"{path} holds no run folder. Give JSON reports by name, as in {path}/*.json.")
 
 
 def _publish(

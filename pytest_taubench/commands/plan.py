@@ -16,7 +16,6 @@ from pytest_taubench.analysis import paired, run_size
 from pytest_taubench.analysis.baseline import baseline_tallies, require_fit
 from pytest_taubench.analysis.forecast import Forecast, Pricings, forecast
 from pytest_taubench.config import values
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
@@ -24,13 +23,13 @@ from pytest_taubench.llm.sdks import located
 from pytest_taubench.runner.checks import CheckedPlan, baseline_of, require_usable_gates
 from pytest_taubench.runner.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
-from pytest_taubench.schema.roles import role_name
+from pytest_taubench.schema.roles import ROLE_KEYS, role_name
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
-from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.load import read_outcomes
+from pytest_taubench.store.run import Run
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.dry_run import Setup
@@ -53,12 +52,11 @@ def _show(setup: "Setup", options: argparse.Namespace) -> int:
     baseline = baseline_of(settings)
     resumed = None
     if settings.resume and settings.out and layout.is_run_folder(settings.out):
-        resumed = read_baseline(settings.out)
-    done = {each.task for each in resumed.trials if each.correct is not None} if resumed else set()
-    to_play = [task for task in plan.tested if task not in done]
-    sources = [read_baseline(options.like)] if options.like else _sources(resumed, baseline)
+        resumed = read_outcomes(settings.out)
+    to_play = [task for task in plan.tested if not (resumed and resumed.is_measured(task))]
+    sources = [read_outcomes(options.like)] if options.like else _sources(resumed, baseline)
     lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
-    spent = sum_usage(each.usage for each in resumed.trials) if resumed else {}
+    spent = sum_usage(each.usage for each in resumed.records.values()) if resumed else {}
     lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency, spent)
     if baseline and (problem := _unfitness(plan, baseline)):
         lines.append(("note", f"the run would be refused: {problem}"))
@@ -73,13 +71,13 @@ def _processes(given: str) -> int:
     return max(1, values.integer("-n", given, 0, _MOST_PROCESSES))
 
 
-def _sources(*given: Baseline | None) -> Iterator[Baseline]:
+def _sources(*given: Run | None) -> Iterator[Run]:
     """The runs to estimate from, the most alike first."""
     yield from filter(None, given)
     manifests = Path(layout.RUNS).glob(f"*/{layout.MANIFEST}")
     for manifest in sorted(manifests, reverse=True)[:_RECENT_RUNS]:  # their names are their times
         with contextlib.suppress(Refusal):
-            yield read_baseline(manifest.parent)
+            yield read_outcomes(manifest.parent)
 
 
 def _trials(plan: Plan, to_play: list[Task]) -> str:
@@ -94,7 +92,7 @@ def _trials(plan: Plan, to_play: list[Task]) -> str:
     return text
 
 
-def _sensitivity(plan: Plan, baseline: Baseline | None) -> Iterator[tuple[str, str]]:
+def _sensitivity(plan: Plan, baseline: Run | None) -> Iterator[tuple[str, str]]:
     """Of the whole run, if this is a shard."""
     gates, trials = plan.settings.gates, plan.settings.trials
     keys = [task.key for task in plan.selection.unsharded]
@@ -133,9 +131,9 @@ def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
 
 
 def _expenses(
-    plan: Plan, to_play: list[Task], sources: Iterator[Baseline], slots: int, spent: Usage
+    plan: Plan, to_play: list[Task], sources: Iterator[Run], slots: int, spent: Usage
 ) -> Iterator[tuple[str, str]]:
-    if not to_play or plan.replay or plan.settings.built_in:
+    if not to_play or not plan.source.is_live or plan.settings.built_in:
         yield "cost", "no conversation is played with a model"
         return
     endpoints = plan.settings.endpoints
@@ -204,7 +202,7 @@ def _remarks(plan: Plan, expected: Forecast, spent: Usage) -> Iterator[tuple[str
         yield "note", "these figures are for the whole plan, and an early stop may need much less"
 
 
-def _unfitness(plan: Plan, baseline: Baseline) -> str | None:
+def _unfitness(plan: Plan, baseline: Run) -> str | None:
     manifest = new_manifest(CheckedPlan(plan, Path(), baseline, Shortcuts()), plan.tested, [])
     describe_user_code(manifest, plan)
     try:

@@ -17,21 +17,19 @@ from pytest_taubench.reports.transcript import (
     safe_lines,
     transcript,
 )
+from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.turn import Turn
-from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
-from pytest_taubench.store.baselines import read_baseline
-from pytest_taubench.store.locate import open_run
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.load import open_folder, read_outcomes
+from pytest_taubench.store.run import NoConversation, Run
 
 _LOST = "its conversation is missing. Repeating the run with --taubench-resume may restore it."
 
 
 def run(options: argparse.Namespace) -> int:
-    stored = open_run(options.folder)
+    stored = open_folder(options.folder)
     stored.require_conversations()
     task = _trial_named(options.test, stored)
     turns, record = stored.turns(task), stored.whole_record(task)
@@ -45,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _trial_named(given: str, stored: RunReader) -> Task:
+def _trial_named(given: str, stored: Run) -> Task:
     """A test id names one trial. A task's other ids name its first."""
     by_name = {task.name: task for task in stored.plan}
     name = bare_test_id(given.strip())
@@ -53,13 +51,13 @@ def _trial_named(given: str, stored: RunReader) -> Task:
         return by_name[name]
     found = [task for task in stored.plan if name in task.aliases]
     if not found:
-        raise Refusal(f"{stored.folder} has no such trial: {unknown('test id', name, by_name)}")
+        raise Refusal(f"{stored.path} has no such trial: {unknown('test id', name, by_name)}")
     if len(keys := dict.fromkeys(task.key for task in found)) > 1:
         raise Refusal(f"{name} is in several domains. Give {' or '.join(k.name for k in keys)}.")
     return found[0]
 
 
-def _heading(stored: RunReader, task: Task, record: TrialRecord | None) -> Iterator[str]:
+def _heading(stored: Run, task: Task, record: TrialRecord | None) -> Iterator[str]:
     yield one_line(f"{task.name}: {_status(stored, task)}")
     if record and record.status != "skipped":
         yield from safe_lines("\n".join(failure.explanation_lines(record)))
@@ -68,7 +66,7 @@ def _heading(stored: RunReader, task: Task, record: TrialRecord | None) -> Itera
     for note in record.notes if record else ():
         yield f"note: {one_line(note, 600)}"
     if record and record.status == "error":
-        yield from safe_lines(command_after(record.fault, stored.manifest, stored.folder))
+        yield from safe_lines(command_after(record.fault, stored.manifest, stored.path))
     if siblings := [each for each in stored.plan if each.key == task.key and each != task]:
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
@@ -79,16 +77,16 @@ def _heading(stored: RunReader, task: Task, record: TrialRecord | None) -> Itera
         yield from (f"    {line}" for line in safe_lines(text))
 
 
-def _status(stored: RunReader, task: Task) -> str:
+def _status(stored: Run, task: Task) -> str:
     return stored.records[task].status if task in stored.records else "no result"
 
 
 def _conversation(
-    stored: RunReader, task: Task, record: TrialRecord | None, turns: list[Turn], full: bool
+    stored: Run, task: Task, record: TrialRecord | None, turns: list[Turn], full: bool
 ) -> Iterator[str]:
     yield ""
     if not turns:
-        is_lost = record and record.termination_reason and not stored.has_simulation(task)
+        is_lost = record and record.termination_reason and not stored.archive.has_conversation(task)
         yield _LOST if is_lost else "no conversation of it is stored"
         return
     heading = count(len(turns), "turn")
@@ -100,12 +98,10 @@ def _conversation(
     yield from transcript(turns, marks_of(record, turns), whole_results=full)
 
 
-def _against(
-    path: Path, stored: RunReader, task: Task, turns: list[Turn], full: bool
-) -> Iterator[str]:
-    other = read_baseline(path)
+def _against(path: Path, stored: Run, task: Task, turns: list[Turn], full: bool) -> Iterator[str]:
+    other = read_outcomes(path)
     record = stored.records.get(task)
-    trial = counterpart(task, bool(record and record.correct), other.trials)
+    trial = counterpart(task, bool(record and record.correct), other.measured)
     if trial is None:
         yield whole_line(f"{path} measured no trial of {task.task_name}.")
         return
@@ -116,7 +112,7 @@ def _against(
         if ours and others and set(ours) != set(others):
             yield f"the agent's {words} differed in that run; `taubench compare` shows the diff"
     try:
-        theirs = BaselineConversations(other).turns(trial)
+        theirs = other.turns_behind(trial)
     except NoConversation as reason:
         yield whole_line(str(reason))
         return

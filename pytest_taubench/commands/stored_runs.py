@@ -18,23 +18,22 @@ from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.json_report import json_report
 from pytest_taubench.reports.terminal import summary_lines
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Report
-from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
 from pytest_taubench.store.layout import holds_a_run, require_none_of_the_users
-from pytest_taubench.store.locate import open_run
+from pytest_taubench.store.load import open_folder, read_outcomes
 from pytest_taubench.store.merge import copy_shards, merged_manifest
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
 def report(options: argparse.Namespace) -> int:
-    run = open_run(options.folder).without_unchecked()
+    run = open_folder(options.folder).without_unchecked()
     baseline_path = path_or_none(options.taubench_baseline)
-    require_usable_outputs(options, baseline_path, options.folder, run.folder)
+    require_usable_outputs(options, baseline_path, options.folder, run.path)
     gates, baseline = _gates(run, run.manifest, options)
     return _conclude(run, build_report(run, gates, baseline), baseline, options)
 
@@ -50,8 +49,8 @@ def compare(options: argparse.Namespace) -> int:
 
 
 def merge(options: argparse.Namespace) -> int:
-    folder, shards = options.out, [open_run(path) for path in options.shards]
-    sources = [*options.shards, *(shard.folder for shard in shards)]
+    folder, shards = options.out, [open_folder(path) for path in options.shards]
+    sources = [*options.shards, *(shard.path for shard in shards)]
     require_usable_outputs(options, path_or_none(options.taubench_baseline), folder, *sources)
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
@@ -64,7 +63,7 @@ def merge(options: argparse.Namespace) -> int:
         with writing(folder):
             copy_shards(shards, run)
             if baseline:
-                run.save_baseline(baseline)
+                save_baseline_copy(run, baseline)
         run = run.without_unchecked()
         whole = build_report(run, gates, baseline)
         publish.write_into_folder(run, whole)
@@ -72,52 +71,50 @@ def merge(options: argparse.Namespace) -> int:
 
 
 def _shared_gates(
-    shards: list[RunReader], whole: Manifest, options: argparse.Namespace
-) -> tuple[Gates, Baseline | None]:
+    shards: list[Run], whole: Manifest, options: argparse.Namespace
+) -> tuple[Gates, Run | None]:
     """Otherwise the order of the folders would decide the verdict."""
-    read_once = functools.cache(read_baseline)  # a given baseline serves every shard
+    read_once = functools.cache(read_outcomes)  # a given baseline serves every shard
     first, *others = [_gates(shard, whole, options, read_once) for shard in shards]
     for shard, other in zip(shards[1:], others, strict=True):
         if changes := differences(_comparable(*first), _comparable(*other)):
             raise Refusal(
-                f"{shard.folder} has other gates than {shards[0].folder}: {'; '.join(changes)}. "
+                f"{shard.path} has other gates than {shards[0].path}: {'; '.join(changes)}. "
                 "Give merge the ones to apply."
             )
     return first
 
 
-def _comparable(gates: Gates, baseline: Baseline | None) -> Json:
+def _comparable(gates: Gates, baseline: Run | None) -> Json:
     """A baseline counts by its content, since its path may differ from machine to machine."""
     if baseline is None:
         return gates.public()
-    outcomes = [(each.task.name, each.digest, each.correct) for each in baseline.trials]
+    outcomes = [(e.name, e.digest, baseline.outcome(e.task)) for e in baseline.manifest.plan]
     return gates.public() | {"baseline": short_digest(outcomes)}
 
 
 def _gates(
-    run: RunReader,
+    run: Run,
     judged: Manifest,
     options: argparse.Namespace,
-    read: Callable[[Path], Baseline] = read_baseline,
-) -> tuple[Gates, Baseline | None]:
+    read: Callable[[Path], Run] = read_outcomes,
+) -> tuple[Gates, Run | None]:
     """The run's own gates, with those that the flags replace, checked against what they judge."""
     given = flags_by_key(options)
     gates = Gates.replacing(stored_gate_options(run.manifest.config), given)
     gates.require_baseline_for(given)
-    require_fair_selection(gates, judged.subset, str(run.folder))
+    require_fair_selection(gates, judged.picked_by, str(run.path))
     domains = dict.fromkeys([*(entry.domain for entry in judged.plan), *judged.config.category])
     tasks = None if judged.config.is_lone_shard else {entry.task.key for entry in judged.plan}
     require_checkable(gates, list(domains), tasks, judged.config.trials)
     if not gates.baseline:
         return gates, None
-    baseline = read(Path(gates.baseline)) if "baseline" in given else run.baseline()
+    baseline = read(Path(gates.baseline)) if "baseline" in given else read_baseline_copy(run.path)
     require_fit(baseline, judged, gates)
     return gates, baseline
 
 
-def _conclude(
-    run: RunReader, report: Report, baseline: Baseline | None, options: argparse.Namespace
-) -> int:
+def _conclude(run: Run, report: Report, baseline: Run | None, options: argparse.Namespace) -> int:
     publish.write_elsewhere(run, report, baseline, path_or_none(options.taubench_html))
     if options.json:
         with writing(options.json):

@@ -26,9 +26,9 @@ def parse_command(name: str, value: Any) -> str:
     for before, word in itertools.pairwise(["", *words]):
         if _is_harmless(word):
             continue
-        named = re.fullmatch(r"([\w-]+)(?:=|: +)(.*)", word)  # as in a variable, or a header
         remember_agents_secrets(before if before.startswith("-") else "", word)
-        remember_agents_secrets(*(named.groups() if named else ("", "")))
+        if named := re.fullmatch(r"([\w-]+)(?:=|: +)(.*)", word):  # as in a variable, or a header
+            remember_agents_secrets(*named.groups())
         if before in ("-u", "--user"):
             remember_agents_secrets("password", word.partition(":")[2])
         for part in _MAYBE_SECRET.findall(word):

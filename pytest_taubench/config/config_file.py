@@ -17,15 +17,9 @@ from pytest_taubench._util.documents import (
 from pytest_taubench._util.errors import Refusal
 
 MAX_CONFIG_BYTES = MEGABYTE
-MAX_TOML_KEYS = 20_000
-# No closing quote is required, so that an unclosed string is passed over in one go.
-_STRING_OR_COMMENT = re.compile(
-    r'"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}'
-    r"|'''(?:[^']|'(?!''))*+'{0,5}"
-    r'|"(?:[^"\\\n]|\\.)*+"?'
-    r"|'[^'\n]*+'?"
-    r"|#[^\n]*+",
-    re.DOTALL,
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
+_KEY_TOO_DEEP = re.compile(
+    rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}"""
 )
 
 
@@ -46,7 +40,8 @@ def read_config(path: Path) -> Json:
         raise Refusal(f"{path} is empty. Restore it, or leave the option out.")
     if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         return parse_inline(text, str(path))
-    _require_few_keys(text, path)
+    if _KEY_TOO_DEEP.search(text):
+        raise too_deep(str(path))
     try:
         return _checked(tomllib.loads(text), str(path))
     except RecursionError:
@@ -55,15 +50,6 @@ def read_config(path: Path) -> Json:
         reason = str(error).replace("Cannot overwrite a value", "a key appears twice")
         reason = reason.replace("at end of document", f"at line {len(text.splitlines())}")
         raise Refusal(f"{path}: not valid TOML or JSON: {reason}.") from None
-
-
-def _require_few_keys(toml: str, path: Path) -> None:
-    """tomllib's time grows with the square of the number of parts in a dotted key."""
-    bare = _STRING_OR_COMMENT.sub("", toml)
-    if any(piece.count(".") >= MAX_DEPTH for piece in re.split(r"[=,\n]", bare)):
-        raise too_deep(str(path))
-    if bare.count(".") + bare.count("=") > MAX_TOML_KEYS:
-        raise Refusal(f"{path} is over the limit of {MAX_TOML_KEYS:,} keys. Write it as JSON.")
 
 
 def _checked(value: Any, source: str) -> Json:

@@ -7,7 +7,7 @@ from pydantic.dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, MASK
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
 
 ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
 Vendor = Literal["openai", "anthropic"]  # whose SDK, and whose environment variables
@@ -21,13 +21,6 @@ CLOUDS: tuple[Cloud, ...] = get_args(Cloud)
 HOSTED_URLS: dict[Vendor, str] = {
     "openai": "https://api.openai.com/v1",
     "anthropic": "https://api.anthropic.com",
-}
-ROLE_KEYS: dict[ModelRole, str] = {
-    "agent": "model",
-    "user": "user_model",
-    "judge": "judge_model",
-    "embedding": "embedding_model",
-    "reranker": "reranker_model",
 }
 
 

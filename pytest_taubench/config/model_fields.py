@@ -17,7 +17,6 @@ from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.endpoint import (
     CLOUDS,
     PROTOCOLS,
-    ROLE_KEYS,
     ApiProtocol,
     Cloud,
     PriceKind,
@@ -25,7 +24,7 @@ from pytest_taubench.config.endpoint import (
     VariableField,
     variable,
 )
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
 
 _PLAIN_HEADERS = ("anthropic-beta", "http-referer", "openai-beta", "user-agent", "x-title")
 _NUMERIC_PARAMS = ("temperature", "top_p", "top_k", "seed", "max_tokens", "max_completion_tokens")

@@ -16,6 +16,7 @@ from pytest_taubench.config.gate_values import Budget, Threshold
 from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
 from pytest_taubench.config.tags import parse_tags
 from pytest_taubench.config.values import Shard
+from pytest_taubench.schema.roles import ROLES
 
 DEFAULT_MAX_STEPS = 200
 DEFAULT_MAX_ERRORS = 10
@@ -231,13 +232,9 @@ class GateOptions:
 
 
 MODEL_OPTIONS = (
-    Option("model", "the model under test: an id, a JSON object, oracle or idle", key="model"),
+    *(Option(role.flag, role.help, key=role.key) for role in ROLES.values()),
     Option("base-url", "endpoint of the model under test", key="model.base_url"),
     Option("protocol", "openai-chat, openai-responses or anthropic", key="model.api_protocol"),
-    Option("user-model", "plays the customer (default: the model under test)", key="user_model"),
-    Option("judge-model", "the judge of natural-language assertions (required)", key="judge_model"),
-    Option("embedding-model", "the embedder of dense retrieval variants", key="embedding_model"),
-    Option("reranker-model", "the reranker (default: the model under test)", key="reranker_model"),
 )
 
 

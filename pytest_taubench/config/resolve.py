@@ -12,14 +12,13 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline, parse_inline, read_config
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.model_fields import ModelFields, merged_fields, remember_header_keys
 from pytest_taubench.config.options import OPTIONS, RUN_OPTIONS, parse_options
+from pytest_taubench.config.providers import is_key_variable
 from pytest_taubench.config.roles import resolve_endpoints
-from pytest_taubench.config.sdk_variables import is_key_variable
 from pytest_taubench.config.settings import Gates, Settings
 from pytest_taubench.config.system_prompt import read_template
-from pytest_taubench.schema.roles import BUILT_IN_AGENTS, BuiltInAgent, ModelRole
+from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, BuiltInAgent, ModelRole
 
 CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each.key != "config")
 

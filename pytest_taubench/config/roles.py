@@ -6,17 +6,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
-from pytest_taubench.config.endpoint import ROLE_KEYS, ApiProtocol, Endpoint, vendor_of
+from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
 from pytest_taubench.config.model_fields import (
     ModelFields,
     origin,
     remember_query_keys,
 )
-from pytest_taubench.config.sdk_variables import ambient_key, ambient_place, ambient_url
-from pytest_taubench.schema.roles import ModelRole
-
-_FOLLOWING_THE_AGENT: tuple[ModelRole, ...] = ("user", "reranker")
-_RETRIEVAL_ROLES: tuple[ModelRole, ...] = ("embedding", "reranker")
+from pytest_taubench.config.providers import PROVIDERS, ambient_key, ambient_place, ambient_url
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole
 
 
 def resolve_endpoints(
@@ -24,8 +21,10 @@ def resolve_endpoints(
 ) -> dict[ModelRole, Endpoint]:
     """A scripted agent is no model, and brings its own simulator and judge."""
     endpoints = {}
-    for role in _RETRIEVAL_ROLES if is_scripted else models:
-        follows = role in _FOLLOWING_THE_AGENT and not is_scripted
+    for role, info in ROLES.items():
+        if is_scripted and info.stage != "search":
+            continue
+        follows = info.follows_agent and not is_scripted
         leader = models["agent"] if follows else ModelFields()
         if endpoint := _resolve(role, models[role], leader, environ):
             endpoints[role] = endpoint
@@ -110,7 +109,8 @@ def _inherited_url(leader: ModelFields, protocol: ApiProtocol) -> str | None:
     if not leader.base_url or vendor_of(protocol) == vendor_of(leader.api_protocol):
         return leader.base_url
     parts = urlsplit(leader.base_url)
-    if leader.provider:  # an Azure resource serves both; the others have an address for each
-        return f"{parts.scheme}://{parts.netloc}" if leader.provider == "azure" else None
+    if leader.provider:
+        serves_both = PROVIDERS[leader.provider].has_one_host
+        return f"{parts.scheme}://{parts.netloc}" if serves_both else None
     root = parts.path.rstrip("/").removesuffix("/v1")
     return parts._replace(path=root if protocol == "anthropic" else f"{root}/v1").geturl()

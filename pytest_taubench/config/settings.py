@@ -10,7 +10,7 @@ from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import without_login
 from pytest_taubench.config.agent_command import shown_command
-from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
+from pytest_taubench.config.endpoint import Endpoint, variable
 from pytest_taubench.config.gate_values import count_out_of
 from pytest_taubench.config.options import (
     GATE_OPTIONS,
@@ -21,18 +21,10 @@ from pytest_taubench.config.options import (
     parse_options,
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
-from pytest_taubench.schema.roles import BuiltInAgent, ModelRole, role_name
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, BuiltInAgent, ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
-
-_WHY_NEEDED: dict[ModelRole, str] = {
-    "agent": "no model under test is set (oracle needs no endpoint, and checks the harness).",
-    "user": "no simulator is set.",
-    "judge": "no judge is set. It is required, and never defaults to the model under test.",
-    "embedding": "this retrieval variant needs an embedding model; bm25 needs none.",
-    "reranker": "this retrieval variant needs a reranker.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +96,10 @@ class Settings(RunOptions):
         """The endpoint of a role that the run cannot do without."""
         endpoint = self.endpoints.get(role)
         if endpoint is None:
-            flag = "--taubench-" + ROLE_KEYS[role].replace("_", "-")
+            info = ROLES[role]
             raise Refusal(
-                f"{_WHY_NEEDED[role]} Give {flag}, {variable(role, 'id')} or the config key "
-                f"{ROLE_KEYS[role]}."
+                f"{info.if_unset} Give --taubench-{info.flag}, {variable(role, 'id')} or the "
+                f"config key {info.key}."
             )
         if endpoint.lacks_key:
             raise Refusal(

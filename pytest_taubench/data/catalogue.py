@@ -5,22 +5,22 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench.data.fingerprint import files_read, folder_of, part_of
-from pytest_taubench.schema.task import BANKING
+from pytest_taubench.data.fingerprint import files_read, folder_of
+from pytest_taubench.schema.domain import Domain
 
 
-def read_definitions(root: Path, domain: str, split: str) -> list[Json]:
+def read_definitions(root: Path, domain: Domain, split: str) -> list[Json]:
     """A split's tasks, in the order that tau2 gives them."""
-    folder = folder_of(root, part_of(domain))
-    files = files_read(root, part_of(domain))
-    if domain == BANKING:
-        match_split(domain, split, ["base"])
+    folder = folder_of(root, domain.folder)
+    files = files_read(root, domain.folder)
+    if domain.has_knowledge_base:
+        match_split(domain.name, split, ["base"])
         paths = [path for path in files if path.parent.name == "tasks"]
         return checked([_definition(read_json(path), path) for path in paths], folder / "tasks")
     splits = read_json(folder / "split_tasks.json")
     if not isinstance(splits, dict) or not all(isinstance(ids, list) for ids in splits.values()):
         raise Refusal(f"{folder / 'split_tasks.json'} must map each split to a list of task ids.")
-    wanted = set(map(str, splits[match_split(domain, split, list(splits))]))
+    wanted = set(map(str, splits[match_split(domain.name, split, list(splits))]))
     listed = read_json(folder / "tasks.json")
     listed = listed.get("tasks") if isinstance(listed, dict) else listed
     found = [task for task in checked(listed, folder / "tasks.json") if task["id"] in wanted]

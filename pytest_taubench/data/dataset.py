@@ -6,7 +6,8 @@ from pathlib import Path
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.resolve import names_download
-from pytest_taubench.data.fingerprint import GUIDELINES, TAU3, fingerprint, part_of, release_of
+from pytest_taubench.data.fingerprint import TAU3, fingerprint, parts_of, release_of
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import DatasetInfo
 
 CUSTOM = "custom"
@@ -32,8 +33,8 @@ def find_data(setting: str | None, from_environment: str | None, bundled: Path |
     )
 
 
-def describe_data(root: Path, domains: Iterable[str]) -> DatasetInfo:
-    names = sorted({GUIDELINES, *map(part_of, domains)})
+def describe_data(root: Path, domains: Iterable[Domain]) -> DatasetInfo:
+    names = parts_of(domains)
     parts = {name: fingerprint(root, name) for name in names}
     return DatasetInfo(
         name=release_of(parts) or CUSTOM,

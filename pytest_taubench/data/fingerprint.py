@@ -1,9 +1,11 @@
 """Which files text mode reads, and which release they come from."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.schema.domain import Domain
 
 GUIDELINES = "user_simulator"
 _JSON_DOMAIN = ("db.json", "policy.md", "split_tasks.json", "tasks.json")
@@ -44,8 +46,9 @@ RELEASES = {
 }
 
 
-def part_of(domain: str) -> str:
-    return domain.removesuffix("-workflow")
+def parts_of(domains: Iterable[Domain]) -> list[str]:
+    """Name the parts of a data folder that these domains read."""
+    return sorted({GUIDELINES, *(domain.folder for domain in domains)})
 
 
 def folder_of(root: Path, part: str) -> Path:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import MAX_RESULTS_BYTES, read_text, short_digest
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.data.fingerprint import GUIDELINES, files_read, part_of
+from pytest_taubench.data.fingerprint import files_read, parts_of
+from pytest_taubench.schema.domain import Domain
 
 
-def in_plain_text(root: Path, domains: Iterable[str]) -> Path:
+def in_plain_text(root: Path, domains: Iterable[Domain]) -> Path:
     """The folder itself or, if a file of these domains was saved otherwise, a cached copy."""
     recoded: dict[str, str] = {}
-    for part in sorted({GUIDELINES, *map(part_of, domains)}):
+    for part in parts_of(domains):
         for path in files_read(root, part):
             text = read_text(path, MAX_RESULTS_BYTES)
             if not text or text.isspace():

@@ -10,7 +10,8 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.data.shuffle import sampled
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.task import BANKING, DEFAULT_DOMAINS, TELECOM_DOMAINS, Task
+from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain, domain_named
+from pytest_taubench.schema.task import Task
 
 
 @dataclass(frozen=True)
@@ -22,44 +23,51 @@ class Selection:
     all_shards_digest: str | None  # of those tasks' content, if this is a shard
 
     @property
-    def domains(self) -> list[str]:
+    def domains(self) -> list[Domain]:
+        return list(map(domain_named, self.domain_names))
+
+    @property
+    def domain_names(self) -> list[str]:
         return list(dict.fromkeys(task.domain for task in self.unsharded))
 
     def definition(self, task: Task) -> Json:
         return self.definitions[task.key]
 
 
+def named_in_category(settings: Settings) -> list[str]:
+    """List the category's domains, with `all` spelt out."""
+    in_all = [
+        domain.name
+        for domain in STANDARD_DOMAINS.values()
+        if (domain.has_solo_mode if settings.solo_mode else domain.is_on_leaderboard)
+    ]
+    names = (each for name in settings.category for each in (in_all if name == "all" else [name]))
+    return list(dict.fromkeys(names))
+
+
 def choose_domains(
-    settings: Settings,
-    standard: list[str],
-    registered: Callable[[], list[str]],
-    warn: Callable[[str], None],
-) -> list[str]:
-    """`registered` is asked only for a name that is not standard, since it imports the engine."""
-    chosen: list[str] = []
-    for name in settings.category:
-        if name != "all":
-            chosen.append(name)
-        elif settings.solo_mode:
-            warn("solo mode exists for the telecom domains only, so 'all' narrows to those.")
-            chosen += TELECOM_DOMAINS
-        else:
-            chosen += DEFAULT_DOMAINS
-    if BANKING in chosen and BANKING not in standard:
-        rest = ",".join(name for name in dict.fromkeys(chosen) if name != BANKING)
-        raise Refusal(
-            f"this engine has no {BANKING}, which needs tau2 1.0.1 (see docs/reference/engines.md)."
-            + (f" For the rest, give --taubench-category={rest}" if rest else "")
-        )
+    settings: Settings, standard: list[str], registered: Callable[[], list[str]]
+) -> list[Domain]:
+    """Find the category's domains. `registered` imports the engine, so it is asked last."""
+    chosen = named_in_category(settings)
+    for name in chosen:
+        if domain_named(name).has_knowledge_base and name not in standard:
+            rest = ",".join(each for each in chosen if each != name)
+            raise Refusal(
+                f"this engine has no {name}, which needs tau2 1.0.1 (see "
+                "docs/reference/engines.md)."
+                + (f" For the rest, give --taubench-category={rest}" if rest else "")
+            )
     spelled = {name: name for name in standard}
     if not spelled.keys() >= set(chosen):
         spelled = {name.lower(): name for name in registered()}
+    with_solo_mode = [name for name, each in STANDARD_DOMAINS.items() if each.has_solo_mode]
     for name in chosen:
         if name not in spelled:
             raise unknown("category", name, ["all", *spelled])
-        if settings.solo_mode and name not in TELECOM_DOMAINS:
-            raise Refusal(f"{name} has no solo mode. Use it with {' or '.join(TELECOM_DOMAINS)}.")
-    return [spelled[name] for name in dict.fromkeys(chosen)]
+        if settings.solo_mode and name not in with_solo_mode:
+            raise Refusal(f"{name} has no solo mode. Use it with {' or '.join(with_solo_mode)}.")
+    return [domain_named(spelled[name]) for name in chosen]
 
 
 def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:

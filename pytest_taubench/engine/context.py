@@ -13,16 +13,22 @@ from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.schema.conversation import Turn
+from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.prompts import SentPrompts
-from pytest_taubench.schema.record import UNSEEN_AGENT
+from pytest_taubench.schema.record import Notes
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.turn import Turn
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 # Whatever answers tau2's prompts for a role: its model, or a script.
 Responder = Callable[[Request], Reply]
+
+_UNSEEN_AGENT: Notes = {
+    "your own agent made no request through the gateway and recorded no usage, so its tokens and "
+    "its cost are unknown": "unseen_agent"
+}
 
 
 @dataclass
@@ -47,6 +53,10 @@ class TrialContext:
     tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
 
     @property
+    def domain(self) -> Domain:
+        return domain_named(self.task.domain)
+
+    @property
     def is_agent_unseen(self) -> bool:
         return self.asked_own_agent and not self.saw_agents_usage
 
@@ -57,8 +67,8 @@ class TrialContext:
         return sum_usage([self.meter.usage, unseen])
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.meter.notes, *([UNSEEN_AGENT] if self.is_agent_unseen else [])]
+    def notes(self) -> Notes:
+        return self.meter.notes | (_UNSEEN_AGENT if self.is_agent_unseen else {})
 
     def uses(self, shortcut: ShortcutName) -> bool:
         return not self.settings.no_shortcuts and fits_the_engine(shortcut)

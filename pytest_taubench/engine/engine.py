@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,17 +12,18 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.text import one_line
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.data.catalogue import checked, match_split
-from pytest_taubench.engine import own_domain, patches
+from pytest_taubench.engine import patches
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import is_from_tau2
 from pytest_taubench.engine.loading import SERIALIZER_WARNING, import_engine, point_at
+from pytest_taubench.engine.own_domain import RegisteredDomain
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import BANKING, STANDARD_DOMAINS, Task
+from pytest_taubench.schema.task import Task
 
 Register = Callable[[Any], object]  # given tau2's registry, adds the user's own domains
 
@@ -63,9 +63,9 @@ class Engine:
             or not is_from_tau2(self._registry.get_env_constructor(name))
         ]
 
-    def prepare(self, domains: list[str]) -> None:
+    def prepare(self, domains: list[Domain]) -> None:
         """Load what these domains need, before any thread asks for it."""
-        if BANKING in domains:
+        if any(domain.has_knowledge_base for domain in domains):
             patches.install("banking")
             if self.settings.retrieval.searches and not self.settings.replay:
                 _install_search()
@@ -80,48 +80,28 @@ class Engine:
                     f"the {domain} database in {self.data} is damaged: {problem}"
                 ) from None
 
-    def registered_definitions(self, domain: str, split: str) -> list[Json]:
-        """The tasks of a domain that a conftest or a fork registered."""
-        if domain not in self._registry.get_task_sets():
-            raise Refusal(f"{domain} has no tasks. Call registry.register_tasks(..., {domain!r}).")
-        try:
-            tasks = self._load_tasks(domain, split)
-            plain = [t if isinstance(t, dict) else t.model_dump(mode="json") for t in tasks]
-        except Refusal:
-            raise
-        except Exception as error:
-            raise Refusal(f"loading {domain}'s tasks failed: {describe_exception(error)}") from None
-        return checked(plain, f"{domain}'s task loader")
+    def registered(self, domain: Domain) -> RegisteredDomain:
+        return RegisteredDomain(domain.name, self._registry)
 
-    def check(self, domain: str, definitions: list[Json]) -> None:
+    def check(self, domain: Domain, definitions: list[Json]) -> None:
+        """Refuse tasks that tau2 cannot read, or that name what an own domain lacks."""
         for definition in definitions:
-            if domain not in STANDARD_DOMAINS:
-                own_domain.check_keys(domain, definition)
-            _parse_task(domain, definition)
-        if domain not in STANDARD_DOMAINS:
-            own_domain.check_domain(domain, self._registry.get_env_constructor(domain), definitions)
-
-    def own_domain_texts(self, domain: str) -> list[str]:
-        return own_domain.defining_texts(domain, self._registry.get_env_constructor(domain))
+            if not domain.is_standard:
+                self.registered(domain).check_keys(definition)
+            _parse_task(domain.name, definition)
+        if not domain.is_standard:
+            self.registered(domain).check_calls(definitions)
 
     def new_trial(
         self, task: Task, definition: Json, models: dict[ModelRole, ChatModel], meter: Meter
     ) -> TrialContext:
         settings, parsed = self.settings, _parse_task(task.domain, definition)
         if patched := user_patches():
-            meter.note(f"your code has patched {', '.join(patched)}")
+            meter.note("patched", f"your code has patched {', '.join(patched)}")
         if not settings.no_shortcuts and not is_as_shipped():
             settings = dataclasses.replace(settings, no_shortcuts=True)
-            meter.note("no shortcut was used, since tau2's tools or grading are patched")
+            meter.note("patched", "no shortcut was used, since tau2's tools or grading are patched")
         return TrialContext(task, definition, parsed, settings, self.data, models, meter)
-
-    def _load_tasks(self, domain: str, split: str) -> list[Any]:
-        load_splits = self._registry.get_task_splits_loader(domain)
-        splits = load_splits() if load_splits else None
-        split = match_split(domain, split, list(splits or ["base"]))
-        load_tasks = self._registry.get_tasks_loader(domain)
-        takes_a_split = bool(inspect.signature(load_tasks).parameters)
-        return list(load_tasks(split) if takes_a_split else load_tasks())
 
 
 @contextlib.contextmanager

@@ -11,7 +11,6 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext, current_trial
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.schema.definition import gold_actions
-from pytest_taubench.schema.task import BANKING
 
 CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
 
@@ -65,10 +64,9 @@ def is_from_tau2(constructor: Any, package: str = "tau2") -> bool:
 
 
 def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json) -> Any:
-    domain = trial.task.domain
-    constructor = sys.modules["tau2.registry"].registry.get_env_constructor(domain)
+    constructor = sys.modules["tau2.registry"].registry.get_env_constructor(trial.task.domain)
     arguments: Json = {"solo_mode": True} if solo else {}
-    if domain == BANKING:
+    if trial.domain.has_knowledge_base:
         arguments |= {
             "retrieval_variant": variant,
             "retrieval_kwargs": retrieval_kwargs,

@@ -11,9 +11,11 @@ from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.actions import tool_name
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.definition import gold_actions, initial_messages, syncs_gold
-from pytest_taubench.schema.simulation import tool_calls
-from pytest_taubench.schema.task import BANKING
+from pytest_taubench.schema.definition import (
+    gold_actions,
+    initial_calls,
+    syncs_gold,
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class GoldRun:
     def __init__(self, trial: TrialContext) -> None:
         self._trial = trial
         environment = environments.at_the_start(trial, solo=False)
-        for call in tool_calls({"messages": initial_messages(trial.definition)}):
+        for call in initial_calls(trial.definition):
             environments.make_call(environment, call, sync=True)
         self._tools = _tools_of(environment)
         #: What the agent is always shown.
@@ -53,7 +55,7 @@ class GoldRun:
     def can_search(self) -> bool:
         """Whether some tool reads by more than one key, or by free text."""
         by_several = any(tool.reads and len(tool.required) > 1 for tool in self._tools)
-        return by_several or self._trial.task.domain == BANKING
+        return by_several or self._trial.domain.has_knowledge_base
 
     def databases(self) -> str:
         """As the domain has them before any task."""

@@ -6,22 +6,22 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.roles import fixed_judge
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import judged_assertions, reward_basis
-from pytest_taubench.schema.simulation import GRADED_ENDINGS
 
 
-def grade(trial: TrialContext, simulation: Json) -> Json:
-    """tau2's reward_info."""
+def grade(trial: TrialContext, conversation: Conversation) -> Json:
+    """Return tau2's reward_info."""
     from tau2.data_model.simulation import TerminationReason
     from tau2.evaluator.evaluator import EvaluationType, evaluate_simulation
 
-    ending = simulation["termination_reason"]
-    if ending not in {reason.value for reason in TerminationReason}:
-        ending = "agent_error"  # the other engine's name for an ending that scores 0
+    if conversation.ending not in {reason.value for reason in TerminationReason}:
+        # The other engine's name for an ending that scores 0.
+        conversation = dataclasses.replace(conversation, ending="agent_error")
     # On tau2 0.2, ALL refuses such tasks; on the others, this type would ask the judge in vain.
     judged = "NL_ASSERTION" in reward_basis(trial.definition)
     reward_info = evaluate_simulation(
-        simulation=_parse_simulation(simulation | {"termination_reason": ending}),
+        simulation=_parse_simulation(conversation.as_simulation()),
         task=trial.parsed_task.model_copy(deep=True),
         evaluation_type=EvaluationType.ALL_WITH_NL_ASSERTIONS if judged else EvaluationType.ALL,
         solo_mode=trial.settings.solo_mode,
@@ -30,17 +30,17 @@ def grade(trial: TrialContext, simulation: Json) -> Json:
     return dict(reward_info.model_dump(mode="json"))
 
 
-def checks_as_it_stood(trial: TrialContext, simulation: Json) -> Json:
-    """The checks of a conversation that was cut off. They explain; no judge is paid for them."""
-    if simulation["termination_reason"] in GRADED_ENDINGS:
-        return dict(simulation["reward_info"])
+def checks_as_it_stood(trial: TrialContext, conversation: Conversation) -> Json:
+    """Run the checks of a conversation that was cut off. They explain, and no judge is paid."""
+    if conversation.is_complete and conversation.reward_info:
+        return conversation.reward_info
     with dataclasses.replace(trial, responders={"judge": fixed_judge([])}).entered() as unjudged:
-        return grade(unjudged, simulation | {"termination_reason": "user_stop"})
+        return grade(unjudged, dataclasses.replace(conversation, ending="user_stop"))
 
 
-def stored_verdicts(definition: Json, simulation: Json) -> list[Json] | None:
-    """The earlier judge's verdicts, if there is one for each assertion."""
-    checks = (simulation.get("reward_info") or {}).get("nl_assertions") or []
+def stored_verdicts(definition: Json, conversation: Conversation) -> list[Json] | None:
+    """Return the earlier judge's verdicts, if there is one for each assertion."""
+    checks = (conversation.reward_info or {}).get("nl_assertions") or []
     return checks if len(checks) == len(judged_assertions(definition)) else None
 
 

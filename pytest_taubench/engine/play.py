@@ -1,5 +1,6 @@
 """Playing one conversation through tau2's orchestrator."""
 
+import dataclasses
 import datetime
 import random
 import time
@@ -14,9 +15,9 @@ from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.generate import restore_raw_replies
 from pytest_taubench.engine.roles import BadAgentReply
 from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.conversation import Annotation, Conversation, Turn, turns_in
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.turn import Turn, turns_in
 
 
 class Agent(Protocol):
@@ -39,8 +40,8 @@ def trial_seed(seed: int, trial: int) -> int:
     return seeds[trial]
 
 
-def play(trial: TrialContext, agent: Agent) -> tuple[Json, Fault | None]:
-    """tau2's simulation record, ungraded, and the fault that ended it early, if one did."""
+def play(trial: TrialContext, agent: Agent) -> Conversation:
+    """Play the trial's conversation. Its annotation has the fault that ended it, if one did."""
     seed = trial_seed(trial.settings.seed, trial.task.trial)
     started, clock = _now(), time.monotonic()
     orchestrator, fault = None, None
@@ -64,7 +65,8 @@ def play(trial: TrialContext, agent: Agent) -> tuple[Json, Fault | None]:
         }
     restore_raw_replies(trial, simulation["messages"])
     policy = orchestrator.environment.get_policy() if orchestrator else None
-    return simulation | {"trial": trial.task.trial, "seed": seed, "policy": policy}, fault
+    simulation |= {"trial": trial.task.trial, "seed": seed, "policy": policy}
+    return dataclasses.replace(Conversation.of(simulation), annotation=Annotation(fault=fault))
 
 
 def fault_of(error: BaseException) -> Fault:

@@ -59,7 +59,7 @@ class RoleModel:
         with_reasoning = dataclasses.replace(request, messages=messages[::-1])
         reply = self._trial.models[self.role].complete(with_reasoning, self._trial.meter)
         if self._truncation.has_stopped_growing(request, reply):
-            self._trial.meter.note(f"{self.role}: {truncation.NOTE}")
+            self._trial.meter.note("dropped_turns", f"{self.role}: {truncation.NOTE}")
         return reply
 
     def keep(self, reply: Reply) -> Reply:
@@ -77,7 +77,9 @@ class RoleModel:
                 return read(reply)
             except ValueError as error:
                 problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
-            self._trial.meter.note(f"{self.role}: asked again after an unusable reply")
+            self._trial.meter.note(
+                "asked_again", f"{self.role}: asked again after an unusable reply"
+            )
             if attempt < _ASKS:
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
         raise TrialError(

@@ -4,7 +4,6 @@ from typing import Any
 
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import replays_reads, tool_type
-from pytest_taubench.schema.task import TELECOM_DOMAINS
 
 
 def with_own_vpn(
@@ -24,7 +23,7 @@ def replaying_only_writes(
     *rest: Any,
     **keywords: Any,
 ) -> Any:
-    if trial.task.domain in TELECOM_DOMAINS and replays_reads(environment):
+    if trial.domain.folder == "telecom" and replays_reads(environment):
         message_history = _without_reads(environment, message_history)
     initial = (initialization_data, initialization_actions)
     return original(environment, *initial, message_history, *rest, **keywords)

@@ -16,7 +16,7 @@ from typing import Any
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import is_library_file
 from pytest_taubench.engine.user_source import source_digest
-from pytest_taubench.schema.task import STANDARD_DOMAINS
+from pytest_taubench.schema.domain import STANDARD_DOMAINS
 
 # These decide what is said. Nothing that a shortcut touches, or that `idle` passes, rests on them.
 _PROMPTS = ("tau2.agent.llm_agent", "tau2.user.user_simulator")

@@ -13,7 +13,8 @@ from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.engine.gold import GoldRun
 from pytest_taubench.lint.findings import Finding
 from pytest_taubench.schema.definition import initial_messages, reward_basis, scenario_in_prose
-from pytest_taubench.schema.task import BANKING, TaskKey
+from pytest_taubench.schema.domain import has_knowledge_base
+from pytest_taubench.schema.task import TaskKey
 
 _WORD = re.compile(r"\w+")
 _LOOKUP_KEY = re.compile(r"[#+]?\w(?:[\w@.+-]*\w)?")
@@ -54,7 +55,7 @@ class ArgumentCheck:
             return _lookups_supply(wanted, gold, seen)
         # What a search would return cannot be tried out, so it might be any record.
         if domain not in self._searchable:
-            documents = files_read(self._data, domain) if domain == BANKING else []
+            documents = files_read(self._data, domain) if has_knowledge_base([domain]) else []
             texts = [
                 p.read_text("utf-8", "replace") for p in documents if p.parent.name == "documents"
             ]

@@ -17,6 +17,7 @@ from pytest_taubench.runner.scripted_trials import (
     ungraded_tasks,
 )
 from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
 
@@ -27,7 +28,7 @@ def lint(plan: Plan) -> list[Finding]:
         engine.check(domain, [])  # a domain that cannot be built is no fault of its tasks
     arguments = ArgumentCheck(plan.data, solo=plan.settings.solo_mode)
     findings = list(_duplicates(definitions))
-    ungraded = ungraded_tasks(plan)
+    ungraded = ungraded_tasks(plan, plan.selection.domains)
     for task, definition in definitions.items():
         if task in ungraded:
             findings.append(Finding(task, "unseen-write", ungraded[task]))
@@ -51,7 +52,7 @@ def _check_task(
     engine: Engine, task: TaskKey, definition: Json, arguments: ArgumentCheck
 ) -> list[Finding]:
     try:
-        engine.check(task.domain, [definition])
+        engine.check(domain_named(task.domain), [definition])
     except Refusal as refusal:
         return [Finding(task, "cannot-start", str(refusal))]
     findings = list(filter(None, [check_criteria(task, definition)]))

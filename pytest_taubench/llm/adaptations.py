@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.exchange import OPENING
 from pytest_taubench.schema.servers import AdaptationName, Adaptations
 
-OPENING = "Please begin."
 # The plain words count only when marked out as a field, since models are named after them.
 _REASONING_FIELD = (
     r"(reasoning_(content|details)|thinking_blocks|provider_specific_fields"

@@ -114,7 +114,7 @@ class ChatModel:
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
         """A request with these has been answered: note them, and tell the run of any news."""
         for note in describe(adaptations):
-            meter.note(f"{self.endpoint.role}: {note}")
+            meter.note("adapted", f"{self.endpoint.role}: {note}")
         learnt = self.traits.adaptations
         if learnt | adaptations != learnt:
             self._servers.learn(self.endpoint.role, adaptations)
@@ -135,7 +135,8 @@ class ChatModel:
                 return reply
             cut_off = reply
             meter.note(
-                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again"
+                "asked_again",
+                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again",
             )
 
     def _ask(self, body: Json, meter: Meter) -> Reply:

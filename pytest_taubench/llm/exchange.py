@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench.schema.faults import FaultKind
 
+OPENING = "Please begin."  # the user's first turn, for a server that insists on one
+
 
 @dataclass(frozen=True)
 class Defaults:
@@ -123,8 +125,6 @@ class Dialect(Protocol):
         """The reply that a stream of events adds up to."""
 
     def parse(self, payload: Json) -> Reply: ...
-
-    def tokens(self, payload: Json) -> Tokens | None: ...
 
 
 def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[Call]) -> Call:

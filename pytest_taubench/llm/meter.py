@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+from pytest_taubench.schema.record import NoteKind, Notes
 from pytest_taubench.schema.roles import ModelRole, Role, role_name
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
@@ -31,7 +32,7 @@ class Meter:
     must_wait: Callable[[], bool] | None = None  # for the budget, before each request
     delays: Counter[Role] = field(default_factory=Counter)  # times that we held a request up
     usage: Usage = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=dict)
     unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
     _dismissed: set[Role] = field(default_factory=set)
     _started: float = field(default_factory=time.monotonic)
@@ -56,7 +57,7 @@ class Meter:
         requests: int = 1,
     ) -> None:
         if tokens is None:
-            self.note(f"{role}: the server reported no token usage")
+            self.note("no_usage", f"{role}: the server reported no token usage")
             self.unreported.append(role)
         counted = tokens or Tokens(0, 0)
         amounts = RoleUsage(
@@ -70,10 +71,8 @@ class Meter:
         )
         self._spend(Spend({role: amounts}, is_reported=tokens is not None))
 
-    def note(self, text: str) -> None:
-        with self._lock:
-            if text not in self.notes:
-                self.notes.append(text)
+    def note(self, kind: NoteKind, text: str) -> None:
+        self.notes[text] = kind
 
     def dismiss(self, role: Role) -> None:
         """Its part is over, so a request that is waiting to be sent for it is dropped."""
@@ -102,7 +101,8 @@ class Meter:
         return min(left, at_most)
 
     def sleep(self, role: Role, seconds: float) -> None:
-        self.delays[role] += seconds > 0
+        with self._lock:
+            self.delays[role] += seconds > 0
         self.cancelled.wait(self.time_left(role, seconds))
         self.time_left(role, 0)
         if self.is_dismissed(role):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint, variable
+from pytest_taubench.config.providers import PROVIDERS
 from pytest_taubench.llm.chat_model import ChatModel, ModelError, with_fix
 from pytest_taubench.llm.embeddings import embed
 from pytest_taubench.llm.exchange import Defaults, Reply, Request
@@ -152,7 +153,7 @@ def _likely_cloud_url(endpoint: Endpoint) -> str:
         return f"Leave {path[0]} out of base_url."
     if "claude" in endpoint.id and endpoint.protocol != "anthropic":
         return 'Claude needs api_protocol = "anthropic".'
-    place = "its region" if endpoint.provider in ("bedrock", "vertex") else "its api-version"
+    place = "its region" if PROVIDERS[endpoint.provider].has_regions else "its api-version"
     return f"Check the URL and {place}, and that it serves {endpoint.protocol}."
 
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.config.endpoint import Cloud, Endpoint, PriceKind, Prices
+from pytest_taubench.config.endpoint import Endpoint, PriceKind, Prices
+from pytest_taubench.config.providers import PROVIDERS
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.schema.servers import USERS_PRICES, PriceTier, Pricing
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
 
-_LISTS_OF_CLOUDS: dict[Cloud, str] = {"azure": "azure", "bedrock": "aws", "vertex": "google"}
 _LISTS_OF_OTHER_HOSTS = {"api.together.ai": "together"}
 # Their customers serve models of their own at the same addresses.
 _ALSO_SELF_HOSTING = re.compile(
@@ -114,7 +114,7 @@ def _listed_pricing(endpoint: Endpoint) -> Pricing | None:
 def _price_list(endpoint: Endpoint, snapshot: "DataSnapshot") -> str | None:
     """By the address alone: the library would also guess from a model's name."""
     if endpoint.provider:
-        return _LISTS_OF_CLOUDS[endpoint.provider]
+        return PROVIDERS[endpoint.provider].price_list
     parts = urlsplit(endpoint.base_url)
     origin = f"https://{parts.hostname}"
     for provider in snapshot.providers:

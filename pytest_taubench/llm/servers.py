@@ -1,6 +1,6 @@
 """What all processes of a run share about its servers: what was learnt, the pace, and the keys.
 
-It lives in the controlling process. Workers reach it through `runner.remote_servers`.
+It lives in the controlling process. Workers reach it through `runner/remote.py`.
 """
 
 import threading

@@ -6,10 +6,10 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line, printable
 from pytest_taubench.analysis.alignment import argument_as_text
 from pytest_taubench.reports.next_steps import advice_on
+from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
-from pytest_taubench.schema.turn import Turn
 
 _TURNS = 6
 _MESSAGE_LINES = 20

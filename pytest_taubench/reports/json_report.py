@@ -7,12 +7,12 @@ from pytest_taubench.schema.json_report import JsonReport, Metadata, ReportedTes
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialEntry
 from pytest_taubench.schema.report import Report
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _MOST_PROMPTS = 100
 
 
-def json_report(run: RunReader, report: Report) -> JsonReport:
+def json_report(run: Run, report: Report) -> JsonReport:
     tests = []
     for task in run.plan:
         if record := run.whole_record(task):
@@ -27,7 +27,7 @@ def json_report(run: RunReader, report: Report) -> JsonReport:
     )
 
 
-def unplayed_trials(run: RunReader) -> list[TrialEntry]:
+def unplayed_trials(run: Run) -> list[TrialEntry]:
     """They have no test in the report, but stay in the denominator of whoever reads it."""
     return [
         TrialEntry(**entry.task.identity(), **entry.digests._asdict())
@@ -36,7 +36,7 @@ def unplayed_trials(run: RunReader) -> list[TrialEntry]:
     ]
 
 
-def reported_prompts(run: RunReader) -> PromptTexts:
+def reported_prompts(run: Run) -> PromptTexts:
     """So that a report can be a baseline without its folder. The most used, if there are many."""
     records = (run.records[task] for task in run.plan if task in run.records)
     uses = Counter(name for record in records for name in record.prompts)

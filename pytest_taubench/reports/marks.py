@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_taubench.analysis.alignment import argument_as_text
+from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.simulation import GRADED_ENDINGS
-from pytest_taubench.schema.turn import Call, Turn
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
     if record is None or record.explanation is None:
         return []
     found = record.explanation
-    deciding = _deciding_turns(record, found, turns)
-    first = _named_by_the_cause(found, deciding)
+    deciding = [turn for turn in turns if turn.number in (found.turns or ())]
+    first = next((turn for turn in deciding if turn.number == found.cause_turn), None)
     if first:
         contrasts = list(_at_turn(record, found, first, turns)) or list(_undone(found))
         marks = [Mark(first.number, f"Deciding turn: {found.cause}", contrasts)]
@@ -41,26 +40,6 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
             contrasts = list(_at_turn(record, found, turn, turns))
             marks.append(Mark(turn.number, "This turn counted against it too", contrasts))
     return marks
-
-
-def _deciding_turns(record: TrialRecord, found: Explanation, turns: list[Turn]) -> list[Turn]:
-    if found.turns is not None:
-        return [turn for turn in turns if turn.number in found.turns]
-    # Release 0.1 stored none. They are those of the wrong writes, if the database decided.
-    database_failed = any(c.kind == "DB" and c.costs_the_reward for c in found.checks)
-    if not database_failed or record.termination_reason not in GRADED_ENDINGS:
-        return []
-    return [turn for turn in turns if any(_at_turn(record, found, turn, turns))]
-
-
-def _named_by_the_cause(found: Explanation, deciding: list[Turn]) -> Turn | None:
-    if found.cause_turn is not None:
-        return next((turn for turn in deciding if turn.number == found.cause_turn), None)
-    if "never made" in found.cause:
-        return None
-    # An older record does not say, so the tool's name must do.
-    named = (turn for turn in deciding if any(call.name in found.cause for call in turn.calls))
-    return next(named, None)
 
 
 def _at_turn(

@@ -5,17 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench._util.secrets import MASK
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.roles import Role
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, Role
 
 _AT_FAULT: dict[Role, str] = {
-    "agent": "the endpoint of the model under test",
-    "user": "the simulator",
-    "judge": "the judge",
-    "embedding": "the embedding model",
-    "reranker": "the reranker",
+    **{role: info.title for role, info in ROLES.items()},
     "sandbox": "the shell's sandbox",
     "harness": "the run's set-up",
 }
@@ -88,7 +83,7 @@ def command_after(fault: Fault | None, manifest: Manifest, folder: Path) -> str:
 
 
 def resume_command(arguments: list[str] | None, folder: Path) -> str:
-    """A stored run may lack its `arguments`, as a merged one and one of release 0.1 do."""
+    """Write the command that resumes a run. Its `arguments` may be unknown, as a merged one's."""
     resuming = [f"--taubench-out={folder}", "--taubench-resume"]
     if arguments is None:
         return f"{_line('pytest', *resuming)}  # and the run's other options"

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
+from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.prompts import KIND_IN_WORDS
 from pytest_taubench.schema.report import (
     Comparison,
@@ -15,7 +16,6 @@ from pytest_taubench.schema.report import (
     Verdict,
 )
 from pytest_taubench.schema.roles import role_name
-from pytest_taubench.schema.task import BANKING
 
 Colour = Literal["green", "red", "yellow"]
 
@@ -230,7 +230,7 @@ def _comparability(report: Report) -> str:
         given.append(f"simulator {config.user_model.id}")
     if config.judge_model:
         given.append(f"judge {config.judge_model.id}")
-    if BANKING in report.domains:
+    if has_knowledge_base(report.domains):
         given.append(f"retrieval {config.retrieval_variant}")
     given.append(count(config.trials, "trial"))
     return f"comparable with the τ³ leaderboard, given {', '.join(given)}"

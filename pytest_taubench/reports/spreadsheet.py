@@ -11,10 +11,10 @@ from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import RoleUsage, Usage, total_cost, total_tokens
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 
-def spreadsheet(run: RunReader, report: Report) -> str:
+def spreadsheet(run: Run, report: Report) -> str:
     rows = [_row(task, run.records.get(task), report.unplayed_status) for task in run.plan]
     output = io.StringIO()
     writer = csv.DictWriter(output, list(rows[0]) if rows else [])

@@ -10,7 +10,7 @@ from pytest_taubench.reports import sentences, tables
 from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _MAX_CAUSES = 12
 _MAX_DIFF_LINES = 40
@@ -29,16 +29,16 @@ def summary_lines(report: Report) -> Iterator[StyledLine]:
     for notice in report.notices:
         yield StyledLine(f"note: {whole_line(notice)}", "yellow")
     colour = sentences.colour(report)
-    for name, result, reason in tables.gate_checks(report)[1:]:
-        text = whole_line(f"gate {name} {result}: {reason}")
-        yield StyledLine(text, None if result == "met" else colour)
+    for check in report.gate.checks if report.gate else ():
+        text = f"gate {check.name} {sentences.GATE_WORDS[check.verdict]}: {check.reason}"
+        yield StyledLine(whole_line(text), None if check.met else colour)
     for step in sentences.remarks(report):
         yield StyledLine(whole_line(step), "yellow")
     verdict = whole_line(sentences.verdict(report))
     yield StyledLine(verdict, colour, bold=True)
 
 
-def progress_line(run: RunReader, finished_now: int, seconds: float) -> str:
+def progress_line(run: Run, finished_now: int, seconds: float) -> str:
     records, planned = run.records.values(), len(run.manifest.plan)
     usage = sum_usage(record.usage for record in records)
     passed = sum(record.status == "passed" for record in records)

@@ -6,7 +6,7 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.analysis.alignment import Parting
 from pytest_taubench.reports.marks import Mark
-from pytest_taubench.schema.turn import Turn
+from pytest_taubench.schema.conversation import Turn
 
 RESULT_LIMIT = 400
 _MARGIN = " " * 14  # so that no text of a model's can pass for a turn or a mark

@@ -4,7 +4,6 @@ import functools
 import re
 from collections import defaultdict
 
-from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import count, some_of
@@ -14,7 +13,7 @@ from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _DATE_OR_TIME = re.compile(
     r"\d+(?:[-/:T]\d+|\.\d+[.:]\d+)+(?:\.\d+)?(?: ?[AP]M)?"
@@ -46,15 +45,15 @@ def forget_files_written_in_play(manifest: Manifest, plan: Plan) -> None:
         }
 
 
-def adopt_agent(run: RunReader, fresh: Manifest, settings: Settings) -> None:
+def adopt_agent(run: Run, fresh: Manifest, settings: Settings) -> None:
     """Refuse a changed agent, or else carry on with its crashes still counted."""
-    stored, changes = run.manifest, _changes(run.manifest, fresh, settings.agent_command)
+    stored, changes = run.manifest, _changes(run.manifest, fresh)
     crashed = [record.name for record in run.records.values() if record.is_agents_crash]
-    standing = sum(run.is_measured(task) or run.has_gradable(task) for task in run.plan)
+    standing = stored.reused
     if changes and standing:
         if not settings.accept_changed_agent:
             raise Refusal(
-                f"cannot resume {run.folder}: your own agent has changed ({some_of(changes, 5)}), "
+                f"cannot resume {run.path}: your own agent has changed ({some_of(changes, 5)}), "
                 f"and {count(standing, 'result')} came from the earlier one. {WAYS_ON}."
             )
         stored.agent_changes = list(dict.fromkeys([*stored.agent_changes, *changes]))
@@ -69,16 +68,15 @@ def adopt_agent(run: RunReader, fresh: Manifest, settings: Settings) -> None:
     stored.agent_digest = fresh.agent_digest
 
 
-def _changes(stored: Manifest, fresh: Manifest, command: str | None) -> list[str]:
-    """A new file matters only if one of these names it. Earlier releases stored no files."""
+def _changes(stored: Manifest, fresh: Manifest) -> list[str]:
+    """Name what has changed. A new file matters only if one of the stored ones names it."""
     now = scrub_json(fresh.agent_files or {})
     changes = [
         name
         for name, digest in (stored.agent_files or {}).items()
         if now.get(name) != digest and (name in now or is_code(name))
     ]
-    unmasked = short_digest(command)  # as release 0.2 left most secrets
-    if not changes and stored.agent_digest not in (None, fresh.agent_digest, unmasked):
+    if not changes and stored.agent_digest not in (None, fresh.agent_digest):
         changes.append("its command" if fresh.config.agent_command else next(iter(now), "its hook"))
     return [*changes, *filter(None, [stored.changed_prompt])]
 
@@ -86,7 +84,7 @@ def _changes(stored: Manifest, fresh: Manifest, command: str | None) -> list[str
 class PromptWatch:
     """A prompt that comes from elsewhere than those files shows only in play."""
 
-    def __init__(self, run: RunReader) -> None:
+    def __init__(self, run: Run) -> None:
         self._run = run
         self._earlier: dict[str, list[TrialRecord]] = defaultdict(list)  # as policies are
         for record in run.records.values():

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sdks import located
 from pytest_taubench.runner.open_files import allow_open_files
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Shortcuts
-from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.store.baseline_copy import read_baseline_copy
 from pytest_taubench.store.errors import Damaged
 from pytest_taubench.store.layout import RUNS, holds_a_run, require_none_of_the_users
-from pytest_taubench.store.reader import baseline_copy_in
+from pytest_taubench.store.load import read_outcomes
+from pytest_taubench.store.run import Run
 
 _TOKENS_OF_A_FIRST_PROMPT = 4000
 
@@ -29,7 +29,7 @@ _TOKENS_OF_A_FIRST_PROMPT = 4000
 class CheckedPlan:
     plan: Plan
     folder: Path
-    baseline: Baseline | None
+    baseline: Run | None
     shortcuts: Shortcuts
 
 
@@ -49,25 +49,24 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     if settings.html:
         _require_writable(settings.html)
     baseline = baseline_of(settings)
-    if plan.replay:
-        require_fair_selection(settings.gates, plan.replay.subset, str(settings.replay))
+    require_fair_selection(settings.gates, plan.source.picked_by, str(settings.replay))
     _add_warnings(plan)
     if plan.user_code.register:  # which may patch tau2, and so rule shortcuts out
         plan.prepared_engine()
     return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
 
 
-def baseline_of(settings: Settings) -> Baseline | None:
+def baseline_of(settings: Settings) -> Run | None:
     if settings.keeps_baseline and settings.out:
         with contextlib.suppress(Damaged):  # the original may still be there
-            return baseline_copy_in(settings.out)
-    return read_baseline(Path(settings.gates.baseline)) if settings.gates.baseline else None
+            return read_baseline_copy(settings.out)
+    return read_outcomes(Path(settings.gates.baseline)) if settings.gates.baseline else None
 
 
 def require_usable_gates(plan: Plan) -> None:
     settings = plan.settings
     tasks = [task.key for task in plan.selection.unsharded]
-    require_checkable(settings.gates, plan.selection.domains, tasks, settings.trials)
+    require_checkable(settings.gates, plan.selection.domain_names, tasks, settings.trials)
     if settings.stop_early:
         _require_a_verdict_to_stop_at(settings)
 

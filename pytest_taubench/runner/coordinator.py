@@ -1,18 +1,16 @@
 """The one place that hands out trials and stores what comes back.
 
 It lives in the controlling process and alone writes the run folder. Workers elsewhere reach it
-through `remote.RemoteCoordinator`, so the budget, the stop and "never twice" hold run-wide.
+through `remote.py`, so the budget, the stop and "never twice" hold run-wide.
 """
 
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
-from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.runner.agent_changes import WAYS_ON, PromptWatch
@@ -30,22 +28,18 @@ from pytest_taubench.runner.events import (
 )
 from pytest_taubench.runner.policy import VERDICT_IS_SURE, Policy
 from pytest_taubench.runner.preflight import PreflightResult
+from pytest_taubench.runner.source import TurnSource
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
-from pytest_taubench.schema.simulation import annotation_of, is_gradable
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage, sum_usage, total_requests, total_tokens
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.writer import RunWriter
-
-
-@dataclass(frozen=True)
-class StopReason:
-    text: str
-    is_breakdown: bool  # as against a limit that the user set
 
 
 class Coordinator:
@@ -53,24 +47,21 @@ class Coordinator:
         self,
         run: RunWriter,
         definitions: Definitions,
+        source: TurnSource,
         policy: Policy,
         tests: Collection[TrialTest] = (),
-        budget: Budget | None = None,
         preflight: PreflightResult | None = None,
-        replayed: Callable[[Task], Json | None] | None = None,
-        *,
-        accepts_changed_agent: bool = False,
     ) -> None:
         self.run = run
         self.stop_reason: StopReason | None = None
         self.finished_now: set[Task] = set()  # in this session
+        self.on_finish: Callable[[], None] = lambda: None  # of each trial
         self.breakdowns = BreakdownWatch(run.records)
         self._prompt_watch = PromptWatch(run)
-        self._definitions, self._policy, self._replayed = definitions, policy, replayed
+        self._definitions, self._policy, self._source = definitions, policy, source
         self._preflight = preflight or PreflightResult()
         self.servers = self._preflight.servers
         self.servers.subscribe(self._server_changed)
-        self._accepts_changed_agent = accepts_changed_agent
         self._named = {test.task for test in tests if test.names_its_task}
         self._left_out: set[Task] = set()  # a test wanted it, and the stop left it unplayed
         self._lock = threading.RLock()
@@ -78,7 +69,7 @@ class Coordinator:
         self._is_shut_down = False
         self._workers: dict[Task, str] = {}  # who has each trial that is in flight
         self._reserved: dict[Task, str] = {}  # the only test that may play it
-        self._budget = BudgetTracker(budget, run.manifest.servers)
+        self._budget = BudgetTracker(source.settings.budget, run.manifest.servers)
         self._budget.add_stored(run.manifest.other_usage)
         for domain, usage in run.manifest.dearest_cut_off.items():
             self._budget.add_cut_off(domain, usage)
@@ -114,15 +105,11 @@ class Coordinator:
                 return Assignment(Action.WAIT)
             if not all(each.admits(task, self._workers) for each in (self._policy, self._budget)):
                 return Assignment(Action.WAIT)
-            saved = self.run.simulation(task)
+            saved = self.run.conversation(task)
             self._workers[task] = worker
             earlier_usage = self._earlier_usage(task, saved)
-        definition = self.definition(task)
-        if self._replayed:
-            return Assignment(Action.GRADE, definition, earlier_usage, self._replayed(task))
-        if saved and is_gradable(saved):
-            return Assignment(Action.GRADE, definition, earlier_usage, saved)
-        return Assignment(Action.PLAY, definition, earlier_usage)
+        action, conversation = self._source.start_of(task, saved)
+        return Assignment(action, self.definition(task), earlier_usage, conversation)
 
     def is_done(self, task: Task) -> bool:
         """An error is tried again only by a resume, so that reruns cannot raise a score."""
@@ -158,9 +145,9 @@ class Coordinator:
 
     # Storing what comes back
 
-    def save_simulation(self, task: Task, simulation: Json) -> None:
+    def save_conversation(self, task: Task, conversation: Conversation) -> None:
         with self._writing():
-            self.run.save_simulation(task, simulation)
+            self.run.save_conversation(task, conversation)
             self._budget.take_unsaved(task)
 
     def save_prompts(self, texts: PromptTexts) -> None:
@@ -171,10 +158,10 @@ class Coordinator:
         with self._writing():
             self.run.save_agent_output(task, output)
 
-    def finish(self, record: TrialRecord, simulation: Json | None) -> None:
+    def finish(self, record: TrialRecord, conversation: Conversation | None) -> None:
         task = record.task
-        if simulation:
-            self.save_simulation(task, simulation)
+        if conversation:
+            self.save_conversation(task, conversation)
         record.checks_pending = record.is_measured and bool(self.run.manifest.has_checks)
         with self._lock:
             self._keep_earlier_faults(record)
@@ -186,8 +173,9 @@ class Coordinator:
             self.finished_now.add(task)
             self.release(task)
             if breakdown := self.breakdowns.stop_reason(record):
-                self.stop(breakdown, is_breakdown=True)
+                self.stop(StopReason("lasting_fault", breakdown))
             self._tell_policy(task)
+        self.on_finish()
 
     def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
         """Add what a failing test found. A check that failed once stays failed."""
@@ -224,11 +212,12 @@ class Coordinator:
                 self.run.save_record(record)
             self._tell_policy(task)
 
-    def record_failed_tests(self, test_ids: Collection[str]) -> None:
-        """At once, since the session may be killed."""
+    def record_failed_tests(self, tests: Collection[str], teardowns: Collection[str]) -> None:
+        """Store the failures of the user's own code at once, since the session may be killed."""
         manifest = self.run.manifest
         with self._lock, self._writing():
-            manifest.failed_tests, manifest.other_failures = sorted(test_ids), len(test_ids)
+            manifest.failed_tests, manifest.failed_teardowns = sorted(tests), sorted(teardowns)
+            manifest.other_failures = len(tests) + len(teardowns)
             if manifest.plan:  # a run with no trial has taken no folder
                 self.run.save_manifest()
 
@@ -248,14 +237,14 @@ class Coordinator:
     def record(self, task: Task) -> TrialRecord | None:
         return self.run.whole_record(task)
 
-    def simulation(self, task: Task) -> Json | None:
-        return self.run.simulation(task)
+    def conversation(self, task: Task) -> Conversation | None:
+        return self.run.conversation(task)
 
     def definition(self, task: Task) -> Json:
         return self._definitions[task.key]
 
     def folder(self) -> Path:
-        return self.run.folder
+        return self.run.path
 
     def document_vectors(self) -> dict[str, str]:
         """Packed, for a worker on another machine."""
@@ -274,13 +263,13 @@ class Coordinator:
         if self.stop_reason:  # as when a resume finds its budget spent
             listener(Stop(cancel=False))
 
-    def stop(self, reason: str, *, is_breakdown: bool = False, cancel: bool = False) -> None:
+    def stop(self, reason: StopReason, *, cancel: bool = False) -> None:
         """The first reason stands, unless a breakdown follows a limit."""
         with self._lock:
             earlier = self.stop_reason
-            outranks = earlier is None or (is_breakdown and not earlier.is_breakdown)
+            outranks = earlier is None or (reason.is_breakdown and not earlier.is_breakdown)
             if outranks and not self._is_shut_down:
-                self.stop_reason = StopReason(reason, is_breakdown)
+                self.stop_reason = reason
         if earlier is None or cancel:
             self._announce(Stop(cancel))
 
@@ -299,20 +288,20 @@ class Coordinator:
     def _is_stopped_for(self, task: Task) -> bool:
         if self._is_shut_down:
             return True
-        if self.stop_reason and self.stop_reason.text == VERDICT_IS_SURE and task in self._named:
+        if self.stop_reason and self.stop_reason.kind == "verdict_sure" and task in self._named:
             return self._budget.stop_reason() is not None
         return self.stop_reason is not None
 
-    def _earlier_usage(self, task: Task, saved: Json | None) -> Usage:
+    def _earlier_usage(self, task: Task, saved: Conversation | None) -> Usage:
         """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
         self._book_abandoned(self._budget.take_unsaved(task))  # as by a worker that died
-        in_simulation = annotation_of(saved).usage if saved else {}
+        in_conversation = saved.annotation.usage if saved else {}
         if task not in self.run.records:
-            self._budget.add_stored(in_simulation)
+            self._budget.add_stored(in_conversation)
             self._keep_to_budget()
-            return in_simulation
+            return in_conversation
         # Either file may be the later one.
-        return max(in_simulation, self.run.records[task].usage, key=_size_of)
+        return max(in_conversation, self.run.records[task].usage, key=_size_of)
 
     def _keep_earlier_faults(self, record: TrialRecord) -> None:
         if earlier := self.run.records.get(record.task):
@@ -320,11 +309,13 @@ class Coordinator:
 
     def _agent_changed(self, change: str) -> None:
         manifest = self.run.manifest
-        if self._accepts_changed_agent:
+        if self._source.settings.accept_changed_agent:
             manifest.agent_changes.append(change)
         elif not manifest.agent_changes:  # or the earlier results are known to be another's
             manifest.changed_prompt = change
-            self.stop(f"your own agent has changed ({change}). {WAYS_ON}", is_breakdown=True)
+            self.stop(
+                StopReason("changed_agent", f"your own agent has changed ({change}). {WAYS_ON}")
+            )
         self.run.save_manifest()
 
     def _book_abandoned(self, usage: Usage) -> None:
@@ -347,10 +338,10 @@ class Coordinator:
 
     def _keep_to_budget(self) -> None:
         if reason := self._budget.cut_off_reason(self._workers):
-            self.stop(reason, is_breakdown=True, cancel=True)
+            self.stop(StopReason("budget_cut_off", reason), cancel=True)
         elif reason := self._budget.stop_reason():
             self._announce(BudgetSpent())
-            self.stop(reason)
+            self.stop(StopReason("budget_spent", reason))
 
     def _announce(self, event: Event) -> None:
         for listener in self._listeners:
@@ -361,7 +352,9 @@ class Coordinator:
         try:
             yield
         except OSError as error:
-            self.stop(str(cannot_write(self.run.folder, error)), is_breakdown=True, cancel=True)
+            self.stop(
+                StopReason("cannot_write", str(cannot_write(self.run.path, error))), cancel=True
+            )
 
 
 def _size_of(usage: Usage) -> tuple[int, int]:

@@ -5,14 +5,16 @@ from enum import StrEnum, auto
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import Usage
 
 
 class Action(StrEnum):
     PLAY = auto()
-    GRADE = auto()  # the conversation is stored already
-    REUSE = auto()  # so is the record
+    GRADE = auto()  # an earlier session of this run saved the conversation
+    REPLAY = auto()  # another run did
+    REUSE = auto()  # the record is stored already
     WAIT = auto()  # another test has the trial, or those in flight must get further first
     STOP = auto()
 
@@ -22,7 +24,7 @@ class Assignment:
     action: Action
     definition: Json = field(default_factory=dict)
     earlier_usage: Usage = field(default_factory=dict)  # attempts that were paid for too
-    simulation: Json | None = None  # to grade
+    conversation: Conversation | None = None  # to grade
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.user_patches import is_as_shipped
 from pytest_taubench.runner.scripted_trials import script_passes
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.task import STANDARD_DOMAINS, TaskKey
+from pytest_taubench.schema.domain import domain_named
+from pytest_taubench.schema.task import TaskKey
 
 
 def idle_passes(
@@ -28,7 +29,7 @@ def idle_passes(
         passes = cached.get(cache_key)
         if not isinstance(passes, bool):
             passes = script_passes("idle", engine, key, definition)
-            if key.domain in STANDARD_DOMAINS:
+            if domain_named(key.domain).is_standard:
                 new[cache_key] = passes
         found[key] = passes
     if new:

@@ -9,7 +9,6 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench.agents.source_files import is_code
 from pytest_taubench.analysis import notices
 from pytest_taubench.analysis.early_stop.claims import needs_whole_tasks
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.engine.user_patches import user_patches
@@ -17,9 +16,17 @@ from pytest_taubench.engine.user_source import source_digest
 from pytest_taubench.runner.agent_changes import agent_files
 from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.plan import Plan
-from pytest_taubench.schema.manifest import FORMAT_VERSION, Manifest, PlanEntry, RandomOrder
+from pytest_taubench.schema.manifest import (
+    FORMAT_VERSION,
+    NODE_IDS,
+    Manifest,
+    PlanEntry,
+    RandomOrder,
+    picking_flag,
+)
+from pytest_taubench.schema.roles import ROLE_KEYS
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import STANDARD_DOMAINS, Task
+from pytest_taubench.schema.task import Task
 
 _TASKS_NAMED = 10
 
@@ -27,12 +34,13 @@ _TASKS_NAMED = 10
 def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) -> Manifest:
     """`tasks` are the ones that pytest's `filters` kept."""
     plan = checked.plan
-    selection, source = plan.selection, plan.replay
-    subset = _subset(plan)
+    selection, subset, picked_by = plan.selection, _subset(plan), None
     if len(tasks) < len(plan.tested):
-        subset += filters or ["those that a conftest or plugin kept"]
+        in_words = ["the node ids given" if each == NODE_IDS else each for each in filters]
+        subset += in_words or ["those that a conftest or plugin kept"]
+        picked_by = picking_flag(filters)
     digest, files = _agent_digest(plan), agent_files(plan)
-    return Manifest(
+    manifest = Manifest(
         format_version=FORMAT_VERSION,
         plugin_version=importlib.metadata.version("pytest-taubench"),
         created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -43,38 +51,35 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
         agent_origin=_agent_origin(plan, digest, files),
         agent_digest=digest,
         agent_files=files,
-        crashed=[task.name for task in tasks if task.name in source.crashed] if source else [],
         system_prompt_digest=plan.settings.system_prompt_digest,
-        participants=source.participants if source else None,
         plan=_entries(plan, set(tasks)),
         whole_digest=short_digest([task.sample_id for task in selection.unsharded]),
         all_shards_digest=selection.all_shards_digest,
         subset=subset,
         pytest_filters=filters,
-        source_gap=source.gap if source else None,
+        picked_by=picked_by,
+        source_gap=None,
         split_sizes=dict(Counter(task.domain for task in selection.available)),
         shortcuts=checked.shortcuts,
-        notices=[
-            *notices.of_agent(plan.agent),
-            *(notices.of_replayed_participants(source.participants) if source else []),
-            *plan.warnings,
-            *shortcut_notices(checked.shortcuts),
-        ],
+        notices=notices.of_agent(plan.agent),
         other_usage={},
         order=_order(plan),
         stopped=None,
         failed_tests=[],
         other_failures=0,
     )
+    plan.source.describe(manifest)
+    manifest.notices += [*plan.warnings, *shortcut_notices(checked.shortcuts, plan.settings)]
+    return manifest
 
 
 def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     """Add what only the loaded engine can tell: the user's patches and own domains."""
     engine = plan.prepared_engine()
-    own = [domain for domain in plan.selection.domains if domain not in STANDARD_DOMAINS]
+    own = [domain for domain in plan.selection.domains if not domain.is_standard]
     manifest.engine.patches = user_patches()
     manifest.dataset.own_domains = {
-        domain: short_digest(engine.own_domain_texts(domain)) for domain in own
+        domain.name: short_digest(engine.registered(domain).defining_texts()) for domain in own
     }
 
 
@@ -103,15 +108,11 @@ def _entries(plan: Plan, chosen: set[Task]) -> list[PlanEntry]:
     positions = {task.key: position for position, task in enumerate(selection.unsharded)}
     digests = {key: task_digests(task) for key, task in selection.definitions.items()}
     absent = _never_stored(plan, chosen)
-    entries = []
-    for task in selection.tasks:
-        if task in chosen or task in absent:
-            entry = PlanEntry(
-                **task.identity(), position=positions[task.key], never_stored=task in absent
-            )
-            entry.set_digests(digests[task.key])
-            entries.append(entry)
-    return entries
+    return [
+        PlanEntry.of(task, digests[task.key], positions[task.key], never_stored=task in absent)
+        for task in selection.tasks
+        if task in chosen or task in absent
+    ]
 
 
 def _never_stored(plan: Plan, chosen: set[Task]) -> set[Task]:
@@ -125,10 +126,6 @@ def _never_stored(plan: Plan, chosen: set[Task]) -> set[Task]:
 
 def _subset(plan: Plan) -> list[str]:
     settings, selection, subset = plan.settings, plan.selection, []
-    if plan.replay:
-        subset += plan.replay.subset
-    elif settings.task_split.lower() not in ("base", "full"):
-        subset.append(f"split {settings.task_split}")
     if settings.limit:
         subset.append(f"the first {settings.limit} of each domain")
     # A sample of more tasks than were chosen has left none out.
@@ -141,16 +138,9 @@ def _subset(plan: Plan) -> list[str]:
 
 
 def _config(plan: Plan) -> RunConfig:
-    """It names only the models that took part. For a replay, those are its source's."""
-    options, source = plan.settings.public(), plan.replay
+    """Store the settings, with only the models that take part."""
+    options = plan.settings.public()
     for role, key in ROLE_KEYS.items():
         if role not in plan.roles and not (role == "agent" and plan.settings.built_in):
-            options[key] = source.config.models[role] if source else None
-    config = RunConfig.model_validate(options)
-    if source:
-        config.seed = source.config.seed
-        config.tag = source.config.tag | config.tag
-        config.task_split = source.task_split or config.task_split
-        config.retrieval_variant = source.config.retrieval_variant or config.retrieval_variant
-        config.retrieval_kwargs = source.config.retrieval_kwargs or config.retrieval_kwargs
-    return config
+            options[key] = None
+    return RunConfig.model_validate(options)

@@ -15,30 +15,23 @@ from pytest_taubench._util.secrets import remember_agents_variables
 from pytest_taubench.agents.source_files import file_name
 from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.config.resolve import names_download
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.data.plain_text import in_plain_text
-from pytest_taubench.data.selection import Selection, choose_domains, select
+from pytest_taubench.data.selection import Selection, choose_domains, named_in_category, select
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.runner.source import Live, Recording, TurnSource
+from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
-from pytest_taubench.schema.roles import AgentKind, ModelRole
-from pytest_taubench.schema.task import (
-    BANKING,
-    DEFAULT_DOMAINS,
-    STANDARD_DOMAINS,
-    TELECOM_DOMAINS,
-    Task,
-    TaskKey,
-)
+from pytest_taubench.schema.roles import AgentKind, ModelRole, role_name
+from pytest_taubench.schema.task import Task
+from pytest_taubench.store.load import read_run
 
-if TYPE_CHECKING:  # listing the tests needs neither
+if TYPE_CHECKING:  # listing the standard tasks does not need it
     from pytest_taubench.engine.engine import Engine
-    from pytest_taubench.store.replay_source import ReplaySource
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,27 +51,27 @@ class Plan:
         self.user_code, self._prefers_own_domains = user_code, prefers_own_domains
         self.warnings: list[str] = []
         self.installed = find_engine()
-        self.replay: ReplaySource | None = None
         is_own = settings.agent_command or user_code.agent_hooks
-        self.agent: AgentKind = settings.built_in or ("own" if is_own else "model")
-        if self.agent == "own":
+        agent: AgentKind = settings.built_in or ("own" if is_own else "model")
+        if agent == "own":
             remember_agents_variables(os.environ)
-        if settings.replay:
-            from pytest_taubench.store.locate import read_replay_source
-
-            self.replay = read_replay_source(settings.replay)
-            self.agent = self.replay.agent
-            settings = _as_replayed(settings, self.replay)
-        self.settings = settings
+        self.source: TurnSource = (
+            Recording(settings, read_run(settings.replay))
+            if settings.replay
+            else Live(settings, agent)
+        )
+        self.agent, self.settings = self.source.agent, self.source.settings
+        if self.settings.solo_mode and "all" in self.settings.category:
+            self.warnings.append(
+                "solo mode exists for the telecom domains only, so 'all' narrows to those."
+            )
         self.selection = self._select()
 
     @functools.cached_property
     def data(self) -> Path:
         """What the engine reads: the given folder, or a copy of it in plain UTF-8."""
-        names = [name for name in self.settings.category if name != "all"]
-        if "all" in self.settings.category:
-            names += TELECOM_DOMAINS if self.settings.solo_mode else DEFAULT_DOMAINS
-        return in_plain_text(self._given_data, set(names) & {*self.installed.standard_domains})
+        names = set(named_in_category(self.settings)) & {*self.installed.standard_domains}
+        return in_plain_text(self._given_data, map(domain_named, names))
 
     @functools.cached_property
     def _given_data(self) -> Path:
@@ -109,7 +102,7 @@ class Plan:
     @property
     def plays_own_agent(self) -> bool:
         """A replay only names the agent of its source."""
-        return self.agent == "own" and not self.replay
+        return self.agent == "own" and self.source.is_live
 
     @property
     def own_agents_name(self) -> str:
@@ -122,24 +115,11 @@ class Plan:
     @property
     def tested(self) -> list[Task]:
         """The trials that become tests."""
-        absent = self.replay.never_stored if self.replay else ()
-        return [task for task in self.selection.tasks if task not in absent]
+        return [task for task in self.selection.tasks if task not in self.source.never_stored]
 
     @property
     def required_roles(self) -> list[ModelRole]:
-        """The roles that must be set, whether or not each task comes to ask them."""
-        settings = self.settings
-        if self.replay:
-            return ["judge"] if "judge" in settings.endpoints else []
-        banking = BANKING in self.selection.domains
-        is_required: dict[ModelRole, bool] = {
-            "agent": self.agent == "model",
-            "user": not settings.built_in and not settings.solo_mode,
-            "judge": not settings.built_in,
-            "embedding": banking and settings.retrieval.embeds,
-            "reranker": banking and settings.retrieval.reranks,
-        }
-        return [role for role in is_required if is_required[role]]
+        return self.source.required_roles(self.selection.domains)
 
     @property
     def roles(self) -> list[ModelRole]:
@@ -154,11 +134,39 @@ class Plan:
         given = self.settings.endpoints
         return [given[role] for role in self.roles if role in given]
 
+    def describe(self) -> list[str]:
+        """Say what will run, for the top of pytest's output."""
+        settings = self.settings
+        lines = [
+            f"engine: {self.installed.name} {self.installed.version}",
+            f"data: {self.dataset.name} [{self.dataset.fingerprint}]",
+        ]
+        if not self.source.is_live:
+            lines.append(f"replaying: {settings.replay}")
+        elif settings.built_in:
+            lines.append(f"agent: {settings.built_in} (checks the harness, scores no model)")
+        elif self.agent == "own":
+            lines.append(f"agent: your own, from {self.own_agents_name}")
+        elif settings.system_prompt:
+            lines.append(
+                f"system prompt: {settings.system_prompt} [{settings.system_prompt_digest}]"
+            )
+        for endpoint in self.endpoints:
+            ceilings = f", within {endpoint.ceilings}" if endpoint.ceilings else ""
+            is_own_agents = endpoint.role == "agent" and self.agent == "own"
+            label = "agent's model" if is_own_agents else role_name(endpoint.role)
+            lines.append(f"{label}: {endpoint}{ceilings}")
+        if settings.no_shortcuts:
+            lines.append("shortcuts: turned off")
+        return lines
+
     def check_data(self) -> None:
         """Refuse a database or a task that the engine cannot read."""
         engine, definitions = self.prepared_engine(), self.selection.definitions
         for domain in self.selection.domains:
-            engine.check(domain, [definitions[key] for key in definitions if key.domain == domain])
+            engine.check(
+                domain, [definitions[key] for key in definitions if key.domain == domain.name]
+            )
 
     def data_files(self) -> list[Path]:
         return [path for part in self.dataset.parts for path in files_read(self.data, part)]
@@ -173,50 +181,23 @@ class Plan:
         for path in (*self.data_files(), *deciding_files(self.installed.package), *our_own_words):
             yield path.read_text("utf-8", "replace")
         for domain in selection.domains:
-            if domain not in STANDARD_DOMAINS:
-                yield from self.engine.own_domain_texts(domain)
+            if not domain.is_standard:
+                yield from self.engine.registered(domain).defining_texts()
 
     def _select(self) -> Selection:
         settings, standard = self.settings, self.installed.standard_domains
-        domains = self.engine.domains_from_hooks() if self._prefers_own_domains else []
-        domains = domains or choose_domains(
-            settings, standard, self.registered_domains, self.warnings.append
+        own = self.engine.domains_from_hooks() if self._prefers_own_domains else []
+        domains = list(map(domain_named, own)) or choose_domains(
+            settings, standard, self.registered_domains
         )
-        if self.replay:
-            tasks = [task for task in self.replay.tasks if task.domain in domains]
-            return select(settings, self.replay.definitions, tasks)
-        definitions: Definitions = {}
-        for domain in domains:
-            definitions |= {TaskKey(domain, task["id"]): task for task in self._definitions(domain)}
-        tasks = [Task(*key, trial) for key in definitions for trial in range(settings.trials)]
-        return select(settings, definitions, tasks)
+        return select(settings, *self.source.trials(domains, self._definitions))
 
-    def _definitions(self, domain: str) -> list[Json]:
+    def _definitions(self, domain: Domain) -> list[Json]:
         split = self.settings.task_split
-        if domain in self.installed.standard_domains:
+        if domain.name in self.installed.standard_domains:
             found = read_definitions(self.data, domain, split)
         else:
-            found = self.engine.registered_definitions(domain, split)
+            found = self.engine.registered(domain).definitions(split)
         if not found:
             raise Refusal(f"{domain} has no tasks in split {split!r}.")
         return found
-
-
-def _as_replayed(settings: Settings, source: "ReplaySource") -> Settings:
-    """A replay keeps the stored run's tasks, mode and limits."""
-    domains = tuple(dict.fromkeys(task.domain.lower() for task in source.tasks))
-    asked = domains if "all" in settings.category else settings.category
-    if absent := [name for name in asked if name not in domains]:
-        raise Refusal(f"{settings.replay} holds no {absent[0]} tasks, only {', '.join(domains)}.")
-    stored_data = source.config.data
-    if stored_data and not (names_download(stored_data) or Path(stored_data).is_dir()):
-        stored_data = None  # it was played on another machine
-    return dataclasses.replace(
-        settings,
-        category=asked,
-        trials=1 + max(task.trial for task in source.tasks),
-        solo_mode=source.config.solo_mode,
-        max_steps=source.config.max_steps,
-        max_errors=source.config.max_errors,
-        data=settings.data or stored_data,
-    )

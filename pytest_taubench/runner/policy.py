@@ -8,16 +8,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pytest_taubench.analysis.early_stop.evidence import Evidence, evidence_for
-from pytest_taubench.config.settings import Settings
+from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.schema.baseline import Baseline
-from pytest_taubench.schema.definition import Definitions, gold_actions
+from pytest_taubench.schema.definition import gold_actions
+from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task, TaskKey
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
-MAXFAIL_REACHED = "--maxfail was reached"
-VERDICT_IS_SURE = "the verdict was sure"
+MAXFAIL_REACHED = StopReason("maxfail", "--maxfail was reached")
+VERDICT_IS_SURE = StopReason("verdict_sure", "the verdict was sure")
 _SORTED_ROUNDS = 4
 _ROUNDS_AHEAD = 4
 
@@ -38,7 +38,7 @@ class Policy:
         """Whether this trial may start now. It must, if nothing is in flight."""
         return True
 
-    def stop_reason(self, record: TrialRecord) -> str | None:
+    def stop_reason(self, record: TrialRecord) -> StopReason | None:
         """Told of each trial as it finishes, and again as checks are run on it.
 
         With a reason, the rest are left for a resume.
@@ -71,7 +71,7 @@ class FailFast(Policy):
         self._failures: set[Task] = set()
         self._prefetched = {test.task: test for test in tests if test.may_prefetch}
 
-    def stop_reason(self, record: TrialRecord) -> str | None:
+    def stop_reason(self, record: TrialRecord) -> StopReason | None:
         test = self._prefetched.get(record.task)
         if test and (
             record.status == "error" or (record.status == "failed" and test.asserts_reward)
@@ -123,7 +123,7 @@ class StopWhenSure(Policy):
         earliest = min(self._places[each] for each in in_flight)
         return self._places[task] - earliest < _ROUNDS_AHEAD * self._slots
 
-    def stop_reason(self, record: TrialRecord) -> str | None:
+    def stop_reason(self, record: TrialRecord) -> StopReason | None:
         self._to_retry.discard(record.task)
         self._add(record)
         self._decide()
@@ -139,24 +139,14 @@ class StopWhenSure(Policy):
         self.is_decided = not must_go_on and self._evidence.foresight().confidence is not None
 
 
-@dataclass(frozen=True)
-class PolicyInputs:
-    settings: Settings
-    definitions: Definitions
-    tests: list[TrialTest]
-    run: RunReader  # with what a resume found
-    baseline: Baseline | None
-    processes: int
-    maxfail: int
-
-
-def choose_policy(inputs: PolicyInputs) -> Policy:
-    settings, run = inputs.settings, inputs.run
-    slots = inputs.processes * settings.concurrency
-    fail_fast = FailFast(inputs.maxfail, inputs.tests) if inputs.maxfail > 0 else None
-    tested = {test.task for test in inputs.tests if test.will_play and test.is_users}
-    if evidence := evidence_for(run.manifest, settings.gates, inputs.baseline, tested):
-        stored = run.records.values()
-        return StopWhenSure(evidence, inputs.tests, stored, slots, fail_fast or Policy())
-    lengths = {key: len(gold_actions(each)) for key, each in inputs.definitions.items()}
+def choose_policy(
+    checked: CheckedPlan, run: Run, tests: list[TrialTest], processes: int, maxfail: int
+) -> Policy:
+    settings, definitions = checked.plan.settings, checked.plan.selection.definitions
+    slots = processes * settings.concurrency
+    fail_fast = FailFast(maxfail, tests) if maxfail > 0 else None
+    tested = {test.task for test in tests if test.will_play and test.is_users}
+    if evidence := evidence_for(run.manifest, settings.gates, checked.baseline, tested):
+        return StopWhenSure(evidence, tests, run.records.values(), slots, fail_fast or Policy())
+    lengths = {key: len(gold_actions(each)) for key, each in definitions.items()}
     return fail_fast or LongestFirst(lengths, slots)

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import knowledge, sandbox
-from pytest_taubench.engine.grade import stored_verdicts
 from pytest_taubench.llm.chat_model import ChatModel
 from pytest_taubench.llm.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.meter import Meter
@@ -21,13 +19,12 @@ from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner.plan import Plan
 from pytest_taubench.schema.definition import judged_assertions
-from pytest_taubench.schema.roles import ModelRole, role_name
+from pytest_taubench.schema.domain import Domain, domain_named
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole, Stage, role_name
 from pytest_taubench.schema.servers import join_servers
-from pytest_taubench.schema.simulation import GRADED_ENDINGS
-from pytest_taubench.schema.task import BANKING, TELECOM_DOMAINS, Task
+from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import sum_usage
-from pytest_taubench.store.reader import RunReader
-from pytest_taubench.store.replay_source import ReplaySource
+from pytest_taubench.store.run import Run
 
 
 @dataclass
@@ -37,25 +34,20 @@ class PreflightResult:
 
 
 def run_preflight(
-    plan: Plan, run: RunReader, pending: list[Task], while_waiting: Callable[[], None]
+    plan: Plan, run: Run, pending: list[Task], while_waiting: Callable[[], None]
 ) -> PreflightResult:
     """What it spends and learns is added to the manifest."""
     settings = plan.settings
-    to_play = [] if plan.replay else [task for task in pending if not run.has_gradable(task)]
-    to_judge = [task for task in pending if judged_assertions(plan.selection.definition(task))]
-    to_search = [task for task in to_play if task.domain == BANKING]
-    if plan.replay and "judge" not in plan.roles:
-        _require_stored_verdicts(plan.replay, to_judge)
-    if to_search and settings.retrieval.has_shell:
-        sandbox.check()
-    tasks_by_role: dict[ModelRole, list[Task]] = {
-        "agent": to_play,
-        "user": to_play,
-        "judge": to_judge,
-        "embedding": to_search,
-        "reranker": to_search,
+    to_play = [task for task in pending if plan.source.is_live and not run.is_played(task)]
+    tasks: dict[Stage, list[Task]] = {
+        "play": to_play,
+        "judging": [task for task in pending if judged_assertions(plan.selection.definition(task))],
+        "search": [task for task in to_play if domain_named(task.domain).has_knowledge_base],
     }
-    roles = [role for role in plan.required_roles if tasks_by_role[role]]
+    plan.source.require_usable(run, tasks["judging"])
+    if tasks["search"] and settings.retrieval.has_shell:
+        sandbox.check()
+    roles = [role for role in plan.required_roles if tasks[ROLES[role].stage]]
     probes = [probe_of(settings, role, plan.selection.domains) for role in roles]
     meter, result = Meter(), PreflightResult(servers_of(plan))
     for endpoint in plan.endpoints:
@@ -90,25 +82,13 @@ def servers_of(plan: Plan) -> Servers:
     return servers
 
 
-def probe_of(settings: Settings, role: ModelRole, domains: list[str]) -> Probe:
-    customer_has_tools = not {BANKING, *TELECOM_DOMAINS}.isdisjoint(domains)
+def probe_of(settings: Settings, role: ModelRole, domains: list[Domain]) -> Probe:
+    customer_has_tools = any(domain.customer_has_tools for domain in domains)
     return Probe(
         settings.endpoint(role),
         gets_tools=role == "agent" or (role == "user" and customer_has_tools),
         greets=role == "agent" and not settings.solo_mode,
     )
-
-
-def _require_stored_verdicts(source: ReplaySource, tasks: list[Task]) -> None:
-    for task in tasks:
-        simulation = source.simulation(task)
-        if not simulation or simulation["termination_reason"] not in GRADED_ENDINGS:
-            continue
-        if stored_verdicts(source.definitions[task.key], simulation) is None:
-            raise Refusal(
-                f"{task.name} needs a judge, and its verdicts are not stored. "
-                "Give --taubench-judge-model."
-            )
 
 
 def _embed_documents(settings: Settings, servers: Servers, meter: Meter) -> Path:

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
@@ -20,20 +19,15 @@ from pytest_taubench.runner.plan import Plan
 from pytest_taubench.runner.preflight import PreflightResult, run_preflight
 from pytest_taubench.runner.resume import resume
 from pytest_taubench.runner.scripted_trials import ungraded_tasks
-from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.task import BANKING
+from pytest_taubench.schema.domain import has_knowledge_base
+from pytest_taubench.schema.manifest import Manifest, StopReason
 from pytest_taubench.store import layout
+from pytest_taubench.store.baseline_copy import save_baseline_copy
 from pytest_taubench.store.errors import writing
 from pytest_taubench.store.hiding import solutions_hidden
 from pytest_taubench.store.writer import RunWriter, lock_folder
 
-_NOT_ENDED = "pytest was killed, or is still running"
-
-
-@dataclass(frozen=True)
-class PreparedRun:
-    run: RunWriter
-    preflight: PreflightResult
+_NOT_ENDED = StopReason("killed", "pytest was killed, or is still running")
 
 
 def prepare_run(
@@ -42,13 +36,13 @@ def prepare_run(
     filters: list[str],
     cleanup: contextlib.ExitStack,
     warn: Callable[[str], None],
-) -> PreparedRun:
+) -> tuple[RunWriter, PreflightResult]:
     """`collected` is what pytest's `filters` kept. The folder is locked until `cleanup`."""
     plan, folder, baseline = checked.plan, checked.folder, checked.baseline
     gates, tasks = plan.settings.gates, collected.tasks
     run = RunWriter(folder, new_manifest(checked, tasks, filters))
     if not tasks:
-        return PreparedRun(run, PreflightResult())
+        return run, PreflightResult()
     if not _is_known_to_load(plan):
         plan.check_data()
         _require_gradable(plan)
@@ -59,7 +53,7 @@ def prepare_run(
         describe_user_code(run.manifest, plan)
     if resumes:
         run = resume(run, plan)
-        require_fair_selection(gates, run.manifest.subset, str(folder))
+        require_fair_selection(gates, run.manifest.picked_by, str(folder))
         if baseline and not plan.settings.keeps_baseline:
             require_another_run(baseline, run)
     if baseline:
@@ -80,16 +74,16 @@ def prepare_run(
             run.forget_skips(test.task for test in collected.tests if test.will_play)
         _expect_users_checks(run, collected)
         # Until the session says otherwise, so that a killed one is never taken for a whole one.
-        run.manifest.stopped = _NOT_ENDED
+        run.manifest.set_stop(_NOT_ENDED)
         if resumes and not run.manifest.grown_from:
             run.save_manifest()
         else:
             run.create(plan.selection.definitions)
         if baseline:
-            run.save_baseline(baseline)
+            save_baseline_copy(run, baseline)
     if plan.settings.agent_command:
         cleanup.enter_context(solutions_hidden(Path.cwd(), folder))
-    return PreparedRun(run, preflight)
+    return run, preflight
 
 
 def _warnings_on_checks(manifest: Manifest, collected: Collected) -> Iterator[str]:
@@ -117,7 +111,7 @@ def _expect_users_checks(run: RunWriter, collected: Collected) -> None:
 
 def _is_known_to_load(plan: Plan) -> bool:
     """A known engine with known data can load while the preflight's requests are in flight."""
-    if plan.replay or BANKING in plan.selection.domains:
+    if not plan.source.is_live or has_knowledge_base(plan.selection.domain_names):
         return False
     may_be_changed = "tau2" in sys.modules  # by whoever imported it
     return plan.installed.is_known and plan.dataset.name != CUSTOM and not may_be_changed
@@ -126,10 +120,9 @@ def _is_known_to_load(plan: Plan) -> bool:
 def _require_gradable(plan: Plan) -> None:
     """A fork's tasks are not the user's to fix, and must score as they do there."""
     own = plan.engine.domains_from_hooks()
-    if not set(own).isdisjoint(plan.selection.domains):
-        for task, problem in ungraded_tasks(plan).items():
-            if task.domain in own:
-                raise Refusal(f"{task.name} cannot be graded: {problem}")
+    domains = [domain for domain in plan.selection.domains if domain.name in own]
+    for task, problem in ungraded_tasks(plan, domains).items():
+        raise Refusal(f"{task.name} cannot be graded: {problem}")
 
 
 def _take_folder(checked: CheckedPlan, cleanup: contextlib.ExitStack) -> None:

@@ -1,244 +1,97 @@
-"""The coordinator, as a worker in another process reaches it: a call for each of its methods."""
+"""What a worker may ask of the controlling process. In another process, it gets a proxy of each.
 
-from dataclasses import dataclass
+A proxy takes its arguments by position.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.runner import remote_servers
+from pytest_taubench.llm.providers.base import Credential
+from pytest_taubench.llm.servers import ServerTraits, SharedServers
+from pytest_taubench.runner import rpc
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.events import Assignment
-from pytest_taubench.runner.host import Host
-from pytest_taubench.runner.rpc import Client, RemoteCall
+from pytest_taubench.runner.events import Assignment, Event, ServerChanged
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
 
 
-@dataclass(frozen=True)
-class SendCollected(RemoteCall[Host, None]):
-    collected: Collected
+class Host(Protocol):
+    """What can be asked before the run is open."""
 
-    def run(self, host: Host) -> None:
-        host.accept_collected(self.collected)
+    def accept_collected(self, collected: Collected, /) -> None: ...
 
+    def packed_data(self) -> dict[str, str]: ...
 
-@dataclass(frozen=True)
-class GetData(RemoteCall[Host, dict[str, str]]):
-    def run(self, host: Host) -> dict[str, str]:
-        return host.packed_data()
 
+class CoordinatorClient(Protocol):
+    def assign(self, task: Task, worker: str, test_id: str, /) -> Assignment: ...
 
-@dataclass(frozen=True)
-class Assign(RemoteCall[Host, Assignment]):
-    task: Task
-    worker: str
-    test_id: str
+    def skip_if_stopped(self, task: Task, /) -> bool: ...
 
-    def run(self, host: Host) -> Assignment:
-        return host.coordinator.assign(self.task, self.worker, self.test_id)
+    def release(self, task: Task, /) -> None: ...
 
+    def save_conversation(self, task: Task, conversation: Conversation, /) -> None: ...
 
-@dataclass(frozen=True)
-class SkipIfStopped(RemoteCall[Host, bool]):
-    task: Task
+    def save_prompts(self, texts: PromptTexts, /) -> None: ...
 
-    def run(self, host: Host) -> bool:
-        return host.coordinator.skip_if_stopped(self.task)
+    def save_agent_output(self, task: Task, output: str, /) -> None: ...
 
+    def finish(self, record: TrialRecord, conversation: Conversation | None, /) -> None: ...
 
-@dataclass(frozen=True)
-class Release(RemoteCall[Host, None]):
-    task: Task
+    def record_failure(self, task: Task, checks: list[str], known_bad: str | None, /) -> None: ...
 
-    def run(self, host: Host) -> None:
-        host.coordinator.release(self.task)
+    def record_checks_done(self, task: Task, /) -> None: ...
 
+    def spend(self, task: Task, spend: Spend, /) -> None: ...
 
-@dataclass(frozen=True)
-class SaveSimulation(RemoteCall[Host, None]):
-    task: Task
-    simulation: Json
+    def must_wait(self, task: Task, /) -> bool: ...
 
-    def run(self, host: Host) -> None:
-        host.coordinator.save_simulation(self.task, self.simulation)
+    def record(self, task: Task, /) -> TrialRecord | None: ...
 
+    def conversation(self, task: Task, /) -> Conversation | None: ...
 
-@dataclass(frozen=True)
-class SavePrompts(RemoteCall[Host, None]):
-    texts: PromptTexts
+    def definition(self, task: Task, /) -> Json: ...
 
-    def run(self, host: Host) -> None:
-        host.coordinator.save_prompts(self.texts)
+    def folder(self) -> Path: ...
 
+    def document_vectors(self) -> dict[str, str]: ...
 
-@dataclass(frozen=True)
-class SaveAgentOutput(RemoteCall[Host, None]):
-    task: Task
-    output: str
 
-    def run(self, host: Host) -> None:
-        host.coordinator.save_agent_output(self.task, self.output)
+def serve(channel: rpc.Channel, host: Host, coordinator: Callable[[], Coordinator]) -> rpc.Server:
+    services: dict[type, Callable[[], object]] = {
+        Host: lambda: host,
+        CoordinatorClient: coordinator,
+        SharedServers: lambda: coordinator().servers,
+    }
+    return rpc.Server(channel, services)
 
 
-@dataclass(frozen=True)
-class Finish(RemoteCall[Host, None]):
-    record: TrialRecord
-    simulation: Json | None
+def remote_servers(client: rpc.Client) -> SharedServers:
+    """Make a proxy that keeps each server's traits, which every request reads."""
+    servers = client.proxy(SharedServers)
+    get_traits, get_credential = servers.traits, servers.credential
+    known: dict[ModelRole, ServerTraits] = {}
 
-    def run(self, host: Host) -> None:
-        host.coordinator.finish(self.record, self.simulation)
-        host.trial_finished()
+    def follow(event: Event) -> None:
+        if isinstance(event, ServerChanged):
+            known[event.role] = event.traits
 
+    def traits(role: ModelRole) -> ServerTraits:
+        # An event that arrives meanwhile is no older than the answer.
+        return known.get(role) or known.setdefault(role, get_traits(role))
 
-@dataclass(frozen=True)
-class RecordFailure(RemoteCall[Host, None]):
-    task: Task
-    failed_checks: list[str]
-    known_bad: str | None
+    def credential(role: ModelRole, refused: Credential | None) -> Credential:
+        found = get_credential(role, refused)
+        found.remember()
+        return found
 
-    def run(self, host: Host) -> None:
-        host.coordinator.record_failure(self.task, self.failed_checks, self.known_bad)
-
-
-@dataclass(frozen=True)
-class RecordChecksDone(RemoteCall[Host, None]):
-    task: Task
-
-    def run(self, host: Host) -> None:
-        host.coordinator.record_checks_done(self.task)
-
-
-@dataclass(frozen=True)
-class AddSpend(RemoteCall[Host, None]):
-    task: Task
-    spend: Spend
-
-    def run(self, host: Host) -> None:
-        host.coordinator.spend(self.task, self.spend)
-
-
-@dataclass(frozen=True)
-class MustWait(RemoteCall[Host, bool]):
-    task: Task
-
-    def run(self, host: Host) -> bool:
-        return host.coordinator.must_wait(self.task)
-
-
-@dataclass(frozen=True)
-class GetRecord(RemoteCall[Host, TrialRecord | None]):
-    task: Task
-
-    def run(self, host: Host) -> TrialRecord | None:
-        return host.coordinator.record(self.task)
-
-
-@dataclass(frozen=True)
-class GetSimulation(RemoteCall[Host, Json | None]):
-    task: Task
-
-    def run(self, host: Host) -> Json | None:
-        return host.coordinator.simulation(self.task)
-
-
-@dataclass(frozen=True)
-class GetDefinition(RemoteCall[Host, Json]):
-    task: Task
-
-    def run(self, host: Host) -> Json:
-        return host.coordinator.definition(self.task)
-
-
-@dataclass(frozen=True)
-class GetFolder(RemoteCall[Host, str]):
-    def run(self, host: Host) -> str:
-        return str(host.coordinator.folder())
-
-
-@dataclass(frozen=True)
-class GetDocumentVectors(RemoteCall[Host, dict[str, str]]):
-    def run(self, host: Host) -> dict[str, str]:
-        return host.coordinator.document_vectors()
-
-
-CALLS = (
-    SendCollected,
-    GetData,
-    Assign,
-    SkipIfStopped,
-    Release,
-    SaveSimulation,
-    SavePrompts,
-    SaveAgentOutput,
-    Finish,
-    RecordFailure,
-    RecordChecksDone,
-    AddSpend,
-    MustWait,
-    GetRecord,
-    GetSimulation,
-    GetDefinition,
-    GetFolder,
-    GetDocumentVectors,
-    *remote_servers.CALLS,
-)
-
-
-class RemoteCoordinator:
-    def __init__(self, client: Client[Host]) -> None:
-        self._call = client.call
-        self.servers = remote_servers.RemoteServers(client)
-
-    def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
-        return self._call(Assign(task, worker, test_id))
-
-    def skip_if_stopped(self, task: Task) -> bool:
-        return self._call(SkipIfStopped(task))
-
-    def release(self, task: Task) -> None:
-        self._call(Release(task))
-
-    def save_simulation(self, task: Task, simulation: Json) -> None:
-        self._call(SaveSimulation(task, simulation))
-
-    def save_prompts(self, texts: PromptTexts) -> None:
-        self._call(SavePrompts(texts))
-
-    def save_agent_output(self, task: Task, output: str) -> None:
-        self._call(SaveAgentOutput(task, output))
-
-    def finish(self, record: TrialRecord, simulation: Json | None) -> None:
-        self._call(Finish(record, simulation))
-
-    def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
-        self._call(RecordFailure(task, failed_checks, known_bad))
-
-    def record_checks_done(self, task: Task) -> None:
-        self._call(RecordChecksDone(task))
-
-    def spend(self, task: Task, spend: Spend) -> None:
-        self._call(AddSpend(task, spend))
-
-    def must_wait(self, task: Task) -> bool:
-        return self._call(MustWait(task))
-
-    def record(self, task: Task) -> TrialRecord | None:
-        return self._call(GetRecord(task))
-
-    def simulation(self, task: Task) -> Json | None:
-        return self._call(GetSimulation(task))
-
-    def definition(self, task: Task) -> Json:
-        return self._call(GetDefinition(task))
-
-    def folder(self) -> Path:
-        return Path(self._call(GetFolder()))
-
-    def document_vectors(self) -> dict[str, str]:
-        return self._call(GetDocumentVectors())
-
-
-# mypy checks each use against both, so they cannot drift apart.
-CoordinatorClient = Coordinator | RemoteCoordinator
+    client.subscribe(follow)
+    vars(servers).update(traits=traits, credential=credential)
+    return servers

@@ -4,12 +4,13 @@ import contextlib
 import functools
 import itertools
 import json
+import os
 import queue
 import traceback
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+import types
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints
+from typing import Any, Protocol, TypeVar, cast, get_args, get_type_hints
 
 from pydantic import TypeAdapter
 
@@ -17,8 +18,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.events import Event, Stop
 
-HostT = TypeVar("HostT")
-Result = TypeVar("Result")
+Interface = TypeVar("Interface")
 
 _EVENT_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Event)}
 
@@ -31,48 +31,43 @@ class Channel(Protocol):
     def setcallback(self, callback: Callable[[Any], None], /, endmarker: None = ...) -> None: ...
 
 
-class RemoteCall(ABC, Generic[HostT, Result]):
-    """A dataclass of arguments. It is sent to the server, which runs it on its host."""
-
-    @abstractmethod
-    def run(self, host: HostT) -> Result: ...
-
-
 @dataclass(frozen=True)
 class _Frame:
     number: int | None = None  # pairs a result with its call; an event has none
-    type_name: str = ""  # of a call or an event
+    name: str = ""  # of an event's type, or of an interface and its method
     value: Any = None
     refusal: str | None = None
     crash: str | None = None  # a traceback
 
     def encode(self) -> bytes:
-        return json.dumps(vars(self)).encode()  # pydantic's JSON refuses lone surrogates
+        return json.dumps(vars(self), default=os.fspath).encode()  # pydantic's refuses surrogates
 
     @classmethod
     def decode(cls, data: bytes) -> "_Frame":
         return cls(**json.loads(data))
 
 
-class Server(Generic[HostT]):
-    """Calls run on the channel's own thread, so results are saved while pytest is busy."""
+class Server:
+    """Runs calls on the channel's own thread, so that results are saved while pytest is busy."""
 
-    def __init__(
-        self, channel: Channel, host: HostT, calls: Iterable[type[RemoteCall[HostT, Any]]]
-    ) -> None:
-        self._channel, self._host = channel, host
-        self._call_types: dict[str, type] = {kind.__name__: kind for kind in calls}
+    def __init__(self, channel: Channel, services: Mapping[type, Callable[[], object]]) -> None:
+        """`services` gives, for each Protocol, a way to the object that has its methods."""
+        self._channel = channel
+        self._services = {kind.__name__: (kind, find) for kind, find in services.items()}
         channel.setcallback(self._receive)
 
     def announce(self, event: Event) -> None:
-        self._send(_frame_of(event))
+        kind: type = type(event)
+        self._send(_Frame(name=kind.__name__, value=_adapter(kind).dump_python(event)))
 
     def _receive(self, data: bytes) -> None:
         frame = _Frame.decode(data)
         try:
-            call: RemoteCall[HostT, Any] = _message_in(frame, self._call_types)
-            result = _result_adapter(call).dump_python(call.run(self._host))
-            reply = _Frame(frame.number, value=result)
+            service, method = frame.name.split(".")
+            interface, find = self._services[service]
+            takes, returns = _signature(interface, method)
+            result = getattr(find(), method)(*takes.validate_python(frame.value))
+            reply = _Frame(frame.number, value=returns.dump_python(result))
         except Refusal as refusal:
             reply = _Frame(frame.number, refusal=str(refusal))
         except Exception:
@@ -84,7 +79,7 @@ class Server(Generic[HostT]):
             self._channel.send(frame.encode())
 
 
-class Client(Generic[HostT]):
+class Client:
     """Any thread may call. Once the server is gone, each call raises Cancelled."""
 
     def __init__(self, channel: Channel) -> None:
@@ -98,11 +93,19 @@ class Client(Generic[HostT]):
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._listeners.append(listener)
 
-    def call(self, call: RemoteCall[HostT, Result]) -> Result:
+    def proxy(self, interface: Callable[..., Interface]) -> Interface:
+        """Make an object whose methods, those of this Protocol, run in the server."""
+        names = (name for name in vars(interface) if not name.startswith("_"))
+        methods = {name: functools.partial(self._call, interface, name) for name in names}
+        return cast(Interface, types.SimpleNamespace(**methods))
+
+    def _call(self, interface: Any, method: str, *arguments: Any) -> Any:
+        takes, returns = _signature(interface, method)
         number = next(self._numbers)
         replies = self._waiting[number] = queue.SimpleQueue()
         try:
-            self._channel.send(_frame_of(call, number).encode())
+            call = _Frame(number, f"{interface.__name__}.{method}", takes.dump_python(arguments))
+            self._channel.send(call.encode())
             reply = None if self._is_closed else replies.get()
         except OSError:
             reply = None
@@ -114,8 +117,7 @@ class Client(Generic[HostT]):
             raise Refusal(reply.refusal)
         if reply.crash is not None:
             raise RuntimeError(f"the controlling process failed:\n{reply.crash}")
-        result: Result = _result_adapter(call).validate_python(reply.value)
-        return result
+        return returns.validate_python(reply.value)
 
     def _receive(self, data: bytes | None) -> None:
         if data is None:
@@ -127,7 +129,7 @@ class Client(Generic[HostT]):
             return
         frame = _Frame.decode(data)
         if frame.number is None:
-            self._announce(_message_in(frame, _EVENT_TYPES))
+            self._announce(_adapter(_EVENT_TYPES[frame.name]).validate_python(frame.value))
         elif replies := self._waiting.get(frame.number):
             replies.put(frame)
 
@@ -136,24 +138,14 @@ class Client(Generic[HostT]):
             listener(event)
 
 
-def _frame_of(message: object, number: int | None = None) -> _Frame:
-    kind: type = type(message)
-    return _Frame(number, kind.__name__, _adapter(kind).dump_python(message))
-
-
-def _message_in(frame: _Frame, types: dict[str, type]) -> Any:
-    return _adapter(types[frame.type_name]).validate_python(frame.value)
-
-
-def _result_adapter(call: RemoteCall[Any, Any]) -> TypeAdapter[Any]:
-    return _adapter_of_return(type(call).run)
-
-
 @functools.cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
 @functools.cache
-def _adapter_of_return(function: Callable[..., Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(function, include_extras=True)["return"])
+def _signature(interface: type, method: str) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
+    """Make the adapters of a method's arguments and of its result, from its type hints."""
+    *takes, returns = get_type_hints(getattr(interface, method), include_extras=True).values()
+    arguments: Any = types.GenericAlias(tuple, tuple(takes))
+    return TypeAdapter(arguments), TypeAdapter(returns)

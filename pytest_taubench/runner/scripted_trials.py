@@ -12,9 +12,10 @@ from pytest_taubench.engine.play import play
 from pytest_taubench.engine.unseen_writes import unseen_writes
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.runner.plan import Plan
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.roles import BuiltInAgent
-from pytest_taubench.schema.task import STANDARD_DOMAINS, Task, TaskKey
+from pytest_taubench.schema.task import Task, TaskKey
 
 
 def script_passes(
@@ -25,27 +26,29 @@ def script_passes(
     with trial.entered():
         trial.responders = agent.responders(trial)
         try:
-            simulation, fault = play(trial, agent)
-            return None if fault else is_correct(grade(trial, simulation)["reward"])
+            conversation = play(trial, agent)
+            if conversation.annotation.fault:
+                return None
+            return is_correct(grade(trial, conversation)["reward"])
         except KeyboardInterrupt:
             raise
         except BaseException:  # a user's tool may raise anything; the task's test will say so
             return None
 
 
-def ungraded_tasks(plan: Plan) -> dict[TaskKey, str]:
+def ungraded_tasks(plan: Plan, domains: list[Domain]) -> dict[TaskKey, str]:
     """The selected tasks of own domains whose writes tau2 cannot see, each with the fix."""
     engine = plan.prepared_engine()
     found: dict[TaskKey, str] = {}
-    for domain in plan.selection.domains:
-        if domain in STANDARD_DOMAINS or plan.replay:
+    for domain in domains:
+        if domain.is_standard or not plan.source.is_live:
             continue
-        definitions = engine.registered_definitions(domain, plan.settings.task_split)
+        definitions = engine.registered(domain).definitions(plan.settings.task_split)
         problems = unseen_writes(
             definitions,
-            lambda task: trial_without_models(engine, TaskKey(domain, task["id"]), task),  # noqa: B023 (used at once)
+            lambda task: trial_without_models(engine, TaskKey(domain.name, task["id"]), task),  # noqa: B023 (used at once)
         )
-        found |= {TaskKey(domain, task_id): text for task_id, text in problems.items()}
+        found |= {TaskKey(domain.name, task_id): text for task_id, text in problems.items()}
     return {key: text for key, text in found.items() if key in plan.selection.definitions}
 
 

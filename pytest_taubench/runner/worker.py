@@ -6,11 +6,8 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import unpack_files
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine import sandbox
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
@@ -19,14 +16,16 @@ from pytest_taubench.llm.chat_model import ChatModel, connect
 from pytest_taubench.llm.embeddings import embeddings_folder
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.servers import SharedServers
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.events import Action, Assignment, BudgetSpent, Event, Stop
 from pytest_taubench.runner.remote import CoordinatorClient
-from pytest_taubench.runner.trial import FinishedTrial, grade_stored, play_and_grade
+from pytest_taubench.runner.trial import FinishedTrial, grade_recording, grade_saved, play_and_grade
+from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import Task
-from pytest_taubench.schema.turn import Turn
 
 _ASK_AGAIN_SECONDS = 0.1
 
@@ -35,12 +34,10 @@ _ASK_AGAIN_SECONDS = 0.1
 class TrialRunnerConfig:
     """What this process plays with."""
 
-    settings: Settings
-    endpoints: list[Endpoint]
+    setup: WorkerSetup
     agent: Agent
     load_engine: Callable[[], Engine]
     worker_name: str = "main"
-    is_remote: bool = False  # on another machine, with a cache of its own
     # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
     aborting_errors: tuple[type[BaseException], ...] = ()
     show_turn: Callable[[Task, Turn], None] | None = None  # if the settings ask to watch
@@ -49,8 +46,11 @@ class TrialRunnerConfig:
 class TrialRunner:
     """Any number of threads may use one."""
 
-    def __init__(self, config: TrialRunnerConfig, coordinator: CoordinatorClient) -> None:
-        self.config, self.coordinator = config, coordinator
+    def __init__(
+        self, config: TrialRunnerConfig, coordinator: CoordinatorClient, servers: SharedServers
+    ) -> None:
+        self.config, self.coordinator, self._servers = config, coordinator, servers
+        self.settings = config.setup.settings
         self._stopping = threading.Event()
         self._cancelled = threading.Event()
         self._budget_spent = threading.Event()
@@ -77,7 +77,7 @@ class TrialRunner:
             return
         try:
             finished = self._carry_out(task, assignment)
-            self.coordinator.finish(finished.record, finished.simulation)
+            self.coordinator.finish(finished.record, finished.conversation)
         except BaseException:
             self.coordinator.release(task)
             raise
@@ -111,7 +111,7 @@ class TrialRunner:
                 raise Cancelled
 
     def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
-        engine, settings, agent = self._started_engine(), self.config.settings, self.config.agent
+        engine, settings, agent = self._started_engine(), self.settings, self.config.agent
         meter = Meter(
             settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
         )
@@ -120,8 +120,10 @@ class TrialRunner:
             meter.must_wait = functools.partial(self.coordinator.must_wait, task)
         try:
             trial = engine.new_trial(task, assignment.definition, self._models, meter)
-            if assignment.action is Action.GRADE:
-                return grade_stored(trial, agent, assignment.simulation)
+            if assignment.action is Action.REPLAY:
+                return grade_recording(trial, agent, assignment.conversation)
+            if assignment.conversation:
+                return grade_saved(trial, agent, assignment.conversation)
             return self._play(trial)
         except self.config.aborting_errors as error:
             record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
@@ -129,8 +131,8 @@ class TrialRunner:
             return FinishedTrial(record, None)
 
     def _play(self, trial: TrialContext) -> FinishedTrial:
-        def save(simulation: Json) -> None:
-            self.coordinator.save_simulation(trial.task, simulation)
+        def save(conversation: Conversation) -> None:
+            self.coordinator.save_conversation(trial.task, conversation)
             texts = trial.prompts.texts.copy()
             if new := {name: texts[name] for name in texts.keys() - self._saved_prompts}:
                 self.coordinator.save_prompts(new)
@@ -154,7 +156,7 @@ class TrialRunner:
             return self._engine
 
     def _connect_models(self) -> None:
-        if self.config.is_remote:
+        if self.config.setup.is_remote:
             unpack_files(embeddings_folder(), self.coordinator.document_vectors())
-        retry_policy = RetryPolicy(self.config.settings.retry_seconds)
-        self._models = connect(self.config.endpoints, retry_policy, self.coordinator.servers)
+        retry_policy = RetryPolicy(self.settings.retry_seconds)
+        self._models = connect(self.config.setup.endpoints, retry_policy, self._servers)

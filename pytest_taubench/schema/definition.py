@@ -1,6 +1,7 @@
 """Facts of a task's definition, which is tau2's payload and so a plain dictionary."""
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.conversation import ToolCall, calls_in
 from pytest_taubench.schema.task import TaskKey
 
 Definitions = dict[TaskKey, Json]
@@ -12,6 +13,10 @@ def initial_state(definition: Json) -> Json:
 
 def initial_messages(definition: Json) -> list[Json]:
     return initial_state(definition).get("message_history") or []
+
+
+def initial_calls(definition: Json) -> list[ToolCall]:
+    return calls_in(initial_messages(definition))
 
 
 def criteria(definition: Json) -> Json:

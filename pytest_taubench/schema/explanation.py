@@ -5,10 +5,33 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, StoredModel
+from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Extensible, StoredModel
 
 CheckKind = Literal["DB", "ENV_ASSERTION", "ACTION", "COMMUNICATE", "NL_ASSERTION"]
 Party = Literal["agent", "customer"]
+MistakeKind = Literal[
+    "write_never_made",
+    "wrong_arguments",
+    "write_refused",
+    "reordered",
+    "unexpected_write",
+    "write_too_late",
+    "required_action",
+]
+CauseKind = Literal[
+    MistakeKind,
+    "database_differs",
+    "assertion_failed",
+    "not_communicated",
+    "judged_unmet",
+    "ended_early",
+    "cut_off",
+    "faulty_reply",
+    "unknown",
+    # of a trial with no explanation
+    "own_check_failed",
+    "error",
+]
 
 CallIndex = Annotated[
     int | None, MAY_BE_ABSENT, Field(description="Its place among all tool calls.")
@@ -74,6 +97,7 @@ class Explanation(StoredModel):
     """Why the reward is not 1."""
 
     cause: str
+    cause_kind: Annotated[Extensible[CauseKind], MAY_BE_ABSENT] = "unknown"
     reward_basis: list[str] = []
     checks: list[Check] = []
     differences: list[Difference] = []

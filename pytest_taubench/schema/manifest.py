@@ -1,14 +1,16 @@
 """A run's manifest, `run.json`: what was planned, and under which conditions."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_FALSE, Count, Extensible, StoredModel
-from pytest_taubench.schema.record import KnownPatches, TrialEntry
+from pytest_taubench.schema.record import KnownPatches, TaskDigests, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.servers import ServerInfos
+from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import Usage
 
 FORMAT_VERSION = 1
@@ -37,6 +39,24 @@ PICKING_BY_OUTCOME = {
     "--testmon": "testmon",
     "--testmon-forceselect": "testmon_forceselect",
 }
+NODE_IDS = "node_ids"  # among pytest's filters, whose others are flags
+
+# A run stops at a limit that the user set, because it broke down, or from outside.
+_Limit = Literal["verdict_sure", "maxfail", "budget_spent"]
+_Breakdown = Literal[
+    "budget_cut_off", "lasting_fault", "changed_agent", "cannot_write", "internal_error"
+]
+StopKind = Literal[_Limit, _Breakdown, "interrupted", "killed", "unfinished"]
+
+
+@dataclass(frozen=True)
+class StopReason:
+    kind: StopKind
+    text: str
+
+    @property
+    def is_breakdown(self) -> bool:
+        return self.kind in get_args(_Breakdown)
 
 
 class EngineInfo(StoredModel):
@@ -78,6 +98,14 @@ class PlanEntry(TrialEntry):
     idle_passes: bool | None = None
     # A replay's source lacks it. It stays missing, and has no test.
     never_stored: Annotated[bool, UNLESS_FALSE] = False
+
+    @classmethod
+    def of(
+        cls, task: Task, digests: TaskDigests, position: int = 0, *, never_stored: bool = False
+    ) -> Self:
+        entry = cls(**task.identity(), position=position, never_stored=never_stored)
+        entry.set_digests(digests)
+        return entry
 
 
 class RandomOrder(StoredModel):
@@ -130,6 +158,7 @@ class Manifest(RunDescription):
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard
     subset: list[str]  # each way in which the plan is less than whole splits
+    picked_by: str | None = None  # the flag that chose that subset by earlier results
     pytest_filters: list[str]
     source_gap: str | None  # why a replay's source is less than the run that was meant
     split_sizes: dict[str, int]
@@ -142,11 +171,45 @@ class Manifest(RunDescription):
     order: RandomOrder | None = None  # once a session has had `stop_early`
     was_sure: bool = False  # the latest session ended at a sure verdict
     grown_from: list[Count] = []  # the size of the plan before each resume that added to it
-    stopped: str | None
-    has_checks: bool | None = None  # in any session; None if an earlier release did not say
+    stopped: str | None  # why it was cut short
+    stop_kind: Extensible[StopKind] | None = None
+    has_checks: bool | None = None  # in any session; None if that is not known
     unrun_tests: list[str] = []  # the user's own, which some session collected
     failed_tests: list[str]  # the user's own
+    failed_teardowns: list[str] = []  # our tests, after which a fixture of the user's failed
     other_failures: Count
+
+    @classmethod
+    def outline(cls, config: RunConfig, names: Participants, plan: list[PlanEntry]) -> Self:
+        """Make one for a run that was read from elsewhere than its folder. The rest is unknown."""
+        return cls(
+            format_version=FORMAT_VERSION,
+            plugin_version="",
+            created="",
+            engine=EngineInfo(name="", version=""),
+            dataset=DatasetInfo(name="", fingerprint="", parts={}, path=""),
+            config=config,
+            agent=agent_kind(names.agent),
+            participants=names,
+            plan=plan,
+            whole_digest="",
+            subset=[],
+            pytest_filters=[],
+            source_gap=None,
+            split_sizes={},
+            notices=[],
+            other_usage={},
+            stopped=None,
+            failed_tests=[],
+            other_failures=0,
+        )
+
+    @property
+    def stop(self) -> StopReason | None:
+        return StopReason(self.stop_kind or "unfinished", self.stopped) if self.stopped else None
+
+    def set_stop(self, stop: StopReason | None) -> None:
+        self.stopped, self.stop_kind = (stop.text, stop.kind) if stop else (None, None)
 
     @model_validator(mode="after")
     def _require_distinct_trials(self) -> Self:
@@ -165,6 +228,6 @@ def agent_kind(tau2_name: str) -> AgentKind:
     return kinds.get(tau2_name.removesuffix("_solo"), "model")
 
 
-def picked_by_outcome(subset: list[str]) -> str | None:
-    """The flag that chose this subset by earlier results, if one did."""
-    return next((each for each in subset if each in PICKING_BY_OUTCOME), None)
+def picking_flag(filters: list[str]) -> str | None:
+    """Find the one of pytest's filters that chooses tests by their earlier results."""
+    return next((each for each in filters if each in PICKING_BY_OUTCOME), None)

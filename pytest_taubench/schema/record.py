@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
-from pytest_taubench.schema.explanation import Explanation
+from pytest_taubench.schema.explanation import CauseKind, Explanation
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.task import Task
@@ -24,14 +24,29 @@ KnownPatches = Annotated[
     ),
 ]
 
+NoteKind = Literal[
+    "ended_early",  # by the simulator
+    "call_as_text",
+    "unseen_agent",
+    "adapted",  # a request, to suit its server
+    "asked_again",
+    "no_usage",
+    "dropped_turns",
+    "failed_request",
+    "empty_reply",
+    "blocked_loop",
+    "cleanup_failed",
+    "long_policy",
+    "patched",
+    "unexplained",
+    "other",
+]
+Notes = dict[str, NoteKind]  # each one's text, with its kind
+NoteKinds = Annotated[
+    list[Extensible[NoteKind]], MAY_BE_ABSENT, Field(description="Of `notes`, in their order.")
+]
+
 _TOLERANCE = 1e-6
-# Notes that the reports count.
-ENDED_EARLY = "the simulator ended the conversation early"
-CALL_AS_TEXT = "the agent wrote a tool call as plain text"
-UNSEEN_AGENT = (
-    "your own agent made no request through the gateway and recorded no usage, so its tokens and "
-    "its cost are unknown"
-)
 
 
 def is_correct(reward: float) -> bool:
@@ -39,7 +54,7 @@ def is_correct(reward: float) -> bool:
 
 
 class TaskDigests(NamedTuple):
-    """Of a task's content. Release 0.1 stored only the first."""
+    """The digests of a task's content. Either may be unknown."""
 
     digest: str | None
     setup_digest: str | None
@@ -106,6 +121,7 @@ class TrialRecord(TrialEntry):
     turns: Turns = {}
     seconds: float = 0.0
     notes: list[str] = []
+    note_kinds: NoteKinds = []
     patches: KnownPatches = None
     explanation: Explanation | None = None
     failed_checks: list[str] = []
@@ -123,12 +139,6 @@ class TrialRecord(TrialEntry):
     @classmethod
     def of_harness_error(cls, task: Task, kind: FaultKind, message: str) -> Self:
         return cls.of_fault(task, Fault(role="harness", kind=kind, message=message))
-
-    @field_validator("known_bad", mode="before")
-    @classmethod
-    def _as_text(cls, reason: object) -> str | None:
-        """Release 0.1 stored an xfail's reason as it was given, which may be a ticket's number."""
-        return None if reason is None else str(reason)
 
     @model_validator(mode="after")
     def _require_what_its_status_implies(self) -> Self:
@@ -165,10 +175,18 @@ class TrialRecord(TrialEntry):
             return self.explanation.cause
         return "own check failed" if self.failed_checks else None
 
+    @property
+    def cause_kind(self) -> CauseKind:
+        if self.status == "error":
+            return "error"
+        return self.explanation.cause_kind if self.explanation else "own_check_failed"
+
     def brief(self) -> Self:
         """A copy with what the scores need, so that memory does not grow with the run."""
         brief = self.model_copy()
         brief.reward_info = None
         if self.explanation:
-            brief.explanation = Explanation(cause=self.explanation.cause)
+            brief.explanation = Explanation(
+                cause=self.explanation.cause, cause_kind=self.cause_kind
+            )
         return brief

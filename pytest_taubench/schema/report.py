@@ -8,12 +8,15 @@ from pytest_taubench.schema.base import (
     MAY_BE_ABSENT,
     UNLESS_NONE,
     Count,
+    Extensible,
     Share,
     StoredModel,
 )
+from pytest_taubench.schema.explanation import CauseKind
 from pytest_taubench.schema.manifest import (
     RunDescription,
     Shortcuts,
+    StopKind,
 )
 from pytest_taubench.schema.prompts import PromptChange
 from pytest_taubench.schema.record import Turns
@@ -75,6 +78,9 @@ class RunInfo(StoredModel):
     created: str
     shard: str | None
     subset: list[str]
+    picked_by: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="A flag that chose it by earlier results.")
+    ] = None
     source_gap: Annotated[str | None, MAY_BE_ABSENT] = None
     never_stored: Annotated[
         Count,
@@ -105,6 +111,7 @@ class RunInfo(StoredModel):
         bool, MAY_BE_ABSENT, Field(description="This is a lone shard, and nothing is wrong in it.")
     ] = False
     stopped: str | None
+    stop_kind: Annotated[Extensible[StopKind] | None, MAY_BE_ABSENT] = None
     other_failures: Count
     failed_checks: Count
     other_usage: Usage
@@ -122,6 +129,7 @@ class Leaderboard(StoredModel):
 
 class Cause(StoredModel):
     cause: str
+    kind: Annotated[Extensible[CauseKind], MAY_BE_ABSENT] = "unknown"
     count: Count
     tests: list[str]
 

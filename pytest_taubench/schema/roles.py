@@ -1,10 +1,13 @@
-"""Who takes part in a trial."""
+"""Who takes part in a trial. A model's role is declared here, and has a field in `RunConfig`."""
 
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 ModelRole = Literal["agent", "user", "judge", "embedding", "reranker"]
 # Whoever a fault can be blamed on.
 Role = Literal[ModelRole, "sandbox", "harness"]
+# The part of a trial in which a role is asked.
+Stage = Literal["play", "judging", "search"]
 
 BuiltInAgent = Literal["oracle", "idle"]
 # What is under test: a model behind tau2's stock agent, the user's own agent, or a script.
@@ -13,6 +16,62 @@ AgentKind = Literal["model", "own", BuiltInAgent]
 BUILT_IN_AGENTS: tuple[BuiltInAgent, ...] = get_args(BuiltInAgent)
 
 
+@dataclass(frozen=True)
+class RoleInfo:
+    key: str  # in the config. Its flag and its environment variables are made from it.
+    stage: Stage
+    title: str
+    help: str
+    if_unset: str  # what a run that needs it says
+    follows_agent: bool = False  # it takes the fields that it lacks from the model under test
+
+    @property
+    def flag(self) -> str:
+        return self.key.replace("_", "-")
+
+
+ROLES: dict[ModelRole, RoleInfo] = {
+    "agent": RoleInfo(
+        key="model",
+        stage="play",
+        title="the endpoint of the model under test",
+        help="the model under test: an id, a JSON object, oracle or idle",
+        if_unset="no model under test is set (oracle needs no endpoint, and checks the harness).",
+    ),
+    "user": RoleInfo(
+        key="user_model",
+        stage="play",
+        title="the simulator",
+        help="plays the customer (default: the model under test)",
+        if_unset="no simulator is set.",
+        follows_agent=True,
+    ),
+    "judge": RoleInfo(
+        key="judge_model",
+        stage="judging",
+        title="the judge",
+        help="the judge of natural-language assertions (required)",
+        if_unset="no judge is set. It is required, and never defaults to the model under test.",
+    ),
+    "embedding": RoleInfo(
+        key="embedding_model",
+        stage="search",
+        title="the embedding model",
+        help="the embedder of dense retrieval variants",
+        if_unset="this retrieval variant needs an embedding model; bm25 needs none.",
+    ),
+    "reranker": RoleInfo(
+        key="reranker_model",
+        stage="search",
+        title="the reranker",
+        help="the reranker (default: the model under test)",
+        if_unset="this retrieval variant needs a reranker.",
+        follows_agent=True,
+    ),
+}
+ROLE_KEYS: dict[ModelRole, str] = {role: info.key for role, info in ROLES.items()}
+
+
 def role_name(role: str) -> str:
-    """For people to read. Flags, stored keys and notes keep tau2's word for the simulator."""
+    """Name a role for people. Flags, stored keys and notes keep tau2's word for the simulator."""
     return "simulator" if role == "user" else role

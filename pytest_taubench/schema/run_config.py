@@ -9,7 +9,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, StoredModel
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
 
 
 class ModelConfig(StoredModel):
@@ -28,8 +28,8 @@ class ModelConfig(StoredModel):
         return {key: value for key, value in dumped.items() if key in self.model_fields_set}
 
 
-class PlayConfig(StoredModel):
-    """How conversations were played, as far as their source says. A replay keeps this."""
+class RunConfig(StoredModel):
+    """The settings under their config keys, without secrets."""
 
     max_steps: int
     max_errors: int
@@ -44,21 +44,6 @@ class PlayConfig(StoredModel):
     retrieval_kwargs: Json | None = None
     data: str | None = None
     tag: Annotated[dict[str, str], MAY_BE_ABSENT] = {}
-
-    @property
-    def models(self) -> dict[ModelRole, ModelConfig | None]:
-        return {
-            "agent": self.model,
-            "user": self.user_model,
-            "judge": self.judge_model,
-            "embedding": self.embedding_model,
-            "reranker": self.reranker_model,
-        }
-
-
-class RunConfig(PlayConfig):
-    """The settings under their config keys, without secrets."""
-
     category: list[str]
     task_split: str
     sample_ids: list[str] | None
@@ -73,9 +58,26 @@ class RunConfig(PlayConfig):
     agent_command: Annotated[str | None, MAY_BE_ABSENT] = None
     shard: Annotated[str, Field(pattern=r"^\d{1,5}/\d{1,5}$")] | None
 
+    @classmethod
+    def outline(cls, **known: Any) -> "RunConfig":
+        """Make one for a source that states only some settings. The others are left empty."""
+        unset = dict.fromkeys(
+            ("seed", "model", "user_model", "sample_ids", "limit", "replay", "shard")
+        )
+        empty = {"max_steps": 0, "max_errors": 0, "solo_mode": False, "trials": 0}
+        return cls.model_validate(unset | empty | {"category": [], "task_split": ""} | known)
+
+    @property
+    def models(self) -> dict[ModelRole, ModelConfig | None]:
+        return {role: getattr(self, key) for role, key in ROLE_KEYS.items()}
+
     @property
     def is_lone_shard(self) -> bool:
         return self.shard not in (None, "1/1")
+
+    @property
+    def shard_gap(self) -> str | None:
+        return f"is only shard {self.shard}" if self.is_lone_shard else None
 
     def with_options(self, options: Json) -> "RunConfig":
         return RunConfig.model_validate(self.model_dump() | options)

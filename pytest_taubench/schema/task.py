@@ -7,11 +7,6 @@ from typing import NamedTuple, TypedDict
 
 from pytest_taubench._util.documents import digest
 
-BANKING = "banking_knowledge"
-TELECOM_DOMAINS = ("telecom", "telecom-workflow")
-DEFAULT_DOMAINS = ("airline", "retail", "telecom", BANKING)
-STANDARD_DOMAINS = ("airline", "retail", *TELECOM_DOMAINS, BANKING)
-
 
 class TaskKey(NamedTuple):
     """A task, whatever the trial. Its id alone recurs across domains."""

@@ -1,32 +1,46 @@
 """The settings that affect scores, for telling whether two runs belong together.
 
-Each is listed under the words that name it in a message, and is stored so in a baseline's copy.
+Each has a key that never changes, since a baseline's copy stores it: a config key, or one of
+`_IN_WORDS`. What it is about, such as a domain, follows a colon.
 """
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import compact, count
-from pytest_taubench.config.endpoint import ROLE_KEYS
+from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.manifest import EngineInfo, Manifest, RunDescription
 from pytest_taubench.schema.record import Patches, TaskDigests, TrialEntry, TrialRecord
-from pytest_taubench.schema.run_config import ModelConfig, PlayConfig
-from pytest_taubench.schema.task import BANKING, TaskKey
+from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.run_config import ModelConfig, RunConfig
+from pytest_taubench.schema.task import TaskKey
 
-SIMULATOR_CLASS = "the simulator's class"
+Conditions = dict[str, Any]
+
+SIMULATOR_CLASS = "simulator_class"
 SIMULATOR_ID = "user_model.id"
+_IN_WORDS = {
+    "data": "data ({})",
+    "own_domain": "the policy, tools or database of {}",
+    SIMULATOR_CLASS: "the simulator's class",
+    "agent_class": "the agent's class",
+    "agent_source": "your own agent's source",
+    "agent_file": "your own agent's {}",
+    "task_content": "the tasks' content",
+    "pytest_filters": "the selection",
+}
 
 
-def conditions(run: RunDescription) -> Json:
+def conditions(run: RunDescription) -> Conditions:
     """What a run was measured under, apart from the model under test and the choice of tasks."""
     config, dataset = run.config, run.dataset
     found = limit_conditions(config) | engine_conditions(run.engine)
     for part, fingerprint in dataset.parts.items():
-        found[f"data ({part})"] = fingerprint[:16]
+        found[f"data:{part}"] = fingerprint[:16]
     for domain, fingerprint in dataset.own_domains.items():
-        found[f"the policy, tools or database of {domain}"] = fingerprint
-    if BANKING in dataset.parts:
+        found[f"own_domain:{domain}"] = fingerprint
+    if has_knowledge_base(dataset.parts):
         found["retrieval_variant"] = config.retrieval_variant
         found["retrieval_kwargs"] = config.retrieval_kwargs
     for role, model in config.models.items():
@@ -36,7 +50,7 @@ def conditions(run: RunDescription) -> Json:
     return found
 
 
-def identity(manifest: Manifest) -> Json:
+def identity(manifest: Manifest) -> Conditions:
     """All that must be equal for two sets of results to be parts of one run."""
     config = manifest.config
     found = {
@@ -48,7 +62,7 @@ def identity(manifest: Manifest) -> Json:
         "trials": config.trials,
         "seed": config.seed,
         "agent": manifest.agent,
-        "the agent's class": manifest.tau2_names.agent,
+        "agent_class": manifest.tau2_names.agent,
         "system_prompt": manifest.system_prompt_digest or "tau2's own",
         **_model_conditions("model", config.model),
         **conditions(manifest),
@@ -62,7 +76,7 @@ def identity(manifest: Manifest) -> Json:
     return found
 
 
-def limit_conditions(config: PlayConfig) -> Json:
+def limit_conditions(config: RunConfig) -> Conditions:
     return {
         "max_steps": config.max_steps,
         "max_errors": config.max_errors,
@@ -70,9 +84,8 @@ def limit_conditions(config: PlayConfig) -> Json:
     }
 
 
-def engine_conditions(engine: EngineInfo) -> Json:
-    """Release 0.1 stored only the name and the version."""
-    found: Json = {"engine": str(engine)}
+def engine_conditions(engine: EngineInfo) -> Conditions:
+    found: Conditions = {"engine": str(engine)}
     if engine.fingerprint:
         found["engine.fingerprint"] = engine.fingerprint
     if engine.patches is not None:
@@ -95,9 +108,9 @@ def without_agent_patches(patches: Patches) -> Patches:
     return {name: code for name, code in patches.items() if not name.startswith("tau2.agent.")}
 
 
-def differences(before: Json, now: Json) -> list[str]:
+def differences(before: Conditions, now: Conditions) -> list[str]:
     """A key that only one side has is unknown on the other, not different."""
-    found = (difference(key, before[key], now[key]) for key in before if key in now)
+    found = (difference(_in_words(key), before[key], now[key]) for key in before if key in now)
     return [sentence for sentence in found if sentence]
 
 
@@ -122,8 +135,13 @@ def changed_tasks(before: Iterable[TrialEntry], now: Mapping[TaskKey, TaskDigest
     return [f"{first.name} has changed{more}"]
 
 
-def _model_conditions(key: str, model: ModelConfig | None) -> Json:
-    found: Json = {f"{key}.id": model.id if model else None}
+def _in_words(key: str) -> str:
+    kind, _, subject = key.partition(":")
+    return _IN_WORDS[kind].format(subject) if kind in _IN_WORDS else key
+
+
+def _model_conditions(key: str, model: ModelConfig | None) -> Conditions:
+    found: Conditions = {f"{key}.id": model.id if model else None}
     if model and model.params is not None:
         found[f"{key}.params"] = model.params
     if model and model.api_protocol is not None:

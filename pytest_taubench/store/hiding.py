@@ -22,7 +22,7 @@ from pytest_taubench._util.documents import MEGABYTE, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import atomic, locked
 from pytest_taubench.store import layout
-from pytest_taubench.store.reader import read_manifest
+from pytest_taubench.store.formats.folder import read_manifest
 from pytest_taubench.store.spare_copies import begin_copies, end_copies
 
 _FOLDERS = (layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS, layout.SET_ASIDE)
@@ -95,15 +95,16 @@ class _Hiding:
 
     def _candidates(self) -> list[Path]:
         """The parts of run folders, and any file that may be a report."""
-        places = [self._own_folder] if self._own_folder.is_relative_to(self.directory) else []
+        is_inside = self._own_folder.is_relative_to(self.directory)
+        places = {self._own_folder: _is_run(self._own_folder)} if is_inside else {}
         for parent, folders, _ in os.walk(self.directory):
-            places.append(here := Path(parent))
-            passed_over = (*_OTHER_PEOPLES, *(_FOLDERS if _is_run(here) else ()))
+            here = Path(parent)
+            places[here] = _is_run(here)
+            passed_over = (*_OTHER_PEOPLES, *(_FOLDERS if places[here] else ()))
             is_deepest = len(here.relative_to(self.directory).parts) >= _DEPTH
             folders[:] = [] if is_deepest else [name for name in folders if name not in passed_over]
         found = []
-        for place in dict.fromkeys(places):
-            is_run = _is_run(place)
+        for place, is_run in places.items():
             if is_run and place != self._own_folder and _is_being_written(place):
                 continue
             for path in place.iterdir():

@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.endpoint import ROLE_KEYS
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.manifest import Manifest, Shortcuts
+from pytest_taubench.schema.manifest import Manifest, Shortcuts, StopReason
+from pytest_taubench.schema.roles import ROLE_KEYS
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.usage import sum_usage
-from pytest_taubench.store.conditions import differences, identity
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store import layout
+from pytest_taubench.store.conditions import Conditions, differences, identity
+from pytest_taubench.store.formats.folder import text_in
+from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 
 
-def merged_manifest(shards: list[RunReader]) -> Manifest:
+def merged_manifest(shards: list[Run]) -> Manifest:
     """The manifest of the whole run. Refuses missing, overlapping or mismatched shards."""
     _require_one_run(shards)
     manifests = [shard.manifest for shard in shards]
@@ -26,14 +27,15 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     plan = [entry for each in manifests for entry in each.plan]
     merged.plan = sorted(plan, key=lambda entry: (entry.position, entry.trial))
     for each in manifests:
-        if not merged.engine.fingerprint:  # a shard of release 0.1 has none
+        if not merged.engine.fingerprint:
             merged.engine = each.engine.with_unknown_keys_of(merged.engine)
     merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
     merged.servers = join_servers(each.servers for each in manifests)
     merged.other_usage = sum_usage(each.other_usage for each in manifests)
     reused = [each.reused for each in manifests if each.reused is not None]
     merged.reused = sum(reused) if reused else None
-    merged.stopped = next((each.stopped for each in manifests if each.stopped), None)
+    merged.set_stop(next(filter(None, (each.stop for each in manifests)), None))
+    merged.picked_by = next(filter(None, (each.picked_by for each in manifests)), None)
     merged.grown_from = _sizes_at_each_look(manifests)
     merged.other_failures = sum(each.other_failures for each in manifests)
     merged.subset = _union(each.subset for each in manifests)
@@ -47,26 +49,27 @@ def merged_manifest(shards: list[RunReader]) -> Manifest:
     merged.agent_changes = _union(each.agent_changes for each in manifests)
     merged.changed_prompt = next(filter(None, (each.changed_prompt for each in manifests)), None)
     merged.failed_tests = _union(each.failed_tests for each in manifests)
+    merged.failed_teardowns = _union(each.failed_teardowns for each in manifests)
     return merged
 
 
-def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
+def copy_shards(shards: list[Run], merged: RunWriter) -> None:
     definitions: Definitions = {}
     for shard in shards:  # a damaged file must be found before the folder is begun
         definitions |= shard.definitions()
         shard.require_conversations()
         for task in shard.plan:
-            shard.simulation(task)
-    stopped, merged.manifest.stopped = merged.manifest.stopped, "the merge did not finish"
+            shard.conversation(task)
+    stop = merged.manifest.stop
+    merged.manifest.set_stop(StopReason("killed", "the merge did not finish"))
     merged.create(definitions)
-    merged.manifest.stopped = stopped
+    merged.manifest.set_stop(stop)
     for shard in shards:
-        names = {name for record in shard.records.values() for name in record.prompts}
-        merged.save_prompts(shard.prompt_texts(names))
+        merged.save_prompts(shard.used_prompts())
         for task in shard.plan:
-            if simulation := shard.simulation(task):
-                merged.save_simulation(task, simulation)
-            if (output := shard.agent_output(task)) is not None:
+            if conversation := shard.conversation(task):
+                merged.save_conversation(task, conversation)
+            if (output := text_in(layout.agent_output_path(shard.path, task))) is not None:
                 merged.save_agent_output(task, output)
             if record := shard.whole_record(task):
                 if merged.manifest.has_checks and shard.manifest.has_checks is False:
@@ -74,13 +77,13 @@ def copy_shards(shards: list[RunReader], merged: RunWriter) -> None:
                 merged.save_record(record)
 
 
-def _require_one_run(shards: list[RunReader]) -> None:
-    traits: Json = {}  # of all so far, since a shard of release 0.1 lacks some
+def _require_one_run(shards: list[Run]) -> None:
+    traits: Conditions = {}  # of all so far, since one shard may not state some
     for shard in shards:
         if not shard.manifest.config.shard:
-            raise Refusal(f"{shard.folder} is not a shard: it ran without --taubench-shard.")
+            raise Refusal(f"{shard.path} is not a shard: it ran without --taubench-shard.")
         if found := differences(traits, _traits(shard.manifest)):
-            raise Refusal(f"{shard.folder} is not of {shards[0].folder}'s run: {'; '.join(found)}.")
+            raise Refusal(f"{shard.path} is not of {shards[0].path}'s run: {'; '.join(found)}.")
         traits |= _traits(shard.manifest)
 
 
@@ -101,16 +104,15 @@ def _shard_count(manifest: Manifest) -> int:
     return int((manifest.config.shard or "1/1").partition("/")[2])
 
 
-def _traits(manifest: Manifest) -> Json:
+def _traits(manifest: Manifest) -> Conditions:
     traits = identity(manifest)
-    # Release 0.1 stored neither digest.
     if manifest.all_shards_digest:
-        traits["the tasks' content"] = manifest.all_shards_digest
+        traits["task_content"] = manifest.all_shards_digest
     if manifest.agent_digest:
-        traits["your own agent's source"] = manifest.agent_digest
+        traits["agent_source"] = manifest.agent_digest
     for name, digest in (manifest.agent_files or {}).items():
-        traits[f"your own agent's {name}"] = digest
-    return traits | {"shards": _shard_count(manifest), "the selection": manifest.pytest_filters}
+        traits[f"agent_file:{name}"] = digest
+    return traits | {"shards": _shard_count(manifest), "pytest_filters": manifest.pytest_filters}
 
 
 def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:

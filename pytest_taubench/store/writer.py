@@ -6,70 +6,72 @@ from pathlib import Path
 
 import filelock
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json, write_text
 from pytest_taubench._util.secrets import scrub_json
-from pytest_taubench.schema.baseline import Baseline
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import cannot_write
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.formats.folder import RunFolder
+from pytest_taubench.store.run import Run
 from pytest_taubench.store.spare_copies import recover, update_copy
 
 
-class RunWriter(RunReader):
-    """Hold `lock_folder` while using one."""
+class RunWriter(Run):
+    """A run that can be added to. Hold `lock_folder` while using one."""
+
+    archive: RunFolder
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        super().__init__(str(folder), folder.absolute(), manifest, RunFolder(folder, manifest))
 
     def create(self, definitions: Definitions) -> None:
         """The manifest comes first: without it, a folder's files are not known to be ours."""
         self.save_manifest()
         planned = dict.fromkeys(task.key for task in self.plan)
         entries = [{"domain": key.domain, "task": definitions[key]} for key in planned]
-        write_json(self.folder / layout.TASKS, entries)
+        write_json(self.path / layout.TASKS, entries)
 
     def save_manifest(self) -> None:
-        write_json(self.folder / layout.MANIFEST, self.manifest.model_dump())
-
-    def save_baseline(self, baseline: Baseline) -> None:
-        write_json(self.folder / layout.BASELINE_COPY, baseline.model_dump())
-        self.save_prompts(baseline.prompt_texts)
+        write_json(self.path / layout.MANIFEST, self.manifest.model_dump())
 
     def save_prompts(self, texts: PromptTexts) -> None:
         for name in texts.keys() - self.prompt_texts(texts).keys():
-            write_text(self.folder / layout.PROMPTS / name, texts[name])
+            write_text(self.path / layout.PROMPTS / name, texts[name])
 
     def save_agent_output(self, task: Task, output: str) -> None:
-        write_text(path := layout.agent_output_path(self.folder, task), output)
-        update_copy(self.folder, path)
+        write_text(path := layout.agent_output_path(self.path, task), output)
+        update_copy(self.path, path)
 
-    def save_simulation(self, task: Task, simulation: Json) -> None:
-        write_json(path := layout.simulation_path(self.folder, task), simulation)
-        update_copy(self.folder, path)
+    def save_conversation(self, task: Task, conversation: Conversation) -> None:
+        write_json(path := layout.simulation_path(self.path, task), conversation.as_simulation())
+        update_copy(self.path, path)
 
     def save_record(self, record: TrialRecord) -> None:
         """If the disk refuses it, the record is still held for this process's reports."""
         task = record.task
         scrubbed = TrialRecord.model_validate(scrub_json(record.model_dump()))
         scrubbed.simulation = None
-        if self.has_simulation(task):
+        if self.archive.has_conversation(task):
             scrubbed.simulation = layout.simulation_path(Path(), task).as_posix()
         scrubbed.agent_output = None
-        if self.manifest.agent == "own" and layout.agent_output_path(self.folder, task).exists():
+        if self.manifest.agent == "own" and layout.agent_output_path(self.path, task).exists():
             scrubbed.agent_output = layout.agent_output_path(Path(), task).as_posix()
-        self._unsaved[task] = scrubbed
+        self.archive.unsaved[task] = scrubbed
         self.records[task] = scrubbed.brief()
-        write_json(path := layout.record_path(self.folder, task), scrubbed.model_dump())
-        update_copy(self.folder, path)
-        del self._unsaved[task]
+        write_json(path := layout.record_path(self.path, task), scrubbed.model_dump())
+        update_copy(self.path, path)
+        del self.archive.unsaved[task]
 
     def await_checks(self) -> None:
         """For a run whose results were stored before it had any checks."""
         for task in filter(self.is_measured, self.plan):
-            if self.has_simulation(task) and (record := self.whole_record(task)):
+            if self.archive.has_conversation(task) and (record := self.whole_record(task)):
                 record.checks_pending = True
                 self.save_record(record)
 
@@ -77,7 +79,7 @@ class RunWriter(RunReader):
         """Nothing was paid for them."""
         for task in tasks:
             if task in self.records and self.records[task].status == "skipped":
-                layout.record_path(self.folder, task).unlink()
+                layout.record_path(self.path, task).unlink()
                 del self.records[task]
 
 

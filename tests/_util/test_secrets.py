@@ -5,7 +5,7 @@ import pytest
 
 from pytest_taubench._util import secrets
 from pytest_taubench.config.agent_command import parse_command, shown_command
-from pytest_taubench.config.sdk_variables import is_key_variable
+from pytest_taubench.config.providers import is_key_variable
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
 from tests.support.server import error

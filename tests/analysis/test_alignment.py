@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench.analysis.alignment import NOT_GIVEN, ArgumentChange, align
-from pytest_taubench.schema.turn import turns_in
+from pytest_taubench.schema.conversation import turns_in
 
 
 def conversation(*steps):

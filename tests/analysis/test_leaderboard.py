@@ -2,7 +2,6 @@ import pytest
 
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
-from pytest_taubench.schema.task import BANKING
 from tests.support.needs import needs
 
 
@@ -51,7 +50,7 @@ def departures(domain, variant="alltools", **models):
 def test_another_judge_or_embedder_is_named_where_it_takes_part():
     assert departures("airline", judge_model="other", embedding_model="other") == []
     assert departures("retail", judge_model="gpt-4.1-2025-04-14") == []
-    assert departures(BANKING, embedding_model="text-embedding-3-large") == []
-    assert departures(BANKING, "alltools-qwen", embedding_model="text-embedding-3-large") == [
-        "the embedder is text-embedding-3-large, not qwen3-embedding-8b"
-    ]
+    assert departures("banking_knowledge", embedding_model="text-embedding-3-large") == []
+    assert departures(
+        "banking_knowledge", "alltools-qwen", embedding_model="text-embedding-3-large"
+    ) == ["the embedder is text-embedding-3-large, not qwen3-embedding-8b"]

@@ -8,7 +8,7 @@ from pytest_taubench.config.settings import Gates
 from pytest_taubench.reports.markdown import markdown
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.schema.prompts import MOST_OF_A_KIND, SentPrompts
-from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.load import read_outcomes
 from tests.support.protocols import Say
 from tests.support.runs import DEFINITIONS, TASKS, new_run, passed
 
@@ -31,7 +31,7 @@ def stored(folder, *by_task):
 def changes(tmp_path):
     def between(before, now):
         stored(tmp_path / "before", *before)
-        found = prompt_changes(read_baseline(tmp_path / "before"), stored(tmp_path / "now", *now))
+        found = prompt_changes(read_outcomes(tmp_path / "before"), stored(tmp_path / "now", *now))
         return [(c.kind, c.tasks, [line for line in c.diff if line[0] != " "]) for c in found]
 
     return between
@@ -75,16 +75,16 @@ def test_a_prompt_that_is_new_at_each_turn_is_kept_only_so_often():
 
 def test_a_text_that_was_lost_or_edited_is_not_passed_off_as_sent(tmp_path):
     before = stored(tmp_path / "before", [("A", None)])
-    [path] = (before.folder / "prompts").iterdir()
+    [path] = (before.path / "prompts").iterdir()
     path.write_text("B")
-    [change] = prompt_changes(read_baseline(before.folder), stored(tmp_path / "now", [("B", None)]))
+    [change] = prompt_changes(read_outcomes(before.path), stored(tmp_path / "now", [("B", None)]))
     assert change.diff is None
 
 
 def test_a_prompt_stays_text_in_the_reports(tmp_path):
     stored(tmp_path / "before", [("```\n::error::x\nA", None)])
     run = stored(tmp_path / "now", [("```\n::error::x\n\x1b[2J<img>", None)])
-    report = build_report(run, Gates(baseline="before"), read_baseline(tmp_path / "before"))
+    report = build_report(run, Gates(baseline="before"), read_outcomes(tmp_path / "before"))
     assert "````diff\n@@ -1,3 +1,3 @@\n ```\n : :error::x\n-A\n+\\x1b[2J<img>\n````" in markdown(
         report
     )
@@ -95,7 +95,7 @@ def test_a_prompt_stays_text_in_the_reports(tmp_path):
 def test_a_long_diff_shows_its_end_in_the_terminal(tmp_path):
     stored(tmp_path / "before", [("\n".join(f"rule {n}" for n in range(100)), None)])
     run = stored(tmp_path / "now", [("rul", None)])
-    report = build_report(run, Gates(baseline="before"), read_baseline(tmp_path / "before"))
+    report = build_report(run, Gates(baseline="before"), read_outcomes(tmp_path / "before"))
     lines = {line.text for line in summary_lines(report)}
     assert {"  -rule 0", "  (62 more lines are in summary.md)", "  +rul"} <= lines
 

@@ -53,6 +53,7 @@ def test_other_causes_are_named_and_grouped(run, server):
     assert run(task="10,12").ours["causes"] == [
         {
             "cause": "unexpected write: cancel_pending_order",
+            "kind": "unexpected_write",
             "count": 2,
             "tests": ["retail-10", "retail-12"],
         }

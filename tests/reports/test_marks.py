@@ -1,7 +1,7 @@
 from pytest_taubench.reports.marks import Contrast, marks_of
+from pytest_taubench.schema.conversation import Call, Turn, turns_in
 from pytest_taubench.schema.explanation import Check, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.turn import Call, Turn, turns_in
 from tests.support.protocols import Say
 from tests.support.runs import TASKS, failed
 from tests.support.scenes import tamper, wrong_item

@@ -1,15 +1,17 @@
 import errno
+from dataclasses import replace
 
 import pytest
 
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.runner.events import Action, BudgetSpent, Interrupt, Stop
-from pytest_taubench.runner.policy import Policy
+from pytest_taubench.runner.policy import MAXFAIL_REACHED, Policy
+from pytest_taubench.runner.session import Ending, ended_run
+from pytest_taubench.schema.conversation import Annotation
+from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.simulation import Annotation, annotated
 from pytest_taubench.store import writer
 from tests.support.runs import (
     TASKS,
@@ -55,11 +57,14 @@ def test_a_dead_workers_saved_conversation_is_only_graded(stored):
     coordinator = coordinator_of(stored)
     for task in (FIRST, SECOND):
         action(coordinator, task)
-    saved = annotated(conversation(FIRST), Annotation(usage=used(7)))
-    coordinator.save_simulation(FIRST, saved)
+    saved = replace(conversation(FIRST), annotation=Annotation(usage=used(7)))
+    coordinator.save_conversation(FIRST, saved)
     assert coordinator.release_worker("a") == {FIRST, SECOND}
     assignment = coordinator.assign(FIRST, "b", "test")
-    assert (assignment.action, assignment.simulation) == (Action.GRADE, saved)
+    assert (assignment.action, assignment.conversation.as_simulation()) == (
+        Action.GRADE,
+        saved.as_simulation(),
+    )
     assert assignment.earlier_usage == used(7)
     assert action(coordinator, SECOND, "b") is Action.PLAY
 
@@ -70,7 +75,7 @@ def test_a_reserved_trial_waits_for_its_test_unless_the_run_stops(stored):
         coordinator.reserve(TrialTest("first", task))
     assert action(coordinator, FIRST, test="later") is Action.WAIT
     assert action(coordinator, FIRST, test="first") is Action.PLAY
-    coordinator.stop("enough")
+    coordinator.stop(MAXFAIL_REACHED)
     assert action(coordinator, SECOND, test="later") is Action.STOP
 
 
@@ -85,7 +90,7 @@ def test_a_spent_budget_starts_nothing_new_and_keeps_what_is_in_flight(stored):
     assert action(coordinator, SECOND) is Action.STOP
     coordinator.finish(passed(FIRST), conversation(FIRST))
     coordinator.shut_down()
-    run = ended_run(coordinator)
+    run = ended_run(coordinator, Ending())
     assert list(run.records) == [FIRST]
     assert "the budget of 10 tokens is spent" in run.manifest.stopped
 
@@ -103,7 +108,7 @@ def test_what_was_cut_off_counts_towards_a_resumes_budget(stored):
 def test_the_policy_stops_the_run_and_a_breakdown_outranks_it(stored):
     class OneIsEnough(Policy):
         def stop_reason(self, record):
-            return "decided"
+            return StopReason("verdict_sure", "decided")
 
     coordinator = coordinator_of(stored, OneIsEnough())
     coordinator.finish(passed(FIRST), None)

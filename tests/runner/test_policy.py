@@ -8,12 +8,13 @@ from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, errored, failed, passed
 
 BACKWARDS = """
-    from pytest_taubench._plugin import controller
+    from pytest_taubench.runner import session
     from pytest_taubench.runner.policy import Policy
+    from pytest_taubench.schema.manifest import StopReason
     class Backwards(Policy):
         def order(self, tasks): return tasks[::-1]
-        def stop_reason(self, record): return "decided" if record.task_id == "10" else None
-    controller.choose_policy = lambda *_: Backwards()
+        def stop_reason(self, record): return StopReason("maxfail", "decided") if record.task_id == "10" else None
+    session.choose_policy = lambda *_: Backwards()
 """
 
 

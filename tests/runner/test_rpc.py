@@ -1,4 +1,3 @@
-import inspect
 import threading
 from types import SimpleNamespace
 
@@ -8,7 +7,6 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner import remote, rpc
-from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Action, Stop
 from pytest_taubench.runner.preflight import PreflightResult
 from pytest_taubench.schema.servers import Adaptations
@@ -36,12 +34,15 @@ def link(tmp_path):
     near.other, far.other = far, near
     preflight = PreflightResult(Servers(resolve({"model": "any"}).endpoints.values(), 1))
     coordinator, events = coordinator_of(new_run(tmp_path), preflight=preflight), []
-    host = SimpleNamespace(coordinator=coordinator, trial_finished=lambda: None)
-    coordinator.subscribe(rpc.Server(far, host, remote.CALLS).announce)
+    coordinator.subscribe(remote.serve(far, None, lambda: coordinator).announce)
     client = rpc.Client(near)
     client.subscribe(events.append)
     return SimpleNamespace(
-        remote=remote.RemoteCoordinator(client), local=coordinator, events=events, end=near
+        remote=client.proxy(remote.CoordinatorClient),
+        servers=remote.remote_servers(client),
+        local=coordinator,
+        events=events,
+        end=near,
     )
 
 
@@ -56,26 +57,19 @@ def test_calls_results_and_events_arrive_as_their_types(link):
         record.fault,
         record.notes,
     )
-    assert link.remote.simulation(TASK) == simulation
-    link.remote.servers.traits("agent")
+    assert link.remote.conversation(TASK).as_simulation() == simulation.as_simulation()
+    assert link.remote.folder() == link.local.run.path
+    link.servers.traits("agent")
     link.local.servers.learn("agent", Adaptations(dropped=["seed"]))
-    assert link.remote.servers.traits("agent").adaptations.dropped == ["seed"]
-
-
-def test_the_remote_coordinator_has_the_local_ones_signatures():
-    methods = [name for name in vars(remote.RemoteCoordinator) if not name.startswith("_")]
-    assert "assign" in methods
-    for name in methods:
-        ours, theirs = getattr(remote.RemoteCoordinator, name), getattr(Coordinator, name)
-        assert inspect.signature(ours) == inspect.signature(theirs), name
+    assert link.servers.traits("agent").adaptations.dropped == ["seed"]
 
 
 def test_an_error_on_the_other_side_comes_back_in_words(link):
-    path = link.local.run.folder / "simulations/shop/0.json"
+    path = link.local.run.path / "simulations/shop/0.json"
     path.parent.mkdir(parents=True)
     path.write_text("{")
     with pytest.raises(Refusal, match="not valid JSON"):
-        link.remote.simulation(TASK)
+        link.remote.conversation(TASK)
 
 
 def test_a_dead_controller_cancels_the_call_that_waits_and_all_play(link):

@@ -15,12 +15,13 @@ from pytest_taubench.runner import trial
 from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.ending import ended_run
 from pytest_taubench.runner.plan import Plan, UserCode
 from pytest_taubench.runner.policy import LongestFirst
 from pytest_taubench.runner.preflight import servers_of
 from pytest_taubench.runner.prepare import prepare_run
+from pytest_taubench.runner.session import Ending, ended_run
 from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
+from pytest_taubench.runner.worker_setup import WorkerSetup
 from tests.support.runs import conversation
 from tests.support.server import error
 
@@ -42,13 +43,13 @@ def plan_of(tmp_path, data, server):
 def runner_of(plan, cwd):
     with contextlib.ExitStack() as cleanup:
         collected = Collected([TrialTest(task.name, task) for task in plan.tested], [])
-        prepared = prepare_run(check_plan(plan, cwd), collected, [], cleanup, print)
+        run, preflight = prepare_run(check_plan(plan, cwd), collected, [], cleanup, print)
         definitions = plan.selection.definitions
         policy = LongestFirst({}, slots=1)
-        coordinator = Coordinator(prepared.run, definitions, policy, preflight=prepared.preflight)
+        coordinator = Coordinator(run, definitions, plan.source, policy, preflight=preflight)
         agent = choose_agent(plan.settings, None, warn=print)
-        worker = TrialRunnerConfig(plan.settings, plan.endpoints, agent, plan.prepared_engine)
-        runner = TrialRunner(worker, coordinator)
+        worker = TrialRunnerConfig(WorkerSetup.of(plan), agent, plan.prepared_engine)
+        runner = TrialRunner(worker, coordinator, coordinator.servers)
         cleanup.callback(runner.close)
         yield runner
 
@@ -71,7 +72,7 @@ def test_each_trial_is_played_once_and_the_run_is_judged(plan_of, tmp_path, serv
     with runner_of(plan, tmp_path) as runner:
         for task in plan.tested * 2:
             runner.ensure_result(task, task.name)
-    report = build_report(ended_run(runner.coordinator), plan.settings.gates, None)
+    report = build_report(ended_run(runner.coordinator, Ending()), plan.settings.gates, None)
     assert (report.summary.passed, len(server.started()), exit_status(report)) == (2, 2, 0)
 
 
@@ -100,7 +101,7 @@ def test_a_cancelled_trial_leaves_no_record_and_is_free_again(plan_of, tmp_path,
 def test_an_ending_that_says_nothing_of_the_agent_is_an_error(plan_of, tmp_path, monkeypatch):
     plan = plan_of()
     task = plan.tested[0]
-    monkeypatch.setattr(trial, "play", lambda *_: (conversation(task, "user_error"), None))
+    monkeypatch.setattr(trial, "play", lambda *_: conversation(task, "user_error"))
     with runner_of(plan, tmp_path) as runner:
         runner.ensure_result(task, "test")
     record = runner.coordinator.record(task)

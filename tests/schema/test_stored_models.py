@@ -17,7 +17,8 @@ from pytest_taubench.reports.spreadsheet import spreadsheet
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.formats.folder import read_folder
+from pytest_taubench.store.formats.migrations import parse_record
 from tests.support.shared import RELEASED_RUN, ROOT, read, write
 from tests.support.strategies import damaged
 
@@ -85,7 +86,7 @@ def test_a_damaged_file_is_refused_on_opening_or_else_reported_on(tmp_path_facto
     write(folder / name, data.draw(damaged(read(folder / name))))
     opened = None
     with contextlib.suppress(Refusal):
-        opened = RunReader.open(folder)
+        opened = read_folder(folder)
     if opened:
         report = build_report(opened, Gates.parse({"fail_under": 0.5}), None)
         assert not report.gate.met
@@ -118,4 +119,4 @@ def test_mypy_catches_a_misspelt_field_or_name(tmp_path):
 
 def test_a_reason_that_was_stored_as_a_number_is_read():
     record = read(RELEASED_RUN / RECORD) | {"known_bad": 1234}
-    assert TrialRecord.model_validate(record).known_bad == "1234"
+    assert parse_record(record).known_bad == "1234"

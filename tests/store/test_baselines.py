@@ -5,7 +5,7 @@ import shutil
 from hypothesis import given
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.store.baselines import read_baseline
+from pytest_taubench.store.load import read_outcomes
 from tests.support.shared import read, write
 from tests.support.strategies import damaged
 
@@ -41,7 +41,8 @@ def test_any_results_file_is_read_or_refused(tmp_path_factory, results):
     path = tmp_path_factory.getbasetemp() / "fuzzed-results.json"
     path.write_text(json.dumps(results))
     with contextlib.suppress(Refusal):
-        assert read_baseline(path).trials[0].correct in (True, False, None)
+        run = read_outcomes(path)
+        assert run.outcome(run.plan[0]) in (True, False, None)
 
 
 def test_a_run_that_was_cut_short_has_one_score_in_every_form(run, taubench):

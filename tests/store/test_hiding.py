@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench.store import hiding
+from pytest_taubench.store.formats.folder import read_folder
 from pytest_taubench.store.hiding import solutions_hidden
-from pytest_taubench.store.reader import RunReader
 from pytest_taubench.store.writer import lock_folder
 from tests.support.runs import TASKS, passed, store_run
 from tests.support.shared import read
@@ -44,7 +44,7 @@ def own(project):
 def kill_after_a_result(project, own):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hiding._Hiding, "put_back", lambda _: None)
-        with solutions_hidden(project, own.folder):
+        with solutions_hidden(project, own.path):
             own.save_record(passed(TASKS[0]))
 
 
@@ -58,15 +58,15 @@ def test_every_path_works_while_hidden_and_is_put_back(project, own, monkeypatch
     if disks == 2:
         monkeypatch.setattr(os, "rename", on_one_disk)
     before = files_in(project)
-    with solutions_hidden(project, own.folder):
+    with solutions_hidden(project, own.path):
         own.save_record(passed(TASKS[0]))
         found = {path.name for path, content in files_in(project).items() if b'shop"' in content}
         assert (found, project / "junit.xml" in files_in(project)) == ({"run.json"}, False)
-        assert RunReader.open(project / "runs/earlier").definitions()
+        assert read_folder(project / "runs/earlier").definitions()
         assert read(project / "baseline.json") == REPORT
         assert files_in(project)[project / "records/tasks.json"] == b"the user's shop"
     after = files_in(project)
-    assert (after.pop(own.folder / "records/shop/0.json") != b"", after) == (True, before)
+    assert (after.pop(own.path / "records/shop/0.json") != b"", after) == (True, before)
 
 
 @given(st.recursive(st.text() | st.integers() | st.none(), st.lists), st.booleans())
@@ -78,23 +78,23 @@ def test_escaped_json_means_the_same_and_comes_back_as_it_was(value, ensure_asci
 
 def test_the_last_run_to_leave_puts_back_even_a_killed_runs_renamed_folder(project, own):
     kill_after_a_result(project, own)
-    killed = own.folder.rename(project / "killed")
+    killed = own.path.rename(project / "killed")
     new = store_run(project / "own", {"0": "-"})
-    with solutions_hidden(project, new.folder):
-        with solutions_hidden(project, new.folder):
+    with solutions_hidden(project, new.path):
+        with solutions_hidden(project, new.path):
             pass
         assert (killed / "records").is_symlink()
     assert not (killed / "records").is_symlink()
-    assert [len(RunReader.open(folder).records) for folder in (killed, new.folder)] == [1, 0]
+    assert [len(read_folder(folder).records) for folder in (killed, new.path)] == [1, 0]
 
 
 def test_a_killed_runs_results_outlive_the_state_folder(project, own, tmp_path):
     kill_after_a_result(project, own)
     shutil.rmtree(tmp_path / "state")
-    assert RunReader.open(own.folder).is_measured(TASKS[0])
-    assert not (own.folder / ".spare").exists()
+    assert read_folder(own.path).is_measured(TASKS[0])
+    assert not (own.path / ".spare").exists()
 
 
 def test_a_folder_that_another_run_is_writing_is_left_alone(project, own):
-    with lock_folder(project / "runs/earlier"), solutions_hidden(project, own.folder):
+    with lock_folder(project / "runs/earlier"), solutions_hidden(project, own.path):
         assert not (project / "runs/earlier/records").is_symlink()

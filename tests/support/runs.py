@@ -1,15 +1,21 @@
 """Small runs in memory, for the tests that need neither pytest's session nor the engine."""
 
+import dataclasses
+
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.policy import LongestFirst
+from pytest_taubench.runner.source import Live
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.manifest import Manifest, PlanEntry
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.schema.usage import RoleUsage
 from pytest_taubench.store.writer import RunWriter
+from tests.support.settings import resolve
 from tests.support.shared import RELEASED_RUN, read
 
+_SETTINGS = resolve({"model": "oracle"})
 TASKS = [Task("shop", str(number)) for number in range(4)]
 DEFINITIONS = {task.key: {"id": task.task_id} for task in TASKS}
 
@@ -21,8 +27,9 @@ def new_run(folder):
     return RunWriter(folder, manifest)
 
 
-def coordinator_of(run, policy=None, **options):
-    return Coordinator(run, DEFINITIONS, policy or LongestFirst({}, slots=1), **options)
+def coordinator_of(run, policy=None, budget=None, **options):
+    source = Live(dataclasses.replace(_SETTINGS, budget=budget), "model")
+    return Coordinator(run, DEFINITIONS, source, policy or LongestFirst({}, slots=1), **options)
 
 
 def used(tokens, role="agent", cost=0.0):
@@ -62,4 +69,6 @@ def store_run(folder, outcomes, *, created="2026-01-01T00:00:00+00:00", cost=0.0
 
 
 def conversation(task, ending="user_stop", **fields):
-    return {"task_id": task.task_id, "termination_reason": ending, "messages": [], **fields}
+    return Conversation.of(
+        {"task_id": task.task_id, "termination_reason": ending, "messages": [], **fields}
+    )

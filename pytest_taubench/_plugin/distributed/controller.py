@@ -1,6 +1,5 @@
 """The controller's side of xdist: setting workers up, answering them, and coping when one dies."""
 
-import functools
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,8 +9,7 @@ import pytest
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.distributed.forkserver import CannotFork, ForkServer
 from pytest_taubench._plugin.distributed.scheduler import ScheduledRun, TaskScheduler
-from pytest_taubench._plugin.distributed.setup import CHANNEL, SETUP, WorkerSetup
-from pytest_taubench._plugin.distributed.worker import warm_up
+from pytest_taubench._plugin.distributed.worker import CHANNEL, SETUP
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.engine.shortcuts.status import TURNED_OFF
@@ -20,7 +18,7 @@ from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.collected import Collected, TrialTest
 from pytest_taubench.runner.coordinator import Coordinator
 from pytest_taubench.runner.events import Event, Prefetch
-from pytest_taubench.runner.host import Host
+from pytest_taubench.runner.worker_setup import WorkerSetup
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 
@@ -35,7 +33,7 @@ class XdistController:
         self._config, self._open_run = config, open_run
         self._plan, self._shortcuts = checked.plan, checked.shortcuts
         self._worker_count = 0
-        self._servers: dict[str, rpc.Server[Host]] = {}
+        self._servers: dict[str, rpc.Server] = {}
         self._collected: Collected | None = None
         self._coordinator: Coordinator | None = None
         self._scheduler: TaskScheduler | None = None  # unless another --dist was given
@@ -57,10 +55,6 @@ class XdistController:
     def packed_data(self) -> dict[str, str]:
         return pack_files(self._plan.data, self._plan.data_files())
 
-    def trial_finished(self) -> None:
-        if self._plan.settings.concurrency > 1:  # its test may not be reported for a while
-            self._deal_more()
-
     # xdist's hooks
 
     @pytest.hookimpl(optionalhook=True)
@@ -75,7 +69,9 @@ class XdistController:
         setup = WorkerSetup.of(self._plan, is_remote=not compat.is_on_this_machine(node))
         node.workerinput[SETUP] = pickle.dumps(setup)
         node.workerinput[CHANNEL] = channel = compat.new_channel(node)
-        self._servers[compat.worker_name(node)] = rpc.Server(channel, self, remote.CALLS)
+        self._servers[compat.worker_name(node)] = remote.serve(
+            channel, self, lambda: self.coordinator
+        )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config) -> TaskScheduler | None:
@@ -93,6 +89,8 @@ class XdistController:
             self._note_not_forked("the process to fork them from could not start")
         self._coordinator = self._open_run(self._collected, self._worker_count)
         self._coordinator.subscribe(self._announce)
+        if self._plan.settings.concurrency > 1:  # a trial's test may not be reported for a while
+            self._coordinator.on_finish = self._deal_more
         if self._scheduler:
             self._scheduler.run = ScheduledRun(self._coordinator, self._collected, self._prefetch)
             # Only our scheduler deals a task's first test first, so that none waits in vain.
@@ -160,8 +158,7 @@ class XdistController:
             self._note_not_forked(TURNED_OFF)
             return None
         try:
-            setup = WorkerSetup.of(self._plan, is_remote=False)
-            server = ForkServer(functools.partial(warm_up, setup))
+            server = ForkServer(WorkerSetup.of(self._plan).load_engine)
         except CannotFork as error:
             self._note_not_forked(str(error))
             return None

@@ -50,7 +50,7 @@ def why_not_forkable() -> str | None:
 
 
 class ForkServer:
-    def __init__(self, warm_up: Callable[[], None]) -> None:
+    def __init__(self, warm_up: Callable[[], object]) -> None:
         """`warm_up` is pickled, and called once in the server."""
         if problem := why_not_forkable():
             raise CannotFork(problem)

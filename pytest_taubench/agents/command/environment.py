@@ -9,9 +9,10 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_ours
 from pytest_taubench.agents.conversation import Conversation
-from pytest_taubench.config.endpoint import ROLE_KEYS, Cloud, variable
-from pytest_taubench.config.sdk_variables import is_key_variable
+from pytest_taubench.config.endpoint import variable
+from pytest_taubench.config.providers import PROVIDERS, is_key_variable
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.schema.roles import ROLE_KEYS
 
 _LONGEST_VALUE = 120_000  # bytes. Linux starts no process with a variable of 128 KB.
 _SHORTEST_SECRET = 8  # a shorter one may be part of anything
@@ -21,12 +22,6 @@ _NEVER_INHERITED = {
     "PYTEST_CURRENT_TEST",
     "PYTEST_ADDOPTS",
     "TAUBENCH_POLICY",
-}
-# A login that is found by these may be the one that a role on that cloud uses.
-_CLOUD_VARIABLES: dict[Cloud, tuple[str, ...]] = {
-    "azure": ("AZURE_", "ANTHROPIC_FOUNDRY_"),
-    "bedrock": ("AWS_",),
-    "vertex": ("GOOGLE_APPLICATION_CREDENTIALS",),
 }
 
 
@@ -54,7 +49,7 @@ def _policy_variables(conversation: Conversation, policy: str) -> dict[str, str]
         variables["TAUBENCH_POLICY"] = encoded.decode()
     else:
         note = "the policy is too long for TAUBENCH_POLICY, and was only in TAUBENCH_POLICY_FILE"
-        conversation.trial.meter.note(note)
+        conversation.trial.meter.note("long_policy", note)
     return variables
 
 
@@ -74,7 +69,8 @@ def _inherited(trial: TrialContext) -> dict[str, str]:
     """A key that no role uses is the agent's own, as for a service of the user's."""
     keys = set(filter(None, _keys_of_roles(trial)))
     clouds = {each.provider for each in trial.settings.endpoints.values() if each.provider}
-    prefixes = tuple(prefix for cloud in clouds for prefix in _CLOUD_VARIABLES[cloud])
+    # A login that is found by these may be the one that a role on that cloud uses.
+    prefixes = tuple(prefix for cloud in clouds for prefix in PROVIDERS[cloud].login_variables)
 
     def is_ours(name: str, value: str) -> bool:
         if name in _NEVER_INHERITED or name.startswith(prefixes):

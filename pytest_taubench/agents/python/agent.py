@@ -95,7 +95,9 @@ class _FunctionAdapter(_PythonAdapter):
             fix = " Await it." if inspect.isawaitable(event.value) else ""
             raise TrialError("agent", "bad_parameter", problem + fix)
         if event.value is None and not self._solo:
-            self._trial.meter.note("your agent's function returned None, which is an empty reply")
+            self._trial.meter.note(
+                "empty_reply", "your agent's function returned None, which is an empty reply"
+            )
         return self._stopping() if self._solo else self._saying(event.value), state
 
 

@@ -162,7 +162,7 @@ class HoldUpWatch:
         ]
         where = " at {}:{}".format(*own[0]) if own else ""
         text = f"an async agent held up the others, by blocking their event loop{where}. {_FIX}"
-        meter.note(text)
+        meter.note("blocked_loop", text)
         if text not in self._warnings:
             self._warnings.add(text)
             self._warn(text)

@@ -58,7 +58,10 @@ class AgentThread:
         if not self._is_free.wait(_UNWINDING_SECONDS):
             calling_back = self._context.run(in_thread, self._call_back)
         if concurrent.futures.wait([calling_back], _CALLBACK_SECONDS).not_done:
-            self._meter.note(f"an on_close callback had not ended after {_CALLBACK_SECONDS:g} s")
+            self._meter.note(
+                "cleanup_failed",
+                f"an on_close callback had not ended after {_CALLBACK_SECONDS:g} s",
+            )
 
     def _serve(self) -> None:
         while job := self._jobs.get():
@@ -84,4 +87,4 @@ class AgentThread:
             while self._callbacks:
                 if (error := self._outcome_of(self._callbacks.pop()).exception()) is not None:
                     problem = one_line(describe_exception(error), 400)
-                    self._meter.note(f"an on_close callback raised {problem}")
+                    self._meter.note("cleanup_failed", f"an on_close callback raised {problem}")

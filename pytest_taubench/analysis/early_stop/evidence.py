@@ -11,12 +11,11 @@ from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_cla
 from pytest_taubench.analysis.early_stop.clean_trials import clean_trials
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.shuffle import shuffled
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Verdict
 from pytest_taubench.schema.task import Task, TaskKey
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _RISK = 0.05
 _TRUST_IN_BASELINE = 0.5  # about the correlation between two trials of a task
@@ -36,7 +35,7 @@ class Evidence:
         manifest: Manifest,
         order: RandomOrder,
         gates: Gates,
-        baseline: Baseline | None,
+        baseline: Run | None,
         checked: Collection[Task],
     ) -> None:
         """`checked` are the trials that a check or a test of the user's has yet to see."""
@@ -126,7 +125,7 @@ class Evidence:
 
 
 def evidence_for(
-    manifest: Manifest, gates: Gates, baseline: Baseline | None, tested: Collection[Task] = ()
+    manifest: Manifest, gates: Gates, baseline: Run | None, tested: Collection[Task] = ()
 ) -> Evidence | None:
     """None unless the run may stop early. A part of a run decides nothing about the whole.
 
@@ -139,7 +138,7 @@ def evidence_for(
     return Evidence(manifest, manifest.order, gates, baseline, checked)
 
 
-def foresight_of(run: RunReader, gates: Gates, baseline: Baseline | None) -> Foresight | None:
+def foresight_of(run: Run, gates: Gates, baseline: Run | None) -> Foresight | None:
     """None for a run that is whole, or that ended for any other reason."""
     if run.manifest.stopped or len(run.records) == len(run.manifest.plan):
         return None

@@ -3,8 +3,8 @@
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.conversation import ToolCall
 from pytest_taubench.schema.explanation import ExpectedAction
-from pytest_taubench.schema.simulation import ToolCall
 
 # Lists whose order means nothing to a customer. Those in one group go together, item by item.
 _UNORDERED: dict[str, list[tuple[str, ...]]] = {

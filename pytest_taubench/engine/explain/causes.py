@@ -2,30 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
-from pytest_taubench.engine.explain import early_endings
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.actions import paired_actions
+from pytest_taubench.engine.explain.early_endings import ENDED_EARLY, early_ending
 from pytest_taubench.engine.explain.mistakes import (
-    REORDERED,
     Mistake,
     blame_responsible_call,
     find_mistakes,
     gold_with,
 )
-from pytest_taubench.engine.explain.state_diff import EndState
+from pytest_taubench.engine.explain.state_diff import EndState, compare_states
+from pytest_taubench.engine.grade import checks_as_it_stood
+from pytest_taubench.engine.stored_outputs import OutputDiffers
+from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import compares_databases, gold_actions, reward_basis
 from pytest_taubench.schema.explanation import (
+    CauseKind,
     Check,
     CheckKind,
     ExpectedAction,
     Explanation,
     party_of,
 )
-from pytest_taubench.schema.faults import Fault
-from pytest_taubench.schema.record import ENDED_EARLY
-from pytest_taubench.schema.simulation import GRADED_ENDINGS, ToolCall, tool_calls
 
 _MAX_DIFFERENCES = 50
 _LOOKS_LIKE_A_CALL = re.compile(
@@ -37,27 +39,59 @@ _ENDINGS = {
     "max_steps": "cut off at max_steps",
     "too_many_errors": "cut off by too many tool errors",
     "context_window_exceeded": "context window exceeded",
-    "agent_error": "faulty agent reply",
 }
-_UNMET: dict[CheckKind, str] = {
-    "DB": "the database differs",
-    "COMMUNICATE": "required information not communicated",
-    "NL_ASSERTION": "the judge found an assertion unmet",
+_WORDS: dict[CauseKind, str] = {
+    "write_never_made": "write never made",
+    "wrong_arguments": "wrong arguments",
+    "write_refused": "write refused by the tool",
+    "reordered": "same items in another order",
+    "unexpected_write": "unexpected write",
+    "write_too_late": "write made too late",
+    "required_action": "required action missing or different",
+    "database_differs": "the database differs",
+    "assertion_failed": "end state fails",
+    "not_communicated": "required information not communicated",
+    "judged_unmet": "the judge found an assertion unmet",
+    "ended_early": ENDED_EARLY,
+    "faulty_reply": "faulty agent reply",
+    "unknown": "the reward is not 1",
 }
-_NO_CAUSE = "the reward is not 1"
+_UNMET: dict[CheckKind, CauseKind] = {
+    "DB": "database_differs",
+    "ENV_ASSERTION": "assertion_failed",
+    "COMMUNICATE": "not_communicated",
+    "NL_ASSERTION": "judged_unmet",
+}
 _AGREED_AND_STOPPED = "The simulator agreed and stopped in one message, before the agent could act."
 
 
-def writes_calls_as_text(simulation: Json) -> bool:
-    texts = (m.get("content") or "" for m in simulation["messages"] if m["role"] == "assistant")
+class _Cause(NamedTuple):
+    kind: CauseKind
+    text: str
+    turns: list[int]  # that decided the reward
+    turn: int | None  # the one that the text names
+
+
+def writes_calls_as_text(conversation: Conversation) -> bool:
+    texts = (turn.text for turn in conversation.turns if turn.is_said_by("agent"))
     return any(_LOOKS_LIKE_A_CALL.search(text) for text in texts)
 
 
-def explain(
-    definition: Json, simulation: Json, reward_info: Json, state: EndState, fault: Fault | None
+def explain_failure(trial: TrialContext, conversation: Conversation) -> Explanation:
+    """Say why the reward is not 1. If the states cannot be compared, tau2's checks must do."""
+    try:
+        checks = checks_as_it_stood(trial, conversation)
+        return _explain(trial.definition, conversation, checks, compare_states(trial, conversation))
+    except (OutputDiffers, Exception) as error:
+        problem = f"the end state could not be compared ({type(error).__name__})"
+        trial.meter.note("unexplained", problem)
+    return _explain(trial.definition, conversation, conversation.reward_info or {}, EndState())
+
+
+def _explain(
+    definition: Json, conversation: Conversation, reward_info: Json, state: EndState
 ) -> Explanation:
-    """For a conversation that was cut off, `reward_info` is that of its last state."""
-    gold, calls = gold_actions(definition), tool_calls(simulation)
+    gold, calls = gold_actions(definition), conversation.calls
     checks = list(_checks(reward_info, definition))
     actions = paired_actions(gold, calls, state.write_tools)
     if not state.customer_has_tools:  # as in solo mode, where the agent has both sides' tools
@@ -67,32 +101,28 @@ def explain(
         blame_responsible_call(difference, actions, calls)
 
     flags = list(_suspect_gold(state))
-    if simulation["termination_reason"] in GRADED_ENDINGS:
+    if conversation.is_complete:
         mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
-        cause = _cause(checks, mistakes, state)
-        turns = sorted({calls[each.call]["turn"] for each in mistakes if each.call is not None})
-        named = mistakes[0].call if mistakes else None
-        cause_turn = None if named is None else calls[named]["turn"]
-        ending = early_endings.early_ending(definition, simulation)
-        if ending in (early_endings.NEVER_ASKED, early_endings.WHILE_THINKING) and not turns:
-            cause, cause_turn = ENDED_EARLY, len(simulation["messages"]) - 1
-            turns = [cause_turn]
+        cause = _of_mistakes(mistakes, calls, state) if mistakes else _of_checks(checks, state)
+        ending = early_ending(definition, conversation)
+        if ending in ("never_asked", "while_thinking") and not cause.turns:
+            cause = _at_last_turn("ended_early", conversation)
         flags += _known_defects(mistakes)
-        if ending == early_endings.WHILE_AGREEING:
+        if ending == "while_agreeing":
             flags.append(_AGREED_AND_STOPPED)
     else:
-        cause, turns = _cut_off(simulation, fault, calls)
-        cause_turn = min(turns, default=None)
-        flags += _customers_errors(simulation, calls)
+        cause = _cut_off(conversation)
+        flags += _customers_errors(conversation)
     return Explanation(
-        cause=cause,
+        cause=cause.text,
+        cause_kind=cause.kind,
         reward_basis=reward_basis(definition),
         checks=checks,
         differences=state.differences[:_MAX_DIFFERENCES],
         difference_count=len(state.differences),
         actions=actions,
-        turns=turns,
-        cause_turn=cause_turn,
+        turns=cause.turns,
+        cause_turn=cause.turn,
         flags=flags,
     )
 
@@ -116,17 +146,25 @@ def _checks(info: Json, definition: Json) -> Iterator[Check]:
         yield check("NL_ASSERTION", each["met"], each["nl_assertion"], each["justification"])
 
 
-def _cut_off(simulation: Json, fault: Fault | None, calls: list[ToolCall]) -> tuple[str, list[int]]:
-    """The cause and its turns. Such an ending scores 0 whatever the state, so no write decided."""
-    ending = simulation["termination_reason"]
-    cause = _ENDINGS.get(ending, f"ended by {ending}")
-    if fault:
-        cause = f"faulty agent reply: {fault.in_words}"
+def _cut_off(conversation: Conversation) -> _Cause:
+    """Explain an ending that scores 0 whatever the state, so that no write decided."""
+    ending, fault = conversation.ending, conversation.annotation.fault
+    detail = f": {fault.in_words}" if fault else ""
     if ending == "agent_error":
-        return cause, [len(simulation["messages"]) - 1]
+        return _at_last_turn("faulty_reply", conversation, detail)
+    if fault:
+        return _Cause("faulty_reply", _WORDS["faulty_reply"] + detail, [], None)
+    turns = []
     if ending == "too_many_errors":
-        return cause, sorted({call["turn"] for call in calls if call["error"]})
-    return cause, []
+        turns = sorted({call["turn"] for call in conversation.calls if call["error"]})
+    return _Cause(
+        "cut_off", _ENDINGS.get(ending, f"ended by {ending}"), turns, min(turns, default=None)
+    )
+
+
+def _at_last_turn(kind: CauseKind, conversation: Conversation, detail: str = "") -> _Cause:
+    last = len(conversation.turns) - 1
+    return _Cause(kind, _WORDS[kind] + detail, [last], last)
 
 
 def _failed(checks: list[Check]) -> list[Check]:
@@ -154,31 +192,31 @@ def _deciding_mistakes(
         if check.costs_the_reward:
             action = actions[index]
             mistakes.append(
-                Mistake(
-                    "required action missing or different",
-                    check.subject,
-                    action.party,
-                    index,
-                    action.call,
-                )
+                Mistake("required_action", check.subject, action.party, index, action.call)
             )
     return mistakes
 
 
-def _cause(checks: list[Check], mistakes: list[Mistake], state: EndState) -> str:
-    if mistakes:
-        first = mistakes[0]
-        whose = f" (the {first.party}'s)" if state.customer_has_tools else ""
-        return f"{first.kind}: {first.subject}{whose}"
+def _of_mistakes(mistakes: list[Mistake], calls: list[ToolCall], state: EndState) -> _Cause:
+    first = mistakes[0]
+    whose = f" (the {first.party}'s)" if state.customer_has_tools else ""
+    return _Cause(
+        first.kind,
+        f"{_WORDS[first.kind]}: {first.subject}{whose}",
+        sorted({calls[each.call]["turn"] for each in mistakes if each.call is not None}),
+        None if first.call is None else calls[first.call]["turn"],
+    )
+
+
+def _of_checks(checks: list[Check], state: EndState) -> _Cause:
     failed = _failed(checks)
-    if not failed:
-        return _NO_CAUSE
-    check = failed[0]
-    if check.kind == "DB" and state.differences:
-        return f"the database differs in {state.differences[0].path.partition('.')[0]}"
-    if check.kind == "ENV_ASSERTION":
-        return f"end state fails {check.subject.partition('(')[0]}"
-    return _UNMET.get(check.kind, _NO_CAUSE)
+    kind = _UNMET.get(failed[0].kind, "unknown") if failed else "unknown"
+    text = _WORDS[kind]
+    if kind == "database_differs" and state.differences:
+        text += f" in {state.differences[0].path.partition('.')[0]}"
+    elif kind == "assertion_failed":
+        text += f" {failed[0].subject.partition('(')[0]}"
+    return _Cause(kind, text, [], None)
 
 
 def _suspect_gold(state: EndState) -> Iterator[str]:
@@ -191,16 +229,16 @@ def _suspect_gold(state: EndState) -> Iterator[str]:
 
 def _known_defects(mistakes: list[Mistake]) -> Iterator[str]:
     for mistake in mistakes:
-        if mistake.kind == REORDERED:
+        if mistake.kind == "reordered":
             yield (
                 f"A known defect of the benchmark: {mistake.subject} has the expected items, but "
                 "their order changes what is stored. The reward is still tau2's."
             )
 
 
-def _customers_errors(simulation: Json, calls: list[ToolCall]) -> Iterator[str]:
-    parties = [party_of(call["requestor"]) for call in calls if call["error"]]
-    if simulation["termination_reason"] == "too_many_errors" and "customer" in parties:
+def _customers_errors(conversation: Conversation) -> Iterator[str]:
+    parties = [party_of(call["requestor"]) for call in conversation.calls if call["error"]]
+    if conversation.ending == "too_many_errors" and "customer" in parties:
         yield (
             f"{parties.count('customer')} of the {len(parties)} failed calls were the customer's. "
             "tau2 counts those towards max_errors too."

@@ -1,17 +1,24 @@
 """Conversations that the simulator ended before the agent could finish. tau2 grades them."""
 
-import json
 import re
+from typing import Literal
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import initial_messages
-from pytest_taubench.schema.record import ENDED_EARLY
 
-NEVER_ASKED = f"{ENDED_EARLY}, before the agent was asked anything"
-WHILE_THINKING = f"{ENDED_EARLY}, with a stop token inside its reasoning"
-OUT_OF_SCOPE = f"{ENDED_EARLY}, calling it out of scope"
-NOT_TRANSFERRED = f"{ENDED_EARLY}, as if transferred, although the agent spoke of no transfer"
-WHILE_AGREEING = f"{ENDED_EARLY}, as it agreed and before the agent could act"
+EarlyEnding = Literal[
+    "never_asked", "while_thinking", "out_of_scope", "not_transferred", "while_agreeing"
+]
+
+ENDED_EARLY = "the simulator ended the conversation early"
+_HOW: dict[EarlyEnding, str] = {
+    "never_asked": "before the agent was asked anything",
+    "while_thinking": "with a stop token inside its reasoning",
+    "out_of_scope": "calling it out of scope",
+    "not_transferred": "as if transferred, although the agent spoke of no transfer",
+    "while_agreeing": "as it agreed and before the agent could act",
+}
 
 _STOP_TOKEN = re.compile("###(STOP|TRANSFER|OUT-OF-SCOPE)###")
 _TAGS = "(?:think|thinking|thought|reasoning)"
@@ -28,28 +35,29 @@ _DECLINES = re.compile(
 )
 
 
-def early_ending(definition: Json, simulation: Json) -> str | None:
-    """The note for a conversation that the simulator ended early."""
+def describe_early_ending(ending: EarlyEnding) -> str:
+    return f"{ENDED_EARLY}, {_HOW[ending]}"
+
+
+def early_ending(definition: Json, conversation: Conversation) -> EarlyEnding | None:
     given = len(initial_messages(definition)) or 1  # else tau2 opens with its greeting
-    played = simulation["messages"][given:]
-    if simulation["termination_reason"] != "user_stop" or not played:
+    played = conversation.turns[given:]
+    if conversation.ending != "user_stop" or not played:
         return None
-    last = played[-1].get("content") or ""
-    replies = [message.get("content") or "" for message in played if message["role"] == "assistant"]
+    last = played[-1].text
+    replies = [turn for turn in played if turn.is_said_by("agent")]
     if not replies:
-        return NEVER_ASKED
+        return "never_asked"
     said = _without_reasoning(last)
     if _STOP_TOKEN.search(last) and not _STOP_TOKEN.search(said):
-        return WHILE_THINKING
+        return "while_thinking"
     if "###OUT-OF-SCOPE###" in said:
-        return OUT_OF_SCOPE
-    agents_part = json.dumps(
-        [[m.get("content"), m.get("tool_calls")] for m in played if m["role"] == "assistant"]
-    )
+        return "out_of_scope"
+    agents_part = " ".join(str(part) for turn in replies for part in (turn.text, *turn.calls))
     if "###TRANSFER###" in said and not re.search(r"(?i)transfer|human", agents_part):
-        return NOT_TRANSFERRED
-    if _ASKS_TO_CONFIRM.search(replies[-1]) and _agrees_and_stops(said):
-        return WHILE_AGREEING
+        return "not_transferred"
+    if _ASKS_TO_CONFIRM.search(replies[-1].text) and _agrees_and_stops(said):
+        return "while_agreeing"
     return None
 
 

@@ -2,24 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.explain.actions import tool_name, wrong_arguments
-from pytest_taubench.schema.explanation import Difference, ExpectedAction, Party, Write, party_of
-from pytest_taubench.schema.simulation import ToolCall
+from pytest_taubench.schema.conversation import ToolCall
+from pytest_taubench.schema.explanation import (
+    Difference,
+    ExpectedAction,
+    MistakeKind,
+    Party,
+    Write,
+    party_of,
+)
 
-MistakeKind = Literal[
-    "write never made",
-    "wrong arguments",
-    "write refused by the tool",
-    "same items in another order",
-    "unexpected write",
-    "write made too late",
-    "required action missing or different",
-]
-REORDERED: MistakeKind = "same items in another order"
-_REFUSED: MistakeKind = "write refused by the tool"
 # These sort their lists, so their order cannot be the cause.
 _SORTING_TOOLS = ("exchange_delivered_order_items", "return_delivered_order_items")
 
@@ -39,13 +34,13 @@ def find_mistakes(
     """In the order of the conversation, then those never made, then the benchmark's own."""
 
     def order(mistake: Mistake) -> tuple[bool, int]:
-        return mistake.kind == REORDERED, len(calls) if mistake.call is None else mistake.call
+        return mistake.kind == "reordered", len(calls) if mistake.call is None else mistake.call
 
     found = sorted(_mistakes(actions, calls, differences), key=order)
     if not found:
         return list(_out_of_turn(actions, differences))[:1]
     # A right call that the tool refuses after a wrong one is that one's consequence.
-    return [found[0], *(mistake for mistake in found[1:] if mistake.kind != _REFUSED)]
+    return [found[0], *(mistake for mistake in found[1:] if mistake.kind != "write_refused")]
 
 
 def blame_responsible_call(
@@ -97,7 +92,7 @@ def _mistakes(
     for number in writes.difference(action.call for action in actions):
         call = calls[number]
         yield Mistake(
-            "unexpected write", tool_name(call), party_of(call["requestor"]), None, number
+            "unexpected_write", tool_name(call), party_of(call["requestor"]), None, number
         )
 
 
@@ -108,18 +103,18 @@ def _out_of_turn(actions: list[ExpectedAction], differences: list[Difference]) -
         meant, call = _expected_action(difference), _actual_call(difference)
         if meant is not None and call in by_call and by_call[call] < meant:
             action = actions[by_call[call]]
-            yield Mistake("write made too late", action.name, action.party, by_call[call], call)
+            yield Mistake("write_too_late", action.name, action.party, by_call[call], call)
 
 
 def _departure(action: ExpectedAction) -> tuple[MistakeKind, str] | None:
     if action.call is None:
-        return "write never made", action.name
+        return "write_never_made", action.name
     if wrong := wrong_arguments(action):
-        return "wrong arguments", f"{action.name}({', '.join(wrong)})"
+        return "wrong_arguments", f"{action.name}({', '.join(wrong)})"
     if action.error:
-        return _REFUSED, action.name
+        return "write_refused", action.name
     if action.differing and action.name not in _SORTING_TOOLS:
-        return REORDERED, f"{action.name}({', '.join(action.differing)})"
+        return "reordered", f"{action.name}({', '.join(action.differing)})"
     return None
 
 

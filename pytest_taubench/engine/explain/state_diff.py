@@ -10,9 +10,13 @@ from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.definition import gold_actions, initial_messages, syncs_gold
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.definition import (
+    gold_actions,
+    initial_calls,
+    syncs_gold,
+)
 from pytest_taubench.schema.explanation import Difference, Write
-from pytest_taubench.schema.simulation import tool_calls
 
 FieldPath = tuple[str, ...]
 
@@ -35,9 +39,9 @@ class EndState:
     fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
 
 
-def compare_states(trial: TrialContext, simulation: Json) -> EndState:
+def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
     solo = trial.settings.solo_mode
-    earlier_calls = tool_calls({"messages": initial_messages(trial.definition)})
+    earlier_calls = initial_calls(trial.definition)
 
     gold = _Replay(trial, solo=False)
     for call in earlier_calls:
@@ -47,7 +51,7 @@ def compare_states(trial: TrialContext, simulation: Json) -> EndState:
         gold.make(action, Write(name=action["name"], turn=None, action=index), sync=sync)
 
     actual = _Replay(trial, solo=solo)
-    for index, call in enumerate(tool_calls(simulation)):
+    for index, call in enumerate(conversation.calls):
         if call["result"] is not None:
             actual.make(call, Write(name=call["name"], turn=call["turn"], call=index), sync=True)
 

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.data.fingerprint import part_of
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcut_guards import fits_the_engine
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
 from pytest_taubench.schema.definition import initial_state
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import ShortcutName
-from pytest_taubench.schema.task import BANKING
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ _SHORTCUTS: dict[str, ShortcutName] = {
     "airline": "airline_database",
     "retail": "retail_database",
     "telecom": "telecom_database",
-    BANKING: "banking_database",
+    "banking_knowledge": "banking_database",
 }
 _SOURCES = {
     "airline": [_Source("db", "FlightDB", "AIRLINE_DB_PATH")],
@@ -39,7 +38,7 @@ _SOURCES = {
         _Source("db", "TelecomDB", "TELECOM_DB_PATH"),
         _Source("user_db", "TelecomUserDB", "TELECOM_USER_DB_PATH"),
     ],
-    BANKING: [_Source("db", "TransactionalDB", "KNOWLEDGE_DB_PATH")],
+    "banking_knowledge": [_Source("db", "TransactionalDB", "KNOWLEDGE_DB_PATH")],
 }
 # These databases are too large to copy whole for each environment.
 SHARED_TABLES: tuple[ShortcutName, ...] = ("airline_database", "retail_database")
@@ -47,22 +46,22 @@ _AS_LOADED = "taubench_tables_as_loaded"  # on a toolkit that is used for gradin
 _loading = threading.Lock()
 
 
-def shortcut_of(domain: str) -> ShortcutName | None:
-    return _SHORTCUTS.get(part_of(domain))
+def shortcut_of(domain: Domain) -> ShortcutName | None:
+    return _SHORTCUTS.get(domain.folder)
 
 
 def for_trial(trial: TrialContext) -> Json:
     """Arguments for the domain's constructor. Without them, it loads its databases itself."""
-    shortcut = shortcut_of(trial.task.domain)
+    shortcut = shortcut_of(trial.domain)
     if shortcut is None or not trial.uses(shortcut):
         return {}
     # A task that rewrites the database would leave the shared tables behind.
     rewrites = initial_state(trial.definition).get("initialization_data")
-    return {} if rewrites and shortcut in SHARED_TABLES else fresh_databases(trial.task.domain)
+    return {} if rewrites and shortcut in SHARED_TABLES else fresh_databases(trial.domain)
 
 
-def fresh_databases(domain: str) -> Json:
-    shortcut, part = shortcut_of(domain), part_of(domain)
+def fresh_databases(domain: Domain) -> Json:
+    shortcut, part = shortcut_of(domain), domain.folder
     if shortcut is None or not fits_the_engine(shortcut):
         return {}
     module = sys.modules[f"tau2.domains.{part}.environment"]

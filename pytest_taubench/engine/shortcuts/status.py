@@ -6,15 +6,15 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.shortcut_guards import guard_failure
 from pytest_taubench.engine.shortcuts import databases, imports
 from pytest_taubench.engine.user_patches import are_only_to_prompts, is_as_shipped
+from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import ShortcutName, Shortcuts
-from pytest_taubench.schema.task import BANKING
 
 TURNED_OFF = "--taubench-no-shortcuts was given"
 _PATCHED = "your code has patched tau2's tools or grading"
 _WHILE_IMPORTING: tuple[ShortcutName, ...] = ("lazy_package", "lazy_litellm", "lazy_libraries")
 
 
-def shortcuts_for(settings: Settings, domains: list[str]) -> Shortcuts:
+def shortcuts_for(settings: Settings, domains: list[Domain]) -> Shortcuts:
     shortcuts = Shortcuts()
     for name in _wanted(domains):
         if reason := _why_not(name, settings):
@@ -34,25 +34,26 @@ def note_patches_in_play(shortcuts: Shortcuts, patches: Iterable[str]) -> None:
             shortcuts.not_applied[name] = _PATCHED
 
 
-def shortcut_notices(shortcuts: Shortcuts) -> list[str]:
-    """A sentence for each reason. What the user turned off needs none."""
+def shortcut_notices(shortcuts: Shortcuts, settings: Settings) -> list[str]:
+    """Write a sentence for each reason. What the user turned off needs none."""
+    if settings.no_shortcuts:
+        return []
     by_reason: dict[str, list[str]] = {}
     for name, reason in shortcuts.not_applied.items():
-        if reason != TURNED_OFF:
-            by_reason.setdefault(reason, []).append(name)
+        by_reason.setdefault(reason, []).append(name)
     return [
         f"shortcut not applied ({', '.join(names)}): {reason}. This costs time, not rewards."
         for reason, names in by_reason.items()
     ]
 
 
-def _wanted(domains: list[str]) -> list[ShortcutName]:
+def _wanted(domains: list[Domain]) -> list[ShortcutName]:
     names: list[ShortcutName] = [*_WHILE_IMPORTING, "tool_cache", "message_copies"]
     for domain in domains:
         name = databases.shortcut_of(domain)
         if name and name not in names:
             names.append(name)
-    if BANKING in domains:
+    if any(domain.has_knowledge_base for domain in domains):
         names.append("banking_index")
     return names
 

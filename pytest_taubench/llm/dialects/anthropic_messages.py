@@ -4,8 +4,8 @@ import contextlib
 import json
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.llm.adaptations import OPENING
 from pytest_taubench.llm.exchange import (
+    OPENING,
     Call,
     NotAReply,
     Reply,

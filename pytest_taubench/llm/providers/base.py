@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
-from pytest_taubench.config.endpoint import ROLE_KEYS, Endpoint, variable
+from pytest_taubench.config.endpoint import Endpoint, variable
+from pytest_taubench.schema.roles import ROLE_KEYS
 
 if TYPE_CHECKING:
     import httpx2
@@ -57,7 +58,7 @@ class Connection:
 
 
 class Provider(Protocol):
-    """What a provider's module has. Register a new one in `providers._PROVIDERS`."""
+    """What a provider's module has. It is named for its row in `config.providers.PROVIDERS`."""
 
     def locate(self, endpoint: Endpoint) -> Endpoint:
         """With its whole address. Refuses if that, or a library, is missing."""

@@ -7,10 +7,9 @@ from pytest_taubench.config.gate_values import thresholds
 from pytest_taubench.reports import sentences, tables
 from pytest_taubench.reports.page.document import Assets, write_document
 from pytest_taubench.reports.page.trial_details import TrialDetails
-from pytest_taubench.schema.baseline import Baseline
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.task import Task
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 _ASSETS = Assets(
     body="run.html",
@@ -30,13 +29,13 @@ _ASSETS = Assets(
 )
 
 
-def write_page(path: Path, run: RunReader, report: Report, baseline: Baseline | None) -> None:
+def write_page(path: Path, run: Run, report: Report, baseline: Run | None) -> None:
     details = TrialDetails(run, baseline)
     overview = _overview(run, report) | {"noBaselineConversations": details.why_no_baseline}
     write_document(path, _ASSETS, overview, map(details.of, run.plan))
 
 
-def _overview(run: RunReader, report: Report) -> Json:
+def _overview(run: Run, report: Report) -> Json:
     return {
         "report": report.model_dump(),
         "verdict": {
@@ -44,10 +43,13 @@ def _overview(run: RunReader, report: Report) -> Json:
             "colour": sentences.colour(report),
             "remarks": sentences.remarks(report),
         },
+        "gateChecks": [
+            (check.name, check.verdict, sentences.GATE_WORDS[check.verdict], check.reason)
+            for check in (report.gate.checks if report.gate else ())
+        ],
         "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
         "thresholds": _thresholds(report),
         "tables": {
-            "gate": tables.gate_checks(report),
             "scores": tables.scores(report),
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),
@@ -68,7 +70,7 @@ def _thresholds(report: Report) -> dict[str, float]:
     return {each.scope or rows[-1]: each.value for each in on_the_rate}
 
 
-def _trial(run: RunReader, task: Task, report: Report) -> Json:
+def _trial(run: Run, task: Task, report: Report) -> Json:
     record = run.records.get(task)
     return {
         **task.identity(),

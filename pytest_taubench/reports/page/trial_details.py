@@ -9,26 +9,29 @@ from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.reports.marks import departures, marks_of
 from pytest_taubench.reports.next_steps import advice_on, command_after
 from pytest_taubench.reports.transcript import parting_in_words
-from pytest_taubench.schema.baseline import Baseline, BaselineTrial
+from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import Task, TaskKey
-from pytest_taubench.schema.turn import Call, Turn
-from pytest_taubench.store.baseline_conversations import BaselineConversations, NoConversation
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 
 class TrialDetails:
-    def __init__(self, run: RunReader, baseline: Baseline | None) -> None:
+    def __init__(self, run: Run, baseline: Run | None) -> None:
         self._run = run
         self._definitions = run.definitions() if run.plan else {}
-        self._conversations = BaselineConversations(baseline) if baseline else None
-        self.why_no_baseline = self._conversations.why_none if self._conversations else None
-        self._baseline_trials: dict[TaskKey, list[BaselineTrial]] = {}
-        for trial in baseline.trials if baseline else ():
-            self._baseline_trials.setdefault(trial.task.key, []).append(trial)
+        self._baseline = baseline
+        self._baseline_trials: dict[TaskKey, list[TrialRecord]] = {}
+        for record in baseline.measured if baseline else ():
+            self._baseline_trials.setdefault(record.task.key, []).append(record)
+        self.why_no_baseline: str | None = None
+        try:
+            if baseline:
+                baseline.require_conversations()
+        except Refusal as refusal:
+            self.why_no_baseline = str(refusal)
 
     def of(self, task: Task) -> Json:
         record, turns = self._run.whole_record(task), self._run.turns(task)
@@ -43,13 +46,13 @@ class TrialDetails:
         }
         if record is None or record.status == "error":
             fault = record.fault if record else None
-            detail["command"] = command_after(fault, self._run.manifest, self._run.folder)
+            detail["command"] = command_after(fault, self._run.manifest, self._run.path)
         return detail | (_record(record) if record else {})
 
     def _beside_the_baseline(
         self, task: Task, record: TrialRecord | None, turns: list[Turn]
     ) -> Json | None:
-        if self._conversations is None or not turns:
+        if self._baseline is None or not turns:
             return None
         correct = bool(record and record.correct)
         trial = counterpart(task, correct, self._baseline_trials.get(task.key, []))
@@ -57,9 +60,11 @@ class TrialDetails:
             return {"summary": "The baseline measured no trial of this task."}
         outcome = "passed" if trial.correct else "failed"
         summary = f"In the baseline, {trial.task.name} {outcome}."
+        if self.why_no_baseline:
+            return {"summary": summary, "lack": self.why_no_baseline}
         try:
-            theirs = self._conversations.turns(trial)
-        except (NoConversation, Refusal) as reason:  # which must not cost this run its page
+            theirs = self._baseline.turns_behind(trial)
+        except Refusal as reason:  # which must not cost this run its page
             return {"summary": summary, "lack": str(reason)}
         alignment = align(turns, theirs)
         parting = alignment.parting

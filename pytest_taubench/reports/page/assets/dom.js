@@ -47,9 +47,9 @@ function percent(share) {
   return `${(points % 1 === 0.25 ? points - 0.01 : points).toFixed(1)}%`;
 }
 
-function outcome(word) {
-  const [colour, mark] = { met: ["good", "✓"], inconclusive: ["warn", "?"] }[word] ?? ["bad", "✗"];
-  return el("strong", { class: colour }, `${mark} ${word}`);
+function outcome(kind, words = kind) {
+  const [colour, mark] = { met: ["good", "✓"], inconclusive: ["warn", "?"] }[kind] ?? ["bad", "✗"];
+  return el("strong", { class: colour }, `${mark} ${words}`);
 }
 
 // The first row is the heading. With `isLong`, later rows wait behind a button.

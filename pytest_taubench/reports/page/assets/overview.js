@@ -11,10 +11,10 @@ const CHANGES = new Map([
 const trialsByName = new Map(trials.map((trial) => [trial.name, trial]));
 
 function showVerdict() {
-  const { verdict, tables } = page;
+  const { verdict, gateChecks } = page;
   const [colour, mark] = VERDICT_STYLES[verdict.colour];
-  const checks = tables.gate.slice(1).map(([name, word, reason]) =>
-    [name, outcome(word === "NOT met" ? "unmet" : word), reason]);
+  const checks = gateChecks.map(([name, kind, words, reason]) =>
+    [name, outcome(kind, words), reason]);
   document.title = `τ-bench: ${verdict.text}`;
   $("verdict").className = colour;
   append($("verdict"),

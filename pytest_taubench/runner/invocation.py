@@ -1,9 +1,8 @@
-"""pytest's arguments, for the command that resumes a run."""
+"""How pytest was invoked, and the command that would resume its run."""
 
 import json
 import re
-
-import pytest
+from dataclasses import dataclass
 
 from pytest_taubench._util.secrets import MASK, scrub, scrub_error
 from pytest_taubench.config.agent_command import shown_command
@@ -19,12 +18,20 @@ _SUGGESTS_A_KEY = re.compile(
 )
 
 
-def arguments_to_repeat(config: pytest.Config, command: str | None) -> list[str]:
-    """`command` is the agent's."""
-    arguments = [str(argument) for argument in config.invocation_params.args]
+@dataclass(frozen=True)
+class Invocation:
+    arguments: list[str]
+    filters: list[str]  # pytest's own ways of narrowing the run
+    processes: int
+    maxfail: int
+
+
+def arguments_to_repeat(invocation: Invocation, command: str | None) -> list[str]:
+    """List the arguments for a resume, without the secrets in them or in the agent's `command`."""
+    arguments = list(invocation.arguments)
     if command and shown_command(command) != command:
         arguments = [_without(command, text) for text in arguments]
-    if config.getoption("maxfail"):
+    if invocation.maxfail:
         arguments.append("--maxfail=0")  # or it would stop at the stored failure again
     # Only a value that can hold a key is searched for short placeholder keys too.
     return [

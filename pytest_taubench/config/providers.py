@@ -1,4 +1,4 @@
-"""The environment variables that each SDK's client reads, under its own names."""
+"""The providers, and what the environment says of each. Their clients are in `llm/providers/`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,26 +18,60 @@ class _Names:
     project: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class ProviderInfo:
+    variables: dict[Vendor, _Names]  # that each SDK's client reads
+    price_list: str | None = None  # its name in genai-prices; else the host decides
+    login_variables: tuple[str, ...] = ()  # how the names begin by which a login is found
+    has_one_host: bool = False  # for both vendors' protocols
+    has_regions: bool = False
+
+
 _AWS_KEY, _AWS_REGION = ("AWS_BEARER_TOKEN_BEDROCK",), ("AWS_REGION", "AWS_DEFAULT_REGION")
-_NAMES: dict[tuple[Cloud | None, Vendor], _Names] = {
-    (None, "openai"): _Names(("OPENAI_BASE_URL",), ("OPENAI_API_KEY",)),
-    (None, "anthropic"): _Names(
-        ("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+PROVIDERS: dict[Cloud | None, ProviderInfo] = {
+    None: ProviderInfo(
+        {
+            "openai": _Names(("OPENAI_BASE_URL",), ("OPENAI_API_KEY",)),
+            "anthropic": _Names(
+                ("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+            ),
+        }
     ),
-    ("azure", "openai"): _Names(
-        ("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY")
+    "azure": ProviderInfo(
+        {
+            "openai": _Names(
+                ("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY")
+            ),
+            "anthropic": _Names(("ANTHROPIC_FOUNDRY_BASE_URL",), ("ANTHROPIC_FOUNDRY_API_KEY",)),
+        },
+        price_list="azure",
+        login_variables=("AZURE_", "ANTHROPIC_FOUNDRY_"),
+        has_one_host=True,
     ),
-    ("azure", "anthropic"): _Names(("ANTHROPIC_FOUNDRY_BASE_URL",), ("ANTHROPIC_FOUNDRY_API_KEY",)),
-    ("bedrock", "openai"): _Names(("AWS_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
-    ("bedrock", "anthropic"): _Names(("ANTHROPIC_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
-    ("vertex", "openai"): _Names(
-        region=("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
-        project=("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
+    "bedrock": ProviderInfo(
+        {
+            "openai": _Names(("AWS_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
+            "anthropic": _Names(("ANTHROPIC_BEDROCK_BASE_URL",), _AWS_KEY, _AWS_REGION),
+        },
+        price_list="aws",
+        login_variables=("AWS_",),
+        has_regions=True,
     ),
-    ("vertex", "anthropic"): _Names(
-        base_url=("ANTHROPIC_VERTEX_BASE_URL",),
-        region=("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
-        project=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+    "vertex": ProviderInfo(
+        {
+            "openai": _Names(
+                region=("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
+                project=("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
+            ),
+            "anthropic": _Names(
+                base_url=("ANTHROPIC_VERTEX_BASE_URL",),
+                region=("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
+                project=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+            ),
+        },
+        price_list="google",
+        login_variables=("GOOGLE_APPLICATION_CREDENTIALS",),
+        has_regions=True,
     ),
 }
 
@@ -53,7 +87,7 @@ def is_key_variable(name: str) -> bool:
 
 def ambient_url(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, str]) -> str:
     """Empty for a cloud whose SDK is to make the address."""
-    if name := _first_set(_NAMES[provider, vendor].base_url, environ):
+    if name := _first_set(PROVIDERS[provider].variables[vendor].base_url, environ):
         return parse_url(name, environ[name].strip())
     resource = environ.get("ANTHROPIC_FOUNDRY_RESOURCE", "").strip()
     if resource and (provider, vendor) == ("azure", "anthropic"):
@@ -62,7 +96,7 @@ def ambient_url(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, st
 
 
 def ambient_key(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, str]) -> str | None:
-    names = _NAMES[provider, vendor].api_key
+    names = PROVIDERS[provider].variables[vendor].api_key
     if (provider, vendor) == (None, "anthropic") and _first_set(("ANTHROPIC_BASE_URL",), environ):
         names = names[::-1]  # the token is the one that goes with a gateway
     name = _first_set(names, environ)
@@ -72,7 +106,7 @@ def ambient_key(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, st
 def ambient_place(
     provider: Cloud | None, vendor: Vendor, environ: Mapping[str, str]
 ) -> ModelFields:
-    names = _NAMES[provider, vendor]
+    names = PROVIDERS[provider].variables[vendor]
     region, project = _first_set(names.region, environ), _first_set(names.project, environ)
     return ModelFields(
         region=environ[region].strip() if region else None,

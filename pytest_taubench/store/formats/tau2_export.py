@@ -2,68 +2,82 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import atomic
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.schema.base import StoredModel
-from pytest_taubench.schema.manifest import PICKING_BY_OUTCOME, EngineInfo, Manifest
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.domain import has_knowledge_base
+from pytest_taubench.schema.manifest import EngineInfo, Manifest
+from pytest_taubench.schema.record import Status
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import ServerInfo
-from pytest_taubench.schema.task import BANKING
 from pytest_taubench.store import layout
-from pytest_taubench.store.reader import RunReader
+from pytest_taubench.store.run import Run
 
 
 class ExportNote(StoredModel):
     """Under the key `taubench`, which tau2 ignores. A baseline or a replay reads it back."""
 
     engine: EngineInfo | None = None
-    picked_by: list[str] = []  # noqa: RUF012 (pydantic copies it)
+    picked_by: list[str] = []
     gap: str | None = None  # why it is only a part of a run, where its trials would not show that
     stopped_early: bool = False
-    crashed: list[str] = []  # noqa: RUF012
+    crashed: list[str] = []
+    statuses: dict[str, Status | Literal["missing"]] = {}  # of each planned trial, by its name
+    failed_checks: list[str] = []  # the trials in which a check of the user's failed
 
 
-def write_tau2_results(run: RunReader) -> None:
+def write_tau2_results(run: Run) -> None:
     manifest, definitions = run.manifest, run.definitions()
-    config = manifest.config
-    note = ExportNote(
-        engine=manifest.engine,
-        picked_by=[flag for flag in manifest.subset if flag in PICKING_BY_OUTCOME],
-        gap=f"is only shard {config.shard}" if config.is_lone_shard else manifest.source_gap,
-        stopped_early=manifest.was_sure,
-        crashed=manifest.crashed,
-    )
     for domain in run.domains:
-        with atomic(layout.export_path(run.folder, domain)) as file:
+        with atomic(layout.export_path(run.path, domain)) as file:
             policy, separator = "", b""
             file.write(b'{"simulations": [')
-            for simulation in _simulations(run, domain):
-                policy = policy or simulation.get("policy") or ""
-                file.write(separator + json.dumps(simulation).encode())
+            for conversation in _conversations(run, domain):
+                policy = policy or conversation.policy
+                file.write(separator + json.dumps(conversation.as_simulation()).encode())
                 separator = b", "
             rest = {
                 "timestamp": manifest.created,
                 "info": _info(manifest, domain, policy),
                 "tasks": [task for key, task in definitions.items() if key.domain == domain],
-                "taubench": note.model_dump(),
+                "taubench": _note(run, domain).model_dump(),
             }
             file.write(b"], " + json.dumps(scrub_json(rest)).encode().removeprefix(b"{"))
 
 
-def _simulations(run: RunReader, domain: str) -> Iterator[Json]:
-    """One at a time, so that memory does not grow with the run."""
+def _note(run: Run, domain: str) -> ExportNote:
+    manifest = run.manifest
+    records = {task.name: run.records.get(task) for task in run.plan if task.domain == domain}
+    return ExportNote(
+        engine=manifest.engine,
+        picked_by=[manifest.picked_by] if manifest.picked_by else [],
+        gap=manifest.config.shard_gap or manifest.source_gap,
+        stopped_early=manifest.was_sure,
+        crashed=manifest.crashed,
+        statuses={name: each.status if each else "missing" for name, each in records.items()},
+        failed_checks=[name for name, each in records.items() if each and each.failed_checks],
+    )
+
+
+def _conversations(run: Run, domain: str) -> Iterator[Conversation]:
+    """Read one at a time, so that memory does not grow with the run."""
     for task in run.plan:
-        if task.domain == domain and (simulation := run.simulation(task)):
+        if task.domain == domain and (conversation := run.conversation(task)):
             errored = task in run.records and run.records[task].status == "error"
-            if errored or not simulation.get("reward_info"):  # tau2's metrics leave these out
-                simulation |= {"termination_reason": "infrastructure_error", "reward_info": None}
-            yield simulation
+            if errored or not conversation.reward_info:  # tau2's metrics leave these out
+                conversation = replace(
+                    conversation, ending="infrastructure_error", reward_info=None
+                )
+            yield conversation
 
 
 def _info(manifest: Manifest, domain: str, policy: str) -> Json:
-    config, names, is_banking = manifest.config, manifest.tau2_names, domain == BANKING
+    config, names, searches = manifest.config, manifest.tau2_names, has_knowledge_base([domain])
     return {
         "git_commit": "unknown",
         "num_trials": config.trials,
@@ -73,8 +87,8 @@ def _info(manifest: Manifest, domain: str, policy: str) -> Json:
         "agent_info": _participant(manifest, "agent", names.agent),
         "user_info": _participant(manifest, "user", names.user),
         "environment_info": {"domain_name": domain, "policy": policy},
-        "retrieval_config": config.retrieval_variant if is_banking else None,
-        "retrieval_config_kwargs": config.retrieval_kwargs if is_banking else None,
+        "retrieval_config": config.retrieval_variant if searches else None,
+        "retrieval_config_kwargs": config.retrieval_kwargs if searches else None,
     }
 
 

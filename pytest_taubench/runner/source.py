@@ -1,0 +1,168 @@
+"""Where a run's turns come from: live participants, or a recording."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Set
+from pathlib import Path
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis import notices
+from pytest_taubench.config.resolve import names_download
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.grade import stored_verdicts
+from pytest_taubench.runner.events import Action
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.domain import Domain
+from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.roles import ROLE_KEYS, AgentKind, ModelRole
+from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.store.run import Run
+
+ReadDefinitions = Callable[[Domain], list[Json]]
+
+
+class TurnSource(ABC):
+    is_live: bool  # so the agent and the simulator are asked
+    agent: AgentKind
+    settings: Settings  # as this source needs them
+    picked_by: str | None = None  # a flag that chose its trials by their earlier results
+    never_stored: Set[Task] = frozenset()  # trials that it should have, and lacks
+
+    @abstractmethod
+    def trials(
+        self, domains: list[Domain], read: ReadDefinitions
+    ) -> tuple[Definitions, list[Task]]:
+        """List all that it could give of these domains."""
+
+    @abstractmethod
+    def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
+        """List the roles that must be set, whether or not each task comes to ask them."""
+
+    @abstractmethod
+    def describe(self, manifest: Manifest) -> None:
+        """Add what it knows to a new run's manifest."""
+
+    @abstractmethod
+    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+        """Refuse if it cannot finish this run."""
+
+    @abstractmethod
+    def start_of(
+        self, task: Task, saved: Conversation | None
+    ) -> tuple[Action, Conversation | None]:
+        """Say how a trial begins. `saved` is what an earlier session of this run left of it."""
+
+
+@dataclasses.dataclass
+class Live(TurnSource):
+    settings: Settings
+    agent: AgentKind
+    is_live = True
+
+    def trials(
+        self, domains: list[Domain], read: ReadDefinitions
+    ) -> tuple[Definitions, list[Task]]:
+        found = {TaskKey(each.name, task["id"]): task for each in domains for task in read(each)}
+        return found, [Task(*key, trial) for key in found for trial in range(self.settings.trials)]
+
+    def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
+        settings, searches = self.settings, any(each.has_knowledge_base for each in domains)
+        is_required: dict[ModelRole, bool] = {
+            "agent": self.agent == "model",
+            "user": not settings.built_in and not settings.solo_mode,
+            "judge": not settings.built_in,
+            "embedding": searches and settings.retrieval.embeds,
+            "reranker": searches and settings.retrieval.reranks,
+        }
+        return [role for role in is_required if is_required[role]]
+
+    def describe(self, manifest: Manifest) -> None:
+        if self.settings.task_split.lower() not in ("base", "full"):
+            manifest.subset.insert(0, f"split {self.settings.task_split}")
+
+    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+        pass  # the preflight asks its models
+
+    def start_of(
+        self, task: Task, saved: Conversation | None
+    ) -> tuple[Action, Conversation | None]:
+        return (Action.GRADE, saved) if saved and saved.is_gradable else (Action.PLAY, None)
+
+
+class Recording(TurnSource):
+    """A stored run, for a replay. That keeps its tasks, its mode and its limits."""
+
+    is_live = False
+
+    def __init__(self, settings: Settings, run: Run) -> None:
+        run.require_conversations()
+        self._run, self._definitions = run, run.definitions()
+        self.agent, self.picked_by = run.manifest.agent, run.manifest.picked_by
+        self.never_stored = run.never_stored
+        config, domains = run.manifest.config, tuple(name.lower() for name in run.domains)
+        asked = domains if "all" in settings.category else settings.category
+        if absent := [name for name in asked if name not in domains]:
+            raise Refusal(
+                f"{settings.replay} holds no {absent[0]} tasks, only {', '.join(domains)}."
+            )
+        # Unless it was played on another machine.
+        has_its_data = config.data and (names_download(config.data) or Path(config.data).is_dir())
+        self.settings = dataclasses.replace(
+            settings,
+            category=asked,
+            trials=1 + max(task.trial for task in run.plan),
+            solo_mode=config.solo_mode,
+            max_steps=config.max_steps,
+            max_errors=config.max_errors,
+            data=settings.data or (config.data if has_its_data else None),
+        )
+
+    def trials(
+        self, domains: list[Domain], read: ReadDefinitions
+    ) -> tuple[Definitions, list[Task]]:
+        names = [domain.name for domain in domains]
+        return self._definitions, [task for task in self._run.plan if task.domain in names]
+
+    def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
+        return ["judge"] if "judge" in self.settings.endpoints else []
+
+    def describe(self, manifest: Manifest) -> None:
+        recorded, config = self._run.manifest, manifest.config
+        manifest.participants, manifest.source_gap = recorded.tau2_names, self._run.gap
+        manifest.subset[:0] = recorded.subset
+        manifest.picked_by = self.picked_by or manifest.picked_by
+        manifest.crashed = [each.name for each in manifest.plan if each.name in recorded.crashed]
+        manifest.notices += notices.of_replayed_participants(recorded.tau2_names)
+        for key in (*ROLE_KEYS.values(), "seed"):  # only a judge is this run's own
+            if key != ROLE_KEYS["judge"] or config.judge_model is None:
+                setattr(config, key, getattr(recorded.config, key))
+        for key in ("task_split", "retrieval_variant", "retrieval_kwargs"):
+            setattr(config, key, getattr(recorded.config, key) or getattr(config, key))
+        config.tag = recorded.config.tag | config.tag
+
+    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+        for record in run.measured:
+            graded, recorded = run.conversation(record.task), self._run.conversation(record.task)
+            if graded and graded.id != (recorded and recorded.id):
+                raise Refusal(
+                    f"cannot resume {run.path}: {self.settings.replay} now holds another "
+                    f"conversation of {record.name}. Replay it into another folder."
+                )
+        for task in () if "judge" in self.settings.endpoints else to_judge:
+            recorded = self._run.conversation(task)
+            if (
+                recorded
+                and recorded.is_complete
+                and stored_verdicts(self._definitions[task.key], recorded) is None
+            ):
+                raise Refusal(
+                    f"{task.name} needs a judge, and its verdicts are not stored. "
+                    "Give --taubench-judge-model."
+                )
+
+    def start_of(
+        self, task: Task, saved: Conversation | None
+    ) -> tuple[Action, Conversation | None]:
+        return Action.REPLAY, self._run.conversation(task)

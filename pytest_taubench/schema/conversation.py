@@ -1,0 +1,216 @@
+"""A conversation, read from tau2's record of it. tau2 calls that record a simulation."""
+
+import contextlib
+import functools
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict, cast
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import as_json
+from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.explanation import Party, party_of
+from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.prompts import PromptName
+from pytest_taubench.schema.record import NoteKinds, Turns
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.usage import RoleUsage, Usage
+
+# tau2's endings for a conversation that says nothing about the agent.
+_UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
+# Any ending that is in neither list scores 0 without being graded.
+_COMPLETE = ("user_stop", "agent_stop")
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Json
+
+    def __str__(self) -> str:
+        return f"{self.name}({as_json(self.arguments)})"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A message of the agent or the customer, or the result of one of their calls."""
+
+    number: int  # its place in the conversation, from 0
+    party: Party  # who spoke, or who made the call that this answers
+    text: str
+    calls: tuple[Call, ...] = ()
+    result_of: str | None = None  # the tool's name, if this is a result
+    error: bool = False
+
+    def is_said_by(self, party: Party) -> bool:
+        return self.party == party and not self.result_of
+
+
+class ToolCall(TypedDict):
+    """A call with its turn and its result, as `TaskResult.tool_calls` gives it to users."""
+
+    id: str
+    name: str
+    arguments: Json
+    requestor: str
+    turn: int
+    result: str | None  # None if it never ran
+    error: bool
+
+
+class Annotation(StoredModel):
+    """What we keep inside a simulation, so that a lost record can be made again."""
+
+    usage: Usage = {}
+    notes: list[str] = []
+    note_kinds: NoteKinds = []
+    fault: Fault | None = None
+    prompts: list[PromptName] = []
+
+
+@dataclass(frozen=True)
+class Conversation:
+    ending: str  # tau2's termination reason
+    # tau2's messages and its other keys, which differ between engines and are stored unchanged.
+    _played: Json = field(repr=False)
+    reward_info: Json | None = None
+    annotation: Annotation = field(default_factory=Annotation)
+
+    @classmethod
+    def of(cls, simulation: Any) -> Self:
+        """Parse tau2's record. Raises one of the errors that `well_formed` turns into a refusal."""
+        played = dict(simulation)
+        ending, reward_info = played.pop("termination_reason"), played.pop("reward_info", None)
+        if not isinstance(ending, str):
+            raise ValueError("its termination reason is not text")
+        if type((reward_info or {}).get("reward", 0)) not in (int, float):
+            raise ValueError("a reward is not a number")
+        annotation = Annotation.model_validate((played.get("info") or {}).get("taubench") or {})
+        conversation = cls(ending, played, reward_info, annotation)
+        _ = conversation.turns  # so that no later reader meets a malformed message
+        return conversation
+
+    def as_simulation(self) -> Json:
+        """Return tau2's record, for a file, the evaluator or a user's check."""
+        info = {**(self._played.get("info") or {}), "taubench": self.annotation.model_dump()}
+        ours = {"termination_reason": self.ending, "reward_info": self.reward_info, "info": info}
+        return self._played | ours
+
+    @property
+    def id(self) -> str | None:
+        return self._played.get("id")
+
+    @property
+    def policy(self) -> str:
+        return self._played.get("policy") or ""
+
+    @property
+    def reward(self) -> float | None:
+        return (self.reward_info or {}).get("reward")
+
+    @property
+    def is_gradable(self) -> bool:
+        return self.ending not in _UNGRADABLE
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether a speaker ended it, so that tau2 grades what happened."""
+        return self.ending in _COMPLETE
+
+    @property
+    def has_messages(self) -> bool:
+        return self._played.get("messages") is not None
+
+    @functools.cached_property
+    def turns(self) -> list[Turn]:
+        return turns_in(self._messages)
+
+    @functools.cached_property
+    def calls(self) -> list[ToolCall]:
+        return calls_in(self._messages)
+
+    @property
+    def turn_counts(self) -> Turns:
+        agents = [turn for turn in self.turns if turn.is_said_by("agent")]
+        return {
+            "agent": len(agents),
+            "user": sum(turn.is_said_by("customer") for turn in self.turns),
+            "tool_calls": sum(len(turn.calls) for turn in agents),
+        }
+
+    @property
+    def seconds(self) -> float:
+        duration = self._played.get("duration")
+        return float(duration) if isinstance(duration, int | float) else 0.0
+
+    @property
+    def usage(self) -> Usage:
+        """Our own count if we played it, and otherwise what tau2 noted of the two speakers."""
+        if self.annotation.usage:
+            return self.annotation.usage
+        speakers: dict[ModelRole, str] = {"agent": "assistant", "user": "user"}
+        usage: Usage = {}
+        for role, speaker in speakers.items():
+            said = [message for message in self._messages if message["role"] == speaker]
+            # No verdict rests on it, so usage in another shape is only unknown.
+            with contextlib.suppress(TypeError, ValueError, KeyError):
+                if counts := [message["usage"] for message in said if message.get("usage")]:
+                    usage[role] = _summed(counts, self._played.get(f"{role}_cost"))
+        return usage
+
+    @property
+    def _messages(self) -> list[Json]:
+        return self._played.get("messages") or []
+
+
+def turns_in(messages: list[Json]) -> list[Turn]:
+    """Read tau2's messages, which do not say whose call a result answers."""
+    turns = []
+    party: Party = "agent"
+    unanswered: list[Call] = []
+    for number, message in enumerate(messages):
+        if not isinstance(message["role"], str):
+            raise ValueError("a message has no role")
+        text = _as_text(message.get("content"))
+        if message["role"] == "tool":
+            tool = unanswered.pop(0).name if unanswered else "a tool"
+            turns.append(Turn(number, party, text, (), tool, bool(message.get("error"))))
+        else:
+            party = party_of(message["role"])
+            unanswered = [
+                Call(str(call["name"]), dict(call["arguments"]))
+                for call in message.get("tool_calls") or []
+            ]
+            turns.append(Turn(number, party, text, tuple(unanswered)))
+    return turns
+
+
+def calls_in(messages: list[Json]) -> list[ToolCall]:
+    """List every call in order, with its turn and, if it ran, its result."""
+    calls: list[ToolCall] = []
+    unanswered: list[ToolCall] = []
+    for turn, message in enumerate(messages):
+        if message["role"] != "tool":
+            placed = {"requestor": message["role"], "turn": turn, "result": None, "error": False}
+            unanswered = [cast(ToolCall, call | placed) for call in message.get("tool_calls") or []]
+            calls += unanswered
+        elif unanswered:
+            call = unanswered.pop(0)
+            call["result"] = message.get("content")
+            call["error"] = bool(message.get("error"))
+    return calls
+
+
+def _as_text(content: Any) -> str:
+    return (content or "") if isinstance(content, str | None) else as_json(content)
+
+
+def _summed(counts: list[Json], cost: float | None) -> RoleUsage:
+    read = sum(each["prompt_tokens"] for each in counts)
+    written = sum(each["completion_tokens"] for each in counts)
+    return RoleUsage(
+        requests=len(counts),
+        tokens=read + written,
+        input_tokens=read,
+        output_tokens=written,
+        cost=cost or None,  # tau2 writes 0 for an unknown price
+    )

@@ -1,0 +1,188 @@
+"""Reading tau2's results, as one file or in 1.0.1's directory format."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pytest_taubench._util.documents import Json, read_json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.options import MAX_TRIALS
+from pytest_taubench.data.catalogue import checked
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.manifest import Manifest, Participants, PlanEntry
+from pytest_taubench.schema.record import TrialRecord, is_correct
+from pytest_taubench.schema.run_config import ModelConfig, RunConfig
+from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.store import layout
+from pytest_taubench.store.conditions import (
+    SIMULATOR_CLASS,
+    SIMULATOR_ID,
+    Conditions,
+    engine_conditions,
+    limit_conditions,
+)
+from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.formats import migrations
+from pytest_taubench.store.formats.folder import stored_config
+from pytest_taubench.store.formats.tau2_export import ExportNote
+from pytest_taubench.store.run import Archive, Run
+
+_WHAT = "tau2's results"
+
+
+def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
+    """Read the document in `path`. `source` is that file, or its folder."""
+    archive = _Results(path, results)
+    definitions, conversations = archive.definitions(), archive.conversations()
+    with well_formed(path, _WHAT):
+        info, note = results["info"], ExportNote.model_validate(results.get("taubench") or {})
+        tasks = _meant_trials(definitions, conversations, int(info.get("num_trials") or 1))
+        if note.statuses:
+            tasks = [task for task in tasks if task in conversations or task.name in note.statuses]
+        digests = {key: task_digests(definition) for key, definition in definitions.items()}
+        plan = [PlanEntry.of(t, digests[t.key], never_stored=t not in conversations) for t in tasks]
+        names = Participants(
+            agent=_class_name(info["agent_info"]), user=_class_name(info["user_info"])
+        )
+        manifest = Manifest.outline(_config(info), names, plan)
+    manifest.created = str(results.get("timestamp") or "")
+    manifest.subset = [f"the {len(definitions)} tasks of {path.name}", *note.picked_by]
+    manifest.picked_by = next(iter(note.picked_by), None)
+    manifest.source_gap = note.gap or _shard_gap(path)
+    manifest.was_sure, manifest.crashed = note.stopped_early, note.crashed
+    records = (_record(task, conversations.get(task), note) for task in tasks)
+    return Run(
+        str(source),
+        source.absolute(),
+        manifest,
+        archive,
+        {record.task: record for record in records if record},
+        stated_conditions=_conditions(manifest, note),
+    )
+
+
+class _Results(Archive):
+    def __init__(self, path: Path, results: Any) -> None:
+        self._path = path.absolute()
+        self._held: tuple[Definitions, dict[Task, Conversation]] | None = _contents(results, path)
+
+    def conversations(self) -> dict[Task, Conversation]:
+        return self._loaded()[1]
+
+    def conversation(self, task: Task) -> Conversation | None:
+        return self.conversations().get(task)
+
+    def definitions(self) -> Definitions:
+        return self._loaded()[0]
+
+    def require_conversations(self, records: Iterable[TrialRecord]) -> None:
+        self._loaded()
+
+    def unload(self) -> None:
+        self._held = None
+
+    def _loaded(self) -> tuple[Definitions, dict[Task, Conversation]]:
+        self._held = self._held or _contents(read_json(self._path), self._path)
+        return self._held
+
+
+def _contents(results: Any, path: Path) -> tuple[Definitions, dict[Task, Conversation]]:
+    conversations: dict[Task, Conversation] = {}
+    with well_formed(path, _WHAT):
+        domain = results["info"]["environment_info"]["domain_name"]
+        definitions = {
+            TaskKey(domain, task["id"]): task for task in checked(results["tasks"], path)
+        }
+        for simulation in results.get("simulations") or _from_directory(results, path):
+            task = Task(domain, str(simulation["task_id"]), simulation.get("trial") or 0)
+            _check(task, simulation, definitions, path)
+            if task in conversations:
+                raise Refusal(f"{path} holds trial {task.trial} of {task.task_name} twice.")
+            conversations[task] = migrations.parse_conversation(simulation)
+        if not conversations or not isinstance(domain, str):
+            raise ValueError("it holds no simulations")
+    return definitions, conversations
+
+
+def _record(task: Task, played: Conversation | None, note: ExportNote) -> TrialRecord | None:
+    """Make a trial's record. Our own export also says what tau2's keys cannot."""
+    status = note.statuses.get(task.name)
+    if status == "missing" or not (played or status in ("error", "skipped")):
+        return None
+    if status == "skipped":
+        return TrialRecord.new(task, "skipped")
+    if not played or not played.is_gradable or played.reward is None:
+        return TrialRecord.of_harness_error(task, "nothing_stored", "it has no reward")
+    has_passed = is_correct(played.reward) and task.name not in note.failed_checks
+    record = TrialRecord.new(task, "passed" if has_passed else "failed", played.reward)
+    record.turns, record.seconds, record.usage = played.turn_counts, played.seconds, played.usage
+    return record
+
+
+def _conditions(manifest: Manifest, note: ExportNote) -> Conditions:
+    config = manifest.config
+    known = limit_conditions(config)
+    if config.retrieval_variant:
+        known["retrieval_variant"] = config.retrieval_variant
+    known[SIMULATOR_ID] = config.user_model.id if config.user_model else None
+    if not config.solo_mode:
+        known[SIMULATOR_CLASS] = manifest.tau2_names.user
+    return known | (engine_conditions(note.engine) if note.engine else {})
+
+
+def _shard_gap(path: Path) -> str | None:
+    """Ask the run folder around an export, since 0.2 did not note that it is a shard's."""
+    config = stored_config(path.parent.parent) if path.parent.name == layout.EXPORTS else None
+    return config.shard_gap if config else None
+
+
+def _meant_trials(definitions: Definitions, held: Iterable[Task], trials: int) -> list[Task]:
+    """tau2 leaves out the simulations that it lost. Here they stay in the denominator."""
+    if trials > MAX_TRIALS:
+        raise ValueError(f"its num_trials is over the limit of {MAX_TRIALS}")
+    numbers: dict[TaskKey, set[int]] = {key: set() for key in definitions}
+    for task in held:
+        numbers[task.key].add(task.trial)
+    meant = []
+    for key, present in numbers.items():
+        absent = [number for number in range(trials) if number not in present]
+        absent = absent[: max(0, trials - len(present))]
+        meant += [Task(*key, number) for number in sorted([*present, *absent])]
+    return meant
+
+
+def _from_directory(results: Json, path: Path) -> list[Any]:
+    files = sorted((path.parent / "simulations").glob("*.json"))
+    indexed = {entry["id"] for entry in results.get("simulation_index") or []}
+    if absent := indexed - {file.stem for file in files}:
+        raise Refusal(f"{path} lists simulations/{min(absent)}.json, which is missing.")
+    return [read_json(file) for file in files]
+
+
+def _check(task: Task, simulation: Json, definitions: Definitions, path: Path) -> None:
+    if type(task.trial) is not int or not 0 <= task.trial < MAX_TRIALS:
+        raise Refusal(f"{path}: a trial must be a number from 0 to {MAX_TRIALS - 1}.")
+    if task.key not in definitions:
+        raise ValueError(f"task {task.task_id!r} has a simulation but no definition")
+    if simulation.get("ticks"):
+        raise Refusal(f"{path} holds voice simulations. Only text mode is supported.")
+
+
+def _class_name(participant: Json) -> str:
+    return str(participant.get("implementation") or "user_simulator")
+
+
+def _config(info: Json) -> RunConfig:
+    solo = "solo" in info["agent_info"]["implementation"]
+    simulator = info["user_info"].get("llm")
+    return RunConfig.outline(
+        max_steps=int(info["max_steps"]),
+        max_errors=int(info["max_errors"]),
+        solo_mode=solo,
+        seed=info.get("seed"),
+        model=ModelConfig(id=str(info["agent_info"].get("llm") or "unknown")),
+        user_model=ModelConfig(id=str(simulator)) if simulator and not solo else None,
+        retrieval_variant=info.get("retrieval_config") or None,
+    )

@@ -1,0 +1,74 @@
+"""Reading the stored run that a path stands for, in whichever form."""
+
+from pathlib import Path
+
+from pytest_taubench._util.documents import read_json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.store import layout
+from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.formats.folder import read_folder
+from pytest_taubench.store.formats.json_report import read_json_report
+from pytest_taubench.store.formats.tau2_import import read_tau2_results
+from pytest_taubench.store.run import Run
+
+_DEPTH = 3
+_TAU2_RESULTS = "results.json"  # in its directory format
+
+
+def read_run(path: Path) -> Run:
+    """Read a run folder, our JSON report or tau2's results."""
+    source = file = layout.folder_named_by(path)
+    if layout.is_run_folder(source):
+        return read_folder(source)
+    if source.is_dir() and not (file := source / _TAU2_RESULTS).is_file():
+        raise Refusal(
+            f"{source} holds neither our {layout.MANIFEST} nor tau2's {_TAU2_RESULTS}. "
+            "Give a run folder, or a results file."
+        )
+    document = read_json(file)
+    with well_formed(file, "a run (our JSON report, or tau2's results)"):
+        if "schema_version" in document:
+            raise Refusal(f"{file} is only a summary. Give its run folder, or the JSON report.")
+        is_ours = "exitcode" in document
+    return (
+        read_json_report(document, file) if is_ours else read_tau2_results(document, file, source)
+    )
+
+
+def read_outcomes(path: Path) -> Run:
+    """Read a run to score or to compare with. None of its conversations stays in memory."""
+    run = read_run(path).without_unchecked()
+    run.archive.unload()
+    return run
+
+
+def open_folder(path: Path) -> Run:
+    """Read a run folder, or the one that its manifest, its summary or its JSON report is of."""
+    path = layout.folder_named_by(path)
+    if not path.is_file():
+        return read_folder(path)
+    reported = read_json_report(read_json(path), path)
+    if reported.path.is_file():
+        reported.require_conversations()
+    return read_folder(reported.path)
+
+
+def runs_at(path: Path) -> list[Path]:
+    """List the stored runs at a path: itself, or the run folders under it."""
+    if not path.exists():
+        raise Refusal(f"{path} does not exist. Give a run folder, a folder of them or a report.")
+    if path.is_file() or (path / _TAU2_RESULTS).is_file():
+        return [path]
+    if found := _run_folders_in(path, _DEPTH):
+        return found
+    raise Refusal(f"{path} holds no run folder. Give JSON reports by name, as in {path}/*.json.")
+
+
+def _run_folders_in(folder: Path, depth: int) -> list[Path]:
+    if layout.is_run_folder(folder):
+        return [folder]
+    if depth == 0:
+        return []
+    # Links are not followed, so that a `latest` adds no second copy.
+    inside = [path for path in sorted(folder.glob("*")) if path.is_dir() and not path.is_symlink()]
+    return [run for path in inside for run in _run_folders_in(path, depth - 1)]
