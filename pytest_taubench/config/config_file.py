@@ -18,9 +18,8 @@ from pytest_taubench._util.errors import Refusal
 
 MAX_CONFIG_BYTES = MEGABYTE
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
-_KEY_TOO_DEEP = re.compile(
-    rf"""(?m)(?:^|[\[{{,])[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}"""
-)
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_KEY_TOO_DEEP = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_DEPTH},}}+{_KEY_PART}[=\]]")
 
 
 def is_inline(source: str) -> bool:

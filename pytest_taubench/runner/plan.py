@@ -14,7 +14,8 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember_agents_variables
 from pytest_taubench.agents.source_files import file_name
 from pytest_taubench.config.agent_command import shown_command
-from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.config.endpoint import PROTOCOLS, Endpoint
+from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data
@@ -24,6 +25,7 @@ from pytest_taubench.data.selection import Selection, choose_domains, named_in_c
 from pytest_taubench.engine.fingerprint import deciding_files
 from pytest_taubench.engine.installed import find_engine
 from pytest_taubench.runner.source import Live, Recording, TurnSource
+from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
 from pytest_taubench.schema.roles import AgentKind, ModelRole, role_name
@@ -177,8 +179,9 @@ class Plan:
         yield from (endpoint.id for endpoint in settings.endpoints.values())
         yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay))
         yield json.dumps(list(selection.definitions.values()))
-        our_own_words = Path(__file__).parents[1].rglob("*.py")
-        for path in (*self.data_files(), *deciding_files(self.installed.package), *our_own_words):
+        yield from ("pytest-taubench", *PROTOCOLS, *(option.key for option in OPTIONS))
+        yield from StoredModel.vocabulary()
+        for path in (*self.data_files(), *deciding_files(self.installed.package)):
             yield path.read_text("utf-8", "replace")
         for domain in selection.domains:
             if not domain.is_standard:

@@ -1,5 +1,6 @@
 """What every stored model has in common."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
@@ -42,3 +43,10 @@ class StoredModel(BaseModel):
     def with_unknown_keys_of(self, earlier: Self) -> Self:
         """For one that is stored in the place of the earlier one."""
         return self.model_validate((earlier.model_extra or {}) | self.model_dump())
+
+    @classmethod
+    def vocabulary(cls) -> Iterator[str]:
+        """Give texts that hold every key, and every fixed value, of the models of this kind."""
+        for model in cls.__subclasses__():
+            yield repr(model.model_fields)
+            yield from model.vocabulary()

@@ -1,7 +1,7 @@
 from pytest_taubench.reports.marks import Contrast, marks_of
 from pytest_taubench.schema.conversation import Call, Turn, turns_in
 from pytest_taubench.schema.explanation import Check, ExpectedAction, Explanation
-from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.store.formats.migrations import parse_record
 from tests.support.protocols import Say
 from tests.support.runs import TASKS, failed
 from tests.support.scenes import tamper, wrong_item
@@ -9,8 +9,8 @@ from tests.support.shared import read
 
 
 def marks(outcome, change=lambda explanation: None):
-    record = TrialRecord.model_validate(outcome.record)
-    change(record.explanation)
+    change(outcome.record["explanation"])
+    record = parse_record(outcome.record)
     return marks_of(record, turns_in(read(record.simulation)["messages"]))
 
 
@@ -25,8 +25,9 @@ def test_an_unexpected_write_stands_beside_no_call(run, server):
 
 def test_a_record_of_release_0_1_is_marked_only_at_its_wrong_write(run, server):
     def as_released(explanation):
-        explanation.turns = explanation.cause_turn = None
-        explanation.differences[0].actual_by.turn = 8  # a call that was right
+        del explanation["turns"], explanation["cause_turn"], explanation["cause_kind"]
+        [right] = [each for each in explanation["actions"] if each["turn"] == 8]
+        explanation["differences"][0]["actual_by"] |= {"turn": 8, "name": right["name"]}
 
     tamper(server, wrong_item)
     assert [mark.turn for mark in marks(run(task="0"), as_released)] == [10]
