@@ -10,7 +10,7 @@ from pytest_taubench.analysis.early_stop.evidence import evidence_for
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.runner.policy import Policy, StopWhenSure
+from pytest_taubench.runner.coordinating.schedule import Policy, StopWhenSure
 from pytest_taubench.schema.manifest import (
     Manifest,
     Participants,

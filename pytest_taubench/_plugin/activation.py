@@ -6,10 +6,10 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import take_node_ids
-from pytest_taubench._plugin.fixtures import Fixtures
 from pytest_taubench._plugin.redaction import Redaction
 from pytest_taubench._plugin.settings import as_usage_error, read_settings
 from pytest_taubench._plugin.signals import Signals
+from pytest_taubench._plugin.task_result import Fixtures
 from pytest_taubench._plugin.user_hooks import LateHookGuard
 from pytest_taubench.engine.loading import SERIALIZER_WARNING
 

@@ -18,15 +18,15 @@ from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
-from pytest_taubench.llm.sdks import load_sdks
-from pytest_taubench.runner.checks import check_plan
+from pytest_taubench.llm.sending.sdks import load_sdks
 from pytest_taubench.runner.collected import Collected
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.invocation import Invocation
-from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.planning.checks import check_plan
+from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.session import Ending, Session
-from pytest_taubench.runner.worker import TrialRunner
-from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.runner.workers.setup import WorkerSetup
+from pytest_taubench.runner.workers.worker import TrialRunner
 from pytest_taubench.schema.manifest import StopReason
 
 

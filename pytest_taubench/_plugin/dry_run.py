@@ -10,7 +10,7 @@ from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.options import Option, flags_by_key
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.planning.plan import Plan
 
 
 class Setup:

@@ -8,10 +8,9 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import is_ours, task_of
-from pytest_taubench._plugin.fixtures import GET_RESULT
 from pytest_taubench._plugin.items import wide_fixtures, will_play
 from pytest_taubench._plugin.outcomes import IS_LEFT_OUT, IS_OUR_ERROR, IS_TASKS_OUTCOME
-from pytest_taubench._plugin.task_result import TaskResult, TrialView
+from pytest_taubench._plugin.task_result import GET_RESULT, TaskResult, TrialView
 from pytest_taubench._plugin.terminal import LiveOutput
 from pytest_taubench._plugin.user_hooks import agent_factory
 from pytest_taubench._util.interpreter import tuned_for
@@ -19,12 +18,12 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.agents.choice import choose_agent
 from pytest_taubench.engine.engine import Engine
-from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.engine.inspection.user_patches import user_patches
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.collected import Collected
-from pytest_taubench.runner.prefetch import Prefetcher, PrefetchJob
-from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
-from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.runner.workers.prefetch import Prefetcher, PrefetchJob
+from pytest_taubench.runner.workers.setup import WorkerSetup
+from pytest_taubench.runner.workers.worker import TrialRunner, TrialRunnerConfig
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 from pytest_taubench.store.conditions import difference, without_agent_patches

@@ -11,7 +11,7 @@ from pytest_taubench._plugin.blockers import blockers_of, is_per_test
 from pytest_taubench._plugin.collection import is_ours, parameters_of, task_of
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.collected import Blocker, Collected, TrialTest
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.task import Task
 
 

@@ -9,8 +9,8 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import is_ours
 from pytest_taubench._util.text import one_line
 from pytest_taubench.runner.collected import Collected, TrialTest
-from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.policy import MAXFAIL_REACHED
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED
 from pytest_taubench.schema.faults import FaultKind
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord

@@ -16,7 +16,7 @@ from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.gates import require_fair_selection
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.store.layout import require_no_overwrite
 
 _LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")

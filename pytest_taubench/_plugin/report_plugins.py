@@ -12,7 +12,7 @@ from pytest_taubench._util.text import whole_line
 from pytest_taubench.reports import sentences
 from pytest_taubench.reports.json_report import reported_prompts, unplayed_trials
 from pytest_taubench.runner.collected import Collected
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.run import Run

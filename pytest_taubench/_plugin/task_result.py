@@ -18,7 +18,7 @@ from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.task import Task
 
 if TYPE_CHECKING:  # listing the tests needs none of the runner
-    from pytest_taubench.runner.remote import CoordinatorClient
+    from pytest_taubench.runner.workers.remote import CoordinatorClient
 
 
 class TrialView:
@@ -132,3 +132,28 @@ class TaskResult:
         finally:
             for answer in filter(inspect.iscoroutine, answers):
                 answer.close()
+
+
+# Set once this process is ready to play.
+GET_RESULT = pytest.StashKey[Callable[[pytest.Item, Task], TaskResult]]()
+
+
+class Fixtures:
+    @pytest.fixture
+    def taubench_task(self, request: pytest.FixtureRequest) -> Task:
+        """The domain, task id and trial that this test is about."""
+        task = getattr(request, "param", None)
+        if not isinstance(task, Task):
+            pytest.fail(
+                "taubench's fixtures need @pytest.mark.taubench on the test.", pytrace=False
+            )
+        return task
+
+    @pytest.fixture
+    def taubench_result(self, request: pytest.FixtureRequest, taubench_task: Task) -> TaskResult:
+        """This test's graded trial. If nothing valid was measured, the test is an ERROR."""
+        __tracebackhide__ = True
+        if GET_RESULT not in request.config.stash:
+            pytest.skip("no trial is played while only setting up")
+        # It is played here, in set-up, since only then do all of pytest's reports say ERROR.
+        return request.config.stash[GET_RESULT](request.node, taubench_task)

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.runner.plan import UserCode
+from pytest_taubench.runner.planning.plan import UserCode
 
 
 def user_code(config: pytest.Config) -> UserCode:

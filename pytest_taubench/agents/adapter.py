@@ -5,10 +5,10 @@ from typing import Any
 from pytest_taubench._util.documents import to_json_safe
 from pytest_taubench._util.text import compact
 from pytest_taubench.agents.blame import gave_up_on
-from pytest_taubench.agents.conversation import Conversation
 from pytest_taubench.agents.inbox import ToolRequest
-from pytest_taubench.engine import generate, participants
-from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
+from pytest_taubench.agents.session import Conversation
+from pytest_taubench.engine.playing import generate, participants
+from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.exchange import Reply, Tokens
 from pytest_taubench.schema.usage import RoleUsage
 

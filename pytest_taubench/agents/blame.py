@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
-from pytest_taubench.engine.roles import BadAgentReply, check_agent_reply
+from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.exchange import Reply, tool_name
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError

@@ -7,7 +7,7 @@ from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.agents.stock import StockAgent
 from pytest_taubench.config.options import LOOPBACK
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine.play import Agent
+from pytest_taubench.engine.playing.play import Agent
 
 if TYPE_CHECKING:
     from pytest_taubench.agents.python.context import AgentContext

@@ -11,14 +11,14 @@ from pytest_taubench._util.text import compact
 from pytest_taubench.agents.blame import Blame, OwedReply, fault_in
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
-from pytest_taubench.engine import generate
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.roles import BadAgentReply
-from pytest_taubench.llm.chat_model import overflow_of
+from pytest_taubench.engine.playing import generate
+from pytest_taubench.engine.playing.roles import BadAgentReply
+from pytest_taubench.llm.asking.chat_model import overflow_of
+from pytest_taubench.llm.asking.relay import relay
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.prices import price
-from pytest_taubench.llm.relay import relay
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.faults import FaultKind
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine import participants
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.roles import fixed_judge
+from pytest_taubench.engine.playing import participants
+from pytest_taubench.engine.playing.roles import fixed_judge
 from pytest_taubench.llm.exchange import Call, Reply, Request
 from pytest_taubench.schema.definition import criteria, gold_actions, judged_assertions
 from pytest_taubench.schema.roles import BuiltInAgent, ModelRole

@@ -3,9 +3,9 @@
 from typing import Any
 
 from pytest_taubench.config import system_prompt
-from pytest_taubench.engine import participants
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.roles import bind_models
+from pytest_taubench.engine.playing import participants
+from pytest_taubench.engine.playing.roles import bind_models
 from pytest_taubench.schema.roles import ModelRole
 
 

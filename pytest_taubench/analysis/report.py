@@ -6,8 +6,7 @@ from pytest_taubench.analysis import leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
-from pytest_taubench.analysis.early_stop.clean_trials import RULED_OUT_ERRORS
-from pytest_taubench.analysis.early_stop.evidence import Foresight, foresight_of
+from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Foresight, foresight_of
 from pytest_taubench.analysis.early_stop.gate import evaluate_early
 from pytest_taubench.analysis.gates import evaluate
 from pytest_taubench.analysis.scores import mean_over_domains, summarise

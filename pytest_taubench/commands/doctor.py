@@ -14,17 +14,17 @@ from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis import leaderboard
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine import sandbox
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
+from pytest_taubench.engine.patches import sandbox
 from pytest_taubench.engine.shortcuts.status import shortcut_notices, shortcuts_for
-from pytest_taubench.llm.adaptations import describe
+from pytest_taubench.llm.asking.preflight import rehearse
+from pytest_taubench.llm.errors.adaptations import describe
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.rehearsal import rehearse
-from pytest_taubench.llm.sdks import load_sdks, located
+from pytest_taubench.llm.sending.sdks import load_sdks, located
 from pytest_taubench.llm.servers import Servers
-from pytest_taubench.runner.checks import check_plan
-from pytest_taubench.runner.plan import Plan
-from pytest_taubench.runner.preflight import probe_of, servers_of
+from pytest_taubench.runner.opening.preflight import probe_of, servers_of
+from pytest_taubench.runner.planning.checks import check_plan
+from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import RunDescription
 from pytest_taubench.schema.roles import ModelRole, role_name

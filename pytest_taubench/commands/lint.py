@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.config.options import flags_by_key, given_flags
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.lint.findings import Finding
-from pytest_taubench.runner.plan import Plan
+from pytest_taubench.runner.planning.plan import Plan
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.dry_run import Setup

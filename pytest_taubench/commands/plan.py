@@ -19,10 +19,10 @@ from pytest_taubench.config import values
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sdks import located
-from pytest_taubench.runner.checks import CheckedPlan, baseline_of, require_usable_gates
-from pytest_taubench.runner.manifest import describe_user_code, new_manifest
-from pytest_taubench.runner.plan import Plan
+from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.runner.opening.manifest import describe_user_code, new_manifest
+from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, require_usable_gates
+from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS, role_name
 from pytest_taubench.schema.task import Task

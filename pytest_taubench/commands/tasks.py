@@ -9,7 +9,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.data.selection import task_name_in
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.schema.definition import (
     criteria,
     gold_actions,

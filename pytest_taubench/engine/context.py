@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine.shortcut_guards import fits_the_engine
-from pytest_taubench.llm.chat_model import ChatModel
+from pytest_taubench.engine.inspection.shortcut_guards import fits_the_engine
+from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.conversation import Turn

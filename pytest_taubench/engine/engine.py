@@ -12,14 +12,14 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.text import one_line
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine import patches
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.domains.registered import RegisteredDomain
 from pytest_taubench.engine.environments import is_from_tau2
+from pytest_taubench.engine.inspection.user_patches import is_as_shipped, user_patches
 from pytest_taubench.engine.loading import SERIALIZER_WARNING, import_engine, point_at
-from pytest_taubench.engine.own_domain import RegisteredDomain
+from pytest_taubench.engine.patches import table
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.engine.user_patches import is_as_shipped, user_patches
-from pytest_taubench.llm.chat_model import ChatModel
+from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.roles import ModelRole
@@ -34,11 +34,11 @@ class Engine:
     def __init__(self, settings: Settings, data: Path, register: Register | None = None) -> None:
         self.settings, self.data = settings, data
         import_engine(shortcuts=not settings.no_shortcuts)
-        patches.install("core")
+        table.install("core")
         if "tau2.domains.banking_knowledge.environment" in sys.modules:  # which 0.2 lacks
-            patches.install("tau3")
+            table.install("tau3")
         if "tau2.domains.telecom.environment" in sys.modules:  # which a fork may have dropped
-            patches.install("telecom")
+            table.install("telecom")
         point_at(data)
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
         self._registry = sys.modules["tau2.registry"].registry
@@ -66,7 +66,7 @@ class Engine:
     def prepare(self, domains: list[Domain]) -> None:
         """Load what these domains need, before any thread asks for it."""
         if any(domain.has_knowledge_base for domain in domains):
-            patches.install("banking")
+            table.install("banking")
             if self.settings.retrieval.searches and not self.settings.replay:
                 _install_search()
         if self.settings.no_shortcuts or not is_as_shipped():
@@ -122,7 +122,7 @@ def _registering_again(registry: Any) -> Iterator[None]:
 
 def _install_search() -> None:
     try:
-        patches.install("search")
+        table.install("search")
     except ImportError as error:
         raise Refusal(
             f"this retrieval variant needs tau2's `knowledge` extra ({error}). "

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.roles import fixed_judge
+from pytest_taubench.engine.playing.roles import fixed_judge
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import judged_assertions, reward_basis
 

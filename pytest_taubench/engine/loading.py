@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.engine.installed import INSTALL
+from pytest_taubench.engine.inspection.installed import INSTALL
 from pytest_taubench.engine.shortcuts.imports import deferring_imports
 
 # tau2 silences this at import. Raised as an error inside a tool, it would change a reward.

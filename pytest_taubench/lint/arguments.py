@@ -10,7 +10,7 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json, compact
 from pytest_taubench.data.fingerprint import files_read
-from pytest_taubench.engine.gold import GoldRun
+from pytest_taubench.engine.domains.gold import GoldRun
 from pytest_taubench.lint.findings import Finding
 from pytest_taubench.schema.definition import initial_messages, reward_basis, scenario_in_prose
 from pytest_taubench.schema.domain import has_knowledge_base

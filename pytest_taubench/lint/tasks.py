@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench.data.digests import task_digests
+from pytest_taubench.engine.domains.gold import GoldRun
 from pytest_taubench.engine.engine import Engine
-from pytest_taubench.engine.gold import GoldRun
 from pytest_taubench.lint.arguments import ArgumentCheck
 from pytest_taubench.lint.criteria import check_criteria
 from pytest_taubench.lint.findings import Finding
-from pytest_taubench.runner.plan import Plan
-from pytest_taubench.runner.scripted_trials import (
+from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.runner.planning.scripted_trials import (
     script_passes,
     trial_without_models,
     ungraded_tasks,

@@ -1,6 +1,6 @@
 """What all processes of a run share about its servers: what was learnt, the pace, and the keys.
 
-It lives in the controlling process. Workers reach it through `runner/remote.py`.
+It lives in the controlling process. Workers reach it through `runner/workers/remote.py`.
 """
 
 import threading
@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.llm.credentials import KeyHook, Keyring
-from pytest_taubench.llm.pacer import Pacer, Permit, Ticket
+from pytest_taubench.llm.pacing.pacer import Pacer, Permit, Ticket
 from pytest_taubench.llm.providers.base import Credential
+from pytest_taubench.llm.providers.credentials import KeyHook, Keyring
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Adaptations, Pricing, ServerInfo, ServerInfos
 

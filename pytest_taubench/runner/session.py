@@ -11,13 +11,13 @@ from pytest_taubench.analysis.report import build_report
 from pytest_taubench.engine.shortcuts.status import note_patches_in_play
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.next_steps import resume_command
-from pytest_taubench.runner.agent_changes import forget_files_written_in_play
-from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.collected import Collected
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.schedule import choose_policy
 from pytest_taubench.runner.invocation import Invocation, arguments_to_repeat, if_fit_to_store
-from pytest_taubench.runner.policy import choose_policy
-from pytest_taubench.runner.prepare import prepare_run
+from pytest_taubench.runner.opening.agent_changes import forget_files_written_in_play
+from pytest_taubench.runner.opening.prepare import prepare_run
+from pytest_taubench.runner.planning.checks import CheckedPlan
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.report import Report
 from pytest_taubench.store.run import Run

@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from pytest_taubench.engine.engine import Engine
-from pytest_taubench.runner import floor
+from pytest_taubench.runner.planning import scripted_trials as floor
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.scenes import meet

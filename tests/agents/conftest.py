@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_taubench.agents.conversation import Conversations
+from pytest_taubench.agents.session import Conversations
 
 
 @pytest.fixture(scope="module")

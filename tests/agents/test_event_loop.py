@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from pytest_taubench.agents.python import hold_ups, thread
+from pytest_taubench.agents.python import blocked_loop as hold_ups
+from pytest_taubench.agents.python import thread
 from pytest_taubench.llm.meter import Meter
 from tests.support.runner import until
 from tests.support.server import error

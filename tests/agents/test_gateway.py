@@ -10,9 +10,9 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.threads import in_thread
-from pytest_taubench.agents.conversation import Conversations
 from pytest_taubench.agents.servers import gateway
 from pytest_taubench.agents.servers.listener import listen_on
+from pytest_taubench.agents.session import Conversations
 from pytest_taubench.llm.trial_errors import TrialError
 from tests.support.clouds import Cloud
 from tests.support.conversations import conversation_of

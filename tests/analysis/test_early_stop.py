@@ -13,7 +13,7 @@ from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import Bet
 from pytest_taubench.analysis.early_stop.claims import gate_claims
-from pytest_taubench.analysis.early_stop.clean_trials import clean_trials
+from pytest_taubench.analysis.early_stop.evidence import clean_trials
 from pytest_taubench.analysis.scores import tally
 from pytest_taubench.schema.task import Task
 from tests.support.needs import needs

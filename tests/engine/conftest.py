@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
 from tests.support.banking import ARGUMENTS
 from tests.support.protocols import Say
 

@@ -3,7 +3,7 @@ import warnings
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.engine.calculator import bounded_eval
+from pytest_taubench.engine.patches.calculator import bounded_eval
 
 
 @given(st.text("0123+-*/(). ", max_size=7))

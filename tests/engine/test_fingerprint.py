@@ -1,5 +1,5 @@
-from pytest_taubench.engine.fingerprint import fingerprint
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.fingerprint import fingerprint
+from pytest_taubench.engine.inspection.installed import find_engine
 
 
 def append(path, text="\nEDITED = True\n"):

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_taubench.engine import grep
+from pytest_taubench.engine.patches import grep
 from tests.support.banking import outputs
 from tests.support.needs import needs
 

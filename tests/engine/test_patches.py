@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.engine import patching
-from pytest_taubench.engine.patches import PATCHES
+from pytest_taubench.engine.patches import patching
+from pytest_taubench.engine.patches.table import PATCHES
 from tests.support.shared import IS_REFERENCE
 
 

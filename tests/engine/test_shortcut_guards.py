@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from pytest_taubench.engine.installed import find_engine
-from pytest_taubench.engine.shortcut_guards import RELIES_ON, guard_failure_in
-from pytest_taubench.engine.source_parts import code_digest, named
+from pytest_taubench.engine.inspection.installed import find_engine
+from pytest_taubench.engine.inspection.shortcut_guards import RELIES_ON, guard_failure_in
+from pytest_taubench.engine.inspection.source_parts import code_digest, named
 from tests.support.shared import IS_REFERENCE
 
 SHORTCUTS = [name for name in RELIES_ON if IS_REFERENCE or "banking" not in name]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from pytest_taubench.engine.stored_outputs import is_same_output
+from pytest_taubench.engine.patches.stored_outputs import is_same_output
 from tests.support.protocols import Say
 from tests.support.shared import read, write
 

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from pytest_taubench._util.documents import digest
-from pytest_taubench.engine.user_patches import user_patches
+from pytest_taubench.engine.inspection.user_patches import user_patches
 from tests.support.shared import read, write
 
 IDLE = {"model": "idle", "task": "0,1,5"}

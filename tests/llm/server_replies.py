@@ -1,4 +1,4 @@
-"""What servers answer, in the words of the sources that `llm/server_errors.py` names for each row."""
+"""What servers answer, in the words of the sources that `llm/errors/server_errors.py` names for each row."""
 
 import json
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_taubench.llm.adaptations import ADAPTATIONS
-from pytest_taubench.llm.chat_model import ModelError
-from pytest_taubench.llm.embeddings import embed
+from pytest_taubench.llm.asking.chat_model import ModelError
+from pytest_taubench.llm.asking.embeddings import embed
+from pytest_taubench.llm.errors.adaptations import ADAPTATIONS
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
 from tests.support.models import ask, model_at, request_of

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.errors.request_errors import RequestError
 from tests.support.protocols import Say
 from tests.support.server import error
 

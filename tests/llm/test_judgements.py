@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.llm.judgements import read_rating, read_verdicts
+from pytest_taubench.llm.asking.judgements import read_rating, read_verdicts
 from tests.support.strategies import damaged
 
 ASSERTIONS = [

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from benchmarks.limits import Bucket, FixedWindow, SlidingWindow
-from pytest_taubench.llm.pacer import Pacer, Ticket
+from pytest_taubench.llm.pacing.pacer import Pacer, Ticket
 from pytest_taubench.llm.servers import Servers
 from tests.support.server import Http, error
 from tests.support.settings import resolve

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from pytest_taubench.llm.asking.relay import relay
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.exchange import HttpRequest, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import price, pricing_of
-from pytest_taubench.llm.relay import relay
 from tests.support.models import model_at
 from tests.support.server import Http
 from tests.support.settings import resolve

@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.asking.chat_model import ModelError
+from pytest_taubench.llm.asking.reply_limit import LIMIT_PARAMS
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.reply_limit import LIMIT_PARAMS
 from tests.support.models import model_at, request_of
 from tests.support.protocols import Say
 from tests.support.scenes import verdict

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_taubench.llm.request_errors import RequestError
+from pytest_taubench.llm.errors.request_errors import RequestError
 
 
 @pytest.mark.parametrize(

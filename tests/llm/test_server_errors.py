@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.asking.chat_model import ModelError
+from pytest_taubench.llm.errors.server_errors import ROWS
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.server_errors import ROWS
 from tests.llm.server_replies import BY_ROW
 from tests.support.models import ask, model_at, request_of
 from tests.support.server import Http

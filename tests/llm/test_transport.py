@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.asking.chat_model import ModelError
 from tests.support.models import ask
 from tests.support.scenes import verdict
 from tests.support.server import Endless

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_taubench.llm.errors.truncation import TruncationWatch
 from pytest_taubench.llm.exchange import Reply, Request, Tokens
-from pytest_taubench.llm.truncation import TruncationWatch
 
 
 @pytest.mark.parametrize("context", [4096, 10**6])

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_taubench.runner.agent_changes import PromptWatch
+from pytest_taubench.runner.opening.agent_changes import PromptWatch
 from pytest_taubench.schema.prompts import SentPrompts
 from tests.support.needs import needs
 from tests.support.protocols import Say

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_taubench.runner.breakdowns import BreakdownWatch
+from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, errored, passed, used
 

@@ -2,7 +2,7 @@ import pytest
 
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.runner.budget import BudgetTracker
+from pytest_taubench.runner.coordinating.budget import BudgetTracker
 from pytest_taubench.schema.usage import RoleUsage
 from tests.support.runs import TASKS, used
 from tests.support.server import Http

@@ -6,8 +6,8 @@ import pytest
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
+from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, Policy
 from pytest_taubench.runner.events import Action, BudgetSpent, Interrupt, Stop
-from pytest_taubench.runner.policy import MAXFAIL_REACHED, Policy
 from pytest_taubench.runner.session import Ending, ended_run
 from pytest_taubench.schema.conversation import Annotation
 from pytest_taubench.schema.manifest import StopReason

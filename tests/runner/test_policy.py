@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.policy import MAXFAIL_REACHED, FailFast, LongestFirst
+from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, FailFast, LongestFirst
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, errored, failed, passed
 
 BACKWARDS = """
     from pytest_taubench.runner import session
-    from pytest_taubench.runner.policy import Policy
+    from pytest_taubench.runner.coordinating.schedule import Policy
     from pytest_taubench.schema.manifest import StopReason
     class Backwards(Policy):
         def order(self, tasks): return tasks[::-1]

@@ -1,6 +1,6 @@
 import threading
 
-from pytest_taubench.runner.prefetch import Prefetcher, PrefetchJob
+from pytest_taubench.runner.workers.prefetch import Prefetcher, PrefetchJob
 from tests.support.runs import TASKS
 
 

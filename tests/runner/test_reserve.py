@@ -6,7 +6,7 @@ import pytest
 
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
-from pytest_taubench.runner.budget import BudgetTracker, Reserve
+from pytest_taubench.runner.coordinating.budget import BudgetTracker, Reserve
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, passed, used
 from tests.support.scenes import meet

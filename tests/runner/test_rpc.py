@@ -6,9 +6,9 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner import remote, rpc
 from pytest_taubench.runner.events import Action, Stop
-from pytest_taubench.runner.preflight import PreflightResult
+from pytest_taubench.runner.opening.preflight import PreflightResult
+from pytest_taubench.runner.workers import remote, rpc
 from pytest_taubench.schema.servers import Adaptations
 from pytest_taubench.schema.task import Task
 from tests.support.runs import TASKS, conversation, coordinator_of, errored, new_run, used

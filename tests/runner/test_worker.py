@@ -11,17 +11,17 @@ from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner import trial
-from pytest_taubench.runner.checks import check_plan
 from pytest_taubench.runner.collected import Collected, TrialTest
-from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.plan import Plan, UserCode
-from pytest_taubench.runner.policy import LongestFirst
-from pytest_taubench.runner.preflight import servers_of
-from pytest_taubench.runner.prepare import prepare_run
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.schedule import LongestFirst
+from pytest_taubench.runner.opening.preflight import servers_of
+from pytest_taubench.runner.opening.prepare import prepare_run
+from pytest_taubench.runner.planning.checks import check_plan
+from pytest_taubench.runner.planning.plan import Plan, UserCode
 from pytest_taubench.runner.session import Ending, ended_run
-from pytest_taubench.runner.worker import TrialRunner, TrialRunnerConfig
-from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.runner.workers import trial
+from pytest_taubench.runner.workers.setup import WorkerSetup
+from pytest_taubench.runner.workers.worker import TrialRunner, TrialRunnerConfig
 from tests.support.runs import conversation
 from tests.support.server import error
 

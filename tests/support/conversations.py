@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from pytest_taubench.agents.conversation import Conversations
+from pytest_taubench.agents.session import Conversations
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.llm.chat_model import connect
+from pytest_taubench.llm.asking.chat_model import connect
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.retries import RetryPolicy
-from pytest_taubench.llm.sdks import located
+from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.schema.task import Task
 from tests.support.settings import resolve

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
 from tests.support.shared import IS_REFERENCE, TAU3_DATA, read, write
 
 # Upstream's wheel holds no data, so there it is the user's own copy.

@@ -3,10 +3,10 @@
 import contextlib
 import os
 
-from pytest_taubench.llm.chat_model import ChatModel
+from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Request
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from tests.support.settings import resolve
 

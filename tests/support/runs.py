@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from pytest_taubench.runner.coordinator import Coordinator
-from pytest_taubench.runner.policy import LongestFirst
-from pytest_taubench.runner.source import Live
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.schedule import LongestFirst
+from pytest_taubench.runner.planning.source import Live
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.manifest import Manifest, PlanEntry

@@ -11,7 +11,7 @@ import os
 from _pytest.fixtures import FixtureFunctionDefinition, FixtureManager
 
 from pytest_taubench.data import dataset
-from pytest_taubench.engine import installed, shortcut_guards
+from pytest_taubench.engine.inspection import installed, shortcut_guards
 from tests.support.installed import plugin_distributions
 
 _ENGINE = installed.find_engine().package

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from pytest_taubench.engine.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine
 
 ROOT = Path(__file__).parents[2]
 RELEASED_RUN = ROOT / "tests/stored/format-1"

@@ -5,8 +5,8 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from pytest_taubench.llm.pacer import Pacer, Permit, Ticket
-from pytest_taubench.llm.retries import RetryPolicy
+from pytest_taubench.llm.pacing.pacer import Pacer, Permit, Ticket
+from pytest_taubench.llm.sending.sender import RetryPolicy
 
 
 @dataclass

@@ -13,12 +13,12 @@ from pytest_taubench._plugin.distributed.worker import CHANNEL, SETUP
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.engine.shortcuts.status import TURNED_OFF
-from pytest_taubench.runner import remote, rpc
-from pytest_taubench.runner.checks import CheckedPlan
 from pytest_taubench.runner.collected import Collected, TrialTest
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.events import Event, Prefetch
-from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.runner.planning.checks import CheckedPlan
+from pytest_taubench.runner.workers import remote, rpc
+from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import Task
 

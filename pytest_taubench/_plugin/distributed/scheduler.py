@@ -12,7 +12,7 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.compat import Node
 from pytest_taubench._plugin.items import in_policy_order
 from pytest_taubench.runner.collected import Collected
-from pytest_taubench.runner.coordinator import Coordinator
+from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.task import Task
 
 

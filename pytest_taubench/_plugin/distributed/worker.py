@@ -16,11 +16,11 @@ from pytest_taubench._plugin.settings import as_usage_error
 from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
 from pytest_taubench._plugin.user_hooks import user_code
 from pytest_taubench.engine.engine import Engine
-from pytest_taubench.runner import rpc
 from pytest_taubench.runner.events import Event, Interrupt, Prefetch
-from pytest_taubench.runner.remote import CoordinatorClient, Host, remote_servers
-from pytest_taubench.runner.worker import TrialRunner
-from pytest_taubench.runner.worker_setup import WorkerSetup
+from pytest_taubench.runner.workers import rpc
+from pytest_taubench.runner.workers.remote import CoordinatorClient, Host, remote_servers
+from pytest_taubench.runner.workers.setup import WorkerSetup
+from pytest_taubench.runner.workers.worker import TrialRunner
 
 # Our keys in xdist's `workerinput`.
 CHANNEL = "taubench_channel"

@@ -12,11 +12,11 @@ from pytest_taubench.agents.command import customer_tools
 from pytest_taubench.agents.command.customer_tools import END, SEND, START
 from pytest_taubench.agents.command.environment import environment_for
 from pytest_taubench.agents.command.process import AgentProcess
-from pytest_taubench.agents.conversation import Conversation, Conversations
 from pytest_taubench.agents.inbox import Raised, Returned, ToolOutput, ToolRequest
 from pytest_taubench.agents.servers.toolbox import Toolbox
+from pytest_taubench.agents.session import Conversation, Conversations
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.roles import BadAgentReply, bind_models
+from pytest_taubench.engine.playing.roles import BadAgentReply, bind_models
 from pytest_taubench.llm.exchange import Reply, tool_name
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.faults import FaultKind

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_ours
-from pytest_taubench.agents.conversation import Conversation
+from pytest_taubench.agents.session import Conversation
 from pytest_taubench.config.endpoint import variable
 from pytest_taubench.config.providers import PROVIDERS, is_key_variable
 from pytest_taubench.engine.context import TrialContext

@@ -10,13 +10,13 @@ from typing import Any
 
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.agents.adapter import STOP, Adapter
-from pytest_taubench.agents.conversation import Conversation, Conversations
 from pytest_taubench.agents.inbox import Raised, Returned, ToolRequest
 from pytest_taubench.agents.python.context import AgentContext
 from pytest_taubench.agents.python.event_loop import SharedLoop
 from pytest_taubench.agents.python.thread import AgentThread
+from pytest_taubench.agents.session import Conversation, Conversations
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.roles import BadAgentReply, bind_models
+from pytest_taubench.engine.playing.roles import BadAgentReply, bind_models
 from pytest_taubench.llm.exchange import Call, Reply
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.roles import ModelRole

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.threads import in_thread
-from pytest_taubench.agents.conversation import Conversation
 from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
 from pytest_taubench.agents.python.thread import AgentThread
-from pytest_taubench.engine import generate
+from pytest_taubench.agents.session import Conversation
+from pytest_taubench.engine.playing import generate
 from pytest_taubench.llm.exchange import Defaults, Request, Tokens
 
 Callback = TypeVar("Callback", bound=Callable[[], object])

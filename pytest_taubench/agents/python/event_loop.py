@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_taubench._util.threads import ThreadForEachJob, in_thread
-from pytest_taubench.agents.python.hold_ups import HoldUpWatch
+from pytest_taubench.agents.python.blocked_loop import HoldUpWatch
 from pytest_taubench.llm.meter import Meter
 
 _UNWINDING_SECONDS = 1.0

@@ -26,9 +26,9 @@ from pytest_taubench._util.text import one_line
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener, on_hang_up
 from pytest_taubench.config.endpoint import ApiProtocol
-from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.asking.chat_model import ModelError
+from pytest_taubench.llm.dialects.replies import is_stream
 from pytest_taubench.llm.exchange import HttpResponse
-from pytest_taubench.llm.replies import is_stream
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 
 _PROTOCOLS: dict[str, ApiProtocol] = {

@@ -1,5 +1,6 @@
 """Whether a run's records make its verdict sure. A live run and a stored one ask the same code."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from statistics import fmean
 from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
-from pytest_taubench.analysis.early_stop.clean_trials import clean_trials
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.shuffle import shuffled
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
@@ -19,6 +19,7 @@ from pytest_taubench.store.run import Run
 
 _RISK = 0.05
 _TRUST_IN_BASELINE = 0.5  # about the correlation between two trials of a task
+RULED_OUT_ERRORS = 0.1  # of the tasks, or of the trials
 
 
 @dataclass(frozen=True)
@@ -165,3 +166,26 @@ def _forecasts(trials: Trials, baseline: Tallies) -> dict[TaskKey, float]:
     rates = {key: passes / size for key, (passes, size) in baseline.items() if key in trials}
     mean = fmean(rates.values()) if rates else 0.5
     return {key: mean + _TRUST_IN_BASELINE * (rates.get(key, mean) - mean) for key in trials}
+
+
+def clean_trials(order: list[Task], risk: float) -> set[Task]:
+    """If that share erred, these would all be clean with a chance of at most `risk`.
+
+    An agent tends to crash on the same tasks each time, so one trial of each comes first.
+    """
+    firsts: dict[TaskKey, Task] = {}
+    for trial in order:
+        firsts.setdefault(trial.key, trial)
+    chosen = set(list(firsts.values())[: _draws_needed(len(firsts), risk)])
+    lacking = max(0, _draws_needed(len(order), risk) - len(chosen))
+    return chosen.union([trial for trial in order if trial not in chosen][:lacking])
+
+
+def _draws_needed(size: int, risk: float) -> int:
+    """Without replacement, to meet one of the erring."""
+    erring = max(1, math.floor(size * RULED_OUT_ERRORS))
+    draws, chance_of_none = 0, 1.0
+    while chance_of_none > risk:
+        chance_of_none *= (size - erring - draws) / (size - draws)
+        draws += 1
+    return draws

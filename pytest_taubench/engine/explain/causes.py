@@ -17,7 +17,7 @@ from pytest_taubench.engine.explain.mistakes import (
 )
 from pytest_taubench.engine.explain.state_diff import EndState, compare_states
 from pytest_taubench.engine.grade import checks_as_it_stood
-from pytest_taubench.engine.stored_outputs import OutputDiffers
+from pytest_taubench.engine.patches.stored_outputs import OutputDiffers
 from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import compares_databases, gold_actions, reward_basis
 from pytest_taubench.schema.explanation import (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.engine.shortcut_guards import READ_ONLY_SEARCHES
+from pytest_taubench.engine.inspection.shortcut_guards import READ_ONLY_SEARCHES
 
 # Copying each record for these would cost most of what sharing saves.
 _ONLY_READING = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.shortcut_guards import fits_the_engine
+from pytest_taubench.engine.inspection.shortcut_guards import fits_the_engine
 from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
 from pytest_taubench.schema.definition import initial_state
 from pytest_taubench.schema.domain import Domain

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from pytest_taubench.engine.shortcut_guards import DEFERRED_IMPORTS, fits_the_engine
+from pytest_taubench.engine.inspection.shortcut_guards import DEFERRED_IMPORTS, fits_the_engine
 
 _LLM_UTILS = "tau2.utils.llm_utils"
 _importing = False

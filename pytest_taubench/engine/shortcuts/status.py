@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine.shortcut_guards import guard_failure
+from pytest_taubench.engine.inspection.shortcut_guards import guard_failure
+from pytest_taubench.engine.inspection.user_patches import are_only_to_prompts, is_as_shipped
 from pytest_taubench.engine.shortcuts import databases, imports
-from pytest_taubench.engine.user_patches import are_only_to_prompts, is_as_shipped
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import ShortcutName, Shortcuts
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.errors.server_errors import note_stop_reasons
 from pytest_taubench.llm.exchange import (
     OPENING,
     Call,
@@ -16,7 +17,6 @@ from pytest_taubench.llm.exchange import (
     text_of,
     without_nones,
 )
-from pytest_taubench.llm.server_errors import note_stop_reasons
 
 PATH = "/v1/messages"
 _OPENING = {"role": "user", "content": [{"type": "text", "text": OPENING}]}

@@ -3,6 +3,8 @@
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.errors.server_errors import note_refusal, note_stop_reasons
 from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
@@ -13,8 +15,6 @@ from pytest_taubench.llm.exchange import (
     system_texts,
     without_nones,
 )
-from pytest_taubench.llm.request_errors import RequestError
-from pytest_taubench.llm.server_errors import note_refusal, note_stop_reasons
 
 PATH = "/chat/completions"
 _ENDED_BY_THE_SERVER = ("error", "abort", "insufficient_system_resource")

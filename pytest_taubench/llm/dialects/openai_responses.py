@@ -1,6 +1,7 @@
 """The openai-responses protocol, used without server-side state."""
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.llm.errors.server_errors import note_refusal, note_stop_reasons
 from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
@@ -12,7 +13,6 @@ from pytest_taubench.llm.exchange import (
     text_of,
     without_nones,
 )
-from pytest_taubench.llm.server_errors import note_refusal, note_stop_reasons
 
 PATH = "/responses"
 _BLANK_REASONING = {

@@ -1,0 +1,154 @@
+"""An own agent's side of one conversation, and what all those of a process share."""
+
+import concurrent.futures
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.threads import in_thread
+from pytest_taubench.agents.history import History
+from pytest_taubench.agents.inbox import Inbox
+from pytest_taubench.agents.model_access import ModelAccess
+from pytest_taubench.agents.servers.listener import Listener
+from pytest_taubench.agents.servers.toolbox import Toolbox, require_mcp
+from pytest_taubench.config.endpoint import Vendor
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.playing import generate
+from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+
+if TYPE_CHECKING:
+    from pytest_taubench.agents.servers.gateway import Gateway
+    from pytest_taubench.agents.servers.mcp_server import McpServer
+
+Guest = TypeVar("Guest")
+Started = TypeVar("Started", bound=Listener[Any])
+
+
+class Conversations:
+    """The live ones of this process, and the two servers that they share."""
+
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._lock = threading.Lock()
+        self._live: set[Conversation] = set()
+        self._starting = threading.Lock()
+        self._gateway: Gateway | None = None
+        self._mcp_server: McpServer | None = None
+        self._is_closed = False
+
+    def open(self, trial: TrialContext, tools: list[Any]) -> "Conversation":
+        conversation = Conversation(trial, tools, self)
+        with self._lock:
+            if self._is_closed:
+                raise Cancelled
+            self._live.add(conversation)
+        trial.agent_cleanup.push(lambda raised, *_: self._end(conversation, raised is not None))
+        return conversation
+
+    def gateway(self) -> "Gateway":
+        with self._starting:
+            from pytest_taubench.agents.servers.gateway import Gateway
+
+            self._gateway = self._gateway or self._started(Gateway)
+            return self._gateway
+
+    def mcp_server(self) -> "McpServer":
+        with self._starting:
+            if self._mcp_server is None:
+                self._mcp_server = self._started(_new_mcp_server)
+            return self._mcp_server
+
+    def close(self) -> None:
+        """Side by side, since each may have a process or a callback to wait for."""
+        with self._lock:
+            self._is_closed = True
+            live = list(self._live)
+        concurrent.futures.wait([in_thread(conversation.close) for conversation in live])
+        servers = (self._gateway, self._mcp_server)
+        concurrent.futures.wait([in_thread(server.stop) for server in servers if server])
+
+    def _end(self, conversation: "Conversation", was_interrupted: bool) -> None:
+        # On a thread, so that an interrupt cannot leave it half closed.
+        in_thread(lambda: conversation.close(was_interrupted=was_interrupted)).result()
+        with self._lock:
+            self._live.discard(conversation)
+
+    def _started(self, server: Callable[[str], Started]) -> Started:
+        if self._is_closed:
+            raise Cancelled
+        try:
+            return server(self._host)
+        except Refusal as refusal:
+            raise TrialError("harness", "bad_parameter", str(refusal)) from None
+
+
+def _new_mcp_server(host: str) -> "McpServer":
+    require_mcp("context.mcp_url")
+    from pytest_taubench.agents.servers.mcp_server import McpServer
+
+    return McpServer(host)
+
+
+class Conversation:
+    def __init__(self, trial: TrialContext, tools: list[Any], shared: Conversations) -> None:
+        self.trial, self._shared = trial, shared
+        self.inbox = Inbox(trial.meter)
+        self.history = History(trial.definition)
+        self.model = ModelAccess(trial, self.inbox)
+        self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
+        self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
+        self._tokens: dict[Listener[Any], str] = {}
+        self._earlier_wrong_keys: int | None = None  # when it took the gateway's address
+        self._admitting = threading.Lock()
+        self._closing = threading.Lock()
+
+    def base_url(self, vendor: Vendor) -> str:
+        """OpenAI's SDK wants the /v1 that Anthropic's adds."""
+        origin = self._shared.gateway().origin
+        if self._earlier_wrong_keys is None:
+            self._earlier_wrong_keys = self._shared.gateway().wrong_keys
+        return f"{origin}/v1" if vendor == "openai" else origin
+
+    def agent_replied(self) -> None:
+        """Raise if the reply only covers up a request that came to nothing."""
+        self.model.agent_replied()
+        if self._earlier_wrong_keys is None or self.trial.saw_agents_usage:
+            return
+        if self._shared.gateway().wrong_keys > self._earlier_wrong_keys:
+            problem = (
+                "the gateway refused a request for its key, and the agent replied without its "
+                "model. Give each conversation's client that conversation's context.api_key."
+            )
+            raise TrialError("agent", "bad_request", problem)
+
+    def api_key(self) -> str:
+        return self._token(self._shared.gateway(), self.model)
+
+    def mcp_url(self) -> str:
+        server = self._shared.mcp_server()
+        return server.url(self._token(server, self.toolbox))
+
+    def close(self, *, was_interrupted: bool = False) -> None:
+        """A second caller waits for the first, and finds nothing left to do."""
+        began = time.monotonic()
+        with self._closing:
+            self.model.close()
+            self.inbox.close()
+            self.cleanup.close()
+            with self._admitting:
+                for server, token in self._tokens.items():
+                    server.revoke(token)
+            if not was_interrupted:
+                self.model.wait_for_stragglers()
+        self.trial.meter.excuse(time.monotonic() - began)
+
+    def _token(self, server: Listener[Guest], guest: Guest) -> str:
+        with self._admitting:
+            if server not in self._tokens:
+                if self.trial.meter.is_dismissed("agent"):
+                    raise Cancelled
+                self._tokens[server] = server.admit(guest)
+            return self._tokens[server]

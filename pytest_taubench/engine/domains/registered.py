@@ -1,0 +1,114 @@
+"""A user's own domain: what defines it, and the mistakes in it that tau2 would let pass."""
+
+import inspect
+import json
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal, describe_exception, unknown
+from pytest_taubench.data.catalogue import checked, match_split
+from pytest_taubench.engine.environments import is_from_tau2
+from pytest_taubench.engine.inspection.user_source import sources
+from pytest_taubench.schema.definition import criteria, gold_actions, initial_state
+
+
+@dataclass(frozen=True)
+class RegisteredDomain:
+    """One that a conftest or a fork has put into tau2's registry."""
+
+    name: str
+    registry: Any
+
+    def definitions(self, split: str) -> list[Json]:
+        name = self.name
+        if name not in self.registry.get_task_sets():
+            raise Refusal(f"{name} has no tasks. Call registry.register_tasks(..., {name!r}).")
+        try:
+            tasks = self._load_tasks(split)
+            plain = [t if isinstance(t, dict) else t.model_dump(mode="json") for t in tasks]
+        except Refusal:
+            raise
+        except Exception as error:
+            raise Refusal(f"loading {name}'s tasks failed: {describe_exception(error)}") from None
+        return checked(plain, f"{name}'s task loader")
+
+    def defining_texts(self) -> list[str]:
+        """List what it is, apart from its tasks: its code, its policy and its data."""
+        environment, again = self._build(), self._build()
+        parts = filter(None, (environment, environment.tools, environment.user_tools))
+        classes = [kind for part in parts for kind in type(part).__mro__]
+        texts = sources(
+            *(k for k in classes if not k.__module__.startswith(("tau2.", "typing", "abc")))
+        )
+        for read in (methodcaller("get_policy"), _data):
+            if (text := read(environment)) == read(again):  # else it holds the time, or random ids
+                texts.append(text)
+        return texts
+
+    def check_keys(self, definition: Json) -> None:
+        from tau2.data_model.tasks import EvaluationCriteria, InitialState, Task
+
+        for given, model in (
+            (definition, Task),
+            (criteria(definition), EvaluationCriteria),
+            (initial_state(definition), InitialState),
+        ):
+            for key in sorted(set(given) - model.model_fields.keys()):
+                problem = unknown("key", key, model.model_fields)
+                raise Refusal(f"{self.name} task {definition['id']!r}: {problem}")
+
+    def check_calls(self, definitions: list[Json]) -> None:
+        environment = self._build()
+        if is_from_tau2(self.registry.get_env_constructor(self.name)):
+            return  # a fork's tasks are not the user's to fix, and must score as they do there
+        for definition in definitions:
+            _check_calls(f"{self.name} task {definition['id']!r}", definition, environment)
+
+    def _load_tasks(self, split: str) -> list[Any]:
+        load_splits = self.registry.get_task_splits_loader(self.name)
+        splits = load_splits() if load_splits else None
+        split = match_split(self.name, split, list(splits or ["base"]))
+        load_tasks = self.registry.get_tasks_loader(self.name)
+        takes_a_split = bool(inspect.signature(load_tasks).parameters)
+        return list(load_tasks(split) if takes_a_split else load_tasks())
+
+    def _build(self) -> Any:
+        try:
+            environment = self.registry.get_env_constructor(self.name)()
+            _ = environment.tools, environment.user_tools
+        except Exception as error:
+            raise Refusal(f"building {self.name} failed: {describe_exception(error)}") from None
+        return environment
+
+
+def _data(environment: Any) -> str:
+    databases = [getattr(each, "db", None) for each in (environment.tools, environment.user_tools)]
+    dumps = [each.model_dump() for each in databases if hasattr(each, "model_dump")]  # type: ignore[union-attr]
+    return json.dumps(
+        dumps,
+        default=lambda value: sorted(map(str, value)) if isinstance(value, set) else str(value),
+    )
+
+
+def _check_calls(where: str, definition: Json, environment: Any) -> None:
+    toolkits = {"assistant": environment.tools, "user": environment.user_tools}
+    for action in gold_actions(definition):
+        side = action.get("requestor", "assistant")
+        tools = getattr(toolkits.get(side), "tools", {})
+        _check_call(f"{where}, gold action", f"{side} tool", tools, action["name"], action)
+    setting_up = initial_state(definition).get("initialization_actions") or []
+    for call in (*setting_up, *(criteria(definition).get("env_assertions") or [])):
+        side = call["env_type"]
+        methods = dict(inspect.getmembers(toolkits[side], inspect.isroutine))
+        _check_call(f"{where}, function", f"{side} function", methods, call["func_name"], call)
+
+
+def _check_call(where: str, kind: str, functions: Json, name: str, call: Json) -> None:
+    if name not in functions:
+        raise Refusal(f"{where}: {unknown(kind, name, functions)}")
+    try:
+        inspect.signature(functions[name]).bind(**call["arguments"])
+    except TypeError as error:
+        raise Refusal(f"{where} {name}: {error}.") from None

@@ -1,0 +1,103 @@
+"""Banking's embedder and reranker, through our model layer."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.playing.roles import RoleModel
+from pytest_taubench.llm.asking.embeddings import embed, embed_documents
+from pytest_taubench.llm.asking.judgements import read_rating
+from pytest_taubench.llm.exchange import Defaults, Request
+from pytest_taubench.llm.trial_errors import TrialError
+
+_RATING = {
+    "name": "RelevanceScore",
+    "strict": True,
+    "schema": {
+        "title": "RelevanceScore",
+        "type": "object",
+        "properties": {"relevance_score": {"title": "Relevance Score", "type": "integer"}},
+        "required": ["relevance_score"],
+        "additionalProperties": False,
+    },
+}
+
+
+def register_components() -> None:
+    sys.modules["tau2.knowledge"]._ensure_registered()
+
+
+def document_texts() -> list[str]:
+    base = sys.modules["tau2.domains.banking_knowledge.environment"].get_knowledge_base()
+    return list(base.get_document_texts())
+
+
+def openai_client(trial: TrialContext, _original: Any, **_: Any) -> Any:
+    """What tau2 uses of an OpenAI client. It holds the trial, as the reranker uses threads."""
+
+    def create(*, input: list[str], **_: Any) -> Any:
+        try:
+            vectors = embed(trial.models["embedding"], input, trial.meter)
+        except TrialError as error:
+            if error.kind == "context_overflow":  # the agent's doing, so a tool error as in tau2
+                raise ValueError("the query is too long") from None
+            raise
+        return SimpleNamespace(data=[SimpleNamespace(embedding=list(v)) for v in vectors])
+
+    def parse(*, messages: list[Any], **_: Any) -> Any:
+        reasons = trial.models["reranker"].endpoint.id.startswith("gpt-5")
+        defaults = Defaults(json_schema=_RATING, reasoning_effort="low" if reasons else None)
+        score = RoleModel(trial, "reranker").ask_until(
+            Request(messages, defaults=defaults),
+            lambda reply: read_rating(reply.text or ""),
+            'Reply with only {"relevance_score": N}.',
+        )
+        message = SimpleNamespace(parsed=SimpleNamespace(relevance_score=score))
+        return SimpleNamespace(choices=[SimpleNamespace(message=message)])
+
+    chat = SimpleNamespace(completions=SimpleNamespace(parse=parse))
+    return SimpleNamespace(
+        embeddings=SimpleNamespace(create=create), chat=chat, beta=SimpleNamespace(chat=chat)
+    )
+
+
+def daemon_pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
+    """Daemon threads: an executor's are waited for, even after Ctrl-C and with all retries."""
+
+    def map_all(function: Callable[[Any], Any], inputs: list[Any]) -> list[Any]:
+        results: list[Any] = [None] * len(inputs)
+        raised: list[BaseException] = []
+        waiting = iter(range(len(inputs)))
+
+        def work() -> None:
+            try:
+                while not raised and (index := next(waiting, None)) is not None:
+                    results[index] = function(inputs[index])
+            except BaseException as error:
+                raised.append(error)
+
+        threads = [threading.Thread(target=work, daemon=True) for _ in inputs[:max_workers]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if raised:
+            raise raised[0]
+        return results
+
+    return contextlib.nullcontext(SimpleNamespace(map=map_all))
+
+
+def embeddings_cache(trial: TrialContext, _original: Any) -> Any:
+    def get(documents: list[Any], *_: Any) -> tuple[Any, list[str]]:
+        import numpy
+
+        texts = [document["text"] for document in documents]
+        vectors = embed_documents(trial.models["embedding"], texts, trial.meter)
+        return numpy.array(vectors), [document["id"] for document in documents]
+
+    return SimpleNamespace(get=get)

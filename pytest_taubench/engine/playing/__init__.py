@@ -1,0 +1,1 @@
+"""Playing a conversation through tau2's orchestrator, with our models behind its prompts."""

@@ -1,0 +1,138 @@
+"""Playing one conversation through tau2's orchestrator."""
+
+import dataclasses
+import datetime
+import random
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import describe_exception
+from pytest_taubench.engine import environments
+from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.engine.playing import participants
+from pytest_taubench.engine.playing.generate import restore_raw_replies
+from pytest_taubench.engine.playing.roles import BadAgentReply
+from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.conversation import Annotation, Conversation, Turn, turns_in
+from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.roles import ModelRole
+
+
+class Agent(Protocol):
+    """What is under test. `agents/` has a module for each kind."""
+
+    def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
+        """What answers tau2's prompts to the agent, the simulator and the judge."""
+
+    def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
+        """The agent that tau2's orchestrator is given."""
+
+    def close(self) -> None:
+        """The run is over. Conversations that were abandoned on other threads end too."""
+
+
+def trial_seed(seed: int, trial: int) -> int:
+    """As `tau2 run` draws them."""
+    generator = random.Random(seed)
+    seeds = [generator.randint(0, 1_000_000) for _ in range(trial + 1)]
+    return seeds[trial]
+
+
+def play(trial: TrialContext, agent: Agent) -> Conversation:
+    """Play the trial's conversation. Its annotation has the fault that ended it, if one did."""
+    seed = trial_seed(trial.settings.seed, trial.task.trial)
+    started, clock = _now(), time.monotonic()
+    orchestrator, fault = None, None
+    try:
+        orchestrator = _orchestrator(trial, agent, seed)
+        if trial.on_turn:
+            _tell_of_each_turn(orchestrator, trial.on_turn)
+        simulation = orchestrator.run().model_dump(mode="json")
+    except (TrialError, Exception) as error:
+        fault = fault_of(error)
+        simulation = {
+            "id": str(uuid.uuid4()),
+            "task_id": trial.task.task_id,
+            "timestamp": _now(),
+            "start_time": started,
+            "end_time": _now(),
+            "duration": time.monotonic() - clock,
+            "termination_reason": fault.termination_reason,
+            "reward_info": None,
+            "messages": _transcript(orchestrator, error),
+        }
+    restore_raw_replies(trial, simulation["messages"])
+    policy = orchestrator.environment.get_policy() if orchestrator else None
+    simulation |= {"trial": trial.task.trial, "seed": seed, "policy": policy}
+    return dataclasses.replace(Conversation.of(simulation), annotation=Annotation(fault=fault))
+
+
+def fault_of(error: BaseException) -> Fault:
+    """An exception that names no role is the harness's."""
+    if not isinstance(error, TrialError):
+        error = TrialError("harness", "exception", describe_exception(error))
+    return error.fault
+
+
+def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
+    from tau2.orchestrator.orchestrator import Orchestrator
+
+    settings = trial.settings
+    environment = environments.for_play(trial)
+    tools = environment.get_tools()
+    if settings.solo_mode:
+        tools += environment.get_user_tools()
+    return Orchestrator(
+        domain=trial.task.domain,
+        user=participants.user_simulator(trial, environment),
+        agent=agent.build(trial, tools, environment.get_policy(), seed),
+        environment=environment,
+        task=trial.parsed_task,
+        max_steps=settings.max_steps,
+        max_errors=settings.max_errors,
+        seed=seed,
+        solo_mode=settings.solo_mode,
+    )
+
+
+def _tell_of_each_turn(orchestrator: Any, tell: Callable[[Turn], None]) -> None:
+    step = orchestrator.step
+    messages: list[Json] = []
+
+    def catch_up() -> None:
+        told = len(messages)
+        messages.extend(each.model_dump(mode="json") for each in orchestrator.trajectory[told:])
+        for turn in turns_in(messages)[told:]:
+            tell(turn)
+
+    def step_and_tell() -> None:
+        catch_up()  # the opening comes before any step
+        step()
+        catch_up()
+
+    orchestrator.step = step_and_tell
+
+
+def _transcript(orchestrator: Any, error: BaseException) -> list[Json]:
+    played = orchestrator.get_trajectory() if orchestrator else []
+    messages = [message.model_dump(mode="json") for message in played]
+    if isinstance(error, BadAgentReply):
+        reply = error.reply
+        written = [f"{call.name}({call.raw_arguments})" for call in reply.calls]
+        messages.append(
+            {
+                "role": "assistant",
+                "content": "\n".join(filter(None, [reply.text, *written])),
+                "turn_idx": len(messages),
+                "timestamp": _now(),
+                "raw_data": reply.raw,
+            }
+        )
+    return messages
+
+
+def _now() -> str:
+    return datetime.datetime.now().isoformat()

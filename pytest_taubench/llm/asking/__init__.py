@@ -1,0 +1,1 @@
+"""Asking a role's model, in a form that its server takes."""

@@ -1,0 +1,1 @@
+"""Keeping requests within a server's limits."""

@@ -1,0 +1,1 @@
+"""Getting one request to its server: retries, connections and deadlines."""

@@ -1,0 +1,105 @@
+"""The way to a server: proxies, certificates, and what it means when there is none."""
+
+import errno
+import functools
+import os
+import ssl
+import urllib.request
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import Endpoint, variable
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.errors.server_errors import Meaning
+from pytest_taubench.llm.providers.base import sdk_for
+
+if TYPE_CHECKING:
+    import httpx2
+
+_THIS_MACHINES_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+_OUT_OF_RESOURCES = Meaning(
+    "out_of_resources", "Raise `ulimit -n`, or lower --taubench-concurrency."
+)
+_UNKNOWN_CERTIFICATE = Meaning(
+    "unreachable", "If its certificate is from a private CA, name that CA's file in SSL_CERT_FILE."
+)
+_NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its base_url.")
+
+
+def http_client(endpoint: Endpoint) -> "httpx2.Client":
+    """The SDK's own. It follows no redirect, which could carry a key to another host."""
+    import httpx2
+
+    certificates = _certificates(endpoint.base_url.startswith("https"))
+    try:
+        client: httpx2.Client = sdk_for(endpoint).DefaultHttpxClient(
+            verify=certificates, follow_redirects=False
+        )
+    except (ValueError, httpx2.InvalidURL):
+        # The error itself may quote a proxy's password.
+        names = [name for name in sorted(os.environ) if name.lower().endswith("_proxy")]
+        raise Refusal(
+            f"cannot use {' or '.join(names)}. A proxy's URL is written like http://host:3128 or "
+            "socks5://host:1080, and NO_PROXY lists hosts with commas."
+        ) from None
+    return client
+
+
+def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
+    """For a request that got no HTTP answer."""
+    import httpx2
+
+    message, causes = f"{type(error).__name__}: {error}", list(_causes(error))
+    if any(isinstance(each, OSError) and each.errno in _THIS_MACHINES_FAULTS for each in causes):
+        return RequestError(message, meaning=_OUT_OF_RESOURCES)
+    if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes):
+        return RequestError(message, meaning=_UNKNOWN_CERTIFICATE)
+    if "WRONG_VERSION_NUMBER" in message:
+        return RequestError(message, meaning=_NOT_TLS)
+    if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return RequestError(message)
+    fix = f"Is the server up? Check {variable(endpoint.role, 'base_url')}."
+    if proxy := _proxy_variable(endpoint):
+        fix += f" It is reached through the proxy in {proxy}, unless NO_PROXY lists it."
+    return RequestError(message, meaning=Meaning("unreachable", fix))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _proxy_variable(endpoint: Endpoint) -> str | None:
+    url = urlsplit(endpoint.base_url)
+    if urllib.request.proxy_bypass(url.netloc):
+        return None
+    names = (f"{url.scheme}_proxy", f"{url.scheme}_proxy".upper(), "all_proxy", "ALL_PROXY")
+    return next((name for name in names if os.environ.get(name)), None)
+
+
+def _certificates(is_secure: bool) -> ssl.SSLContext:
+    if not is_secure:
+        return _no_certificates()
+    return _trusted(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@functools.cache
+def _no_certificates() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+@functools.cache
+def _trusted(file: str | None, _folder: str | None) -> ssl.SSLContext:
+    """Loading them takes tens of milliseconds, so it is done once, and never for plain HTTP."""
+    import httpx2
+
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise Refusal(
+            f"SSL_CERT_FILE names {file}, which cannot be read as certificates "
+            f"({error.strerror}). Correct it, or unset it."
+        ) from None

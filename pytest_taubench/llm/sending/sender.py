@@ -1,0 +1,198 @@
+"""Getting one request through: its permit, its key, its retries, and its place on the meter."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.llm.dialects.replies import stated_tokens
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.errors.server_errors import Meaning
+from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, NotAReply, Reply, Tokens
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.pacing.pacer import Permit, Ticket
+from pytest_taubench.llm.pacing.throttle import Throttle
+from pytest_taubench.llm.prices import is_at_known_prices, price
+from pytest_taubench.llm.providers.base import Credential
+from pytest_taubench.llm.sending.transport import Transport
+from pytest_taubench.llm.servers import SharedServers
+from pytest_taubench.llm.trial_errors import TrialError
+
+Parse = Callable[[str], Reply]
+
+# The model wrote something, and the server turned it into an error. Others pass it on.
+_FAULTS_OF_THE_REPLY = ("malformed_arguments", "content_filter")
+_RENEWALS = 2  # the first may bring another request's key, which can have expired too
+_MAX_BACKOFF = 20.0
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    retry_seconds: float
+    request_seconds: float = 600.0
+    min_attempts: int = 3
+
+    @property
+    def shortest_pause(self) -> float:
+        return min(0.25, self.retry_seconds / 400)
+
+    def is_spent(self, attempts: int, retried_for: float) -> bool:
+        return retried_for >= self.retry_seconds and attempts >= self.min_attempts
+
+    def backoff(self, attempts: int) -> float:
+        doubled = self.shortest_pause * 2.0 ** min(attempts, 20)
+        return min(doubled, _MAX_BACKOFF, self.retry_seconds / 4) * random.uniform(0.5, 1.0)
+
+
+@dataclass
+class _Attempts:
+    """At one request."""
+
+    count: int = 0
+    refusals: int = 0  # by a rate limit
+    failing_since: float | None = None  # leaving out time in which the server served others
+
+
+class Sender:
+    def __init__(
+        self, endpoint: Endpoint, policy: RetryPolicy, servers: SharedServers, throttle: Throttle
+    ) -> None:
+        self._endpoint, self._role = endpoint, endpoint.role
+        self._policy, self._servers, self._throttle = policy, servers, throttle
+        self._transport = Transport(endpoint)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
+        """Retry this request alone for as long as that may help. Then raise its RequestError."""
+        meter.wait_for_budget(self._role)
+        attempts = _Attempts()
+        while True:
+            attempts.count += 1
+            try:
+                reply = self._attempt(request, parse, meter, attempts)
+                break
+            except RequestError as error:
+                now = time.monotonic()
+                attempts.failing_since = attempts.failing_since or now
+                is_spent = self._policy.is_spent(attempts.count, now - attempts.failing_since)
+                if is_spent or not error.is_worth_retrying:
+                    raise
+                pause = self._asked_pause(error) + self._policy.backoff(attempts.count)
+            meter.count_retry(self._role)
+            meter.sleep(self._role, pause)
+        reply.cost = self._cost(reply.tokens, request)
+        meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
+        return reply
+
+    def _attempt(
+        self, request: HttpRequest, parse: Parse, meter: Meter, attempts: _Attempts
+    ) -> Reply:
+        def time_left() -> float:
+            return meter.time_left(
+                self._role, self._endpoint.timeout or self._policy.request_seconds
+            )
+
+        def time_left_to_queue() -> float:
+            meter.delays[self._role] += 1
+            return time_left()
+
+        with self._throttle.slot(time_left_to_queue):
+            ticket, permit = self._wait_for_permit(request, meter, attempts)
+            began = time.monotonic()
+            text = ""
+            try:
+                text = self._post(request, time_left)
+                reply = _parsed(parse, text)
+            except RequestError as error:
+                error.disregard_quotes_of(request.body)
+                billed = stated_tokens(text or (error.response.text if error.response else ""))
+                if error.meaning.pressure:
+                    self._slow_down(error, permit, began, attempts)
+                if error.kind not in _FAULTS_OF_THE_REPLY:
+                    if billed:
+                        cost = self._cost(billed, request)
+                        meter.count_reply(self._role, billed, cost, seconds=0.0, requests=0)
+                    raise
+                reply = Reply(error.quoting, fault=error.kind, why=str(error))
+                reply.tokens = billed or Tokens(0, 0)
+                reply.response = error.response
+        reply.seconds = time.monotonic() - began
+        self._throttle.succeeded()
+        if self._servers.traits(self._role).is_paced:
+            used = reply.tokens and reply.tokens.input + reply.tokens.output
+            self._servers.served(self._role, ticket, permit, used or None)
+        return reply
+
+    def _cost(self, tokens: Tokens | None, request: HttpRequest) -> float | None:
+        if tokens and not is_at_known_prices(tokens, request.body, self._endpoint):
+            return None
+        return price(tokens, self._servers.traits(self._role).pricing)
+
+    def _wait_for_permit(
+        self, request: HttpRequest, meter: Meter, attempts: _Attempts
+    ) -> tuple[Ticket, Permit]:
+        if not self._servers.traits(self._role).is_paced:
+            return Ticket("", characters=0), Permit(0)
+        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(request.body)), attempts.refusals)
+        while True:
+            permit = self._servers.permit(self._role, ticket)
+            try:
+                meter.sleep(self._role, permit.wait)
+            except TrialError as timeout:
+                limit = self._endpoint.ceilings or "the server's rate limit"
+                message = f"{timeout.message}, whose request was held back by {limit}"
+                raise TrialError(self._role, "timeout", message) from None
+            if permit.is_given:
+                return ticket, permit
+
+    def _post(self, request: HttpRequest, time_left: Callable[[], float]) -> str:
+        """A key that is refused may have expired, so its source is asked for another."""
+        credential = self._credential(refused=None)
+        for _ in range(_RENEWALS):
+            try:
+                return self._transport.post(request, credential, time_left)
+            except RequestError as error:
+                if not error.meaning.is_about_the_key:
+                    raise
+                refused, credential = credential, self._credential(refused=credential)
+                if credential == refused:
+                    raise
+        return self._transport.post(request, credential, time_left)
+
+    def _credential(self, refused: Credential | None) -> Credential:
+        if not self._endpoint.has_changing_key:
+            return Credential(self._endpoint.key)
+        try:
+            return self._servers.credential(self._role, refused)
+        except Refusal as refusal:  # its source may be back in a moment
+            raise RequestError(str(refusal), meaning=Meaning("unreachable")) from None
+
+    def _slow_down(
+        self, error: RequestError, permit: Permit, began: float, attempts: _Attempts
+    ) -> None:
+        attempts.refusals += 1
+        if error.meaning.pressure == "in_flight":
+            self._throttle.cut(began)
+        unserved_for = self._servers.refused(self._role, permit, self._asked_pause(error))
+        if attempts.failing_since:
+            attempts.failing_since = max(attempts.failing_since, time.monotonic() - unserved_for)
+
+    def _asked_pause(self, error: RequestError) -> float:
+        return min(error.retry_after, self._policy.retry_seconds)
+
+
+def _parsed(parse: Parse, text: str) -> Reply:
+    try:
+        reply = parse(text)
+    except NotAReply as error:
+        raise RequestError(str(error), 200, quoting=text) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise RequestError("the body is no reply of this protocol", 200, quoting=text) from None
+    reply.response = HttpResponse(200, text)
+    return reply

@@ -1,0 +1,204 @@
+"""One HTTP request through a provider's client, within a deadline and a size."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from pytest_taubench._util.documents import MEGABYTE, to_json_safe
+from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.errors.server_errors import Meaning
+from pytest_taubench.llm.exchange import HttpRequest
+from pytest_taubench.llm.providers import provider_for
+from pytest_taubench.llm.providers.base import Credential, sdk_for
+from pytest_taubench.llm.sending import network
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_REPLY_BYTES = 32 * MEGABYTE
+_CONNECT_SECONDS = 5.0
+_TICK_SECONDS = 0.2
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._watchdog = Watchdog()
+        # A client for each request in flight: one shared pool costs CPU by the square of its size.
+        # Those that stream are kept apart, since Bedrock's client is built for one or the other.
+        self._idle: dict[bool, list[_Line]] = {False: [], True: []}
+
+    def post(
+        self, request: HttpRequest, credential: Credential, time_left: Callable[[], float]
+    ) -> str:
+        """The text of a 200. `time_left` raises once the trial must stop."""
+        seconds = time_left()
+        streams = bool(request.body.get("stream"))
+        line = self._line_for(credential, streams)
+        try:
+            with self._watchdog.deadline(seconds, line.hang_up):
+                return line.post(request, seconds)
+        except RequestError as error:
+            if error.status is None:
+                time_left()
+            raise
+        finally:
+            self._idle[streams].append(line)
+
+    def close(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
+
+    def _line_for(self, credential: Credential, streams: bool) -> "_Line":
+        with contextlib.suppress(IndexError):
+            while (line := self._idle[streams].pop()).credential != credential or line.is_hung_up:
+                line.close()
+            return line
+        params = self._endpoint.params | {"stream": streams}
+        return _Line(replace(self._endpoint, params=params), credential)
+
+
+class _Line:
+    """A client that one request uses at a time, so it has one socket."""
+
+    def __init__(self, endpoint: Endpoint, credential: Credential) -> None:
+        self.credential = credential
+        self.is_hung_up = False
+        self._endpoint = endpoint
+        self._socket: socket.socket | None = None
+        http = network.http_client(endpoint)
+        http.event_hooks = {"request": [self._follow], "response": [_require_success]}
+        self._connection = provider_for(endpoint).connect(endpoint, credential, http)
+
+    def post(self, request: HttpRequest, seconds: float) -> str:
+        import httpx2
+
+        try:
+            text = self._exchange(request, seconds)
+        except (UnicodeEncodeError, PydanticSerializationError):  # UTF-8 has no lone surrogates
+            encodable = to_json_safe(request.body)
+            if encodable == request.body:
+                raise
+            return self.post(replace(request, body=encodable), seconds)
+        except (sdk_for(self._endpoint).APIError, httpx2.HTTPError, RequestError) as error:
+            is_wrapped = not isinstance(error, httpx2.HTTPError | RequestError)
+            cause = (is_wrapped and error.__cause__) or error
+            if not self.is_hung_up:
+                if isinstance(cause, RequestError):
+                    raise cause from None
+                raise network.request_error(self._endpoint, cause) from None
+        if self.is_hung_up:
+            raise RequestError(f"ReadTimeout: no whole reply came in {seconds:.3g} s")
+        return text
+
+    def hang_up(self) -> None:
+        """From another thread. Whatever the request is waiting for, it ends."""
+        self.is_hung_up = True
+        if self._socket:
+            with contextlib.suppress(OSError):
+                # Not a TLS socket's own method, which would free state that a read is using.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._connection.client.close()
+
+    def _exchange(self, request: HttpRequest, seconds: float) -> str:
+        import httpx2
+
+        connection = self._connection
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
+        response = connection.client.post(
+            request.path,
+            cast_to=httpx2.Response,
+            **self._payload(request),
+            options={"timeout": timeout, "headers": self._headers(request)},
+            stream=True,
+        )
+        try:
+            return _read(response)
+        except connection.stream_errors as error:
+            raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
+
+    def _payload(self, request: HttpRequest) -> dict[str, Any]:
+        """A tenth of the SDK's time. A cloud's client must read the body, for the model's name."""
+        if request.is_relayed and not self._endpoint.provider:
+            return {"content": to_json(request.body)}
+        return {"body": self._connection.body_fields | request.body}
+
+    def _headers(self, request: HttpRequest) -> dict[str, Any]:
+        """An own agent's beat our defaults, but not those that the user gave this model."""
+        configured = {name.lower() for name in self._endpoint.headers}
+        theirs = {name: each for name, each in request.headers.items() if name not in configured}
+        ours = self._connection.headers
+        return {name: each for name, each in ours.items() if name.lower() not in theirs} | theirs
+
+    def _follow(self, request: "httpx2.Request") -> None:
+        request.extensions["trace"] = self._note_socket
+
+    def _note_socket(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = info["return_value"].get_extra_info("socket")
+
+
+def _require_success(response: "httpx2.Response") -> None:
+    """Before the SDK sees the response, since it would read an error of any size."""
+    if not response.is_success:
+        raise RequestError.from_body(response.status_code, _read(response), response.headers)
+
+
+def _read(response: "httpx2.Response") -> str:
+    received = bytearray()
+    with contextlib.closing(response):
+        for chunk in response.iter_bytes():
+            received += chunk
+            if len(received) > MAX_REPLY_BYTES:
+                raise RequestError(
+                    f"the reply is over the limit of {MAX_REPLY_BYTES // MEGABYTE} MB",
+                    response.status_code,
+                    meaning=Meaning("bad_request"),
+                )
+    return received.decode("utf-8-sig", "replace")
+
+
+class Watchdog:
+    """One thread for any number of deadlines. It runs only while there is one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._deadlines: dict[Callable[[], None], float] = {}
+        self._is_running = False
+
+    @contextlib.contextmanager
+    def deadline(self, seconds: float, expire: Callable[[], None]) -> Iterator[None]:
+        """Past the deadline, `expire` is called at each tick until the block ends."""
+        with self._lock:
+            if not self._is_running:
+                threading.Thread(target=self._watch, daemon=True).start()
+                self._is_running = True
+            self._deadlines[expire] = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._deadlines[expire]
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                if not self._deadlines:
+                    self._is_running = False
+                    return
+                now = time.monotonic()
+                for expire, deadline in self._deadlines.items():
+                    if deadline <= now:
+                        expire()

@@ -1,0 +1,1 @@
+"""Deciding what is played and when to stop, in the controlling process."""

@@ -1,0 +1,361 @@
+"""The one place that hands out trials and stores what comes back.
+
+It lives in the controlling process and alone writes the run folder. Workers elsewhere reach it
+through `remote.py`, so the budget, the stop and "never twice" hold run-wide.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.files import pack_files
+from pytest_taubench.llm.meter import Spend
+from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.runner.collected import TrialTest
+from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
+from pytest_taubench.runner.coordinating.budget import BudgetTracker
+from pytest_taubench.runner.coordinating.schedule import VERDICT_IS_SURE, Policy
+from pytest_taubench.runner.events import (
+    Action,
+    Assignment,
+    BudgetSpent,
+    Event,
+    Interrupt,
+    ServerChanged,
+    Stop,
+)
+from pytest_taubench.runner.opening.agent_changes import WAYS_ON, PromptWatch
+from pytest_taubench.runner.opening.preflight import PreflightResult
+from pytest_taubench.runner.planning.source import TurnSource
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.manifest import StopReason
+from pytest_taubench.schema.prompts import PromptTexts
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
+from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.usage import Usage, sum_usage, total_requests, total_tokens
+from pytest_taubench.store.errors import cannot_write
+from pytest_taubench.store.writer import RunWriter
+
+
+class Coordinator:
+    def __init__(
+        self,
+        run: RunWriter,
+        definitions: Definitions,
+        source: TurnSource,
+        policy: Policy,
+        tests: Collection[TrialTest] = (),
+        preflight: PreflightResult | None = None,
+    ) -> None:
+        self.run = run
+        self.stop_reason: StopReason | None = None
+        self.finished_now: set[Task] = set()  # in this session
+        self.on_finish: Callable[[], None] = lambda: None  # of each trial
+        self.breakdowns = BreakdownWatch(run.records)
+        self._prompt_watch = PromptWatch(run)
+        self._definitions, self._policy, self._source = definitions, policy, source
+        self._preflight = preflight or PreflightResult()
+        self.servers = self._preflight.servers
+        self.servers.subscribe(self._server_changed)
+        self._named = {test.task for test in tests if test.names_its_task}
+        self._left_out: set[Task] = set()  # a test wanted it, and the stop left it unplayed
+        self._lock = threading.RLock()
+        self._listeners: list[Callable[[Event], None]] = []
+        self._is_shut_down = False
+        self._workers: dict[Task, str] = {}  # who has each trial that is in flight
+        self._reserved: dict[Task, str] = {}  # the only test that may play it
+        self._budget = BudgetTracker(source.settings.budget, run.manifest.servers)
+        self._budget.add_stored(run.manifest.other_usage)
+        for domain, usage in run.manifest.dearest_cut_off.items():
+            self._budget.add_cut_off(domain, usage)
+        for record in run.records.values():
+            self._budget.add_stored_record(record)
+        if policy.is_decided:  # by what a resume found
+            self.stop(VERDICT_IS_SURE)
+        self._keep_to_budget()
+
+    # Deciding what is played
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether neither the verdict nor a test that names its task needs what is left."""
+        return self._policy.is_decided and self._named.isdisjoint(self._left_out)
+
+    @property
+    def left_some_out(self) -> bool:
+        return bool(self._left_out)
+
+    def order(self, tasks: list[Task]) -> list[Task]:
+        return self._policy.order(tasks)
+
+    def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
+        with self._lock:
+            if self.is_done(task):
+                return Assignment(Action.REUSE)
+            if task in self._workers:
+                return Assignment(Action.WAIT)
+            if self.skip_if_stopped(task):
+                return Assignment(Action.STOP)
+            if self._reserved.get(task, test_id) != test_id:
+                return Assignment(Action.WAIT)
+            if not all(each.admits(task, self._workers) for each in (self._policy, self._budget)):
+                return Assignment(Action.WAIT)
+            saved = self.run.conversation(task)
+            self._workers[task] = worker
+            earlier_usage = self._earlier_usage(task, saved)
+        action, conversation = self._source.start_of(task, saved)
+        return Assignment(action, self.definition(task), earlier_usage, conversation)
+
+    def is_done(self, task: Task) -> bool:
+        """An error is tried again only by a resume, so that reruns cannot raise a score."""
+        return task in self.finished_now or self.run.is_measured(task)
+
+    def skip_if_stopped(self, task: Task) -> bool:
+        """Whether the stop leaves this trial unplayed. If so, the run counts as cut short."""
+        with self._lock:
+            if self._is_stopped_for(task) and not self.is_done(task):
+                self._left_out.add(task)
+                return True
+            return False
+
+    def reserve(self, test: TrialTest) -> None:
+        """Of a task's several tests this one plays it, on whichever worker. The others wait."""
+        self._reserved[test.task] = test.id
+
+    def end_reservation(self, test: TrialTest) -> None:
+        if self._reserved.get(test.task) == test.id:
+            del self._reserved[test.task]
+
+    def release(self, task: Task) -> None:
+        with self._lock:
+            self._workers.pop(task, None)
+
+    def release_worker(self, worker: str) -> set[Task]:
+        """Returns the trials that it had in flight."""
+        with self._lock:
+            held = {task for task, holder in self._workers.items() if holder == worker}
+            for task in held:
+                self.release(task)
+            return held
+
+    # Storing what comes back
+
+    def save_conversation(self, task: Task, conversation: Conversation) -> None:
+        with self._writing():
+            self.run.save_conversation(task, conversation)
+            self._budget.take_unsaved(task)
+
+    def save_prompts(self, texts: PromptTexts) -> None:
+        with self._writing():
+            self.run.save_prompts(texts)
+
+    def save_agent_output(self, task: Task, output: str) -> None:
+        with self._writing():
+            self.run.save_agent_output(task, output)
+
+    def finish(self, record: TrialRecord, conversation: Conversation | None) -> None:
+        task = record.task
+        if conversation:
+            self.save_conversation(task, conversation)
+        record.checks_pending = record.is_measured and bool(self.run.manifest.has_checks)
+        with self._lock:
+            self._keep_earlier_faults(record)
+            with self._writing():
+                self.run.save_record(record)
+                if change := self._prompt_watch.change_in(record):
+                    self._agent_changed(change)
+            self._budget.finish(record)
+            self.finished_now.add(task)
+            self.release(task)
+            if breakdown := self.breakdowns.stop_reason(record):
+                self.stop(StopReason("lasting_fault", breakdown))
+            self._tell_policy(task)
+        self.on_finish()
+
+    def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
+        """Add what a failing test found. A check that failed once stays failed."""
+        with self._lock, self._writing():
+            record = self.run.whole_record(task)
+            if record is None or not record.is_measured:
+                return
+            checks = list(dict.fromkeys([*record.failed_checks, *failed_checks]))
+            if (checks, known_bad) != (record.failed_checks, record.known_bad):
+                record.failed_checks, record.known_bad = checks, known_bad
+                if checks:
+                    record.status = "failed"
+                self.run.save_record(record)
+                self._tell_policy(task)
+
+    def record_checks_done(self, task: Task) -> None:
+        with self._lock, self._writing():
+            if (record := self.run.whole_record(task)) and record.checks_pending:
+                record.checks_pending = False
+                self.run.save_record(record)
+                self._tell_policy(task)
+
+    def record_unplayed(self, record: TrialRecord) -> None:
+        """Record a skip, or an error outside the simulation, unless the task has a result."""
+        task = record.task
+        with self._lock, self._writing():
+            if self.is_done(task) or task in self._workers:
+                return
+            earlier = self.run.records.get(task)
+            hides_an_error = earlier and earlier.status == "error" and record.status == "skipped"
+            if not hides_an_error:
+                record.usage = earlier.usage if earlier else {}
+                self._keep_earlier_faults(record)
+                self.run.save_record(record)
+            self._tell_policy(task)
+
+    def record_failed_tests(self, tests: Collection[str], teardowns: Collection[str]) -> None:
+        """Store the failures of the user's own code at once, since the session may be killed."""
+        manifest = self.run.manifest
+        with self._lock, self._writing():
+            manifest.failed_tests, manifest.failed_teardowns = sorted(tests), sorted(teardowns)
+            manifest.other_failures = len(tests) + len(teardowns)
+            if manifest.plan:  # a run with no trial has taken no folder
+                self.run.save_manifest()
+
+    def spend(self, task: Task, spend: Spend) -> None:
+        with self._lock:
+            self._budget.add_in_flight(task, spend)
+            self._keep_to_budget()
+
+    def must_wait(self, task: Task) -> bool:
+        """Whether the budget holds this trial's next request back. If not, it may cut it off."""
+        with self._lock:
+            self._keep_to_budget()
+            return self._budget.holds_back(task, self._workers)
+
+    # Answering questions
+
+    def record(self, task: Task) -> TrialRecord | None:
+        return self.run.whole_record(task)
+
+    def conversation(self, task: Task) -> Conversation | None:
+        return self.run.conversation(task)
+
+    def definition(self, task: Task) -> Json:
+        return self._definitions[task.key]
+
+    def folder(self) -> Path:
+        return self.run.path
+
+    def document_vectors(self) -> dict[str, str]:
+        """Packed, for a worker on another machine."""
+        path = self._preflight.document_vectors
+        return pack_files(path.parent, [path]) if path else {}
+
+    def snapshot(self) -> RunWriter:
+        """The run as it stands. Results that arrive later are still saved, but are not in it."""
+        with self._lock:
+            return self.run.without_unchecked()
+
+    # Events, and stopping
+
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        self._listeners.append(listener)
+        if self.stop_reason:  # as when a resume finds its budget spent
+            listener(Stop(cancel=False))
+
+    def stop(self, reason: StopReason, *, cancel: bool = False) -> None:
+        """The first reason stands, unless a breakdown follows a limit."""
+        with self._lock:
+            earlier = self.stop_reason
+            outranks = earlier is None or (reason.is_breakdown and not earlier.is_breakdown)
+            if outranks and not self._is_shut_down:
+                self.stop_reason = reason
+        if earlier is None or cancel:
+            self._announce(Stop(cancel))
+
+    def shut_down(self) -> None:
+        """The session is over. A resume's budget still counts what is cut off now."""
+        with self._lock:
+            self._is_shut_down = True
+        self._announce(Stop(cancel=True))
+        self._announce(Interrupt())
+        with self._lock:
+            dearest = self.run.manifest.dearest_cut_off
+            for task, usage in self._budget.take_all_unsaved().items():
+                self._book_abandoned(usage)
+                dearest[task.domain] = max(usage, dearest.get(task.domain, {}), key=total_tokens)
+
+    def _is_stopped_for(self, task: Task) -> bool:
+        if self._is_shut_down:
+            return True
+        if self.stop_reason and self.stop_reason.kind == "verdict_sure" and task in self._named:
+            return self._budget.stop_reason() is not None
+        return self.stop_reason is not None
+
+    def _earlier_usage(self, task: Task, saved: Conversation | None) -> Usage:
+        """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
+        self._book_abandoned(self._budget.take_unsaved(task))  # as by a worker that died
+        in_conversation = saved.annotation.usage if saved else {}
+        if task not in self.run.records:
+            self._budget.add_stored(in_conversation)
+            self._keep_to_budget()
+            return in_conversation
+        # Either file may be the later one.
+        return max(in_conversation, self.run.records[task].usage, key=_size_of)
+
+    def _keep_earlier_faults(self, record: TrialRecord) -> None:
+        if earlier := self.run.records.get(record.task):
+            record.earlier_faults = [*earlier.earlier_faults, *filter(None, [earlier.fault])]
+
+    def _agent_changed(self, change: str) -> None:
+        manifest = self.run.manifest
+        if self._source.settings.accept_changed_agent:
+            manifest.agent_changes.append(change)
+        elif not manifest.agent_changes:  # or the earlier results are known to be another's
+            manifest.changed_prompt = change
+            self.stop(
+                StopReason("changed_agent", f"your own agent has changed ({change}). {WAYS_ON}")
+            )
+        self.run.save_manifest()
+
+    def _book_abandoned(self, usage: Usage) -> None:
+        manifest = self.run.manifest
+        manifest.other_usage = sum_usage([manifest.other_usage, usage])
+
+    def _server_changed(self, role: ModelRole, traits: ServerTraits) -> None:
+        manifest = self.run.manifest
+        news: ServerInfos = {role: ServerInfo(adaptations=traits.adaptations)}
+        with self._lock, self._writing():
+            joined = join_servers([manifest.servers, news])
+            if joined != manifest.servers and not self._is_shut_down:
+                manifest.servers = joined
+                self.run.save_manifest()  # so that even a killed run's resume knows it
+        self._announce(ServerChanged(role, traits))
+
+    def _tell_policy(self, task: Task) -> None:
+        if reason := self._policy.stop_reason(self.run.records[task]):
+            self.stop(reason)
+
+    def _keep_to_budget(self) -> None:
+        if reason := self._budget.cut_off_reason(self._workers):
+            self.stop(StopReason("budget_cut_off", reason), cancel=True)
+        elif reason := self._budget.stop_reason():
+            self._announce(BudgetSpent())
+            self.stop(StopReason("budget_spent", reason))
+
+    def _announce(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.stop(
+                StopReason("cannot_write", str(cannot_write(self.run.path, error))), cancel=True
+            )
+
+
+def _size_of(usage: Usage) -> tuple[int, int]:
+    return total_requests(usage), total_tokens(usage)  # a failed request may be billed too

@@ -1,0 +1,134 @@
+"""Checking that a stored run is the one that the settings ask for, and taking it up again."""
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.settings import stored_gate_options
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.runner.opening.agent_changes import adopt_agent
+from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.schema.domain import has_knowledge_base
+from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.record import TaskDigests
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES
+from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store import layout
+from pytest_taubench.store.baseline_copy import read_baseline_copy
+from pytest_taubench.store.conditions import (
+    Conditions,
+    changed_tasks,
+    difference,
+    differences,
+    identity,
+)
+from pytest_taubench.store.errors import Damaged, writing
+from pytest_taubench.store.repair import Repair
+from pytest_taubench.store.run import Run
+from pytest_taubench.store.writer import RunWriter
+
+_CHOICE_OF_TRIALS = ("category", "task_split", "sample_ids", "limit", "sample", "trials", "tasks")
+_SEARCH_MODELS = tuple(f"{role.key}." for role in ROLES.values() if role.stage == "search")
+_GROWING = "A run can grow by more trials or tasks, if all that it has are selected too."
+_GROWING_A_SHARD = "A shard can grow by more trials. For more tasks, resume the merged run."
+
+
+def resume(fresh: Run, plan: Plan) -> RunWriter:
+    """`fresh` is the run as it would be planned now, in the stored run's folder."""
+    repair = Repair(fresh)
+    run, definitions = repair.run, plan.selection.definitions
+    digests = {key: task_digests(definition) for key, definition in definitions.items()}
+    if changes := _changes(run, fresh, digests):
+        growing = _GROWING_A_SHARD if run.manifest.config.is_lone_shard else _GROWING
+        raise Refusal(
+            f"cannot resume {fresh.path}: {'; '.join(changes)}. "
+            f"Restore those settings, or start a new run in another folder. {growing}"
+        )
+    if plan.settings.gates.baseline:
+        _require_room_for_baseline(run)
+    for entry in run.manifest.plan:
+        entry.set_digests(digests[entry.task.key])
+        if run.manifest.engine.fingerprint != fresh.manifest.engine.fingerprint:
+            entry.idle_passes = None  # nothing says that it holds for this engine
+    with writing(run.path):
+        repair.apply(definitions)
+    run.manifest.reused = sum(map(run.is_played, run.plan))
+    adopt_agent(run, fresh.manifest, plan.settings)
+    if _grows(run.manifest, fresh.manifest):
+        _grow(run.manifest, fresh.manifest)
+    _note_moved_models(run.manifest, fresh.manifest)
+    _adopt_settings(run.manifest, fresh.manifest)
+    return run
+
+
+def _changes(run: Run, fresh: Run, digests: dict[TaskKey, TaskDigests]) -> list[str]:
+    before = identity(run.manifest) | {"shard": run.manifest.config.shard}
+    now = identity(fresh.manifest) | {"shard": fresh.manifest.config.shard}
+    if _grows(run.manifest, fresh.manifest):
+        before = _kept_while_growing(before, run.manifest)
+    # Every stored task is checked, also those that this command leaves out.
+    changes = changed_tasks([*run.manifest.plan, *run.records.values()], digests)
+    changes += differences(before, now)
+    if changes or _grows(run.manifest, fresh.manifest):
+        return changes
+    planned = set(run.plan)
+    if unplanned := [task for task in fresh.plan if task not in planned]:
+        changes.append(f"{unplanned[0].name} was not planned")
+    if gone := [task for task in run.plan if task.key not in digests]:
+        changes.append(f"{gone[0].name} is gone")
+    return changes
+
+
+def _grows(stored: Manifest, fresh: Manifest) -> bool:
+    return {entry.task for entry in stored.plan} < {entry.task for entry in fresh.plan}
+
+
+def _kept_while_growing(identity: Conditions, stored: Manifest) -> Conditions:
+    """Pick the part of a stored run's identity that a larger run must share."""
+    kept = {key: value for key, value in identity.items() if key not in _CHOICE_OF_TRIALS}
+    if has_knowledge_base(stored.dataset.parts):
+        return kept
+    return {key: value for key, value in kept.items() if not key.startswith(_SEARCH_MODELS)}
+
+
+def _grow(stored: Manifest, fresh: Manifest) -> None:
+    stored.grown_from.append(len(stored.plan))
+    earlier = {entry.task: entry for entry in stored.plan}
+    stored.plan = [
+        entry.with_unknown_keys_of(earlier.get(entry.task, entry)) for entry in fresh.plan
+    ]
+    stored.whole_digest, stored.all_shards_digest = fresh.whole_digest, fresh.all_shards_digest
+    stored.subset, stored.pytest_filters = fresh.subset, fresh.pytest_filters
+    stored.split_sizes, stored.source_gap = fresh.split_sizes, fresh.source_gap
+    stored.order, stored.picked_by = fresh.order, fresh.picked_by
+
+
+def _require_room_for_baseline(run: Run) -> None:
+    """Refuse to overwrite a file that the user has put into a run that had no baseline."""
+    path = run.path / layout.BASELINE_COPY
+    if path.is_file() and not stored_gate_options(run.manifest.config)["baseline"]:
+        try:
+            read_baseline_copy(run.path)
+        except Damaged:
+            raise Refusal(
+                f"this run's copy of its baseline would overwrite {path}. Move that file."
+            ) from None
+
+
+def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
+    for role, key in ROLE_KEYS.items():
+        old, new = stored.config.models[role], fresh.config.models[role]
+        if old and new and difference(key, old.base_url, new.base_url):
+            stored.servers.pop(role, None)  # the new server has asked for nothing
+            stored.notices.append(
+                f"on resuming, {key} moved from {old.base_url} to {new.base_url}."
+            )
+
+
+def _adopt_settings(stored: Manifest, fresh: Manifest) -> None:
+    tags = stored.config.tag | fresh.config.tag
+    stored.config = fresh.config.with_unknown_keys_of(stored.config)
+    stored.config.tag = tags
+    stored.engine = fresh.engine.with_unknown_keys_of(stored.engine)
+    stored.dataset = fresh.dataset.with_unknown_keys_of(stored.dataset)
+    stored.shortcuts = fresh.shortcuts
+    stored.notices += [text for text in fresh.notices if text not in stored.notices]
+    stored.order = stored.order or fresh.order  # a new one would be a second chance at green
+    stored.was_sure = False

@@ -1,0 +1,148 @@
+"""The checks that need neither the tests nor a model, so that no worker starts in vain."""
+
+import contextlib
+import datetime
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
+from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.config.system_prompt import POLICY
+from pytest_taubench.engine.shortcuts.status import shortcuts_for
+from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.schema.manifest import Shortcuts
+from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.store.baseline_copy import read_baseline_copy
+from pytest_taubench.store.errors import Damaged
+from pytest_taubench.store.layout import RUNS, holds_a_run, require_none_of_the_users
+from pytest_taubench.store.load import read_outcomes
+from pytest_taubench.store.run import Run
+
+_TOKENS_OF_A_FIRST_PROMPT = 4000
+_FOR_THE_REST = 64  # pytest, the engine and the run folder
+_HEADROOM = 8  # for rerankers' threads, shells and a user's own clients
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    plan: Plan
+    folder: Path
+    baseline: Run | None
+    shortcuts: Shortcuts
+
+
+def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
+    settings = plan.settings = located(plan.settings, plan.roles)
+    folder = settings.out or cwd / RUNS / _new_name()
+    for role in plan.required_roles:
+        settings.endpoint(role)
+    if settings.system_prompt and plan.plays_own_agent:
+        raise Refusal(
+            "--taubench-system-prompt is for the stock agent, and this run has your own, which "
+            "writes its own prompt. Drop one of them."
+        )
+    require_usable_gates(plan)
+    allow_open_files(settings, plan.endpoints, len(plan.tested))
+    require_unused(folder, settings)
+    if settings.html:
+        _require_writable(settings.html)
+    baseline = baseline_of(settings)
+    require_fair_selection(settings.gates, plan.source.picked_by, str(settings.replay))
+    _add_warnings(plan)
+    if plan.user_code.register:  # which may patch tau2, and so rule shortcuts out
+        plan.prepared_engine()
+    return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
+
+
+def baseline_of(settings: Settings) -> Run | None:
+    if settings.keeps_baseline and settings.out:
+        with contextlib.suppress(Damaged):  # the original may still be there
+            return read_baseline_copy(settings.out)
+    return read_outcomes(Path(settings.gates.baseline)) if settings.gates.baseline else None
+
+
+def require_usable_gates(plan: Plan) -> None:
+    settings = plan.settings
+    tasks = [task.key for task in plan.selection.unsharded]
+    require_checkable(settings.gates, plan.selection.domain_names, tasks, settings.trials)
+    if settings.stop_early:
+        _require_a_verdict_to_stop_at(settings)
+
+
+def require_unused(folder: Path, settings: Settings) -> None:
+    require_none_of_the_users(folder)
+    if holds_a_run(folder) and not settings.resume:
+        raise Refusal(
+            f"{folder} already holds a run, which is never overwritten. "
+            "Add --taubench-resume to finish it, or choose another --taubench-out."
+        )
+
+
+def _require_a_verdict_to_stop_at(settings: Settings) -> None:
+    if not settings.gates:
+        raise Refusal(
+            "--taubench-stop-early stops once a gate's verdict is sure, and this run has no gate. "
+            "Give --taubench-fail-under or --taubench-baseline."
+        )
+    if settings.shard and settings.shard.total > 1:
+        raise Refusal(
+            "--taubench-stop-early cannot stop a lone shard, since only the merge has a verdict. "
+            "Drop one of them; -n and --taubench-concurrency both work with an early stop."
+        )
+
+
+def _new_name() -> str:
+    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+
+
+def _require_writable(path: Path) -> None:
+    existing = next(parent for parent in path.parents if parent.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise Refusal(f"cannot write {path}: {existing} is not a writable folder.")
+
+
+def _add_warnings(plan: Plan) -> None:
+    settings = plan.settings
+    if settings.prompt_template and POLICY not in settings.prompt_template:
+        plan.warnings.append(
+            f"{settings.system_prompt} has no {POLICY}, so the agent is not shown the policy."
+        )
+    for endpoint in plan.endpoints:
+        if endpoint.tpm and endpoint.tpm < _TOKENS_OF_A_FIRST_PROMPT:
+            plan.warnings.append(
+                f"{ROLE_KEYS[endpoint.role]} has a tpm of less than one prompt's tokens, so a "
+                "request may wait a minute. To limit requests, give rpm."
+            )
+    if settings.gates and "user" in plan.roles and not settings.simulator_named:
+        plan.warnings.append(
+            "this gated run names no simulator, so the model under test plays the "
+            "customer too, and it changes with each candidate. Give --taubench-user-model."
+        )
+
+
+def allow_open_files(settings: Settings, endpoints: list[Endpoint], trials: int) -> None:
+    """Raise the soft limit, or refuse if the hard one is too low."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    each = max(len(endpoints), 1)  # a conversation keeps a connection to each role's server
+    needed = min(settings.concurrency, trials) * each + _FOR_THE_REST
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = needed * _HEADROOM
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if wanted < needed and settings.concurrency > 1:
+        most = max((hard - _FOR_THE_REST) // each, 1)
+        raise Refusal(
+            f"--taubench-concurrency={settings.concurrency} needs up to {needed} open files in "
+            f"each process, and the limit is {hard}. Raise `ulimit -n`, or lower the concurrency "
+            f"to {most} and add -n."
+        )
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,101 @@
+"""Trials outside any run, with no model: for the floor and for `taubench lint`."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+
+from pytest_taubench._util.documents import Json, digest, read_json, short_digest
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.files import cache_folder, locked, remove_partials, write_json
+from pytest_taubench.agents.scripted import ScriptedAgent
+from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.domains.unseen_writes import unseen_writes
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.grade import grade
+from pytest_taubench.engine.inspection.user_patches import is_as_shipped
+from pytest_taubench.engine.playing.play import play
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.domain import Domain, domain_named
+from pytest_taubench.schema.record import is_correct
+from pytest_taubench.schema.roles import BuiltInAgent
+from pytest_taubench.schema.task import Task, TaskKey
+
+
+def script_passes(
+    name: BuiltInAgent, engine: Engine, key: TaskKey, definition: Json
+) -> bool | None:
+    """None if that cannot be told, since the task does not even start."""
+    agent, trial = ScriptedAgent(name), trial_without_models(engine, key, definition)
+    with trial.entered():
+        trial.responders = agent.responders(trial)
+        try:
+            conversation = play(trial, agent)
+            if conversation.annotation.fault:
+                return None
+            return is_correct(grade(trial, conversation)["reward"])
+        except KeyboardInterrupt:
+            raise
+        except BaseException:  # a user's tool may raise anything; the task's test will say so
+            return None
+
+
+def ungraded_tasks(plan: Plan, domains: list[Domain]) -> dict[TaskKey, str]:
+    """The selected tasks of own domains whose writes tau2 cannot see, each with the fix."""
+    engine = plan.prepared_engine()
+    found: dict[TaskKey, str] = {}
+    for domain in domains:
+        if domain.is_standard or not plan.source.is_live:
+            continue
+        definitions = engine.registered(domain).definitions(plan.settings.task_split)
+        problems = unseen_writes(
+            definitions,
+            lambda task: trial_without_models(engine, TaskKey(domain.name, task["id"]), task),  # noqa: B023 (used at once)
+        )
+        found |= {TaskKey(domain.name, task_id): text for task_id, text in problems.items()}
+    return {key: text for key, text in found.items() if key in plan.selection.definitions}
+
+
+def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:
+    trial = engine.new_trial(Task(*key), definition, {}, Meter())
+    trial.settings = dataclasses.replace(
+        trial.settings,
+        retrieval_variant="no_knowledge",
+        max_steps=DEFAULT_MAX_STEPS,
+        max_errors=DEFAULT_MAX_ERRORS,
+    )
+    return trial
+
+
+def idle_passes(
+    engine: Engine, definitions: Definitions, engine_and_data: object
+) -> dict[TaskKey, bool | None]:
+    """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
+    if not is_as_shipped():
+        return {key: script_passes("idle", engine, key, task) for key, task in definitions.items()}
+    name = digest([engine_and_data, engine.settings.solo_mode])[:32]
+    path = cache_folder("floors") / f"{name}.json"
+    cached = _read_cache(path)
+    found, new = {}, {}
+    for key, definition in definitions.items():
+        cache_key = short_digest([key.domain, definition])
+        passes = cached.get(cache_key)
+        if not isinstance(passes, bool):
+            passes = script_passes("idle", engine, key, definition)
+            if domain_named(key.domain).is_standard:
+                new[cache_key] = passes
+        found[key] = passes
+    if new:
+        with contextlib.suppress(OSError), locked(path):  # only time is lost
+            remove_partials(path)
+            write_json(path, cached | new)
+    return found
+
+
+def _read_cache(path: Path) -> Json:
+    try:
+        return dict(read_json(path))
+    except (Refusal, TypeError, ValueError):
+        return {}

@@ -1,0 +1,1 @@
+"""Playing trials, in the controlling process or in another."""

@@ -1,0 +1,101 @@
+"""Playing trials ahead on threads, while pytest reports them one by one."""
+
+import threading
+import time
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from pytest_taubench.runner.workers.worker import TrialRunner
+from pytest_taubench.schema.task import Task
+
+# Conversations that start together stay in step, and queue for the interpreter at every turn.
+_STAGGER_SECONDS = 0.008
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class PrefetchJob:
+    test_id: str
+    task: Task
+    fixtures: Hashable  # equal for tests that see the same wider-scoped fixtures
+
+
+class Prefetcher:
+    """It plays a job only while a test with the same fixtures has them set up."""
+
+    def __init__(self, runner: TrialRunner, concurrency: int, jobs: Iterable[PrefetchJob]) -> None:
+        self._runner, self._concurrency = runner, concurrency
+        self._jobs = {job.test_id: job for job in jobs}
+        self._changed = threading.Condition()
+        self._queued: dict[str, PrefetchJob] = {}
+        self._playing: set[Task] = set()
+        self._live_fixtures: Hashable | None = None
+        self._threads = 0
+
+    def offer(self, test_ids: Iterable[str]) -> None:
+        """Queue tests that this process will report, in the order to start them."""
+        with self._changed:
+            self._queued |= {each: self._jobs[each] for each in test_ids if each in self._jobs}
+            self._start_threads()
+
+    def is_playing(self, task: Task) -> bool:
+        return task in self._playing
+
+    def wait_for(self, test_id: str, task: Task) -> None:
+        """Called in the test's set-up, so its wider-scoped fixtures are now in place."""
+        with self._changed:
+            job = self._jobs.get(test_id)
+            self._live_fixtures = job.fixtures if job else None
+            self._start_threads()
+            while task in self._playing or (self._threads and test_id in self._queued):
+                self._changed.wait(_POLL_SECONDS)
+            self._queued.pop(test_id, None)
+
+    def before_teardown(self, next_fixtures: Hashable | None) -> None:
+        """Unless the next test keeps the fixtures, wait for the trials that are using them."""
+        with self._changed:
+            if self._live_fixtures is None or next_fixtures == self._live_fixtures:
+                return
+            self._live_fixtures = None
+            while self._playing and not self._runner.is_cancelled:
+                self._changed.wait(_POLL_SECONDS)
+
+    def _start_threads(self) -> None:
+        if self._live_fixtures is None:
+            return
+        wanted = min(self._concurrency, len(self._playing) + len(self._queued))
+        for number in range(wanted - self._threads):
+            self._threads += 1
+            # Daemons, so that a request in flight cannot hold up an interrupted run.
+            delay = number * _STAGGER_SECONDS
+            threading.Thread(target=self._work, args=(delay,), daemon=True).start()
+
+    def _work(self, delay: float) -> None:
+        time.sleep(delay)
+        while job := self._take_job():
+            try:
+                self._runner.ensure_result(job.task, job.test_id)
+            except BaseException:
+                pass  # the test's own set-up asks again, and reports what it meets
+            finally:
+                with self._changed:
+                    self._playing.discard(job.task)
+                    self._changed.notify_all()
+
+    def _take_job(self) -> PrefetchJob | None:
+        """None ends the calling thread."""
+        with self._changed:
+            job = None if self._runner.is_stopping else self._first_playable()
+            if job:
+                del self._queued[job.test_id]
+                self._playing.add(job.task)
+            else:
+                self._threads -= 1
+                self._changed.notify_all()
+            return job
+
+    def _first_playable(self) -> PrefetchJob | None:
+        for job in self._queued.values():
+            if job.fixtures == self._live_fixtures and job.task not in self._playing:
+                return job
+        return None

@@ -1,0 +1,167 @@
+"""Playing trials in this process, as the coordinator assigns them."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_taubench._util.files import unpack_files
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.patches import sandbox
+from pytest_taubench.engine.playing.play import Agent
+from pytest_taubench.llm.asking.chat_model import ChatModel, connect
+from pytest_taubench.llm.asking.embeddings import embeddings_folder
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.sending.sender import RetryPolicy
+from pytest_taubench.llm.servers import SharedServers
+from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.runner.events import Action, Assignment, BudgetSpent, Event, Stop
+from pytest_taubench.runner.workers.remote import CoordinatorClient
+from pytest_taubench.runner.workers.setup import WorkerSetup
+from pytest_taubench.runner.workers.trial import (
+    FinishedTrial,
+    grade_recording,
+    grade_saved,
+    play_and_grade,
+)
+from pytest_taubench.schema.conversation import Conversation, Turn
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.task import Task
+
+_ASK_AGAIN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class TrialRunnerConfig:
+    """What this process plays with."""
+
+    setup: WorkerSetup
+    agent: Agent
+    load_engine: Callable[[], Engine]
+    worker_name: str = "main"
+    # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
+    aborting_errors: tuple[type[BaseException], ...] = ()
+    show_turn: Callable[[Task, Turn], None] | None = None  # if the settings ask to watch
+
+
+class TrialRunner:
+    """Any number of threads may use one."""
+
+    def __init__(
+        self, config: TrialRunnerConfig, coordinator: CoordinatorClient, servers: SharedServers
+    ) -> None:
+        self.config, self.coordinator, self._servers = config, coordinator, servers
+        self.settings = config.setup.settings
+        self._stopping = threading.Event()
+        self._cancelled = threading.Event()
+        self._budget_spent = threading.Event()
+        self._models: dict[ModelRole, ChatModel] = {}
+        self._engine: Engine | None = None
+        self._starting = threading.Lock()
+        self._saved_prompts: set[str] = set()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def ensure_result(self, task: Task, test_id: str) -> None:
+        """See that the trial has a record, playing it only if need be.
+
+        Raises Cancelled if the run stops first.
+        """
+        assignment = self._assignment(task, test_id)
+        if assignment.action is Action.REUSE:
+            return
+        try:
+            finished = self._carry_out(task, assignment)
+            self.coordinator.finish(finished.record, finished.conversation)
+        except BaseException:
+            self.coordinator.release(task)
+            raise
+
+    def handle(self, event: Event) -> None:
+        if isinstance(event, Stop):
+            self._stopping.set()
+            if event.cancel:
+                self._cancelled.set()
+        elif isinstance(event, BudgetSpent):
+            self._budget_spent.set()
+
+    def cancel(self) -> None:
+        self.handle(Stop(cancel=True))
+
+    def close(self) -> None:
+        self.cancel()
+        self.config.agent.close()
+        sandbox.remove_leftovers()
+        for model in self._models.values():
+            model.close()
+
+    def _assignment(self, task: Task, test_id: str) -> Assignment:
+        while True:
+            assignment = self.coordinator.assign(task, self.config.worker_name, test_id)
+            if assignment.action is Action.STOP:
+                raise Cancelled
+            if assignment.action is not Action.WAIT:
+                return assignment
+            if self._cancelled.wait(_ASK_AGAIN_SECONDS):
+                raise Cancelled
+
+    def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
+        engine, settings, agent = self._started_engine(), self.settings, self.config.agent
+        meter = Meter(
+            settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
+        )
+        if settings.budget:
+            meter.on_spend = functools.partial(self.coordinator.spend, task)
+            meter.must_wait = functools.partial(self.coordinator.must_wait, task)
+        try:
+            trial = engine.new_trial(task, assignment.definition, self._models, meter)
+            if assignment.action is Action.REPLAY:
+                return grade_recording(trial, agent, assignment.conversation)
+            if assignment.conversation:
+                return grade_saved(trial, agent, assignment.conversation)
+            return self._play(trial)
+        except self.config.aborting_errors as error:
+            record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
+            record.usage = meter.usage
+            return FinishedTrial(record, None)
+
+    def _play(self, trial: TrialContext) -> FinishedTrial:
+        def save(conversation: Conversation) -> None:
+            self.coordinator.save_conversation(trial.task, conversation)
+            texts = trial.prompts.texts.copy()
+            if new := {name: texts[name] for name in texts.keys() - self._saved_prompts}:
+                self.coordinator.save_prompts(new)
+                self._saved_prompts.update(new)
+
+        if trial.settings.watch and self.config.show_turn:
+            trial.on_turn = functools.partial(self.config.show_turn, trial.task)
+        try:
+            return play_and_grade(trial, self.config.agent, save)
+        finally:
+            if trial.agent_output is not None:
+                with contextlib.suppress(Cancelled):  # the controller is gone
+                    self.coordinator.save_agent_output(trial.task, trial.agent_output)
+
+    def _started_engine(self) -> Engine:
+        """The first trial also connects the models, which needs the preflight to be over."""
+        with self._starting:
+            if self._engine is None:
+                self._connect_models()
+                self._engine = self.config.load_engine()
+            return self._engine
+
+    def _connect_models(self) -> None:
+        if self.config.setup.is_remote:
+            unpack_files(embeddings_folder(), self.coordinator.document_vectors())
+        retry_policy = RetryPolicy(self.settings.retry_seconds)
+        self._models = connect(self.config.setup.endpoints, retry_policy, self._servers)
