@@ -10,7 +10,7 @@ from statistics import fmean
 
 from benchmarks.early_stop import published_runs
 from benchmarks.simulated_runs import Outcomes, SimulatedRun
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 TRIALS = 4
 UNCHANGED_SUITES = {  # each task's chance of passing
@@ -23,7 +23,7 @@ UNCHANGED_SUITES = {  # each task's chance of passing
 
 def _played(rates: list[float], chance: random.Random) -> Outcomes:
     return {
-        Task("gym", str(task), trial): chance.random() < rate
+        TrialKey("gym", str(task), trial): chance.random() < rate
         for task, rate in enumerate(rates)
         for trial in range(TRIALS)
     }
@@ -69,12 +69,12 @@ def unmet_share_of_halves(outcomes: Outcomes, runs: int, *, early: bool = False)
     chance, unmet = random.Random(0), 0
     by_task: dict[tuple[str, str], list[bool | None]] = {}
     for trial, passed in outcomes.items():
-        by_task.setdefault(trial.key, []).append(passed)
+        by_task.setdefault(trial.task, []).append(passed)
     for seed in range(runs):
         halves: tuple[Outcomes, Outcomes] = {}, {}
         for key, passes in by_task.items():
             for number, passed in enumerate(chance.sample(passes, len(passes))):
-                halves[number % 2][Task(*key, number // 2)] = passed
+                halves[number % 2][TrialKey(*key, number // 2)] = passed
         unmet += _is_unmet(SimulatedRun(halves[0], {}, halves[1], seed), early)
     return unmet / runs
 

@@ -15,7 +15,7 @@ from statistics import fmean
 
 from benchmarks.simulated_runs import Outcomes, SimulatedRun
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 _DOMAINS = {50: {"airline": 50}, 114: {"retail": 114}, 164: {"airline": 50, "retail": 114}}
 _SLOW_FAILURE = 3  # times a pass
@@ -42,8 +42,10 @@ class Cell:
         }
 
         def play(rate: float) -> Outcomes:
-            trials = [Task(*key, trial) for key in rates for trial in range(self.trials)]
-            return {task: chance.random() < _moved(rates[task.key], mean, rate) for task in trials}
+            trials = [TrialKey(*key, trial) for key in rates for trial in range(self.trials)]
+            return {
+                trial: chance.random() < _moved(rates[trial.task], mean, rate) for trial in trials
+            }
 
         before = play(self.before) if self.before else None
         return SimulatedRun(play(self.rate), self.options, before, seed=number)
@@ -84,7 +86,7 @@ def published_runs(path: Path) -> list[Outcomes]:
     """The file lists runs, each with `outcomes`: for each task, a 0 or 1 for each trial."""
     return [
         {
-            Task("published", task, trial): bool(passed)
+            TrialKey("published", task, trial): bool(passed)
             for task, trials in run["outcomes"].items()
             for trial, passed in enumerate(trials)
         }

@@ -1,6 +1,6 @@
 """Run τ-bench (tau2) tasks as pytest tests."""
 
-import importlib
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pytest_taubench.agents.python.context import AgentContext
     from pytest_taubench.schema.conversation import Turn
     from pytest_taubench.schema.record import TrialRecord
-    from pytest_taubench.schema.task import Task
+    from pytest_taubench.schema.task import TrialKey as Task
     from pytest_taubench.stored_run import StoredRun, load_run
 
 __all__ = [
@@ -23,14 +23,14 @@ __all__ = [
     "load_run",
 ]
 _HOMES = {
-    "AgentContext": "agents.python.context",
-    "Refusal": "_util.errors",
-    "StoredRun": "stored_run",
-    "Task": "schema.task",
-    "TaskResult": "_plugin.task_result",
-    "TrialRecord": "schema.record",
-    "Turn": "schema.conversation",
-    "load_run": "stored_run",
+    "AgentContext": "agents.python.context:AgentContext",
+    "Refusal": "_util.errors:Refusal",
+    "StoredRun": "stored_run:StoredRun",
+    "Task": "schema.task:TrialKey",
+    "TaskResult": "_plugin.task_result:TaskResult",
+    "TrialRecord": "schema.record:TrialRecord",
+    "Turn": "schema.conversation:Turn",
+    "load_run": "stored_run:load_run",
 }
 
 
@@ -38,4 +38,4 @@ def __getattr__(name: str) -> Any:
     """The package loads in everybody's test run, so its types are imported on first use."""
     if name not in _HOMES:
         raise AttributeError(name)
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")

@@ -56,7 +56,9 @@ class StoredRun:
 class _Conversations(Mapping[str, list[Turn]]):
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._trials = {task.name: task for task in run.plan if run.archive.has_conversation(task)}
+        self._trials = {
+            trial.name: trial for trial in run.plan if run.archive.has_conversation(trial)
+        }
 
     def __getitem__(self, test_id: str) -> list[Turn]:
         return self._run.turns(self._trials[test_id])

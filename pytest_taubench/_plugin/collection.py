@@ -10,14 +10,14 @@ from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.schema.domain import STANDARD_DOMAINS
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 NODE = "taubench"
 
 
-def task_of(item: pytest.Item) -> Task | None:
+def trial_of(item: pytest.Item) -> TrialKey | None:
     task = parameters_of(item).get("taubench_task")
-    return task if isinstance(task, Task) else None
+    return task if isinstance(task, TrialKey) else None
 
 
 def parameters_of(item: pytest.Item) -> dict[str, object]:
@@ -55,10 +55,10 @@ class Tasks(pytest.Directory):
 
 class Collection:
     def __init__(
-        self, config: pytest.Config, tasks: list[Task], markers: Markers, node_ids: list[str]
+        self, config: pytest.Config, trials: list[TrialKey], markers: Markers, node_ids: list[str]
     ) -> None:
-        self._tasks, self._markers, self._node_ids = tasks, markers, node_ids
-        for domain in dict.fromkeys([*STANDARD_DOMAINS, *(task.domain for task in tasks)]):
+        self._tasks, self._markers, self._node_ids = trials, markers, node_ids
+        for domain in dict.fromkeys([*STANDARD_DOMAINS, *(trial.domain for trial in trials)]):
             config.addinivalue_line("markers", f"{domain}: a τ-bench task of this domain")
 
     @pytest.hookimpl(wrapper=True)
@@ -78,10 +78,10 @@ class Collection:
         if "taubench_task" not in metafunc.fixturenames:
             metafunc.fixturenames.append("taubench_task")
         try:
-            tasks = self._markers.selected_by(marker, self._tasks) if marker else self._tasks
+            trials = self._markers.selected_by(marker, self._tasks) if marker else self._tasks
         except Refusal as refusal:
             pytest.fail(f"{metafunc.definition.nodeid}: {refusal}", pytrace=False)
-        cases = [pytest.param(t, id=t.name, marks=getattr(pytest.mark, t.domain)) for t in tasks]
+        cases = [pytest.param(t, id=t.name, marks=getattr(pytest.mark, t.domain)) for t in trials]
         if not cases:
             skip = pytest.mark.skip(reason="none of its tasks is in this run")
             cases = [pytest.param(None, id="none", marks=skip)]
@@ -94,8 +94,8 @@ class Collection:
             if self._node_ids:
                 items[:] = _matching(items, self._node_ids)
         for item in items:
-            if task := task_of(item):
-                for mark in known_bad.get(task.key, ()):
+            if trial := trial_of(item):
+                for mark in known_bad.get(trial.task, ()):
                     item.add_marker(mark)
 
 

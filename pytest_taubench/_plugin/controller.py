@@ -8,7 +8,7 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.execution import Execution, runner_config
-from pytest_taubench._plugin.items import describe_items, in_policy_order
+from pytest_taubench._plugin.items import describe_items, in_schedule_order
 from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports, VerdictInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
@@ -143,7 +143,9 @@ class Controller:
         coordinator.subscribe(runner.handle)
         execution = Execution(session, runner, collected)
         self._config.pluginmanager.register(execution, "taubench-execution")
-        positions = in_policy_order([i.nodeid for i in session.items], collected.by_id, coordinator)
+        positions = in_schedule_order(
+            [i.nodeid for i in session.items], collected.by_id, coordinator
+        )
         ordered = [session.items[position] for position in positions]
         # Otherwise pytest reports them in its own order. An early stop needs its checks in turn.
         if settings.concurrency == 1 or settings.stop_early:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 import pytest
 
 from pytest_taubench._plugin import compat
-from pytest_taubench._plugin.collection import is_ours, task_of
+from pytest_taubench._plugin.collection import is_ours, trial_of
 from pytest_taubench._plugin.items import wide_fixtures, will_play
 from pytest_taubench._plugin.outcomes import IS_LEFT_OUT, IS_OUR_ERROR, IS_TASKS_OUTCOME
 from pytest_taubench._plugin.task_result import GET_RESULT, TaskResult, TrialView
@@ -25,7 +25,7 @@ from pytest_taubench.runner.workers.prefetch import Prefetcher, PrefetchJob
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner, TrialRunnerConfig
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.conditions import difference, without_agent_patches
 
 _TRIAL = pytest.StashKey[TrialView]()
@@ -52,7 +52,7 @@ class Execution:
         self._checkers = {test.id for test in collected.tests if test.runs_checks}
         items = {item.nodeid: item for item in session.items}
         jobs = [
-            PrefetchJob(test.id, test.task, wide_fixtures(items[test.id]))
+            PrefetchJob(test.id, test.trial, wide_fixtures(items[test.id]))
             for test in collected.tests
             if test.may_prefetch
         ]
@@ -125,12 +125,12 @@ class Execution:
                 del item.stash[_RESULT]
         return report
 
-    def _result_for(self, item: pytest.Item, task: Task) -> TaskResult:
+    def _result_for(self, item: pytest.Item, key: TrialKey) -> TaskResult:
         __tracebackhide__ = True
         self.is_waiting_for_a_trial = True
         try:
-            self.prefetcher.wait_for(item.nodeid, task)
-            self._runner.ensure_result(task, item.nodeid)
+            self.prefetcher.wait_for(item.nodeid, key)
+            self._runner.ensure_result(key, item.nodeid)
         except Cancelled:
             item.stash[_LEFT_OUT] = True
             compat.skip_from_fixture("not run: the run is stopping")
@@ -139,7 +139,7 @@ class Execution:
             raise
         finally:
             self.is_waiting_for_a_trial = False
-        trial = TrialView(task, self._runner.coordinator, self._settings.gates.baseline)
+        trial = TrialView(key, self._runner.coordinator, self._settings.gates.baseline)
         item.stash[_TRIAL] = trial
         if trial.record.status == "error":
             trial.fail([])
@@ -158,9 +158,9 @@ class Execution:
         coordinator = self._runner.coordinator
         if has_failed:
             known_bad = str(report.wasxfail) if hasattr(report, "wasxfail") else None
-            coordinator.record_failure(trial.task, trial.failed_checks, known_bad)
+            coordinator.record_failure(trial.key, trial.failed_checks, known_bad)
         if item.nodeid in self._checkers and trial.has_run_checks and trial.record.checks_pending:
-            coordinator.record_checks_done(trial.task)
+            coordinator.record_checks_done(trial.key)
 
     def _require_same_patches(self, record: TrialRecord) -> None:
         """A fixture's patches show only now, too late to refuse the resume."""
@@ -176,18 +176,18 @@ class Execution:
             pytest.fail(printable(text), pytrace=False)
 
     def _is_left_out(self, item: pytest.Item) -> bool:
-        task = task_of(item)
-        if not task or not self._runner.is_stopping:
+        trial = trial_of(item)
+        if not trial or not self._runner.is_stopping:
             return False
-        if self.prefetcher.is_playing(task) or not will_play(item):
+        if self.prefetcher.is_playing(trial) or not will_play(item):
             return False
         try:
-            return self._runner.coordinator.skip_if_stopped(task)
+            return self._runner.coordinator.skip_if_stopped(trial)
         except Cancelled:  # the controller is gone
             return True
 
     def _before_teardown(self, next_item: pytest.Item | None) -> None:
-        next_fixtures = wide_fixtures(next_item) if next_item and task_of(next_item) else None
+        next_fixtures = wide_fixtures(next_item) if next_item and trial_of(next_item) else None
         self.prefetcher.before_teardown(next_fixtures)
 
 

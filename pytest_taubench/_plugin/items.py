@@ -8,16 +8,16 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.blockers import blockers_of, is_per_test
-from pytest_taubench._plugin.collection import is_ours, parameters_of, task_of
+from pytest_taubench._plugin.collection import is_ours, parameters_of, trial_of
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.collected import Blocker, Collected, TrialTest
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 
-def wanted_trial(item: pytest.Item) -> Task | None:
+def wanted_trial(item: pytest.Item) -> TrialKey | None:
     """The trial whose result this test asks for, if it does."""
-    return task_of(item) if "taubench_result" in getattr(item, "fixturenames", ()) else None
+    return trial_of(item) if "taubench_result" in getattr(item, "fixturenames", ()) else None
 
 
 def will_play(item: pytest.Item) -> bool:
@@ -25,7 +25,7 @@ def will_play(item: pytest.Item) -> bool:
 
 
 def describe_items(session: pytest.Session, settings: Settings) -> Collected:
-    tasks = {item: task for item in session.items if (task := wanted_trial(item))}
+    tasks = {item: trial for item in session.items if (trial := wanted_trial(item))}
     playing = {item for item in tasks if will_play(item)}
     tests_per_task = Counter(tasks[item] for item in playing)
     has_checks = bool(session.config.hook.pytest_taubench_check.get_hookimpls())
@@ -34,12 +34,12 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
     checkers |= {tasks[item]: item for item in playing if is_ours(item.nodeid)}
     tests, seen = [], set()
     all_blockers: set[Blocker] = set()
-    for item, task in tasks.items():
+    for item, trial in tasks.items():
         # Of a task's several tests the first plays it, and the others find it played.
-        is_first = item in playing and task not in seen
+        is_first = item in playing and trial not in seen
         may_prefetch = False
         if is_first:
-            seen.add(task)
+            seen.add(trial)
         if is_first and settings.concurrency > 1:
             blockers = blockers_of(item, settings.concurrency_safe)
             all_blockers.update(blockers)
@@ -47,15 +47,15 @@ def describe_items(session: pytest.Session, settings: Settings) -> Collected:
         tests.append(
             TrialTest(
                 item.nodeid,
-                task,
+                trial,
                 will_play=item in playing,
                 is_users=not is_ours(item.nodeid),
                 names_its_task=item in playing and _names_its_task(item),
                 is_first=is_first,
-                has_followers=is_first and tests_per_task[task] > 1,
+                has_followers=is_first and tests_per_task[trial] > 1,
                 may_prefetch=may_prefetch,
                 asserts_reward=is_ours(item.nodeid) and not item.get_closest_marker("xfail"),
-                runs_checks=has_checks and checkers.get(task) is item,
+                runs_checks=has_checks and checkers.get(trial) is item,
             )
         )
     users_tests = [item.nodeid for item in session.items if not is_ours(item.nodeid)]
@@ -74,20 +74,20 @@ def wide_fixtures(item: pytest.Item) -> Hashable:
     return (item.parent, *((name, id(parameters.get(name))) for name in wide))
 
 
-def in_policy_order(
+def in_schedule_order(
     node_ids: Sequence[str], tests: Mapping[str, TrialTest], coordinator: Coordinator
 ) -> list[int]:
-    """The positions of these tests, in the order in which the policy wants their trials.
+    """The positions of these tests, in the order in which the schedule wants their trials.
 
     Only neighbours of one function change places. That spares their fixtures, and keeps a task's
     first test ahead of those that will wait for it.
     """
-    tasks = {n: tests[node_id].task for n, node_id in enumerate(node_ids) if node_id in tests}
+    tasks = {n: tests[node_id].trial for n, node_id in enumerate(node_ids) if node_id in tests}
     as_collected = list(dict.fromkeys(tasks.values()))
     wanted = coordinator.order(as_collected)
     if wanted == as_collected:
         return list(range(len(node_ids)))
-    rank = {task: number for number, task in enumerate(wanted)}
+    rank = {trial: number for number, trial in enumerate(wanted)}
 
     def rank_of(position: int) -> int:
         return rank[tasks[position]] if position in tasks else len(rank)

@@ -10,23 +10,23 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config import values
 from pytest_taubench.data.selection import named
 from pytest_taubench.schema.domain import STANDARD_DOMAINS
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 
 
 @dataclass(frozen=True)
 class Markers:
-    available: list[Task]  # one trial of everything in the run's domains and split
+    available: list[TrialKey]  # one trial of everything in the run's domains and split
     registered_domains: Callable[[], list[str]]  # slow, since it imports the engine
 
-    def selected_by(self, marker: pytest.Mark, tasks: list[Task]) -> list[Task]:
+    def selected_by(self, marker: pytest.Mark, trials: list[TrialKey]) -> list[TrialKey]:
         values.table("marker", dict(marker.kwargs), ("tasks", "skip", "xfail"))
         names = marker.kwargs.get("tasks")
         if names is None:
             wanted = self._in_its_domains(marker)
         else:
             wanted = self._named(marker, _one_or_many(names))
-        keys = {task.key for task in wanted}
-        return [task for task in tasks if task.key in keys]
+        keys = {trial.task for trial in wanted}
+        return [trial for trial in trials if trial.task in keys]
 
     def known_bad(self, items: list[pytest.Item]) -> dict[TaskKey, list[pytest.MarkDecorator]]:
         """The skips and xfails of each task. They hold for every test of it, ours too."""
@@ -34,11 +34,11 @@ class Markers:
         distinct = {id(marker): marker for marker in found if marker}
         marks: dict[TaskKey, list[pytest.MarkDecorator]] = {}
         for marker in distinct.values():
-            for task, mark in self._marks_of(marker):
-                marks.setdefault(task.key, []).append(mark)
+            for trial, mark in self._marks_of(marker):
+                marks.setdefault(trial.task, []).append(mark)
         return marks
 
-    def _marks_of(self, marker: pytest.Mark) -> Iterator[tuple[Task, pytest.MarkDecorator]]:
+    def _marks_of(self, marker: pytest.Mark) -> Iterator[tuple[TrialKey, pytest.MarkDecorator]]:
         for kind in ("skip", "xfail"):
             given = marker.kwargs.get(kind)
             if given is None or given is False:  # 0 is a task's id
@@ -46,20 +46,20 @@ class Markers:
             reasons = given if isinstance(given, dict) else {}
             for name in _one_or_many(given):
                 reason = reasons.get(name, "known to be bad")
-                for task in self._named(marker, [name]):
-                    yield task, getattr(pytest.mark, kind)(reason=reason)
+                for trial in self._named(marker, [name]):
+                    yield trial, getattr(pytest.mark, kind)(reason=reason)
 
-    def _in_its_domains(self, marker: pytest.Mark) -> list[Task]:
+    def _in_its_domains(self, marker: pytest.Mark) -> list[TrialKey]:
         listed = [name for each in marker.args for name in values.words("its domains", each)]
         domains = {name.lower() for name in listed}
-        familiar = {*STANDARD_DOMAINS, *(task.domain.lower() for task in self.available)}
+        familiar = {*STANDARD_DOMAINS, *(trial.domain.lower() for trial in self.available)}
         if not domains <= familiar:
             registered = [name.lower() for name in self.registered_domains()]
             if strange := domains - familiar - set(registered):
                 raise unknown("domain in a taubench marker", min(strange), registered)
-        return [task for task in self.available if not domains or task.domain.lower() in domains]
+        return [trial for trial in self.available if not domains or trial.domain.lower() in domains]
 
-    def _named(self, marker: pytest.Mark, names: Iterable[object]) -> list[Task]:
+    def _named(self, marker: pytest.Mark, names: Iterable[object]) -> list[TrialKey]:
         """An id that is not in this run may be in another split, so it is no error."""
         found, candidates = [], self._in_its_domains(marker)
         for name in names:

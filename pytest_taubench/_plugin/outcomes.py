@@ -14,7 +14,7 @@ from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED
 from pytest_taubench.schema.faults import FaultKind
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 # On a skipped report: the run was stopping, so a resume will play this test's trial.
 IS_LEFT_OUT = "taubench_is_left_out"
@@ -41,11 +41,13 @@ class Outcomes:
         self._failed.update(uncollected_files)
         self._failed_teardowns = set(coordinator.run.manifest.failed_teardowns)
         self.unrun_tests = set(coordinator.run.manifest.unrun_tests)
-        self._yet_to_ask: dict[Task, set[str]] = defaultdict(set)  # the tests that could play it
+        self._yet_to_ask: dict[TrialKey, set[str]] = defaultdict(
+            set
+        )  # the tests that could play it
         for test in collected.tests:
             if test.will_play:
-                self._yet_to_ask[test.task].add(test.id)
-        self._unplayed: dict[Task, TrialRecord] = {}
+                self._yet_to_ask[test.trial].add(test.id)
+        self._unplayed: dict[TrialKey, TrialRecord] = {}
         self._begun: dict[str, pytest.TestReport] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -94,32 +96,32 @@ class Outcomes:
         """It is running again. A fixture around a reused trial has seen nothing of its play."""
         self._failed.discard(test_id)
         test = self._tests.get(test_id)
-        if test and test.task in self._coordinator.finished_now:
+        if test and test.trial in self._coordinator.finished_now:
             self._failed_teardowns.discard(test_id)
 
     def _record_unplayed(self, test: TrialTest, report: pytest.TestReport) -> None:
         """Only once no other test could play the trial, since an early stop takes it as final."""
-        task, record = test.task, _unplayed_record(test.task, report)
+        trial, record = test.trial, _unplayed_record(test.trial, report)
         if record is None:
             return
-        if record.status == "error" or task not in self._unplayed:  # a skip must not hide an error
-            self._unplayed[task] = record
-        self._yet_to_ask[task].discard(test.id)
-        if not self._yet_to_ask[task]:
-            self._coordinator.record_unplayed(self._unplayed[task])
+        if record.status == "error" or trial not in self._unplayed:  # a skip must not hide an error
+            self._unplayed[trial] = record
+        self._yet_to_ask[trial].discard(test.id)
+        if not self._yet_to_ask[trial]:
+            self._coordinator.record_unplayed(self._unplayed[trial])
 
 
-def _unplayed_record(task: Task, report: pytest.TestReport) -> TrialRecord | None:
+def _unplayed_record(trial: TrialKey, report: pytest.TestReport) -> TrialRecord | None:
     if getattr(report, IS_LEFT_OUT, False):
         return None
     if report.skipped:
-        record = TrialRecord.new(task, "skipped")
+        record = TrialRecord.new(trial, "skipped")
         record.known_bad = str(getattr(report, "wasxfail", None) or _skip_reason(report))
         return record
     if getattr(report, IS_TASKS_OUTCOME, False):
         return None
     kind: FaultKind = "exception" if getattr(report, IS_OUR_ERROR, False) else "setup_failed"
-    return TrialRecord.of_harness_error(task, kind, _crash_in(report))
+    return TrialRecord.of_harness_error(trial, kind, _crash_in(report))
 
 
 def _crash_in(report: pytest.TestReport) -> str:

@@ -50,7 +50,7 @@ class RecordsInReports:
 
     def _record_of(self, node_id: str) -> TrialRecord | None:
         test = self._tests.get(node_id)
-        return self._coordinator.record(test.task) if test else None
+        return self._coordinator.record(test.trial) if test else None
 
 
 class VerdictInReports:

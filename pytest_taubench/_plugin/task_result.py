@@ -15,7 +15,7 @@ from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports.failure import describe
 from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.conversation import Conversation
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 if TYPE_CHECKING:  # listing the tests needs none of the runner
     from pytest_taubench.runner.workers.remote import CoordinatorClient
@@ -24,9 +24,11 @@ if TYPE_CHECKING:  # listing the tests needs none of the runner
 class TrialView:
     """One test's hold on a finished trial: our side of its `TaskResult`."""
 
-    def __init__(self, task: Task, coordinator: "CoordinatorClient", baseline: str | None) -> None:
-        self.task, self.coordinator, self._baseline = task, coordinator, baseline
-        record = coordinator.record(task)
+    def __init__(
+        self, trial: TrialKey, coordinator: "CoordinatorClient", baseline: str | None
+    ) -> None:
+        self.key, self.coordinator, self._baseline = trial, coordinator, baseline
+        record = coordinator.record(trial)
         assert record, "ensure_result comes first"
         self.record = record
         # What `fail` raised, by which the trial's own outcome is told from any other failure.
@@ -38,8 +40,8 @@ class TrialView:
         __tracebackhide__ = True
         shown = self.record.model_copy()
         shown.failed_checks = self.failed_checks = failed_checks
-        conversation = self.coordinator.conversation(self.task)
-        command = show_command(self.coordinator.folder(), self.task.name, self._baseline)
+        conversation = self.coordinator.conversation(self.key)
+        command = show_command(self.coordinator.folder(), self.key.name, self._baseline)
         text = describe(shown, conversation.turns if conversation else [], command)
         self.failure = pytest.fail.Exception(text, pytrace=False)
         raise self.failure
@@ -49,7 +51,7 @@ class TaskResult:
     """A finished, graded trial. Changing what it returns changes nothing that is stored."""
 
     def __init__(self, trial: TrialView, check: Callable[["TaskResult"], list[object]]) -> None:
-        self.task = trial.task
+        self.task = trial.key
         self._trial, self._check = trial, check
 
     def __repr__(self) -> str:
@@ -135,22 +137,24 @@ class TaskResult:
 
 
 # Set once this process is ready to play.
-GET_RESULT = pytest.StashKey[Callable[[pytest.Item, Task], TaskResult]]()
+GET_RESULT = pytest.StashKey[Callable[[pytest.Item, TrialKey], TaskResult]]()
 
 
 class Fixtures:
     @pytest.fixture
-    def taubench_task(self, request: pytest.FixtureRequest) -> Task:
+    def taubench_task(self, request: pytest.FixtureRequest) -> TrialKey:
         """The domain, task id and trial that this test is about."""
         task = getattr(request, "param", None)
-        if not isinstance(task, Task):
+        if not isinstance(task, TrialKey):
             pytest.fail(
                 "taubench's fixtures need @pytest.mark.taubench on the test.", pytrace=False
             )
         return task
 
     @pytest.fixture
-    def taubench_result(self, request: pytest.FixtureRequest, taubench_task: Task) -> TaskResult:
+    def taubench_result(
+        self, request: pytest.FixtureRequest, taubench_task: TrialKey
+    ) -> TaskResult:
         """This test's graded trial. If nothing valid was measured, the test is an ERROR."""
         __tracebackhide__ = True
         if GET_RESULT not in request.config.stash:

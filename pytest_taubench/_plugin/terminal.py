@@ -14,7 +14,7 @@ from pytest_taubench.reports.transcript import turn_lines
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 PROGRESS_SECONDS = 30.0
 
@@ -34,9 +34,9 @@ class LiveOutput:
     def warn(self, text: str) -> None:
         self._write(f"\ntaubench warning: {whole_line(text)}\n")
 
-    def show_turn(self, task: Task, turn: Turn) -> None:
+    def show_turn(self, trial: TrialKey, turn: Turn) -> None:
         """Each line names its trial, since several may be played at once."""
-        name = one_line(task.name)
+        name = one_line(trial.name)
         lines = "".join(f"{name} {line}\n" for line in turn_lines(turn))
         self._write(lines if turn.number else f"\n{lines}")
 

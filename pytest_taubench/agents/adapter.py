@@ -5,8 +5,8 @@ from typing import Any
 from pytest_taubench._util.documents import to_json_safe
 from pytest_taubench._util.text import compact
 from pytest_taubench.agents.blame import gave_up_on
+from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.agents.inbox import ToolRequest
-from pytest_taubench.agents.session import Conversation
 from pytest_taubench.engine.playing import generate, participants
 from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.exchange import Reply, Tokens
@@ -18,7 +18,7 @@ STOP = "###STOP###"
 class Adapter:
     """The methods that the orchestrator calls, apart from `generate_next_message`."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: LiveConversation) -> None:
         self._conversation, self._trial = conversation, conversation.trial
         self._model, self._blame = conversation.model, conversation.model.blame
         self._solo = self._trial.settings.solo_mode

@@ -30,13 +30,13 @@ class Blame:
         self._lock = threading.Lock()
         self._owed: list[OwedReply] = []  # of this turn
         self._fault: TrialError | None = None  # of the latest request of this turn
-        self._was_refused = False  # that request
+        self._has_failed = False  # that request
         self._was_answered = False  # any request, since the agent's last call or reply
 
     @property
-    def refusal(self) -> TrialError | None:
+    def failure(self) -> TrialError | None:
         """Of the latest request."""
-        return self._fault if self._was_refused else None
+        return self._fault if self._has_failed else None
 
     def asked(self, request: object, hung_up: threading.Event) -> OwedReply:
         owed = OwedReply(request, hung_up, self._meter.delays["agent"])
@@ -46,13 +46,13 @@ class Blame:
 
     def answered(self, owed: OwedReply | None, fault: BadAgentReply | None = None) -> None:
         if self._settle(owed):
-            self._fault, self._was_refused, self._was_answered = fault, False, True
+            self._fault, self._has_failed, self._was_answered = fault, False, True
             for other in self._owed:
                 other.is_overtaken = True
 
-    def refused(self, owed: OwedReply | None, error: TrialError) -> None:
+    def failed(self, owed: OwedReply | None, error: TrialError) -> None:
         if self._settle(owed):
-            self._fault, self._was_refused = error, True
+            self._fault, self._has_failed = error, True
 
     def agent_called(self) -> None:
         self._was_answered = False
@@ -61,14 +61,14 @@ class Blame:
         """Raise if no model wrote the reply, since its requests were refused or given up on."""
         if given_up := self._given_up():
             raise given_up
-        if self._fault and self._was_refused:
+        if self._fault and self._has_failed:
             if not self._was_answered:
                 raise self._fault
             self._meter.note(
                 "failed_request",
                 f"agent: it went on after a request failed ({self._fault.fault.in_words})",
             )
-        self._fault, self._was_refused, self._was_answered = None, False, False
+        self._fault, self._has_failed, self._was_answered = None, False, False
         with self._lock:
             self._owed = []
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pytest_taubench.llm.exchange import Call
+from pytest_taubench.llm.exchange import RawCall
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 
@@ -27,12 +27,12 @@ class ToolOutput:
 
 @dataclass(frozen=True, eq=False)
 class ToolRequest:
-    call: Call
+    call: RawCall
     output: Future[ToolOutput] = field(default_factory=Future)
 
     @classmethod
     def of(cls, name: str, raw_arguments: str) -> Self:
-        return cls(Call(f"call{os.urandom(8).hex()}", name, raw_arguments))
+        return cls(RawCall(f"call{os.urandom(8).hex()}", name, raw_arguments))
 
     def answer(self, text: str, *, is_error: bool = False) -> None:
         """A caller that has given up has cancelled `output`."""

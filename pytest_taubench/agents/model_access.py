@@ -65,9 +65,9 @@ class ModelAccess:
             self._has_had_a_reply = True
             fault = fault_in(reply, body)
             if reply.fault == "context_overflow":
-                self.blame.refused(owed, overflow_of(self.endpoint))
+                self.blame.failed(owed, overflow_of(self.endpoint))
             elif fault and reply.response and reply.response.status != 200:
-                self.blame.refused(owed, fault)  # the server rejected what its model wrote
+                self.blame.failed(owed, fault)  # the server rejected what its model wrote
             else:
                 self.blame.answered(owed, fault)
         return reply
@@ -119,12 +119,12 @@ class ModelAccess:
             self.blame.answered(owed, fault)
             raise
         except TrialError as error:
-            self.blame.refused(owed, error)
+            self.blame.failed(owed, error)
             if error.kind not in _FIXABLE:
                 self._inbox.fail(error)
             raise
         except Exception as error:  # as for messages of the wrong shape
-            self.blame.refused(owed, TrialError("agent", "exception", describe_exception(error)))
+            self.blame.failed(owed, TrialError("agent", "exception", describe_exception(error)))
             raise
         finally:
             with self._changed:
@@ -142,7 +142,7 @@ class ModelAccess:
                 f"the agent made {settings.max_requests} requests without a tool call or a reply. "
                 "If it needs more, raise --taubench-max-requests."
             )
-            error = self.blame.refusal or TrialError("agent", "too_many_requests", problem)
+            error = self.blame.failure or TrialError("agent", "too_many_requests", problem)
         elif self._over_budget > _REQUESTS_OVER_BUDGET:
             problem = (
                 f"the budget was spent, and the agent made {_REQUESTS_OVER_BUDGET} more requests "

@@ -8,7 +8,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing import participants
 from pytest_taubench.engine.playing.roles import fixed_judge
-from pytest_taubench.llm.exchange import Call, Reply, Request
+from pytest_taubench.llm.exchange import RawCall, Reply, Request
 from pytest_taubench.schema.definition import criteria, gold_actions, judged_assertions
 from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
 
@@ -48,7 +48,7 @@ class _Script:
         if call := self._next_call("assistant"):
             return call
         if self._solo:
-            return Reply(calls=[Call("call_done", "done", "{}")], cost=0.0)
+            return Reply(calls=[RawCall("call_done", "done", "{}")], cost=0.0)
         if self._actions:
             return Reply("Please take the next step on your side.", cost=0.0)
         self._closed = True
@@ -65,5 +65,7 @@ class _Script:
         if not self._solo and self._actions[0].get("requestor", "assistant") != side:
             return None
         action = self._actions.pop(0)
-        call = Call(f"call_{len(self._actions)}", action["name"], json.dumps(action["arguments"]))
+        call = RawCall(
+            f"call_{len(self._actions)}", action["name"], json.dumps(action["arguments"])
+        )
         return Reply(calls=[call], cost=0.0)

@@ -10,7 +10,7 @@ from pytest_taubench._util.text import as_json
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.explanation import Party
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 NOT_GIVEN = "(not given)"
 
@@ -50,14 +50,16 @@ class _PlacedCall(NamedTuple):
         return (self.party, self.call) == (other.party, other.call)
 
 
-def counterpart(task: Task, correct: bool, measured: Iterable[TrialRecord]) -> TrialRecord | None:
+def counterpart(
+    trial: TrialKey, correct: bool, measured: Iterable[TrialRecord]
+) -> TrialRecord | None:
     """Of another run's measured trials of this task, one with the other outcome if there is one.
 
     Among those, the same trial comes first, since it had the same seed.
     """
-    alike = [each for each in measured if each.task.key == task.key]
+    alike = [each for each in measured if each.key.task == trial.task]
     return min(
-        alike, key=lambda each: (each.correct == correct, each.trial != task.trial), default=None
+        alike, key=lambda each: (each.correct == correct, each.trial != trial.trial), default=None
     )
 
 

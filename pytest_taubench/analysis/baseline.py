@@ -21,7 +21,7 @@ MAX_UNMEASURED = 0.1
 
 def baseline_tallies(baseline: Run) -> dict[TaskKey, Tally]:
     """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
-    return tally({record.task: record.correct for record in baseline.measured})
+    return tally({record.key: record.correct for record in baseline.measured})
 
 
 def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
@@ -30,7 +30,7 @@ def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
             f"{baseline.source} cannot be a baseline: {flag} picked its tasks by "
             "their earlier results. Give a run that was made without it."
         )
-    planned = {entry.task.key for entry in manifest.plan}
+    planned = {entry.key.task for entry in manifest.plan}
     if planned and planned.isdisjoint(baseline_tallies(baseline)):
         raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
     if not gates.accept_baseline and (found := mismatches(baseline, manifest)):
@@ -45,8 +45,8 @@ def require_another_run(baseline: Run, run: Run) -> None:
     """Results that a resume reuses would be compared with themselves, and could never drop."""
     folder, source = run.path.resolve(), baseline.path.resolve()
     # No two conversations with a model take the same time to the last digit.
-    paid_for = {(each.task, each.seconds) for each in run.records.values() if each.usage}
-    is_a_copy = any(t.seconds and (t.task, t.seconds) in paid_for for t in baseline.measured)
+    paid_for = {(each.key, each.seconds) for each in run.records.values() if each.usage}
+    is_a_copy = any(t.seconds and (t.key, t.seconds) in paid_for for t in baseline.measured)
     if source == folder or source.parent == folder / EXPORTS or is_a_copy:
         raise Refusal(
             f"the baseline {baseline.source} is the run in {run.path} itself, so no drop could "
@@ -55,7 +55,7 @@ def require_another_run(baseline: Run, run: Run) -> None:
 
 
 def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
-    planned = {entry.task.key: entry.digests for entry in manifest.plan}
+    planned = {entry.key.task: entry.digests for entry in manifest.plan}
     found = changed_tasks(baseline.manifest.plan, planned)
     found += other_conditions(baseline.conditions, conditions(manifest))
     if sees_the_solution(baseline.manifest.tau2_names.agent) != sees_the_solution(
@@ -68,11 +68,11 @@ def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
             "it tested your own agent, and this run tests the stock one (check that pytest loads "
             "the conftest.py with pytest_taubench_agent, or that the agent's command is set)"
         )
-    trials = [task for task in baseline.plan if task.key in planned]
-    held = {task.key for task in trials}
+    trials = [trial for trial in baseline.plan if trial.task in planned]
+    held = {trial.task for trial in trials}
     if absent := [key for key in planned if key not in held]:
         found.append(f"it lacks {len(absent)} of this run's tasks, first {absent[0].name}")
-    unmeasured = sum(not baseline.is_measured(task) for task in trials)
+    unmeasured = sum(not baseline.is_measured(trial) for trial in trials)
     if unmeasured > MAX_UNMEASURED * len(trials):
         found.append(
             f"{unmeasured} of its {len(trials)} trials errored, were skipped or never ran, "
@@ -85,7 +85,7 @@ def baseline_notices(baseline: Run, manifest: Manifest) -> list[str]:
     notices = [f"{text}." for text in _other_agent(baseline, manifest)]
     # A standard domain's files have a fingerprint of their own.
     own = [each for each in baseline.manifest.plan if not domain_named(each.domain).is_standard]
-    if any(baseline.is_measured(each.task) and not each.setup_digest for each in own):
+    if any(baseline.is_measured(each.key) and not each.setup_digest for each in own):
         notices.append(
             "the baseline does not say what its tasks' initial states, tickets and assertions "
             "were, so a change in those cannot be seen. Give its run folder instead."

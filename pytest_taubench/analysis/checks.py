@@ -13,7 +13,7 @@ from pytest_taubench.analysis.scores import summarise
 from pytest_taubench.config.gate_values import Threshold
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
 PLAY_THE_REST = "resume without --taubench-stop-early"
@@ -33,7 +33,7 @@ class ScoredRun:
 
     run: Run
     report: Report
-    not_needed: Set[Task]
+    not_needed: Set[TrialKey]
 
 
 def completeness(report: Report) -> GateCheck:
@@ -97,7 +97,7 @@ def score(threshold: Threshold, scored: ScoredRun) -> GateCheck:
 def _value(threshold: Threshold, scored: ScoredRun) -> float | None:
     summary: Summary = scored.report.summary
     if threshold.scope:
-        covered = [each for each in scored.run.manifest.plan if threshold.covers(each.task.key)]
+        covered = [each for each in scored.run.manifest.plan if threshold.covers(each.key.task)]
         if not covered:
             return None
         summary = summarise(covered, scored.run.records, scored.not_needed)

@@ -12,24 +12,24 @@ from pytest_taubench.analysis.run_size import RunSize, size_to_settle
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.report import Comparison, TaskChange, Verdict
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.conditions import difference, patches_in_play
 from pytest_taubench.store.run import Run
 
 Pairs = dict[TaskKey, paired.Pair]
 
 
-def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[Task]) -> Comparison:
+def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) -> Comparison:
     before = baseline_tallies(baseline)
-    now = _tallies(run, [task for task in run.plan if task not in not_needed])
-    compared = [task for task in run.plan if task.key in before]
+    now = _tallies(run, [trial for trial in run.plan if trial not in not_needed])
+    compared = [trial for trial in run.plan if trial.task in before]
     pairs = {key: (before[key], now[key]) for key in now if key in before}
     size = len(pairs) or 1
     comparison = Comparison(
         source=baseline.source,
         model=baseline.model,
         tasks=len(pairs),
-        not_compared=len({task.key for task in run.plan} - before.keys()),
+        not_compared=len({trial.task for trial in run.plan} - before.keys()),
         before=sum(passes / trials for (passes, trials), _ in pairs.values()) / size,
         now=sum(passes / trials for _, (passes, trials) in pairs.values()) / size,
         alpha=gates.baseline_alpha,
@@ -41,7 +41,7 @@ def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[Task]) -> Com
         unlike=None if gates.accept_baseline else _other_patches(baseline, run),
     )
     if pairs:
-        tasks = len({task.key for task in compared})
+        tasks = len({trial.task for trial in compared})
         planned = RunSize(tasks, math.ceil(len(compared) / tasks))
         _add_test(comparison, pairs, planned, sum(run.manifest.split_sizes.values()))
         _add_changes(comparison, pairs, run, not_needed)
@@ -56,8 +56,8 @@ def adopt_verdict(comparison: Comparison, verdict: Verdict | None) -> None:
         comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
 
 
-def _tallies(run: Run, trials: list[Task]) -> dict[TaskKey, Tally]:
-    return tally({task: task in run.records and run.records[task].correct for task in trials})
+def _tallies(run: Run, trials: list[TrialKey]) -> dict[TaskKey, Tally]:
+    return tally({trial: trial in run.records and run.records[trial].correct for trial in trials})
 
 
 def _other_patches(baseline: Run, run: Run) -> str | None:
@@ -129,14 +129,16 @@ def _lost_domain(by_task: Pairs) -> str | None:
     return None
 
 
-def _add_changes(comparison: Comparison, by_task: Pairs, run: Run, not_needed: Set[Task]) -> None:
+def _add_changes(
+    comparison: Comparison, by_task: Pairs, run: Run, not_needed: Set[TrialKey]
+) -> None:
     """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do.
 
     Each list begins with the largest change.
     """
     at_best = tally({t: not run.is_measured(t) or run.records[t].correct for t in run.plan})
     at_worst = _tallies(run, run.plan)
-    partly_played = {task.key for task in not_needed}
+    partly_played = {trial.task for trial in not_needed}
     by_size = sorted(by_task.items(), key=lambda item: -round(abs(paired.change(item[1])), 9))
     for key, (before, now) in by_size:
         change = TaskChange(name=key.name, before=list(before), now=list(now))
@@ -150,9 +152,9 @@ def _add_changes(comparison: Comparison, by_task: Pairs, run: Run, not_needed: S
 
 def _name_telling_trials(comparison: Comparison, baseline: Run, run: Run) -> None:
     """Where there is one, a trial whose own outcome is not what it was in the baseline."""
-    trials: dict[str, list[Task]] = {}
-    for task in run.plan:
-        trials.setdefault(task.task_name, []).append(task)
+    trials: dict[str, list[TrialKey]] = {}
+    for trial in run.plan:
+        trials.setdefault(trial.task_name, []).append(trial)
 
     outcomes = (
         (comparison.broke, False),
@@ -161,6 +163,6 @@ def _name_telling_trials(comparison: Comparison, baseline: Run, run: Run) -> Non
     )
     for changes, outcome in outcomes:
         for change in changes:
-            showing = [task for task in trials[change.name] if run.outcome(task) is outcome]
-            changed = [task for task in showing if baseline.outcome(task) not in (outcome, None)]
+            showing = [trial for trial in trials[change.name] if run.outcome(trial) is outcome]
+            changed = [trial for trial in showing if baseline.outcome(trial) not in (outcome, None)]
             change.test = (changed or showing or trials[change.name])[0].name

@@ -49,7 +49,7 @@ def _means_by_task(trials: Iterable[TrialRecord], measure: Measure) -> dict[Task
     amounts: dict[TaskKey, list[float]] = {}
     for trial in trials:
         if (amount := measure(trial)) is not None:
-            amounts.setdefault(trial.task.key, []).append(amount)
+            amounts.setdefault(trial.key.task, []).append(amount)
     return {key: fmean(each) for key, each in amounts.items()}
 
 

@@ -9,7 +9,7 @@ from pytest_taubench.llm.prices import price
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import Pricing
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.schema.usage import RoleUsage, total_tokens
 from pytest_taubench.store.run import Run
 
@@ -51,16 +51,16 @@ class Forecast:
         return sum(costs) if len(costs) == len(self.roles) else None
 
 
-def forecast(trials: Collection[Task], source: Run, pricings: Pricings) -> Forecast:
+def forecast(trials: Collection[TrialKey], source: Run, pricings: Pricings) -> Forecast:
     """Each trial is taken to be like the source's of its task, or failing those, of its domain."""
     by_task: dict[TaskKey, list[TrialRecord]] = {}
     by_domain: dict[str, list[TrialRecord]] = {}
     for stored in source.measured:
         if total_tokens(stored.usage):
-            by_task.setdefault(stored.task.key, []).append(stored)
+            by_task.setdefault(stored.key.task, []).append(stored)
             by_domain.setdefault(stored.domain, []).append(stored)
-    own = Counter(task.key for task in trials if task.key in by_task)
-    others = Counter(task.domain for task in trials if task.key not in by_task)
+    own = Counter(trial.task for trial in trials if trial.task in by_task)
+    others = Counter(trial.domain for trial in trials if trial.task not in by_task)
     result = Forecast(by_own_task=own.total())
     for key, number in own.items():
         _add(result, number, by_task[key], pricings)

@@ -81,17 +81,17 @@ def _by_tag(runs: list[Run], tag: str) -> list[Run]:
 
 def _of_latest_versions(runs: list[Run]) -> tuple[list[Tallies], list[str]]:
     """Each run's measured tasks, and the names of those whose content is not always the same."""
-    latest = {t.task.key: t.digests for run in runs for t in run.manifest.plan if t.digest}
+    latest = {t.key.task: t.digests for run in runs for t in run.manifest.plan if t.digest}
     tallies: list[Tallies] = []
     rewritten: set[TaskKey] = set()
     for run in runs:
         outdated = {
-            t.task.key
+            t.key.task
             for t in run.manifest.plan
-            if t.digest and t.digests.differ_from(latest[t.task.key])
+            if t.digest and t.digests.differ_from(latest[t.key.task])
         }
-        current = (record for record in run.measured if record.task.key not in outdated)
-        tallies.append(tally({record.task: record.status == "passed" for record in current}))
+        current = (record for record in run.measured if record.key.task not in outdated)
+        tallies.append(tally({record.key: record.status == "passed" for record in current}))
         rewritten |= outdated
     return tallies, [key.name for key in latest if key in rewritten]
 
@@ -99,7 +99,7 @@ def _of_latest_versions(runs: list[Run]) -> tuple[list[Tallies], list[str]]:
 def _entries(runs: list[Run], names: list[str], tallies: list[Tallies]) -> list[HistoryEntry]:
     entries = []
     for position, (run, name) in enumerate(zip(runs, names, strict=True)):
-        score = run_scores.score_of(run, name, {task.key for task in run.plan})
+        score = run_scores.score_of(run, name, {trial.task for trial in run.plan})
         steps = (_step(names[n], tallies[n], tallies[position]) for n in reversed(range(position)))
         entries.append(HistoryEntry(**dict(score), step=next(filter(None, steps), None)))
     return entries

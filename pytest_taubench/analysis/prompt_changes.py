@@ -48,9 +48,9 @@ def prompt_changes(baseline: Run, run: Run) -> list[PromptChange]:
 
 def _by_task(trials: Iterable[TrialRecord]) -> dict[TaskKey, list[str]]:
     names: dict[TaskKey, list[str]] = {}
-    for trial in sorted(trials, key=lambda each: each.task):
+    for trial in sorted(trials, key=lambda each: each.key):
         if trial.prompts:
-            key = trial.task.key
+            key = trial.key.task
             names[key] = list(dict.fromkeys([*names.get(key, ()), *trial.prompts]))
     return names
 

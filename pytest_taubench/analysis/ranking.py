@@ -45,7 +45,7 @@ def rank(runs: list[Run]) -> Ranking:
 def _contents(run: Run) -> dict[TaskKey, TaskDigests]:
     """Get each task's digests, from a trial that has them if any does."""
     trials = sorted(run_scores.needed_trials(run), key=lambda each: each.digest is not None)
-    return {trial.task.key: trial.digests for trial in trials}
+    return {trial.key.task: trial.digests for trial in trials}
 
 
 def _is_one_task(versions: list[TaskDigests]) -> bool:

@@ -6,7 +6,7 @@ from pytest_taubench.analysis import leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
-from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Foresight, foresight_of
+from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Projection, projection_of
 from pytest_taubench.analysis.early_stop.gate import evaluate_early
 from pytest_taubench.analysis.gates import evaluate
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
@@ -22,14 +22,14 @@ from pytest_taubench.schema.report import (
     RunSummary,
     Summary,
 )
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import total_tokens
 from pytest_taubench.store.run import Run
 
 
 def build_report(run: Run, gates: Gates, baseline: Run | None) -> Report:
-    if foresight := foresight_of(run, gates, baseline):
-        return _stopped_early(run, gates, baseline, foresight)
+    if projection := projection_of(run, gates, baseline):
+        return _stopped_early(run, gates, baseline, projection)
     scored = _without_gate(run, gates, baseline)
     report = scored.report
     report.run.awaits_merge = _awaits_merge(report, gates)
@@ -40,29 +40,29 @@ def build_report(run: Run, gates: Gates, baseline: Run | None) -> Report:
     return report
 
 
-def _stopped_early(run: Run, gates: Gates, baseline: Run | None, foresight: Foresight) -> Report:
+def _stopped_early(run: Run, gates: Gates, baseline: Run | None, projection: Projection) -> Report:
     scored = _without_gate(run, gates, baseline, not_needed=set(run.plan) - run.records.keys())
     report, summary = scored.report, scored.report.summary
     unplayed_per_played = summary.not_needed / summary.needed
     report.early_stop = EarlyStop(
-        confidence=foresight.confidence,
+        confidence=projection.confidence,
         played=summary.needed,
         saved_tokens=round(total_tokens(summary.usage) * unplayed_per_played),
         saved_cost=None if summary.cost is None else summary.cost * unplayed_per_played,
     )
     if report.comparison:
-        adopt_verdict(report.comparison, foresight.checks[-1])
-    report.gate = evaluate_early(gates, scored, foresight)
+        adopt_verdict(report.comparison, projection.checks[-1])
+    report.gate = evaluate_early(gates, scored, projection)
     if report.gate.met and not report.errors:
         report.early_stop.errors_under = RULED_OUT_ERRORS
     return report
 
 
 def _without_gate(
-    run: Run, gates: Gates, baseline: Run | None, not_needed: Set[Task] = frozenset()
+    run: Run, gates: Gates, baseline: Run | None, not_needed: Set[TrialKey] = frozenset()
 ) -> ScoredRun:
     manifest = run.manifest
-    records = [run.records[task] for task in run.plan if task in run.records]
+    records = [run.records[trial] for trial in run.plan if trial in run.records]
     domains = {}
     for domain in run.domains:
         entries = [each for each in manifest.plan if each.domain == domain]
@@ -141,12 +141,12 @@ def _awaits_merge(report: Report, gates: Gates) -> bool:
 
 def _passing_what_is_open(run: Run, gates: Gates, report: Report) -> Run | None:
     """The best that a resume could make of the run. None if it has nothing left to decide."""
-    still_open = [task for task in run.plan if task not in run.records]
+    still_open = [trial for trial in run.plan if trial not in run.records]
     if report.errors > gates.allowed_errors(report.summary.planned):
-        still_open += [task for task, record in run.records.items() if record.status == "error"]
+        still_open += [trial for trial, record in run.records.items() if record.status == "error"]
     if not still_open:
         return None
-    passes = {task: TrialRecord.new(task, "passed", reward=1.0) for task in still_open}
+    passes = {trial: TrialRecord.new(trial, "passed", reward=1.0) for trial in still_open}
     return run.with_records(run.records | passes)
 
 

@@ -27,17 +27,17 @@ def without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
 
 def needed_trials(run: Run) -> list[PlanEntry]:
     not_needed = run.not_needed
-    return [entry for entry in run.manifest.plan if entry.task not in not_needed]
+    return [entry for entry in run.manifest.plan if entry.key not in not_needed]
 
 
 def tallies_on(run: Run, tasks: Collection[TaskKey]) -> dict[TaskKey, Tally]:
-    passed = {record.task for record in run.measured if record.status == "passed"}
-    return tally({e.task: e.task in passed for e in needed_trials(run) if e.task.key in tasks})
+    passed = {record.key for record in run.measured if record.status == "passed"}
+    return tally({e.key: e.key in passed for e in needed_trials(run) if e.key.task in tasks})
 
 
 def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
     """Score a run on these tasks, as its own report would."""
-    plan = [entry for entry in run.manifest.plan if entry.task.key in tasks]
+    plan = [entry for entry in run.manifest.plan if entry.key.task in tasks]
     summary = summarise(plan, run.records, run.not_needed)
     return RunScore(
         name=name,
@@ -52,7 +52,7 @@ def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
         pass_rate=summary.pass_rate,
         interval=summary.interval,
         pass_hat_k=summary.pass_hat_k,
-        per_conversation=conversation_means([r for r in run.measured if r.task.key in tasks]),
+        per_conversation=conversation_means([r for r in run.measured if r.key.task in tasks]),
     )
 
 

@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean, variance
 from pytest_taubench.schema.manifest import PlanEntry
 from pytest_taubench.schema.record import TrialRecord, TurnKind
 from pytest_taubench.schema.report import Scores, Summary
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.schema.usage import sum_usage, total_cost
 
 Tally = tuple[int, int]  # one task's passes and trials
@@ -44,26 +44,26 @@ def interval(tallies: list[Tally]) -> list[float]:
     ]
 
 
-def tally(outcomes: Mapping[Task, bool]) -> dict[TaskKey, Tally]:
+def tally(outcomes: Mapping[TrialKey, bool]) -> dict[TaskKey, Tally]:
     tallies: dict[TaskKey, Tally] = {}
-    for task, passed in outcomes.items():
-        passes, trials = tallies.get(task.key, (0, 0))
-        tallies[task.key] = (passes + passed, trials + 1)
+    for trial, passed in outcomes.items():
+        passes, trials = tallies.get(trial.task, (0, 0))
+        tallies[trial.task] = (passes + passed, trials + 1)
     return tallies
 
 
 def summarise(
     plan: list[PlanEntry],
-    all_records: Mapping[Task, TrialRecord],
-    not_needed: Set[Task] = frozenset(),
+    all_records: Mapping[TrialKey, TrialRecord],
+    not_needed: Set[TrialKey] = frozenset(),
 ) -> Summary:
-    planned = [entry.task for entry in plan]
-    tasks = [task for task in planned if task not in not_needed]
-    records = [all_records[task] for task in tasks if task in all_records]
+    planned = [entry.key for entry in plan]
+    trials = [trial for trial in planned if trial not in not_needed]
+    records = [all_records[trial] for trial in trials if trial in all_records]
     statuses = Counter(record.status for record in records)
     # A failed check of the user's own lowers the pass rate, but not pass^k.
-    correct = _tallies(tasks, {record.task for record in records if record.correct})
-    passing = _tallies(tasks, {record.task for record in records if record.status == "passed"})
+    correct = _tallies(trials, {record.key for record in records if record.correct})
+    passing = _tallies(trials, {record.key for record in records if record.status == "passed"})
     powers = _by_power(correct, is_estimate=bool(not_needed))
     usage = sum_usage(record.usage for record in records)
     turns: Counter[TurnKind] = Counter()
@@ -71,17 +71,17 @@ def summarise(
         turns.update(record.turns)
     return Summary(
         planned=len(plan),
-        tasks=len({task.key for task in planned}),
+        tasks=len({trial.task for trial in planned}),
         passed=statuses["passed"],
         failed=statuses["failed"],
         errors=statuses["error"],
         skipped=statuses["skipped"],
-        missing=len(tasks) - len(records),
-        not_needed=len(plan) - len(tasks),
+        missing=len(trials) - len(records),
+        not_needed=len(plan) - len(trials),
         xfailed=sum(r.status == "failed" and r.known_bad is not None for r in records),
         ended_early=sum("ended_early" in record.note_kinds for record in records),
-        pass_rate=statuses["passed"] / (len(tasks) or 1),
-        mean_reward=math.fsum(record.reward or 0 for record in records) / (len(tasks) or 1),
+        pass_rate=statuses["passed"] / (len(trials) or 1),
+        mean_reward=math.fsum(record.reward or 0 for record in records) / (len(trials) or 1),
         pass_hat_k={str(k): pass_hat_k(tallies, k) for k, tallies in powers.items()},
         pass_at_k={str(k): pass_at_k(tallies, k) for k, tallies in powers.items()},
         interval=interval(passing) if passing else [0.0, 1.0],
@@ -119,8 +119,8 @@ def _by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tall
     return powers
 
 
-def _tallies(tasks: list[Task], passed: set[Task]) -> list[Tally]:
-    return list(tally({task: task in passed for task in tasks}).values())
+def _tallies(trials: list[TrialKey], passed: set[TrialKey]) -> list[Tally]:
+    return list(tally({trial: trial in passed for trial in trials}).values())
 
 
 def _mean_if_known(values: Sequence[float | None]) -> float | None:

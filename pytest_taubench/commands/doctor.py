@@ -17,7 +17,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.engine.patches import sandbox
 from pytest_taubench.engine.shortcuts.status import shortcut_notices, shortcuts_for
-from pytest_taubench.llm.asking.preflight import rehearse
+from pytest_taubench.llm.asking.preflight import check_with_tools
 from pytest_taubench.llm.errors.adaptations import describe
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sending.sdks import load_sdks, located
@@ -107,8 +107,8 @@ def _leaderboard(plan: Plan) -> str:
         agent=plan.agent,
         system_prompt_digest=plan.settings.system_prompt_digest,
     )
-    chosen = Counter(task.domain for task in plan.selection.tasks if task.trial == 0)
-    split_sizes = Counter(task.domain for task in plan.selection.available)
+    chosen = Counter(trial.domain for trial in plan.selection.trials if trial.trial == 0)
+    split_sizes = Counter(trial.domain for trial in plan.selection.available)
     text = "scores will compare with the τ³ leaderboard"
     if obstacles := leaderboard.obstacles(run, chosen, split_sizes):
         text = f"scores will NOT compare with the τ³ leaderboard: {'; '.join(obstacles)}"
@@ -143,7 +143,9 @@ def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: lis
     except Refusal as refusal:
         _print("PROBLEM", name, str(refusal))
         return False
-    healthy = _show(name, functools.partial(rehearse, probe, servers, solo=settings.solo_mode))
+    healthy = _show(
+        name, functools.partial(check_with_tools, probe, servers, solo=settings.solo_mode)
+    )
     for note in describe(servers.traits(role).adaptations):
         _print("note", name, f"adapted: {note}")
     if pricing := pricing_of(probe.endpoint):

@@ -25,7 +25,7 @@ from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, req
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS, role_name
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
 from pytest_taubench.store.load import read_outcomes
@@ -53,7 +53,7 @@ def _show(setup: "Setup", options: argparse.Namespace) -> int:
     resumed = None
     if settings.resume and settings.out and layout.is_run_folder(settings.out):
         resumed = read_outcomes(settings.out)
-    to_play = [task for task in plan.tested if not (resumed and resumed.is_measured(task))]
+    to_play = [trial for trial in plan.tested if not (resumed and resumed.is_measured(trial))]
     sources = [read_outcomes(options.like)] if options.like else _sources(resumed, baseline)
     lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
     spent = sum_usage(each.usage for each in resumed.records.values()) if resumed else {}
@@ -80,7 +80,7 @@ def _sources(*given: Run | None) -> Iterator[Run]:
             yield read_outcomes(manifest.parent)
 
 
-def _trials(plan: Plan, to_play: list[Task]) -> str:
+def _trials(plan: Plan, to_play: list[TrialKey]) -> str:
     tasks = Counter(key.domain for key in plan.selection.definitions)
     domains = ", ".join(f"{domain} {number:,}" for domain, number in tasks.items())
     text = (
@@ -95,7 +95,7 @@ def _trials(plan: Plan, to_play: list[Task]) -> str:
 def _sensitivity(plan: Plan, baseline: Run | None) -> Iterator[tuple[str, str]]:
     """Of the whole run, if this is a shard."""
     gates, trials = plan.settings.gates, plan.settings.trials
-    keys = [task.key for task in plan.selection.unsharded]
+    keys = [trial.task for trial in plan.selection.unsharded]
     stored = baseline_tallies(baseline) if baseline else {}
     tallies = [stored[key] for key in keys if key in stored]
     measured = run_size.trial_noise(tallies)
@@ -131,7 +131,7 @@ def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
 
 
 def _expenses(
-    plan: Plan, to_play: list[Task], sources: Iterator[Run], slots: int, spent: Usage
+    plan: Plan, to_play: list[TrialKey], sources: Iterator[Run], slots: int, spent: Usage
 ) -> Iterator[tuple[str, str]]:
     if not to_play or not plan.source.is_live or plan.settings.built_in:
         yield "cost", "no conversation is played with a model"

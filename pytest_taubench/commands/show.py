@@ -21,7 +21,7 @@ from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.load import open_folder, read_outcomes
 from pytest_taubench.store.run import NoConversation, Run
 
@@ -31,34 +31,34 @@ _LOST = "its conversation is missing. Repeating the run with --taubench-resume m
 def run(options: argparse.Namespace) -> int:
     stored = open_folder(options.folder)
     stored.require_conversations()
-    task = _trial_named(options.test, stored)
-    turns, record = stored.turns(task), stored.whole_record(task)
+    trial = _trial_named(options.test, stored)
+    turns, record = stored.turns(trial), stored.whole_record(trial)
     lines = [
-        *_heading(stored, task, record),
-        *_conversation(stored, task, record, turns, options.full),
+        *_heading(stored, trial, record),
+        *_conversation(stored, trial, record, turns, options.full),
     ]
     if options.against:
-        lines += ["", *_against(options.against, stored, task, turns, options.full)]
+        lines += ["", *_against(options.against, stored, trial, turns, options.full)]
     print("\n".join(lines))
     return 0
 
 
-def _trial_named(given: str, stored: Run) -> Task:
+def _trial_named(given: str, stored: Run) -> TrialKey:
     """A test id names one trial. A task's other ids name its first."""
-    by_name = {task.name: task for task in stored.plan}
+    by_name = {trial.name: trial for trial in stored.plan}
     name = bare_test_id(given.strip())
     if name in by_name:
         return by_name[name]
-    found = [task for task in stored.plan if name in task.aliases]
+    found = [trial for trial in stored.plan if name in trial.aliases]
     if not found:
         raise Refusal(f"{stored.path} has no such trial: {unknown('test id', name, by_name)}")
-    if len(keys := dict.fromkeys(task.key for task in found)) > 1:
+    if len(keys := dict.fromkeys(trial.task for trial in found)) > 1:
         raise Refusal(f"{name} is in several domains. Give {' or '.join(k.name for k in keys)}.")
     return found[0]
 
 
-def _heading(stored: Run, task: Task, record: TrialRecord | None) -> Iterator[str]:
-    yield one_line(f"{task.name}: {_status(stored, task)}")
+def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterator[str]:
+    yield one_line(f"{trial.name}: {_status(stored, trial)}")
     if record and record.status != "skipped":
         yield from safe_lines("\n".join(failure.explanation_lines(record)))
     if record and record.known_bad:
@@ -67,26 +67,28 @@ def _heading(stored: Run, task: Task, record: TrialRecord | None) -> Iterator[st
         yield f"note: {one_line(note, 600)}"
     if record and record.status == "error":
         yield from safe_lines(command_after(record.fault, stored.manifest, stored.path))
-    if siblings := [each for each in stored.plan if each.key == task.key and each != task]:
+    if siblings := [each for each in stored.plan if each.task == trial.task and each != trial]:
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
     yield ""
-    definition, solo = stored.definitions()[task.key], stored.manifest.config.solo_mode
+    definition, solo = stored.definitions()[trial.task], stored.manifest.config.solo_mode
     for title, text in scenario_in_prose(definition, with_ticket=solo).items():
         yield f"{one_line(title)}:"
         yield from (f"    {line}" for line in safe_lines(text))
 
 
-def _status(stored: Run, task: Task) -> str:
-    return stored.records[task].status if task in stored.records else "no result"
+def _status(stored: Run, trial: TrialKey) -> str:
+    return stored.records[trial].status if trial in stored.records else "no result"
 
 
 def _conversation(
-    stored: Run, task: Task, record: TrialRecord | None, turns: list[Turn], full: bool
+    stored: Run, trial: TrialKey, record: TrialRecord | None, turns: list[Turn], full: bool
 ) -> Iterator[str]:
     yield ""
     if not turns:
-        is_lost = record and record.termination_reason and not stored.archive.has_conversation(task)
+        is_lost = (
+            record and record.termination_reason and not stored.archive.has_conversation(trial)
+        )
         yield _LOST if is_lost else "no conversation of it is stored"
         return
     heading = count(len(turns), "turn")
@@ -98,15 +100,17 @@ def _conversation(
     yield from transcript(turns, marks_of(record, turns), whole_results=full)
 
 
-def _against(path: Path, stored: Run, task: Task, turns: list[Turn], full: bool) -> Iterator[str]:
+def _against(
+    path: Path, stored: Run, key: TrialKey, turns: list[Turn], full: bool
+) -> Iterator[str]:
     other = read_outcomes(path)
-    record = stored.records.get(task)
-    trial = counterpart(task, bool(record and record.correct), other.measured)
+    record = stored.records.get(key)
+    trial = counterpart(key, bool(record and record.correct), other.measured)
     if trial is None:
-        yield whole_line(f"{path} measured no trial of {task.task_name}.")
+        yield whole_line(f"{path} measured no trial of {key.task_name}.")
         return
     outcome = "passed" if trial.correct else "failed"
-    yield whole_line(f"against {trial.task.name} of {path}, which {outcome}:")
+    yield whole_line(f"against {trial.key.name} of {path}, which {outcome}:")
     for kind, words in KIND_IN_WORDS.items():
         ours, others = of_kind(kind, record.prompts if record else []), of_kind(kind, trial.prompts)
         if ours and others and set(ours) != set(others):

@@ -89,7 +89,7 @@ def _comparable(gates: Gates, baseline: Run | None) -> Json:
     """A baseline counts by its content, since its path may differ from machine to machine."""
     if baseline is None:
         return gates.public()
-    outcomes = [(e.name, e.digest, baseline.outcome(e.task)) for e in baseline.manifest.plan]
+    outcomes = [(e.name, e.digest, baseline.outcome(e.key)) for e in baseline.manifest.plan]
     return gates.public() | {"baseline": short_digest(outcomes)}
 
 
@@ -105,7 +105,7 @@ def _gates(
     gates.require_baseline_for(given)
     require_fair_selection(gates, judged.picked_by, str(run.path))
     domains = dict.fromkeys([*(entry.domain for entry in judged.plan), *judged.config.category])
-    tasks = None if judged.config.is_lone_shard else {entry.task.key for entry in judged.plan}
+    tasks = None if judged.config.is_lone_shard else {entry.key.task for entry in judged.plan}
     require_checkable(gates, list(domains), tasks, judged.config.trials)
     if not gates.baseline:
         return gates, None

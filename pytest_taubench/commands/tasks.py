@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
+from pytest_taubench._util.text import LONGEST_LINE, compact, one_line
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.data.selection import task_name_in
 from pytest_taubench.engine.inspection.installed import find_engine
@@ -16,7 +16,7 @@ from pytest_taubench.schema.definition import (
     reward_basis,
     scenario_in_prose,
 )
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 if TYPE_CHECKING:
     from pytest_taubench._plugin.dry_run import Setup
@@ -34,25 +34,22 @@ def _list(setup: "Setup", ids: list[str]) -> int:
         engine = find_engine()
         flags["category"] = engine.standard_domains if ids else engine.default_domains
     selection = setup.plan(setup.settings(flags)).selection
-    for task in selection.unsharded:
-        definition = selection.definition(task)
+    for trial in selection.unsharded:
+        definition = selection.definition(trial)
         if ids:
-            print(printable("\n".join(_details(task, definition))), end="\n\n")
-        else:
-            print(
-                f"{task.task_name:28} {task.sample_id:36} {one_line(_gist(task, definition), 100)}"
-            )
+            gist = one_line(_gist(trial, definition), 100)
+            print(f"{trial.task_name:28} {trial.sample_id:36} {gist}")
     return 0
 
 
-def _gist(task: Task, definition: Json) -> str:
-    if task.short_id != task.task_id:
-        return task.task_id
+def _gist(trial: TrialKey, definition: Json) -> str:
+    if trial.short_id != trial.task_id:
+        return trial.task_id
     instructions = definition["user_scenario"]["instructions"]
     return str(instructions["reason_for_call"] if isinstance(instructions, dict) else instructions)
 
 
-def _details(task: Task, definition: Json) -> Iterator[str]:
+def _details(trial: TrialKey, definition: Json) -> Iterator[str]:
     graded = criteria(definition)
     sections: dict[str, Any] = {
         "purpose": (definition.get("description") or {}).get("purpose"),
@@ -70,7 +67,7 @@ def _details(task: Task, definition: Json) -> Iterator[str]:
             for each in graded.get("env_assertions") or []
         ],
     }
-    yield f"{task.task_name}  (task {task.task_id}, sample {task.sample_id})"
+    yield f"{trial.task_name}  (task {trial.task_id}, sample {trial.sample_id})"
     for title, content in sections.items():
         if content:
             text = "\n".join(content) if isinstance(content, list) else str(content).strip()

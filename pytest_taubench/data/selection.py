@@ -11,15 +11,15 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.data.shuffle import sampled
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain, domain_named
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 
 @dataclass(frozen=True)
 class Selection:
-    tasks: list[Task]
-    definitions: Definitions  # of `tasks`
-    available: list[Task]  # one trial of everything in the chosen domains and split
-    unsharded: list[Task]  # one trial of each task that any shard plays
+    trials: list[TrialKey]
+    definitions: Definitions  # of their tasks
+    available: list[TrialKey]  # one trial of everything in the chosen domains and split
+    unsharded: list[TrialKey]  # one trial of each task that any shard plays
     all_shards_digest: str | None  # of those tasks' content, if this is a shard
 
     @property
@@ -28,10 +28,10 @@ class Selection:
 
     @property
     def domain_names(self) -> list[str]:
-        return list(dict.fromkeys(task.domain for task in self.unsharded))
+        return list(dict.fromkeys(trial.domain for trial in self.unsharded))
 
-    def definition(self, task: Task) -> Json:
-        return self.definitions[task.key]
+    def definition(self, trial: TrialKey) -> Json:
+        return self.definitions[trial.task]
 
 
 def named_in_category(settings: Settings) -> list[str]:
@@ -70,17 +70,17 @@ def choose_domains(
     return [domain_named(spelled[name]) for name in chosen]
 
 
-def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> Selection:
+def select(settings: Settings, definitions: Definitions, trials: list[TrialKey]) -> Selection:
     """Narrow `trials`, all that could be played, by the given tasks, limit, sample and shard."""
-    available = list(dict.fromkeys(Task(task.domain, task.task_id) for task in trials))
+    available = list(dict.fromkeys(TrialKey(trial.domain, trial.task_id) for trial in trials))
     _require_whole_tasks(settings.sample_ids or (), available)
     chosen = named(available, settings.sample_ids) if settings.sample_ids else available
-    by_domain: dict[str, list[Task]] = {}
-    for task in chosen:
-        by_domain.setdefault(task.domain, []).append(task)
+    by_domain: dict[str, list[TrialKey]] = {}
+    for trial in chosen:
+        by_domain.setdefault(trial.domain, []).append(trial)
     chosen = []
-    for tasks in by_domain.values():
-        first = tasks[: settings.limit]
+    for keys in by_domain.values():
+        first = keys[: settings.limit]
         chosen += sampled(first, settings.sample, settings.seed) if settings.sample else first
     if not chosen:
         raise Refusal(f"split {settings.task_split!r} has no tasks, so nothing would be measured.")
@@ -89,18 +89,18 @@ def select(settings: Settings, definitions: Definitions, trials: list[Task]) -> 
         part, total = settings.shard.part, settings.shard.total
         if total > len(chosen):
             raise Refusal(f"{total} shards are more than the {len(chosen)} tasks. Use fewer.")
-        contents = [task_digests(definitions[task.key])._asdict() for task in chosen]
+        contents = [task_digests(definitions[trial.task])._asdict() for trial in chosen]
         all_shards_digest = short_digest(contents)
         chosen = chosen[part - 1 :: total]
-    kept = {task.key: definitions[task.key] for task in chosen}
-    tasks = [task for task in trials if task.key in kept]
-    if len({task.name for task in tasks}) < len(tasks):
+    kept = {trial.task: definitions[trial.task] for trial in chosen}
+    keys = [trial for trial in trials if trial.task in kept]
+    if len({trial.name for trial in keys}) < len(keys):
         raise Refusal("two tasks have the same short id. Rename one of them.")
-    return Selection(tasks, kept, available, unsharded, all_shards_digest)
+    return Selection(keys, kept, available, unsharded, all_shards_digest)
 
 
-def _require_whole_tasks(names: tuple[str, ...], tasks: list[Task]) -> None:
-    own_ids = {task.task_id for task in tasks} if names else ()
+def _require_whole_tasks(names: tuple[str, ...], trials: list[TrialKey]) -> None:
+    own_ids = {key.task_id for key in trials} if names else ()
     for part in (part for name in names if name not in own_ids for part in name.split()):
         if part not in own_ids and (trial := bare_test_id(part)) != task_name_in(part):
             raise Refusal(
@@ -109,9 +109,9 @@ def _require_whole_tasks(names: tuple[str, ...], tasks: list[Task]) -> None:
             )
 
 
-def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
+def named(trials: list[TrialKey], names: tuple[str, ...]) -> list[TrialKey]:
     """The tasks that answer to any of these ids. An id that matches none is refused."""
-    aliases = dict.fromkeys(alias for task in tasks for alias in task.aliases)
+    aliases = dict.fromkeys(alias for trial in trials for alias in trial.aliases)
     wanted = set()
     for name in names:
         for part in [name] if name in aliases else name.split():
@@ -121,7 +121,7 @@ def named(tasks: list[Task], names: tuple[str, ...]) -> list[Task]:
             f"{unknown('task', min(strange), aliases)} "
             "It may be in another split; `taubench tasks` lists each."
         )
-    return [task for task in tasks if not wanted.isdisjoint(task.aliases)]
+    return [trial for trial in trials if not wanted.isdisjoint(trial.aliases)]
 
 
 def bare_test_id(given: str) -> str:

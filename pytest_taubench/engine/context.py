@@ -19,7 +19,7 @@ from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.prompts import SentPrompts
 from pytest_taubench.schema.record import Notes
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 # Whatever answers tau2's prompts for a role: its model, or a script.
@@ -33,7 +33,7 @@ _UNSEEN_AGENT: Notes = {
 
 @dataclass
 class TrialContext:
-    task: Task
+    key: TrialKey
     definition: Json
     parsed_task: Any  # tau2's Task
     settings: Settings
@@ -54,7 +54,7 @@ class TrialContext:
 
     @property
     def domain(self) -> Domain:
-        return domain_named(self.task.domain)
+        return domain_named(self.key.domain)
 
     @property
     def is_agent_unseen(self) -> bool:

@@ -23,7 +23,7 @@ from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 Register = Callable[[Any], object]  # given tau2's registry, adds the user's own domains
 
@@ -93,15 +93,15 @@ class Engine:
             self.registered(domain).check_calls(definitions)
 
     def new_trial(
-        self, task: Task, definition: Json, models: dict[ModelRole, ChatModel], meter: Meter
+        self, trial: TrialKey, definition: Json, models: dict[ModelRole, ChatModel], meter: Meter
     ) -> TrialContext:
-        settings, parsed = self.settings, _parse_task(task.domain, definition)
+        settings, parsed = self.settings, _parse_task(trial.domain, definition)
         if patched := user_patches():
             meter.note("patched", f"your code has patched {', '.join(patched)}")
         if not settings.no_shortcuts and not is_as_shipped():
             settings = dataclasses.replace(settings, no_shortcuts=True)
             meter.note("patched", "no shortcut was used, since tau2's tools or grading are patched")
-        return TrialContext(task, definition, parsed, settings, self.data, models, meter)
+        return TrialContext(trial, definition, parsed, settings, self.data, models, meter)
 
 
 @contextlib.contextmanager

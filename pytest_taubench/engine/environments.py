@@ -64,7 +64,7 @@ def is_from_tau2(constructor: Any, package: str = "tau2") -> bool:
 
 
 def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json) -> Any:
-    constructor = sys.modules["tau2.registry"].registry.get_env_constructor(trial.task.domain)
+    constructor = sys.modules["tau2.registry"].registry.get_env_constructor(trial.key.domain)
     arguments: Json = {"solo_mode": True} if solo else {}
     if trial.domain.has_knowledge_base:
         arguments |= {

@@ -25,7 +25,7 @@ def grade(trial: TrialContext, conversation: Conversation) -> Json:
         task=trial.parsed_task.model_copy(deep=True),
         evaluation_type=EvaluationType.ALL_WITH_NL_ASSERTIONS if judged else EvaluationType.ALL,
         solo_mode=trial.settings.solo_mode,
-        domain=trial.task.domain,
+        domain=trial.key.domain,
     )
     return dict(reward_info.model_dump(mode="json"))
 

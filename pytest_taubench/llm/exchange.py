@@ -58,7 +58,7 @@ class HttpResponse:
 
 
 @dataclass(frozen=True)
-class Call:
+class RawCall:
     id: str
     name: str
     raw_arguments: str
@@ -88,7 +88,7 @@ class Tokens:
 @dataclass
 class Reply:
     text: str | None = None
-    calls: list[Call] = field(default_factory=list)
+    calls: list[RawCall] = field(default_factory=list)
     native: Any = None  # reasoning and signatures, to return unchanged to their author
     truncated: bool = False
     fault: FaultKind | None = None  # which the server found in it
@@ -127,13 +127,13 @@ class Dialect(Protocol):
     def parse(self, payload: Json) -> Reply: ...
 
 
-def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[Call]) -> Call:
+def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[RawCall]) -> RawCall:
     """Some servers omit ids, repeat them, or send the arguments already parsed."""
     if not call_id or not isinstance(call_id, str) or any(call_id == call.id for call in taken):
         call_id = f"call{os.urandom(8).hex()}"
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments)
-    return Call(call_id, str(name or ""), arguments)
+    return RawCall(call_id, str(name or ""), arguments)
 
 
 def text_of(content: Any) -> str:

@@ -40,9 +40,9 @@ class SharedServers(Protocol):
         self, role: ModelRole, ticket: Ticket, permit: Permit, tokens: int | None
     ) -> None: ...
 
-    def refused(self, role: ModelRole, permit: Permit, retry_after: float) -> float: ...
+    def rate_limited(self, role: ModelRole, permit: Permit, retry_after: float) -> float: ...
 
-    def credential(self, role: ModelRole, refused: Credential | None) -> Credential: ...
+    def credential(self, role: ModelRole, rejected: Credential | None) -> Credential: ...
 
 
 class Servers:
@@ -91,17 +91,17 @@ class Servers:
         with self._lock:
             self._pacers[role].served(ticket, permit, tokens)
 
-    def refused(self, role: ModelRole, permit: Permit, retry_after: float) -> float:
+    def rate_limited(self, role: ModelRole, permit: Permit, retry_after: float) -> float:
         """Returns the seconds for which the server has served nobody."""
         with self._lock:
             pacer = self._pacers[role]
             for other, its_pacer in self._pacers.items():
                 if its_pacer is pacer:
                     self._change(other, replace(self._traits[other], is_paced=True))
-            return pacer.refused(permit, retry_after, time.monotonic())
+            return pacer.rate_limited(permit, retry_after, time.monotonic())
 
-    def credential(self, role: ModelRole, refused: Credential | None) -> Credential:
-        return self._keyrings[role].credential(refused)
+    def credential(self, role: ModelRole, rejected: Credential | None) -> Credential:
+        return self._keyrings[role].credential(rejected)
 
     def _change(self, role: ModelRole, traits: ServerTraits) -> None:
         if traits != self._traits[role]:

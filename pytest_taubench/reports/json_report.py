@@ -14,9 +14,9 @@ _MOST_PROMPTS = 100
 
 def json_report(run: Run, report: Report) -> JsonReport:
     tests = []
-    for task in run.plan:
-        if record := run.whole_record(task):
-            nodeid, metadata = f"taubench::test_task[{task.name}]", Metadata(taubench=record)
+    for trial in run.plan:
+        if record := run.whole_record(trial):
+            nodeid, metadata = f"taubench::test_task[{trial.name}]", Metadata(taubench=record)
             tests.append(ReportedTest(nodeid=nodeid, outcome=record.status, metadata=metadata))
     return JsonReport(
         exitcode=int(exit_status(report)),
@@ -30,14 +30,14 @@ def json_report(run: Run, report: Report) -> JsonReport:
 def unplayed_trials(run: Run) -> list[TrialEntry]:
     """They have no test in the report, but stay in the denominator of whoever reads it."""
     return [
-        TrialEntry(**entry.task.identity(), **entry.digests._asdict())
+        TrialEntry(**entry.key.identity(), **entry.digests._asdict())
         for entry in run.manifest.plan
-        if entry.task not in run.records
+        if entry.key not in run.records
     ]
 
 
 def reported_prompts(run: Run) -> PromptTexts:
     """So that a report can be a baseline without its folder. The most used, if there are many."""
-    records = (run.records[task] for task in run.plan if task in run.records)
+    records = (run.records[trial] for trial in run.plan if trial in run.records)
     uses = Counter(name for record in records for name in record.prompts)
     return run.prompt_texts(name for name, _ in uses.most_common(_MOST_PROMPTS))

@@ -9,13 +9,13 @@ from pytest_taubench._util.text import one_line
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage, Usage, total_cost, total_tokens
 from pytest_taubench.store.run import Run
 
 
 def spreadsheet(run: Run, report: Report) -> str:
-    rows = [_row(task, run.records.get(task), report.unplayed_status) for task in run.plan]
+    rows = [_row(trial, run.records.get(trial), report.unplayed_status) for trial in run.plan]
     output = io.StringIO()
     writer = csv.DictWriter(output, list(rows[0]) if rows else [])
     writer.writeheader()
@@ -23,12 +23,12 @@ def spreadsheet(run: Run, report: Report) -> str:
     return output.getvalue()
 
 
-def _row(task: Task, stored: TrialRecord | None, if_unplayed: str) -> Json:
-    record = stored or TrialRecord.new(task, "skipped")  # whose other fields are all empty
+def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
+    record = stored or TrialRecord.new(trial, "skipped")  # whose other fields are all empty
     fault = record.fault
     return {
-        "test": task.name,
-        **task.identity(),
+        "test": trial.name,
+        **trial.identity(),
         "status": stored.status if stored else if_unplayed,
         "correct": record.correct,
         "reward": record.reward,

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, field
 
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class TrialTest:
     """A test that asks for a trial's result."""
 
     id: str
-    task: Task
+    trial: TrialKey
     will_play: bool = True  # unless a mark keeps it from running
     is_users: bool = False  # as against our `test_task`
     names_its_task: bool = False  # in a marker, so an early stop must not leave it out
@@ -42,8 +42,8 @@ class Collected:
         return {test.id: test for test in self.tests}
 
     @property
-    def tasks(self) -> list[Task]:
-        return list(dict.fromkeys(test.task for test in self.tests))
+    def trials(self) -> list[TrialKey]:
+        return list(dict.fromkeys(test.trial for test in self.tests))
 
     def blocker_warning(self) -> str | None:
         if not self.blockers:

@@ -13,7 +13,7 @@ from pytest_taubench.reports import publish
 from pytest_taubench.reports.next_steps import resume_command
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
-from pytest_taubench.runner.coordinating.schedule import choose_policy
+from pytest_taubench.runner.coordinating.schedule import choose_schedule
 from pytest_taubench.runner.invocation import Invocation, arguments_to_repeat, if_fit_to_store
 from pytest_taubench.runner.opening.agent_changes import forget_files_written_in_play
 from pytest_taubench.runner.opening.prepare import prepare_run
@@ -60,9 +60,9 @@ class Session:
         run, preflight = prepare_run(checked, collected, invocation.filters, cleanup, warn)
         run.manifest.arguments = if_fit_to_store(self._arguments())
         tests = collected.tests
-        policy = choose_policy(checked, run, tests, invocation.processes, invocation.maxfail)
+        schedule = choose_schedule(checked, run, tests, invocation.processes, invocation.maxfail)
         self.coordinator = Coordinator(
-            run, plan.selection.definitions, plan.source, policy, tests, preflight
+            run, plan.selection.definitions, plan.source, schedule, tests, preflight
         )
 
     def conclude(self, ending: Ending) -> Conclusion:

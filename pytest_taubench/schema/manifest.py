@@ -10,7 +10,7 @@ from pytest_taubench.schema.record import KnownPatches, TaskDigests, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.servers import ServerInfos
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage
 
 FORMAT_VERSION = 1
@@ -101,9 +101,9 @@ class PlanEntry(TrialEntry):
 
     @classmethod
     def of(
-        cls, task: Task, digests: TaskDigests, position: int = 0, *, never_stored: bool = False
+        cls, trial: TrialKey, digests: TaskDigests, position: int = 0, *, never_stored: bool = False
     ) -> Self:
-        entry = cls(**task.identity(), position=position, never_stored=never_stored)
+        entry = cls(**trial.identity(), position=position, never_stored=never_stored)
         entry.set_digests(digests)
         return entry
 
@@ -213,7 +213,7 @@ class Manifest(RunDescription):
 
     @model_validator(mode="after")
     def _require_distinct_trials(self) -> Self:
-        if len({entry.task for entry in self.plan}) < len(self.plan):
+        if len({entry.key for entry in self.plan}) < len(self.plan):
             raise ValueError("it holds a trial twice in its plan")
         return self
 

@@ -9,7 +9,7 @@ from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, Stored
 from pytest_taubench.schema.explanation import CauseKind, Explanation
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.prompts import PromptName
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage
 
 Status = Literal["passed", "failed", "error", "skipped"]
@@ -77,13 +77,13 @@ class TrialEntry(StoredModel):
     setup_digest: Annotated[str | None, MAY_BE_ABSENT] = None
 
     @property
-    def task(self) -> Task:
-        return Task(self.domain, self.task_id, self.trial)
+    def key(self) -> TrialKey:
+        return TrialKey(self.domain, self.task_id, self.trial)
 
     @property
     def name(self) -> str:
         """Its test's id."""
-        return self.task.name
+        return self.key.name
 
     @property
     def digests(self) -> TaskDigests:
@@ -129,16 +129,18 @@ class TrialRecord(TrialEntry):
     known_bad: str | None = None
 
     @classmethod
-    def new(cls, task: Task, status: Status, reward: float | None = None) -> Self:
-        return cls(**task.identity(), status=status, reward=reward, correct=is_correct(reward or 0))
+    def new(cls, trial: TrialKey, status: Status, reward: float | None = None) -> Self:
+        return cls(
+            **trial.identity(), status=status, reward=reward, correct=is_correct(reward or 0)
+        )
 
     @classmethod
-    def of_fault(cls, task: Task, fault: Fault) -> Self:
-        return cls(**task.identity(), status="error", fault=fault)
+    def of_fault(cls, trial: TrialKey, fault: Fault) -> Self:
+        return cls(**trial.identity(), status="error", fault=fault)
 
     @classmethod
-    def of_harness_error(cls, task: Task, kind: FaultKind, message: str) -> Self:
-        return cls.of_fault(task, Fault(role="harness", kind=kind, message=message))
+    def of_harness_error(cls, trial: TrialKey, kind: FaultKind, message: str) -> Self:
+        return cls.of_fault(trial, Fault(role="harness", kind=kind, message=message))
 
     @model_validator(mode="after")
     def _require_what_its_status_implies(self) -> Self:

@@ -9,14 +9,14 @@ from pytest_taubench._util.documents import digest
 
 
 class TaskKey(NamedTuple):
-    """A task, whatever the trial. Its id alone recurs across domains."""
+    """Names a task, whatever the trial. Its id alone recurs across domains."""
 
     domain: str
     task_id: str
 
     @property
     def name(self) -> str:
-        return Task(self.domain, self.task_id).task_name
+        return TrialKey(self.domain, self.task_id).task_name
 
 
 class TrialIdentity(TypedDict):
@@ -27,15 +27,15 @@ class TrialIdentity(TypedDict):
 
 
 @dataclass(frozen=True, order=True)
-class Task:
-    """One trial of one task: the unit that is played, graded and recorded."""
+class TrialKey:
+    """Names one trial of one task: the unit that is played, graded and recorded."""
 
     domain: str
     task_id: str
     trial: int = 0
 
     @property
-    def key(self) -> TaskKey:
+    def task(self) -> TaskKey:
         return TaskKey(self.domain, self.task_id)
 
     @functools.cached_property

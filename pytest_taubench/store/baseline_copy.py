@@ -49,17 +49,17 @@ _OF_A_RESULT = {"prompts", "usage", "turns", "seconds"}
 def save_baseline_copy(run: RunWriter, baseline: Run) -> None:
     trials, not_needed = [], baseline.not_needed
     for entry in baseline.manifest.plan:
-        task = entry.task
+        key = entry.key
         result = (
-            baseline.records[task].model_dump(include=_OF_A_RESULT)
-            if baseline.is_measured(task)
+            baseline.records[key].model_dump(include=_OF_A_RESULT)
+            if baseline.is_measured(key)
             else {}
         )
         trial = _CopiedTrial(
-            **task.identity(),
+            **key.identity(),
             **result,
-            correct=baseline.outcome(task),
-            not_needed=task in not_needed,
+            correct=baseline.outcome(key),
+            not_needed=key in not_needed,
         )
         trial.set_digests(entry.digests)
         trials.append(trial)
@@ -83,7 +83,7 @@ def read_baseline_copy(folder: Path) -> Run:
     with reading(path, "a baseline"):
         copied = _Copy.model_validate(read_json(path))
         config = RunConfig.outline(model=ModelConfig(id=copied.model) if copied.model else None)
-        plan = [PlanEntry.of(trial.task, trial.digests) for trial in copied.trials]
+        plan = [PlanEntry.of(trial.key, trial.digests) for trial in copied.trials]
         manifest = Manifest.outline(config, Participants(agent=copied.agent or "", user=""), plan)
     manifest.picked_by, manifest.created = copied.picked_by, copied.created or ""
     manifest.was_sure = any(trial.not_needed for trial in copied.trials)
@@ -102,7 +102,7 @@ def read_baseline_copy(folder: Path) -> Run:
         original.absolute(),
         manifest,
         ArchiveElsewhere(copied.source, open_original),
-        {each.task: _record(each, copied.patches) for each in copied.trials if not each.not_needed},
+        {each.key: _record(each, copied.patches) for each in copied.trials if not each.not_needed},
         prompt_texts_in(folder, {name for trial in copied.trials for name in trial.prompts}),
         migrations.upgraded_conditions(copied.conditions),
     )
@@ -110,9 +110,9 @@ def read_baseline_copy(folder: Path) -> Run:
 
 def _record(trial: _CopiedTrial, patches: Patches | None) -> TrialRecord:
     if trial.correct is None:
-        return TrialRecord.new(trial.task, "skipped")
+        return TrialRecord.new(trial.key, "skipped")
     record = TrialRecord.new(
-        trial.task, "passed" if trial.correct else "failed", float(trial.correct)
+        trial.key, "passed" if trial.correct else "failed", float(trial.correct)
     )
     return record.model_copy(
         update={name: getattr(trial, name) for name in _OF_A_RESULT} | {"patches": patches}

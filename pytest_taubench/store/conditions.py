@@ -125,7 +125,7 @@ def changed_tasks(before: Iterable[TrialEntry], now: Mapping[TaskKey, TaskDigest
     """A sentence that names them, if there are any."""
     changed: dict[TaskKey, None] = {}
     for entry in before:
-        key = entry.task.key
+        key = entry.key.task
         if key in now and entry.digests.differ_from(now[key]):
             changed[key] = None
     if not changed:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 RUNS = "taubench-runs"  # holds the folders that no --taubench-out names
 
@@ -37,16 +37,16 @@ _WRITTEN = (
 )
 
 
-def record_path(folder: Path, task: Task) -> Path:
-    return folder / RECORDS / _trial_file(task)
+def record_path(folder: Path, trial: TrialKey) -> Path:
+    return folder / RECORDS / _trial_file(trial)
 
 
-def simulation_path(folder: Path, task: Task) -> Path:
-    return folder / SIMULATIONS / _trial_file(task)
+def simulation_path(folder: Path, trial: TrialKey) -> Path:
+    return folder / SIMULATIONS / _trial_file(trial)
 
 
-def agent_output_path(folder: Path, task: Task) -> Path:
-    return simulation_path(folder, task).with_suffix(".log")
+def agent_output_path(folder: Path, trial: TrialKey) -> Path:
+    return simulation_path(folder, trial).with_suffix(".log")
 
 
 def export_path(folder: Path, domain: str) -> Path:
@@ -98,9 +98,9 @@ def _files_of(source: Path) -> list[Path]:
     return paths
 
 
-def _trial_file(task: Task) -> Path:
-    name = task.name.removeprefix(f"{task.domain}-")
-    return Path(_safe_name(task.domain), f"{name}.json")
+def _trial_file(trial: TrialKey) -> Path:
+    name = trial.name.removeprefix(f"{trial.domain}-")
+    return Path(_safe_name(trial.domain), f"{name}.json")
 
 
 def _safe_name(domain: str) -> str:

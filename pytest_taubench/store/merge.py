@@ -58,20 +58,20 @@ def copy_shards(shards: list[Run], merged: RunWriter) -> None:
     for shard in shards:  # a damaged file must be found before the folder is begun
         definitions |= shard.definitions()
         shard.require_conversations()
-        for task in shard.plan:
-            shard.conversation(task)
+        for trial in shard.plan:
+            shard.conversation(trial)
     stop = merged.manifest.stop
     merged.manifest.set_stop(StopReason("killed", "the merge did not finish"))
     merged.create(definitions)
     merged.manifest.set_stop(stop)
     for shard in shards:
         merged.save_prompts(shard.used_prompts())
-        for task in shard.plan:
-            if conversation := shard.conversation(task):
-                merged.save_conversation(task, conversation)
-            if (output := text_in(layout.agent_output_path(shard.path, task))) is not None:
-                merged.save_agent_output(task, output)
-            if record := shard.whole_record(task):
+        for trial in shard.plan:
+            if conversation := shard.conversation(trial):
+                merged.save_conversation(trial, conversation)
+            if (output := text_in(layout.agent_output_path(shard.path, trial))) is not None:
+                merged.save_agent_output(trial, output)
+            if record := shard.whole_record(trial):
                 if merged.manifest.has_checks and shard.manifest.has_checks is False:
                     record.checks_pending = record.is_measured  # until the whole is resumed
                 merged.save_record(record)
@@ -95,8 +95,8 @@ def _require_each_once(manifests: list[Manifest]) -> None:
     names = [f"{part}/{total}" for part in range(1, total + 1)]
     if absent := [name for name in names if name not in given]:
         raise Refusal(f"shard {', '.join(absent[:10])} is missing. Give all {total} run folders.")
-    tasks = [entry.task for each in manifests for entry in each.plan]
-    if len(set(tasks)) < len(tasks):
+    trials = [entry.key for each in manifests for entry in each.plan]
+    if len(set(trials)) < len(trials):
         raise Refusal("shards overlap: two of them hold the same trial.")
 
 

@@ -12,7 +12,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import Damaged
 from pytest_taubench.store.formats import migrations
@@ -38,10 +38,10 @@ class Repair:
             self._damaged.add(damage.path)
             self._repaired.append(f"{MANIFEST} was rebuilt from {SUMMARY}")
         self.run = run = RunWriter(fresh.path, manifest)
-        for task in run.plan:
+        for trial in run.plan:
             try:
-                if record := run.archive.record(task):
-                    run.records[task] = record.brief()
+                if record := run.archive.record(trial):
+                    run.records[trial] = record.brief()
             except Damaged as damage:
                 self._damaged.add(damage.path)
         try:
@@ -63,44 +63,46 @@ class Repair:
             self._repaired.append(f"{count(len(moved), 'file')} moved to {SET_ASIDE}/")
         for path in moved:
             self._set_aside(path)
-        for task, conversation in found.items():
-            run.save_conversation(task, conversation)
+        for trial, conversation in found.items():
+            run.save_conversation(trial, conversation)
         run.manifest.notices.append(f"on resuming, {'; '.join(self._repaired)}.")
         run.create(definitions)
 
-    def _lost_conversations(self) -> dict[Task, Conversation]:
+    def _lost_conversations(self) -> dict[TrialKey, Conversation]:
         """Those that the export still holds."""
         run = self.run
-        absent = [task for task in run.plan if not self._has_conversation(task)]
+        absent = [trial for trial in run.plan if not self._has_conversation(trial)]
         # Without a sign that it was played, a task is one that the resume has yet to play.
         all_lost = not (run.path / layout.SIMULATIONS).exists()
-        lost = {task for task in absent if all_lost or self._was_played(task)}
-        found: dict[Task, Conversation] = {}
-        for domain in dict.fromkeys(task.domain for task in absent):
+        lost = {trial for trial in absent if all_lost or self._was_played(trial)}
+        found: dict[TrialKey, Conversation] = {}
+        for domain in dict.fromkeys(trial.domain for trial in absent):
             exported = self._exported_conversations(domain)
-            found |= {task: exported[task] for task in lost if task in exported}
-            if any(task in exported and task not in lost for task in absent):
+            found |= {trial: exported[trial] for trial in lost if trial in exported}
+            if any(trial in exported and trial not in lost for trial in absent):
                 # The next export may lack it.
                 self._damaged.add(layout.export_path(run.path, domain))
-        for task, conversation in found.items():
+        for trial, conversation in found.items():
             # The export hides how a conversation ended if only its grading failed.
-            if ending := self._recorded_ending(task):
-                found[task] = replace(conversation, ending=ending)
+            if ending := self._recorded_ending(trial):
+                found[trial] = replace(conversation, ending=ending)
         if found:
             self._repaired.append(
                 f"{count(len(found), 'conversation')} came back from tau2-results/"
             )
-        self._note_lost_for_good([task for task in absent if task in lost and task not in found])
+        self._note_lost_for_good(
+            [trial for trial in absent if trial in lost and trial not in found]
+        )
         return found
 
-    def _note_lost_for_good(self, tasks: list[Task]) -> None:
+    def _note_lost_for_good(self, trials: list[TrialKey]) -> None:
         run, standing = self.run, []
-        for task in filter(run.is_measured, tasks):
-            if run.records[task].checks_pending:  # it has no verdict, and now cannot get one
-                self._damaged.add(layout.record_path(run.path, task))
-                del run.records[task]
+        for trial in filter(run.is_measured, trials):
+            if run.records[trial].checks_pending:  # it has no verdict, and now cannot get one
+                self._damaged.add(layout.record_path(run.path, trial))
+                del run.records[trial]
             else:
-                standing.append(task.name)
+                standing.append(trial.name)
         if standing:
             # Without this folder, the run would still count as damaged.
             (run.path / layout.SIMULATIONS).mkdir(exist_ok=True)
@@ -109,25 +111,25 @@ class Repair:
                 f"(first {standing[0]}), and their results stand"
             )
 
-    def _has_conversation(self, task: Task) -> bool:
+    def _has_conversation(self, trial: TrialKey) -> bool:
         try:
-            return self.run.conversation(task) is not None
+            return self.run.conversation(trial) is not None
         except Damaged as damage:
             self._damaged.add(damage.path)
             return False
 
-    def _was_played(self, task: Task) -> bool:
+    def _was_played(self, trial: TrialKey) -> bool:
         folder = self.run.path
-        files = {layout.record_path(folder, task), layout.simulation_path(folder, task)}
-        return bool(self._recorded_ending(task) or files & self._damaged)
+        files = {layout.record_path(folder, trial), layout.simulation_path(folder, trial)}
+        return bool(self._recorded_ending(trial) or files & self._damaged)
 
-    def _recorded_ending(self, task: Task) -> str | None:
-        record = self.run.records.get(task)
+    def _recorded_ending(self, trial: TrialKey) -> str | None:
+        record = self.run.records.get(trial)
         return record.termination_reason if record else None
 
-    def _exported_conversations(self, domain: str) -> dict[Task, Conversation]:
+    def _exported_conversations(self, domain: str) -> dict[TrialKey, Conversation]:
         if export := self._export(domain):
-            return {task: each for task in export.plan if (each := export.conversation(task))}
+            return {trial: each for trial in export.plan if (each := export.conversation(trial))}
         self._damaged.update(filter(Path.exists, [layout.export_path(self.run.path, domain)]))
         return {}
 
@@ -151,7 +153,7 @@ def _manifest_from_summary(fresh: Run, damage: Damaged) -> Manifest:
     is_same_plan = (
         planned == len(fresh.plan)
         and subset == fresh.manifest.subset
-        and stored <= {layout.record_path(fresh.path, task) for task in fresh.plan}
+        and stored <= {layout.record_path(fresh.path, trial) for trial in fresh.plan}
     )
     if not is_same_plan:
         raise Refusal(

@@ -14,7 +14,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord, is_correct
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.conditions import Conditions, conditions
 
 
@@ -26,7 +26,7 @@ class Archive(ABC):
     """The bulk of a run, which is read on demand so that memory does not grow with the run."""
 
     @abstractmethod
-    def conversation(self, task: Task) -> Conversation | None: ...
+    def conversation(self, trial: TrialKey) -> Conversation | None: ...
 
     @abstractmethod
     def definitions(self) -> Definitions: ...
@@ -35,8 +35,8 @@ class Archive(ABC):
     def require_conversations(self, records: Iterable[TrialRecord]) -> None:
         """Refuse if those behind these records are gone, so that no reader quietly gets less."""
 
-    def has_conversation(self, task: Task) -> bool:
-        return self.conversation(task) is not None
+    def has_conversation(self, trial: TrialKey) -> bool:
+        return self.conversation(trial) is not None
 
     def whole_record(self, brief: TrialRecord) -> TrialRecord:
         return brief
@@ -56,14 +56,14 @@ class Run:
     path: Path  # absolute: the folder or the file that holds its conversations, if one does
     manifest: Manifest
     archive: Archive
-    records: dict[Task, TrialRecord] = field(default_factory=dict)  # brief: see `whole_record`
+    records: dict[TrialKey, TrialRecord] = field(default_factory=dict)  # brief: see `whole_record`
     prompts: PromptTexts = field(default_factory=dict)  # those that its archive may lack
     # Of a form that says less than a manifest does, whose other settings are only placeholders.
     stated_conditions: Conditions | None = None
 
     @property
-    def plan(self) -> list[Task]:
-        return [entry.task for entry in self.manifest.plan]
+    def plan(self) -> list[TrialKey]:
+        return [entry.key for entry in self.manifest.plan]
 
     @property
     def domains(self) -> list[str]:
@@ -83,14 +83,14 @@ class Run:
 
     @property
     def measured(self) -> list[TrialRecord]:
-        return [self.records[task] for task in self.plan if self.is_measured(task)]
+        return [self.records[trial] for trial in self.plan if self.is_measured(trial)]
 
     @property
-    def never_stored(self) -> set[Task]:
-        return {entry.task for entry in self.manifest.plan if entry.never_stored}
+    def never_stored(self) -> set[TrialKey]:
+        return {entry.key for entry in self.manifest.plan if entry.never_stored}
 
     @property
-    def not_needed(self) -> set[Task]:
+    def not_needed(self) -> set[TrialKey]:
         """The trials that an early stop left unplayed. They are in no rate."""
         return set(self.plan) - self.records.keys() if self.manifest.was_sure else set()
 
@@ -98,49 +98,51 @@ class Run:
     def gap(self) -> str | None:
         """Why this is less than the run that was meant, if it is."""
         stored = set(self.plan) - self.never_stored
-        held = sum(task in self.records or self.archive.has_conversation(task) for task in stored)
+        held = sum(
+            trial in self.records or self.archive.has_conversation(trial) for trial in stored
+        )
         lack = f"holds only {held} of {len(self.plan)} trials" if held < len(self.plan) else None
         return self.manifest.config.shard_gap or lack or self.manifest.source_gap
 
-    def is_measured(self, task: Task) -> bool:
-        return task in self.records and self.records[task].is_measured
+    def is_measured(self, trial: TrialKey) -> bool:
+        return trial in self.records and self.records[trial].is_measured
 
-    def outcome(self, task: Task) -> bool | None:
+    def outcome(self, trial: TrialKey) -> bool | None:
         """Return whether its reward is 1, or None if it was not measured."""
-        return self.records[task].correct if self.is_measured(task) else None
+        return self.records[trial].correct if self.is_measured(trial) else None
 
-    def is_played(self, task: Task) -> bool:
+    def is_played(self, trial: TrialKey) -> bool:
         """Whether it has a result, or a conversation that needs only grading."""
-        if self.is_measured(task):
+        if self.is_measured(trial):
             return True
-        saved = self.conversation(task)
+        saved = self.conversation(trial)
         return bool(saved and saved.is_gradable)
 
-    def with_records(self, records: dict[Task, TrialRecord]) -> Self:
+    def with_records(self, records: dict[TrialKey, TrialRecord]) -> Self:
         other = copy.copy(self)
         other.records = records
         return other
 
     def without_unchecked(self) -> Self:
         """Return the run to report on. A trial whose own checks have not run has no verdict."""
-        checked = {task: each for task, each in self.records.items() if not each.checks_pending}
+        checked = {trial: each for trial, each in self.records.items() if not each.checks_pending}
         return self.with_records(checked)
 
-    def whole_record(self, task: Task) -> TrialRecord | None:
+    def whole_record(self, trial: TrialKey) -> TrialRecord | None:
         """Read a record with its checks and its explanation, and with absolute paths."""
-        return self.archive.whole_record(self.records[task]) if task in self.records else None
+        return self.archive.whole_record(self.records[trial]) if trial in self.records else None
 
-    def conversation(self, task: Task) -> Conversation | None:
-        return self.archive.conversation(task)
+    def conversation(self, trial: TrialKey) -> Conversation | None:
+        return self.archive.conversation(trial)
 
-    def turns(self, task: Task) -> list[Turn]:
-        conversation = self.conversation(task)
+    def turns(self, trial: TrialKey) -> list[Turn]:
+        conversation = self.conversation(trial)
         return conversation.turns if conversation else []
 
     def turns_behind(self, record: TrialRecord) -> list[Turn]:
         """Read the conversation that got this result, whose file may have been replaced since."""
         self.require_conversations()
-        found = self.conversation(record.task)
+        found = self.conversation(record.key)
         if (
             found
             and found.turns
@@ -171,8 +173,8 @@ class ArchiveElsewhere(Archive):
     def __init__(self, source: str, open_archive: Callable[[], Archive]) -> None:
         self._source, self._open_archive = source, functools.cache(open_archive)
 
-    def conversation(self, task: Task) -> Conversation | None:
-        return self._open_archive().conversation(task)
+    def conversation(self, trial: TrialKey) -> Conversation | None:
+        return self._open_archive().conversation(trial)
 
     def definitions(self) -> Definitions:
         return self._open_archive().definitions()

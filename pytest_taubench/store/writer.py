@@ -14,7 +14,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.formats.folder import RunFolder
@@ -33,7 +33,7 @@ class RunWriter(Run):
     def create(self, definitions: Definitions) -> None:
         """The manifest comes first: without it, a folder's files are not known to be ours."""
         self.save_manifest()
-        planned = dict.fromkeys(task.key for task in self.plan)
+        planned = dict.fromkeys(trial.task for trial in self.plan)
         entries = [{"domain": key.domain, "task": definitions[key]} for key in planned]
         write_json(self.path / layout.TASKS, entries)
 
@@ -44,43 +44,43 @@ class RunWriter(Run):
         for name in texts.keys() - self.prompt_texts(texts).keys():
             write_text(self.path / layout.PROMPTS / name, texts[name])
 
-    def save_agent_output(self, task: Task, output: str) -> None:
-        write_text(path := layout.agent_output_path(self.path, task), output)
+    def save_agent_output(self, trial: TrialKey, output: str) -> None:
+        write_text(path := layout.agent_output_path(self.path, trial), output)
         update_copy(self.path, path)
 
-    def save_conversation(self, task: Task, conversation: Conversation) -> None:
-        write_json(path := layout.simulation_path(self.path, task), conversation.as_simulation())
+    def save_conversation(self, trial: TrialKey, conversation: Conversation) -> None:
+        write_json(path := layout.simulation_path(self.path, trial), conversation.as_simulation())
         update_copy(self.path, path)
 
     def save_record(self, record: TrialRecord) -> None:
         """If the disk refuses it, the record is still held for this process's reports."""
-        task = record.task
+        trial = record.key
         scrubbed = TrialRecord.model_validate(scrub_json(record.model_dump()))
         scrubbed.simulation = None
-        if self.archive.has_conversation(task):
-            scrubbed.simulation = layout.simulation_path(Path(), task).as_posix()
+        if self.archive.has_conversation(trial):
+            scrubbed.simulation = layout.simulation_path(Path(), trial).as_posix()
         scrubbed.agent_output = None
-        if self.manifest.agent == "own" and layout.agent_output_path(self.path, task).exists():
-            scrubbed.agent_output = layout.agent_output_path(Path(), task).as_posix()
-        self.archive.unsaved[task] = scrubbed
-        self.records[task] = scrubbed.brief()
-        write_json(path := layout.record_path(self.path, task), scrubbed.model_dump())
+        if self.manifest.agent == "own" and layout.agent_output_path(self.path, trial).exists():
+            scrubbed.agent_output = layout.agent_output_path(Path(), trial).as_posix()
+        self.archive.unsaved[trial] = scrubbed
+        self.records[trial] = scrubbed.brief()
+        write_json(path := layout.record_path(self.path, trial), scrubbed.model_dump())
         update_copy(self.path, path)
-        del self.archive.unsaved[task]
+        del self.archive.unsaved[trial]
 
     def await_checks(self) -> None:
         """For a run whose results were stored before it had any checks."""
-        for task in filter(self.is_measured, self.plan):
-            if self.archive.has_conversation(task) and (record := self.whole_record(task)):
+        for trial in filter(self.is_measured, self.plan):
+            if self.archive.has_conversation(trial) and (record := self.whole_record(trial)):
                 record.checks_pending = True
                 self.save_record(record)
 
-    def forget_skips(self, tasks: Iterable[Task]) -> None:
+    def forget_skips(self, trials: Iterable[TrialKey]) -> None:
         """Nothing was paid for them."""
-        for task in tasks:
-            if task in self.records and self.records[task].status == "skipped":
-                layout.record_path(self.path, task).unlink()
-                del self.records[task]
+        for trial in trials:
+            if trial in self.records and self.records[trial].status == "skipped":
+                layout.record_path(self.path, trial).unlink()
+                del self.records[trial]
 
 
 def lock_folder(folder: Path) -> contextlib.ExitStack:

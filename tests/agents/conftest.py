@@ -1,10 +1,10 @@
 import pytest
 
-from pytest_taubench.agents.session import Conversations
+from pytest_taubench.agents.conversation import LiveConversations
 
 
 @pytest.fixture(scope="module")
 def shared():
-    conversations = Conversations("127.0.0.1")
+    conversations = LiveConversations("127.0.0.1")
     yield conversations
     conversations.close()

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from pytest_taubench.agents.python import blocked_loop as hold_ups
+from pytest_taubench.agents.python import blocked_loop as blocked_loop
 from pytest_taubench.agents.python import thread
 from pytest_taubench.llm.meter import Meter
 from tests.support.runner import until
@@ -84,7 +84,7 @@ def test_a_blocking_chat_gets_a_warning_with_its_line_and_the_fix(run, pytester,
 
 def test_an_agent_that_blocks_costs_only_its_own_conversation(run, pytester, monkeypatch):
     """The first does not let go. The second is on its loop, and the third starts after its end."""
-    monkeypatch.setattr(hold_ups, "_STUCK_SECONDS", 0.5)
+    monkeypatch.setattr(blocked_loop, "_STUCK_SECONDS", 0.5)
     pytester.makeconftest("""
         import asyncio, itertools, threading
         both, released, numbers = asyncio.Barrier(2), threading.Event(), itertools.count(1)
@@ -109,11 +109,11 @@ def test_an_agent_that_blocks_costs_only_its_own_conversation(run, pytester, mon
 
 @pytest.mark.parametrize(("is_asleep", "warnings"), [(False, 0), (True, 1)])
 def test_a_loop_that_only_waits_for_a_core_has_held_nobody_up(monkeypatch, is_asleep, warnings):
-    monkeypatch.setattr(hold_ups, "_is_asleep", lambda _: is_asleep)
+    monkeypatch.setattr(blocked_loop, "_is_asleep", lambda _: is_asleep)
     said, meter, stand_still = [], Meter(), threading.Event()
 
     async def agent():
-        watch = hold_ups.HoldUpWatch(asyncio.get_running_loop(), said.append)
+        watch = blocked_loop.BlockedLoopWatch(asyncio.get_running_loop(), said.append)
         watch.join(Meter())
         watch.adopt(asyncio.current_task(), meter)
         watch.start()

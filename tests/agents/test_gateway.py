@@ -10,9 +10,9 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.threads import in_thread
+from pytest_taubench.agents.conversation import LiveConversations
 from pytest_taubench.agents.servers import gateway
 from pytest_taubench.agents.servers.listener import listen_on
-from pytest_taubench.agents.session import Conversations
 from pytest_taubench.llm.trial_errors import TrialError
 from tests.support.clouds import Cloud
 from tests.support.conversations import conversation_of
@@ -264,7 +264,7 @@ def test_bedrock_is_reached_with_anthropics_own_client(shared, data, stream):
 
 
 def test_it_listens_where_it_is_told_and_stops_with_the_run(server):
-    conversations = Conversations("127.0.0.2")
+    conversations = LiveConversations("127.0.0.2")
     url = conversation_of(conversations, {"model": "m"}).base_url("openai")
     assert url.startswith("http://127.0.0.2:")
     assert httpx2.get(f"{url}/models", verify=False).status_code == 401

@@ -57,14 +57,14 @@ FAULTS = {
 }
 
 
-def task_of(seen):
+def trial_of(seen):
     return seen.messages[1]["content"].partition("<<")[2].partition(">>")[0]
 
 
 @pytest.mark.parametrize("conftest", [RAISES, APOLOGISES], ids=["raises", "apologises"])
 def test_the_blame_is_the_stock_agents_whatever_the_framework_does(run, server, pytester, conftest):
     pytester.makeconftest(conftest)
-    server.when("agent", lambda seen: FAULTS[task_of(seen)][0])
+    server.when("agent", lambda seen: FAULTS[trial_of(seen)][0])
     records = run(task=list(FAULTS), concurrency=7).records.values()
     found = {r["task_id"]: (r["status"], r["fault"]["kind"], r["fault"]["role"]) for r in records}
     assert found == {task: (*fault[1:], "agent") for task, fault in FAULTS.items()}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.gate_power import bound_verdicts, simulated_pairs
 from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis import drop_bound, paired, run_size
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.protocols import Say
 from tests.support.shared import read, write
 
@@ -20,7 +20,7 @@ CHANGES = st.lists(st.sampled_from([-1, -0.5, -0.25, 0, 0, 0, 0.25, 1]), min_siz
 
 def outcomes(passes, trials=1, domain="shop"):
     return {
-        Task(domain, str(task), trial): trial < passed
+        TrialKey(domain, str(task), trial): trial < passed
         for task, passed in enumerate(passes)
         for trial in range(trials)
     }

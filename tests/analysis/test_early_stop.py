@@ -15,14 +15,14 @@ from pytest_taubench.analysis.early_stop.bets import Bet
 from pytest_taubench.analysis.early_stop.claims import gate_claims
 from pytest_taubench.analysis.early_stop.evidence import clean_trials
 from pytest_taubench.analysis.scores import tally
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.needs import needs
 from tests.support.shared import OUTCOMES
 
 
 def population(passes, size, trials=1, domain="shop"):
     """That many trials pass, and they are spread evenly over the tasks."""
-    tasks = [Task(domain, str(task), trial) for trial in range(trials) for task in range(size)]
+    tasks = [TrialKey(domain, str(task), trial) for trial in range(trials) for task in range(size)]
     return {task: number < passes for number, task in enumerate(tasks)}
 
 
@@ -56,7 +56,7 @@ def test_a_verdicts_claims_imply_that_verdict():
         broken, mended = chance.choice([0, 0.1, 0.3, 0.6, 1]), chance.choice([0, 0, 0.3])
         new = {k: 0 if chance.random() < broken else old[k] or mended for k in keys}
         before, now = (
-            {Task(*key, n): chance.random() < rates[key] for key in keys for n in range(trials)}
+            {TrialKey(*key, n): chance.random() < rates[key] for key in keys for n in range(trials)}
             for rates, trials in ((old, chance.choice([1, 4])), (new, chance.choice([1, 2, 4])))
         )
         run, tallies = SimulatedRun(now, chance.choice(options), before), tally(now)
@@ -190,7 +190,7 @@ def test_errors_in_a_tenth_of_the_tasks_are_seldom_green(trials, gate):
 @pytest.mark.parametrize(("tasks", "trials"), [(1, 1), (15, 4), (50, 1), (114, 4)])
 def test_the_clean_trials_rule_out_errors_in_a_tenth(tasks, trials):
     clean = clean_trials(list(population(0, tasks, trials)), 0.05)
-    for size, seen in ((tasks, len({task.key for task in clean})), (tasks * trials, len(clean))):
+    for size, seen in ((tasks, len({trial.task for trial in clean})), (tasks * trials, len(clean))):
         assert math.comb(size - math.ceil(size / 10), seen) / math.comb(size, seen) <= 0.05
     assert len(clean) < 30
 

@@ -16,7 +16,7 @@ from benchmarks.early_stop import published_runs
 from benchmarks.gate_power import red_share, verdict
 from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis import paired
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.server import error
@@ -137,7 +137,7 @@ def test_halves_of_a_published_run_are_seldom_unmet_against_each_other():
 @pytest.mark.parametrize(("tolerance", "expected"), [(0, "unmet"), (0.15, "met")])
 def test_tasks_that_were_fixed_do_not_hide_a_dependable_suites_broken_ones(tolerance, expected):
     def outcomes(*failing):
-        return {Task("gym", str(n), k): n not in failing for n in range(15) for k in range(4)}
+        return {TrialKey("gym", str(n), k): n not in failing for n in range(15) for k in range(4)}
 
     for seed in range(10):
         simulated = SimulatedRun(

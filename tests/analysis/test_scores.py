@@ -15,7 +15,7 @@ from pytest_taubench.analysis.scores import (
 )
 from pytest_taubench.schema.manifest import PlanEntry
 from pytest_taubench.schema.record import TrialRecord, is_correct
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 outcomes = st.lists(st.lists(st.booleans(), min_size=3, max_size=6), min_size=1, max_size=6)
 
@@ -39,7 +39,7 @@ def test_the_estimators_equal_counting_every_subset(tasks, k):
 
 
 def test_nothing_leaves_the_denominator():
-    tasks = [Task("d", str(n)) for n in range(5)]
+    tasks = [TrialKey("d", str(n)) for n in range(5)]
     records = [
         TrialRecord.new(tasks[0], "passed", reward=1),
         TrialRecord.new(tasks[1], "failed", reward=0.5),
@@ -47,7 +47,7 @@ def test_nothing_leaves_the_denominator():
         TrialRecord.new(tasks[3], "skipped"),
     ]
     plan = [PlanEntry(**task.identity(), position=0, idle_passes=False) for task in tasks]
-    summary = summarise(plan, {record.task: record for record in records})
+    summary = summarise(plan, {record.key: record for record in records})
     assert (summary.pass_rate, summary.mean_reward) == (0.2, 0.3)
     assert (summary.pass_hat_k, summary.missing) == ({"1": 0.2}, 1)
     perfect = summary.model_copy(update={"pass_rate": 1})

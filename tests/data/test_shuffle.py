@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from pytest_taubench.data.shuffle import sampled, shuffled
 from pytest_taubench.schema.manifest import RandomOrder
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
-TASKS = [Task("shop", str(number)) for number in range(10)]
-TRIALS = [Task(*task.key, trial) for task in TASKS for trial in range(3)]
+TASKS = [TrialKey("shop", str(number)) for number in range(10)]
+TRIALS = [TrialKey(*task.task, trial) for task in TASKS for trial in range(3)]
 
 
 @given(st.integers(0, 2**53), st.integers(1, 12))
@@ -28,7 +28,7 @@ def test_every_task_is_as_likely_to_be_sampled_and_every_trial_to_come_first():
 def test_an_order_by_task_keeps_each_tasks_trials_together():
     order = shuffled(TRIALS, RandomOrder(seed=1, by_task=True))
     assert [trial.trial for trial in order] == [0, 1, 2] * 10
-    assert [trial.key for trial in order[::3]] == [trial.key for trial in order[2::3]]
+    assert [trial.task for trial in order[::3]] == [trial.task for trial in order[2::3]]
 
 
 def test_stored_runs_rely_on_these_very_draws():

@@ -124,7 +124,7 @@ def test_a_prompt_that_holds_an_id_or_the_time_is_no_change(tmp_path, earlier, n
         (sent := SentPrompts()).add(text, None)
         run.save_prompts(sent.texts)
         records.append(passed(task).model_copy(update={"prompts": sent.names}))
-    run.records = {record.task: record for record in records[:-1]}
+    run.records = {record.key: record for record in records[:-1]}
     assert bool(PromptWatch(run).change_in(records[-1])) == has_changed
 
 

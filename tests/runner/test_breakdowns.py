@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.runs import TASKS, errored, passed, used
 
 
@@ -32,7 +32,7 @@ def test_a_role_that_answered_and_then_timed_out_is_not_dead():
 
 def test_tasks_that_erred_in_the_same_way_before_prove_nothing():
     records = [errored(task) for task in TASKS]
-    assert not any(stops(BreakdownWatch({record.task: record for record in records}), records))
+    assert not any(stops(BreakdownWatch({record.key: record for record in records}), records))
 
 
 def rejected(task, message="HTTP 400: no", kind="bad_request"):
@@ -46,7 +46,7 @@ def test_the_same_4xx_stops_it_after_three_tasks():
     assert stops(BreakdownWatch({}), same) == [False, False, True]
     unlike = [rejected(task, word) for task, word in zip(TASKS, "abcd", strict=True)]
     assert not any(stops(BreakdownWatch({}), unlike))
-    trials_of_one = [rejected(Task("shop", "0", trial)) for trial in range(4)]
+    trials_of_one = [rejected(TrialKey("shop", "0", trial)) for trial in range(4)]
     assert not any(stops(BreakdownWatch({}), trials_of_one))
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, Policy
+from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, Schedule
 from pytest_taubench.runner.events import Action, BudgetSpent, Interrupt, Stop
 from pytest_taubench.runner.session import Ending, ended_run
 from pytest_taubench.schema.conversation import Annotation
@@ -72,7 +72,7 @@ def test_a_dead_workers_saved_conversation_is_only_graded(stored):
 def test_a_reserved_trial_waits_for_its_test_unless_the_run_stops(stored):
     coordinator = coordinator_of(stored)
     for task in (FIRST, SECOND):
-        coordinator.reserve(TrialTest("first", task))
+        coordinator.set_owner(TrialTest("first", task))
     assert action(coordinator, FIRST, test="later") is Action.WAIT
     assert action(coordinator, FIRST, test="first") is Action.PLAY
     coordinator.stop(MAXFAIL_REACHED)
@@ -105,8 +105,8 @@ def test_what_was_cut_off_counts_towards_a_resumes_budget(stored):
     assert events == [Stop(cancel=False)]
 
 
-def test_the_policy_stops_the_run_and_a_breakdown_outranks_it(stored):
-    class OneIsEnough(Policy):
+def test_the_schedule_stops_the_run_and_a_breakdown_outranks_it(stored):
+    class OneIsEnough(Schedule):
         def stop_reason(self, record):
             return StopReason("verdict_sure", "decided")
 

@@ -7,7 +7,7 @@ import pytest
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.coordinating.budget import BudgetTracker, Reserve
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.runs import TASKS, passed, used
 from tests.support.scenes import meet
 from tests.support.server import Http
@@ -30,7 +30,7 @@ def conversations(seed, count, scale=1.0):
 def play(requests, amount, slots):
     """Returns the tokens spent, the rounds that it took, and whether it had to cut off."""
     tracker = BudgetTracker(Budget(amount, in_tokens=True), {})
-    waiting = [(Task("shop", str(n)), each[::-1]) for n, each in enumerate(requests)][::-1]
+    waiting = [(TrialKey("shop", str(n)), each[::-1]) for n, each in enumerate(requests)][::-1]
     in_flight, spent, rounds = {}, 0, 0
     while in_flight or (waiting and not tracker.stop_reason()):
         while waiting and len(in_flight) < slots and not tracker.stop_reason():

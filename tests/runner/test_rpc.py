@@ -10,7 +10,7 @@ from pytest_taubench.runner.events import Action, Stop
 from pytest_taubench.runner.opening.preflight import PreflightResult
 from pytest_taubench.runner.workers import remote, rpc
 from pytest_taubench.schema.servers import Adaptations
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.runs import TASKS, conversation, coordinator_of, errored, new_run, used
 from tests.support.settings import resolve
 
@@ -82,4 +82,4 @@ def test_a_dead_controller_cancels_the_call_that_waits_and_all_play(link):
 
 def test_a_bug_on_the_other_side_is_no_usage_error_and_keeps_its_traceback(link):
     with pytest.raises(RuntimeError, match=r"(?s)coordinator\.py.*KeyError"):
-        link.remote.definition(Task("shop", "unplanned"))
+        link.remote.definition(TrialKey("shop", "unplanned"))

@@ -18,7 +18,7 @@ def result(outcome):
     return outcome.ours["gate"]["verdict"], outcome.status
 
 
-def task_of(seen):
+def trial_of(seen):
     return int(seen.messages[2]["content"].split()[-1].strip("<>"))
 
 
@@ -66,7 +66,7 @@ def test_a_bad_model_is_red_after_a_fraction_and_every_report_says_how(run, serv
 
 def test_a_weak_model_whose_failures_are_slow_is_red(run, server):
     def slowly_fails_most(seen):
-        if task_of(seen) % 4:
+        if trial_of(seen) % 4:
             time.sleep(1.5)
             return GIVES_UP
         return None

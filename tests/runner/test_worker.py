@@ -45,8 +45,8 @@ def runner_of(plan, cwd):
         collected = Collected([TrialTest(task.name, task) for task in plan.tested], [])
         run, preflight = prepare_run(check_plan(plan, cwd), collected, [], cleanup, print)
         definitions = plan.selection.definitions
-        policy = LongestFirst({}, slots=1)
-        coordinator = Coordinator(run, definitions, plan.source, policy, preflight=preflight)
+        schedule = LongestFirst({}, slots=1)
+        coordinator = Coordinator(run, definitions, plan.source, schedule, preflight=preflight)
         agent = choose_agent(plan.settings, None, warn=print)
         worker = TrialRunnerConfig(WorkerSetup.of(plan), agent, plan.prepared_engine)
         runner = TrialRunner(worker, coordinator, coordinator.servers)

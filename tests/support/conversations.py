@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pytest_taubench.agents.session import Conversations
+from pytest_taubench.agents.conversation import LiveConversations
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.llm.asking.chat_model import connect
 from pytest_taubench.llm.meter import Meter
@@ -11,7 +11,7 @@ from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sending.sdks import located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from tests.support.settings import resolve
 
 
@@ -22,10 +22,10 @@ def trial_of(config, retry_seconds=0.2, key_hook=None):
     for endpoint in endpoints:
         servers.set_pricing(endpoint.role, pricing_of(endpoint))
     models = connect(endpoints, RetryPolicy(retry_seconds), servers)
-    return TrialContext(Task("shop", "0"), {}, None, settings, Path(), models, Meter())
+    return TrialContext(TrialKey("shop", "0"), {}, None, settings, Path(), models, Meter())
 
 
-def conversation_of(shared: Conversations, config, **options):
+def conversation_of(shared: LiveConversations, config, **options):
     trial = trial_of(config, **options)
     conversation = shared.open(trial, [])
     for model in trial.models.values():

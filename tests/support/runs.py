@@ -9,15 +9,15 @@ from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.manifest import Manifest, PlanEntry
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage
 from pytest_taubench.store.writer import RunWriter
 from tests.support.settings import resolve
 from tests.support.shared import RELEASED_RUN, read
 
 _SETTINGS = resolve({"model": "oracle"})
-TASKS = [Task("shop", str(number)) for number in range(4)]
-DEFINITIONS = {task.key: {"id": task.task_id} for task in TASKS}
+TASKS = [TrialKey("shop", str(number)) for number in range(4)]
+DEFINITIONS = {trial.task: {"id": trial.task_id} for trial in TASKS}
 
 
 def new_run(folder):
@@ -27,9 +27,9 @@ def new_run(folder):
     return RunWriter(folder, manifest)
 
 
-def coordinator_of(run, policy=None, budget=None, **options):
+def coordinator_of(run, schedule=None, budget=None, **options):
     source = Live(dataclasses.replace(_SETTINGS, budget=budget), "model")
-    return Coordinator(run, DEFINITIONS, source, policy or LongestFirst({}, slots=1), **options)
+    return Coordinator(run, DEFINITIONS, source, schedule or LongestFirst({}, slots=1), **options)
 
 
 def used(tokens, role="agent", cost=0.0):
@@ -54,7 +54,7 @@ def store_run(folder, outcomes, *, created="2026-01-01T00:00:00+00:00", cost=0.0
     config = {"model": {"id": folder.name}, "trials": max(map(len, outcomes.values()))} | config
     run.manifest.config, run.manifest.created = run.manifest.config.with_options(config), created
     trials = {
-        Task("shop", task_id, trial): letter
+        TrialKey("shop", task_id, trial): letter
         for task_id, letters in outcomes.items()
         for trial, letter in enumerate(letters)
     }
@@ -64,7 +64,7 @@ def store_run(folder, outcomes, *, created="2026-01-01T00:00:00+00:00", cost=0.0
             record = {"p": passed, "f": failed, "e": errored}[letter](task)
             record.usage, record.seconds = used(100, cost=cost) | used(10, "user", 0.001), 2.0
             run.save_record(record)
-    run.create({task.key: {"id": task.task_id} for task in trials})
+    run.create({trial.task: {"id": trial.task_id} for trial in trials})
     return run
 
 

@@ -56,7 +56,7 @@ def simulate(
             traffic.refused += 1
             refusals, first_refused = refusals + 1, first_refused or now
             asked = min(retry_after(closed_for), 60, retry_seconds)
-            unserved_for = pacer.refused(permit, asked, now)
+            unserved_for = pacer.rate_limited(permit, asked, now)
             if policy.is_spent(refusals, min(unserved_for, now - first_refused)):
                 traffic.given_up += 1
                 return now

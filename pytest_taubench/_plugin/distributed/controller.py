@@ -20,7 +20,7 @@ from pytest_taubench.runner.planning.checks import CheckedPlan
 from pytest_taubench.runner.workers import remote, rpc
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 OpenRun = Callable[[Collected, int], Coordinator]  # given the tests, and the number of workers
 
@@ -37,7 +37,7 @@ class XdistController:
         self._collected: Collected | None = None
         self._coordinator: Coordinator | None = None
         self._scheduler: TaskScheduler | None = None  # unless another --dist was given
-        self._suspects: set[Task] = set()  # what the last worker to end was playing
+        self._suspects: set[TrialKey] = set()  # what the last worker to end was playing
         self._tried_again: set[str] = set()
         self._deal_more = compat.caller_in_xdists_loop(config, self._deal)
         self._fork_server = self._start_fork_server()
@@ -96,11 +96,11 @@ class XdistController:
             # Only our scheduler deals a task's first test first, so that none waits in vain.
             for test in self._collected.tests:
                 if test.has_followers:
-                    self._coordinator.reserve(test)
+                    self._coordinator.set_owner(test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if test := self._test(report.nodeid):
-            self.coordinator.end_reservation(test)
+            self.coordinator.clear_owner(test)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: compat.Node, error: object) -> None:
@@ -114,7 +114,7 @@ class XdistController:
             self._scheduler.run.play_alone(self._suspects)
         if error:  # its tests are dealt again, out of order
             for test in self._collected.tests:
-                self._coordinator.end_reservation(test)
+                self._coordinator.clear_owner(test)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> bool | None:
@@ -122,17 +122,17 @@ class XdistController:
         if test is None:
             return None
         report.when = "setup"  # a failure there is an ERROR in every report
-        others_may_be_to_blame = bool(self._suspects - {test.task})
+        others_may_be_to_blame = bool(self._suspects - {test.trial})
         if self._scheduler and others_may_be_to_blame and crashitem not in self._tried_again:
             self._tried_again.add(crashitem)
             report.outcome, report.longrepr = "passed", None  # it has only begun
             self.coordinator.run.manifest.notices.append(
-                f"a worker died during {test.task.name}; its tests were run again one at a time."
+                f"a worker died during {test.trial.name}; its tests were run again one at a time."
             )
             self._scheduler.mark_test_pending(crashitem)
             return True
-        setattr(report, IS_TASKS_OUTCOME, not self.coordinator.is_done(test.task))
-        record = TrialRecord.of_harness_error(test.task, "worker_died", str(report.longrepr))
+        setattr(report, IS_TASKS_OUTCOME, not self.coordinator.is_done(test.trial))
+        record = TrialRecord.of_harness_error(test.trial, "worker_died", str(report.longrepr))
         self.coordinator.record_unplayed(record)
         return None
 

@@ -1,4 +1,4 @@
-"""Dealing tests to xdist's workers one at a time, in the policy's order.
+"""Dealing tests to xdist's workers one at a time, in the schedule's order.
 
 xdist's own scheduler deals runs of neighbours, so slow neighbours would share a worker.
 """
@@ -10,10 +10,10 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.compat import Node
-from pytest_taubench._plugin.items import in_policy_order
+from pytest_taubench._plugin.items import in_schedule_order
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 
 class ScheduledRun:
@@ -26,10 +26,10 @@ class ScheduledRun:
         prefetch: Callable[[Node, list[str]], None],
     ) -> None:
         self._coordinator, self._tests, self.prefetch = coordinator, collected.by_id, prefetch
-        self._prefetched = {test.id: test.task for test in collected.tests if test.may_prefetch}
+        self._prefetched = {test.id: test.trial for test in collected.tests if test.may_prefetch}
 
     def order(self, node_ids: list[str]) -> list[int]:
-        return in_policy_order(node_ids, self._tests, self._coordinator)
+        return in_schedule_order(node_ids, self._tests, self._coordinator)
 
     def is_prefetched(self, node_id: str) -> bool:
         return node_id in self._prefetched
@@ -37,8 +37,8 @@ class ScheduledRun:
     def awaits_only_its_report(self, node_id: str) -> bool:
         return node_id in self._prefetched and self._coordinator.is_done(self._prefetched[node_id])
 
-    def play_alone(self, tasks: set[Task]) -> None:
-        self._prefetched = {each: t for each, t in self._prefetched.items() if t not in tasks}
+    def play_alone(self, trials: set[TrialKey]) -> None:
+        self._prefetched = {each: t for each, t in self._prefetched.items() if t not in trials}
 
 
 class TaskScheduler:

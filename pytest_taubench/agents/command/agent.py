@@ -12,9 +12,9 @@ from pytest_taubench.agents.command import customer_tools
 from pytest_taubench.agents.command.customer_tools import END, SEND, START
 from pytest_taubench.agents.command.environment import environment_for
 from pytest_taubench.agents.command.process import AgentProcess
+from pytest_taubench.agents.conversation import LiveConversation, LiveConversations
 from pytest_taubench.agents.inbox import Raised, Returned, ToolOutput, ToolRequest
 from pytest_taubench.agents.servers.toolbox import Toolbox
-from pytest_taubench.agents.session import Conversation, Conversations
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing.roles import BadAgentReply, bind_models
 from pytest_taubench.llm.exchange import Reply, tool_name
@@ -29,7 +29,7 @@ _SECONDS_TO_LEAVE = 2.0
 class CommandAgent:
     def __init__(self, command: str, host: str) -> None:
         self._command = command
-        self._conversations = Conversations(host)
+        self._conversations = LiveConversations(host)
 
     def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
         return bind_models(trial, calls_only=False)
@@ -49,7 +49,7 @@ class _CommandAdapter(Adapter):
 
     _process: AgentProcess
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: LiveConversation) -> None:
         super().__init__(conversation)
         self._opening: str | None = None
         self._has_started = self._has_acted = False

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, scrub, scrub_ours
-from pytest_taubench.agents.session import Conversation
+from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.config.endpoint import variable
 from pytest_taubench.config.providers import PROVIDERS, is_key_variable
 from pytest_taubench.engine.context import TrialContext
@@ -25,7 +25,7 @@ _NEVER_INHERITED = {
 }
 
 
-def environment_for(conversation: Conversation, policy: str, seed: int) -> dict[str, str]:
+def environment_for(conversation: LiveConversation, policy: str, seed: int) -> dict[str, str]:
     trial, mcp_url = conversation.trial, conversation.mcp_url()
     environment = _inherited(trial) | {"TAUBENCH_MCP_URL": mcp_url, "TAUBENCH_SEED": str(seed)}
     environment |= _policy_variables(conversation, policy)
@@ -39,7 +39,7 @@ def environment_for(conversation: Conversation, policy: str, seed: int) -> dict[
     return environment
 
 
-def _policy_variables(conversation: Conversation, policy: str) -> dict[str, str]:
+def _policy_variables(conversation: LiveConversation, policy: str) -> dict[str, str]:
     folder = ScratchFolder("agent")
     conversation.cleanup.callback(folder.remove)
     path, encoded = folder.path / "policy.md", policy.encode(errors="replace")
@@ -53,7 +53,7 @@ def _policy_variables(conversation: Conversation, policy: str) -> dict[str, str]
     return variables
 
 
-def _gateway_variables(conversation: Conversation) -> dict[str, str]:
+def _gateway_variables(conversation: LiveConversation) -> dict[str, str]:
     """Both vendors', so that a client of the wrong one is told so and goes nowhere else."""
     return {
         "TAUBENCH_MODEL": conversation.model.endpoint.id,

@@ -10,14 +10,14 @@ from typing import Any
 
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.agents.adapter import STOP, Adapter
+from pytest_taubench.agents.conversation import LiveConversation, LiveConversations
 from pytest_taubench.agents.inbox import Raised, Returned, ToolRequest
 from pytest_taubench.agents.python.context import AgentContext
 from pytest_taubench.agents.python.event_loop import SharedLoop
 from pytest_taubench.agents.python.thread import AgentThread
-from pytest_taubench.agents.session import Conversation, Conversations
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing.roles import BadAgentReply, bind_models
-from pytest_taubench.llm.exchange import Call, Reply
+from pytest_taubench.llm.exchange import RawCall, Reply
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.roles import ModelRole
 
@@ -38,7 +38,7 @@ _FIXES = {
 class PythonAgent:
     def __init__(self, factory: AgentFactory, host: str, warn: Callable[[str], None]) -> None:
         self._factory = factory
-        self._conversations = Conversations(host)
+        self._conversations = LiveConversations(host)
         self._loop = SharedLoop(warn)
 
     def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
@@ -68,7 +68,7 @@ class PythonAgent:
 
 
 class _PythonAdapter(Adapter):
-    def __init__(self, conversation: Conversation, thread: AgentThread, agent: Any) -> None:
+    def __init__(self, conversation: LiveConversation, thread: AgentThread, agent: Any) -> None:
         super().__init__(conversation)
         self._thread, self._agent = thread, agent
 
@@ -139,7 +139,7 @@ class _Tau2AgentAdapter(_PythonAdapter):
 
     def _checked(self, message: Any) -> Any:
         made = message.tool_calls or []
-        calls = [Call(call.id, call.name, json.dumps(call.arguments)) for call in made]
+        calls = [RawCall(call.id, call.name, json.dumps(call.arguments)) for call in made]
         if self._solo and any(call.name == "done" for call in calls):
             return self._message(Reply(STOP))
         checked = self._message(Reply(message.content, calls, cost=message.cost))
@@ -148,7 +148,7 @@ class _Tau2AgentAdapter(_PythonAdapter):
         return checked.model_copy(update={"usage": message.usage, "raw_data": message.raw_data})
 
 
-def _next_event(conversation: Conversation) -> ToolRequest | Returned:
+def _next_event(conversation: LiveConversation) -> ToolRequest | Returned:
     event = conversation.inbox.wait()
     if not isinstance(event, Raised):
         return event
@@ -165,7 +165,7 @@ def _next_event(conversation: Conversation) -> ToolRequest | Returned:
     raise conversation.model.blame.cause_of(raised)
 
 
-def _value_returned(conversation: Conversation) -> Any:
+def _value_returned(conversation: LiveConversation) -> Any:
     """By a job that may call no tool."""
     event = _next_event(conversation)
     if isinstance(event, ToolRequest):

@@ -47,7 +47,7 @@ class _Delay:
         return self.holder is not None and self.holder.is_dismissed("agent")
 
 
-class HoldUpWatch:
+class BlockedLoopWatch:
     """It knows each conversation by its meter."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.threads import in_thread
+from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
 from pytest_taubench.agents.python.thread import AgentThread
-from pytest_taubench.agents.session import Conversation
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.llm.exchange import Defaults, Request, Tokens
 
@@ -25,13 +25,13 @@ class AgentContext:
 
     def __init__(
         self,
-        conversation: Conversation,
+        conversation: LiveConversation,
         thread: AgentThread,
         tools: list[Any],
         policy: str,
         seed: int,
     ) -> None:
-        self.task = conversation.trial.task
+        self.task = conversation.trial.key
         self.policy = policy
         self.seed = seed
         self.solo = conversation.trial.settings.solo_mode

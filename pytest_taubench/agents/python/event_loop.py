@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_taubench._util.threads import ThreadForEachJob, in_thread
-from pytest_taubench.agents.python.blocked_loop import HoldUpWatch
+from pytest_taubench.agents.python.blocked_loop import BlockedLoopWatch
 from pytest_taubench.llm.meter import Meter
 
 _UNWINDING_SECONDS = 1.0
@@ -44,7 +44,7 @@ class _RunningLoop:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(ThreadForEachJob())
-        self.watch = HoldUpWatch(self.loop, warn)
+        self.watch = BlockedLoopWatch(self.loop, warn)
         self._stopping: asyncio.Future[None] = self.loop.create_future()
         self._ended = contextvars.Context().run(in_thread, self._run)
 
@@ -76,7 +76,9 @@ class ConversationTask:
     A client that one of them opens, such as an MCP session, must be closed by the same task.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, watch: HoldUpWatch, meter: Meter) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, watch: BlockedLoopWatch, meter: Meter
+    ) -> None:
         self._loop, self._watch, self._meter = loop, watch, meter
         self._jobs: asyncio.Queue[_Job | None] = asyncio.Queue()
         self._latest: _Job | None = None

@@ -59,7 +59,7 @@ class Gateway(Listener[ModelAccess]):
 
     async def _relay(self, request: Request) -> Response:
         model = self._model_of(request)
-        with _noting_refusal(model):
+        with _noting_rejection(model):
             body = await _body_of(request)
         protocol, headers = _PROTOCOLS[request.scope["path"]], _passed_on(request.headers)
         hung_up = threading.Event()
@@ -87,7 +87,7 @@ class Gateway(Listener[ModelAccess]):
     async def _unknown_path(self, request: Request) -> NoReturn:
         """Nothing else is passed on: it would spend with the real key, and not be counted."""
         asked = one_line(f"{request.method} {request.scope['path']}")
-        with _noting_refusal(self._model_of(request)):
+        with _noting_rejection(self._model_of(request)):
             raise HTTPException(404, f"{asked} is not served, only POST {', '.join(_PROTOCOLS)}.")
 
     def _model_of(self, request: Request) -> ModelAccess:
@@ -99,12 +99,12 @@ class Gateway(Listener[ModelAccess]):
 
 
 @contextlib.contextmanager
-def _noting_refusal(model: ModelAccess) -> Iterator[None]:
+def _noting_rejection(model: ModelAccess) -> Iterator[None]:
     try:
         yield
     except HTTPException as refusal:
         problem = f"the gateway refused a request: {refusal.detail}"
-        model.blame.refused(None, TrialError("agent", "bad_request", problem))
+        model.blame.failed(None, TrialError("agent", "bad_request", problem))
         raise
 
 

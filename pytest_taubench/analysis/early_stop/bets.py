@@ -11,7 +11,7 @@ from statistics import fmean
 from pytest_taubench.analysis.early_stop.claims import Claim
 from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 
 _HIGHEST_STAKE = 0.9  # of the wealth
 # The bettor begins as if it had seen this many values, with a mean of this many deviations.
@@ -117,7 +117,7 @@ class ClaimTest:
 class ErrorTest:
     """Whether the whole run's errors would be within their allowance."""
 
-    def __init__(self, planned: int, allowed: int, must_be_clean: Collection[Task]) -> None:
+    def __init__(self, planned: int, allowed: int, must_be_clean: Collection[TrialKey]) -> None:
         self._allowed, self._unknown, self._must_be_clean = allowed, planned, must_be_clean
         self._errors, self._needs_a_bet = 0, False
         self._share = (allowed + 0.5) / planned
@@ -127,7 +127,7 @@ class ErrorTest:
         self._unknown -= 1
         if record.status == "error":
             self._errors += 1
-            self._needs_a_bet |= record.task in self._must_be_clean
+            self._needs_a_bet |= record.key in self._must_be_clean
 
     def read(self, record: TrialRecord) -> None:
         self._needs_a_bet |= record.status == "error"

@@ -14,7 +14,7 @@ from pytest_taubench.data.shuffle import shuffled
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Verdict
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
 _RISK = 0.05
@@ -23,7 +23,7 @@ RULED_OUT_ERRORS = 0.1  # of the tasks, or of the trials
 
 
 @dataclass(frozen=True)
-class Foresight:
+class Projection:
     """What the whole run would say."""
 
     checks: list[Verdict | None]  # for each threshold and then the baseline; None if not yet sure
@@ -37,12 +37,12 @@ class Evidence:
         order: RandomOrder,
         gates: Gates,
         baseline: Run | None,
-        checked: Collection[Task],
+        checked: Collection[TrialKey],
     ) -> None:
         """`checked` are the trials that a check or a test of the user's has yet to see."""
-        plan = [entry.task for entry in manifest.plan]
+        plan = [entry.key for entry in manifest.plan]
         self.order = shuffled(plan, order)
-        trials = Counter(task.key for task in plan)
+        trials = Counter(trial.task for trial in plan)
         tallies = baseline_tallies(baseline) if baseline else {}
         self._gate_claims = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
@@ -51,37 +51,37 @@ class Evidence:
         self.must_be_clean = clean_trials(self.order, self._risk)
         thresholds = gates.fail_under or ()
         # A task with a threshold of its own is played whatever the verdict.
-        self.must_be_played = {t for t in plan if any(each.names(t.key) for each in thresholds)}
+        self.must_be_played = {t for t in plan if any(each.names(t.task) for each in thresholds)}
         self._needed_for_green = {*self.must_be_clean, *self.must_be_played, *checked}
         self._start([])
 
     def add(self, record: TrialRecord) -> None:
         """In any order, and again if a check of the user's has changed it."""
-        task = record.task
-        if earlier := self._records.get(task):
+        trial = record.key
+        if earlier := self._records.get(trial):
             if earlier.status != record.status:
-                self._start((self._records | {task: record}).values())
+                self._start((self._records | {trial: record}).values())
             return
-        self._records[task] = record
-        self._green_lacks.discard(task)
+        self._records[trial] = record
+        self._green_lacks.discard(trial)
         self._measured += record.is_measured
         self._errors.learn(record)
         for test in self._tests:
-            test.learn(task.key, record)
+            test.learn(trial.task, record)
 
-    def foresight(self) -> Foresight:
+    def projection(self) -> Projection:
         """It reads in the planned order, and no further than to the first sure verdict.
 
         In the order of finishing, quick passes would come before slow failures.
         """
         while not (found := self._so_far()).confidence and self._read < len(self.order):
-            task = self.order[self._read]
-            if task not in self._records:
+            trial = self.order[self._read]
+            if trial not in self._records:
                 break
             for test in self._tests:
-                test.read(task.key, self._records[task])
+                test.read(trial.task, self._records[trial])
             self._read += 1
-            self._errors.read(self._records[task])
+            self._errors.read(self._records[trial])
         return found
 
     def _start(self, records: Iterable[TrialRecord]) -> None:
@@ -95,19 +95,19 @@ class Evidence:
         self._tests = [test for check in self._checks for each in check.values() for test in each]
         self._errors = ErrorTest(len(self.order), self._allowed_errors, self.must_be_clean)
         self._green_lacks = set(self._needed_for_green)
-        self._records: dict[Task, TrialRecord] = {}
+        self._records: dict[TrialKey, TrialRecord] = {}
         self._measured = self._read = 0
         for record in records:
             self.add(record)
 
-    def _so_far(self) -> Foresight:
+    def _so_far(self) -> Projection:
         if not self._measured:
-            return Foresight([None] * len(self._checks), confidence=None)
+            return Projection([None] * len(self._checks), confidence=None)
         certain = [_certain_verdict(check) for check in self._checks]
         likely = [each or self._won_verdict(n) for n, each in enumerate(certain)]
         if self._decide(certain):
-            return Foresight(likely, confidence=1.0)
-        return Foresight(likely, 1 - self._risk if self._decide(likely) else None)
+            return Projection(likely, confidence=1.0)
+        return Projection(likely, 1 - self._risk if self._decide(likely) else None)
 
     def _won_verdict(self, number: int) -> Verdict | None:
         for verdict, tests in self._checks[number].items():
@@ -126,7 +126,7 @@ class Evidence:
 
 
 def evidence_for(
-    manifest: Manifest, gates: Gates, baseline: Run | None, tested: Collection[Task] = ()
+    manifest: Manifest, gates: Gates, baseline: Run | None, tested: Collection[TrialKey] = ()
 ) -> Evidence | None:
     """None unless the run may stop early. A part of a run decides nothing about the whole.
 
@@ -135,11 +135,11 @@ def evidence_for(
     is_part = manifest.config.is_lone_shard or manifest.source_gap
     if is_part or not (gates and manifest.config.stop_early and manifest.order and manifest.plan):
         return None
-    checked = [entry.task for entry in manifest.plan] if manifest.has_checks else tested
+    checked = [entry.key for entry in manifest.plan] if manifest.has_checks else tested
     return Evidence(manifest, manifest.order, gates, baseline, checked)
 
 
-def foresight_of(run: Run, gates: Gates, baseline: Run | None) -> Foresight | None:
+def projection_of(run: Run, gates: Gates, baseline: Run | None) -> Projection | None:
     """None for a run that is whole, or that ended for any other reason."""
     if run.manifest.stopped or len(run.records) == len(run.manifest.plan):
         return None
@@ -150,7 +150,7 @@ def foresight_of(run: Run, gates: Gates, baseline: Run | None) -> Foresight | No
         return None
     for record in run.records.values():
         evidence.add(record)
-    found = evidence.foresight()
+    found = evidence.projection()
     # It may have been sure of other gates than these. Its unplayed trials are still no failures.
     return found if found.confidence or (run.manifest.was_sure and run.records) else None
 
@@ -168,14 +168,14 @@ def _forecasts(trials: Trials, baseline: Tallies) -> dict[TaskKey, float]:
     return {key: mean + _TRUST_IN_BASELINE * (rates.get(key, mean) - mean) for key in trials}
 
 
-def clean_trials(order: list[Task], risk: float) -> set[Task]:
+def clean_trials(order: list[TrialKey], risk: float) -> set[TrialKey]:
     """If that share erred, these would all be clean with a chance of at most `risk`.
 
     An agent tends to crash on the same tasks each time, so one trial of each comes first.
     """
-    firsts: dict[TaskKey, Task] = {}
+    firsts: dict[TaskKey, TrialKey] = {}
     for trial in order:
-        firsts.setdefault(trial.key, trial)
+        firsts.setdefault(trial.task, trial)
     chosen = set(list(firsts.values())[: _draws_needed(len(firsts), risk)])
     lacking = max(0, _draws_needed(len(order), risk) - len(chosen))
     return chosen.union([trial for trial in order if trial not in chosen][:lacking])

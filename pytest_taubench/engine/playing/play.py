@@ -43,7 +43,7 @@ def trial_seed(seed: int, trial: int) -> int:
 
 def play(trial: TrialContext, agent: Agent) -> Conversation:
     """Play the trial's conversation. Its annotation has the fault that ended it, if one did."""
-    seed = trial_seed(trial.settings.seed, trial.task.trial)
+    seed = trial_seed(trial.settings.seed, trial.key.trial)
     started, clock = _now(), time.monotonic()
     orchestrator, fault = None, None
     try:
@@ -55,7 +55,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
         fault = fault_of(error)
         simulation = {
             "id": str(uuid.uuid4()),
-            "task_id": trial.task.task_id,
+            "task_id": trial.key.task_id,
             "timestamp": _now(),
             "start_time": started,
             "end_time": _now(),
@@ -66,7 +66,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
         }
     restore_raw_replies(trial, simulation["messages"])
     policy = orchestrator.environment.get_policy() if orchestrator else None
-    simulation |= {"trial": trial.task.trial, "seed": seed, "policy": policy}
+    simulation |= {"trial": trial.key.trial, "seed": seed, "policy": policy}
     return dataclasses.replace(Conversation.of(simulation), annotation=Annotation(fault=fault))
 
 
@@ -86,7 +86,7 @@ def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
     if settings.solo_mode:
         tools += environment.get_user_tools()
     return Orchestrator(
-        domain=trial.task.domain,
+        domain=trial.key.domain,
         user=participants.user_simulator(trial, environment),
         agent=agent.build(trial, tools, environment.get_policy(), seed),
         environment=environment,

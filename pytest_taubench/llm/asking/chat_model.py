@@ -47,7 +47,7 @@ def overflow_of(endpoint: Endpoint) -> TrialError:
     return TrialError(endpoint.role, "context_overflow", message)
 
 
-def refused_param(endpoint: Endpoint, error: RequestError, name: str) -> ModelError:
+def rejected_param(endpoint: Endpoint, error: RequestError, name: str) -> ModelError:
     fix = f"Remove or change {name} in this model's params."
     return ModelError(endpoint, error, "bad_parameter", fix)
 
@@ -145,8 +145,8 @@ class ChatModel:
     def _blamed_on_params(
         self, error: ModelError, negotiation: Negotiation, request: Request, meter: Meter
     ) -> ModelError | None:
-        if name := negotiation.refused_param(error.last_error):
-            return refused_param(self.endpoint, error.last_error, name)
+        if name := negotiation.rejected_param(error.last_error):
+            return rejected_param(self.endpoint, error.last_error, name)
         name = negotiation.users_limit
         if not (name and request.is_first and self.endpoint.role in ("agent", "user")):
             return None

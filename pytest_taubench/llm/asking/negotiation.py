@@ -71,7 +71,7 @@ class Negotiation:
         if self._limit:
             self._limit.settle()
 
-    def refused_param(self, error: RequestError) -> str | None:
+    def rejected_param(self, error: RequestError) -> str | None:
         """The one of the user's params that the server objects to."""
         name = error.named(self._parameters()) if error.kind == "bad_request" else None
         return name if name in self._endpoint.params else None

@@ -178,7 +178,7 @@ def _likely_url(endpoint: Endpoint) -> str:
     return f"Likely {why}: try base_url {better}"
 
 
-def rehearse(probe: Probe, servers: Servers, *, solo: bool) -> str:
+def check_with_tools(probe: Probe, servers: Servers, *, solo: bool) -> str:
     """What was found, in words. Whatever the server asks for on the way, `servers` learns."""
     if not check(probe, servers, Meter()):
         raise Refusal(f"{probe.endpoint} is busy, so it could not be checked. A run would wait.")

@@ -12,7 +12,7 @@ from pytest_taubench.llm.asking.chat_model import (
     ChatModel,
     ModelError,
     limit_too_high,
-    refused_param,
+    rejected_param,
 )
 from pytest_taubench.llm.asking.negotiation import ONLY_WITH_TOOLS
 from pytest_taubench.llm.asking.reply_limit import LIMIT_PARAMS, SMALLEST
@@ -111,7 +111,7 @@ def _blamed(
 ) -> ModelError | None:
     cause = error.last_error
     if error.kind == "bad_request" and (name := cause.named(params)):
-        return refused_param(endpoint, cause, name)
+        return rejected_param(endpoint, cause, name)
     if protocol != endpoint.protocol and cause.status in (404, 405):
         fix = f"Your agent asked it in {protocol}. Have it speak {endpoint.protocol}."
         return ModelError(endpoint, cause, "bad_parameter", fix)

@@ -51,7 +51,7 @@ class ReplyLimit:
         """Whether the server refused so high a limit, and a lower one is left to try."""
         if error.kind == "context_overflow":
             most = room_after_prompt(error)
-        elif self._is_refused_by(error):
+        elif self._is_rejected_by(error):
             most = self._cap_named_in(error)
         else:
             return False
@@ -74,7 +74,7 @@ class ReplyLimit:
         """For the highest that the server took."""
         self.value = self._too_low
 
-    def _is_refused_by(self, error: RequestError) -> bool:
+    def _is_rejected_by(self, error: RequestError) -> bool:
         if self._has_cut_a_reply:  # then nothing else is new in the request. A 402 is OpenRouter's.
             return error.kind == "bad_request" or error.status == 402
         return error.kind == "bad_request" and bool(_NAMES_THE_LIMIT.search(error.message[:300]))

@@ -7,8 +7,8 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.errors.server_errors import note_stop_reasons
 from pytest_taubench.llm.exchange import (
     OPENING,
-    Call,
     NotAReply,
+    RawCall,
     Reply,
     Request,
     Tokens,
@@ -127,7 +127,7 @@ def parse(payload: Json) -> Reply:
     return reply
 
 
-def _input(call: Call) -> Json:
+def _input(call: RawCall) -> Json:
     with contextlib.suppress(ValueError):  # then the conversation ends, and it is never sent
         return call.arguments()
     return {}

@@ -4,7 +4,7 @@ import json
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.errors.request_errors import RequestError
-from pytest_taubench.llm.errors.server_errors import note_refusal, note_stop_reasons
+from pytest_taubench.llm.errors.server_errors import note_declined, note_stop_reasons
 from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
@@ -96,7 +96,7 @@ def parse(payload: Json) -> Reply:
         reply.calls.append(call)
         signatures[call.id] = _reasoning(given)
     reply.native = (reasoning, signatures)
-    note_refusal(reply, message.get("refusal"))
+    note_declined(reply, message.get("refusal"))
     return reply
 
 

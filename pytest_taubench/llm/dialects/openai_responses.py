@@ -1,7 +1,7 @@
 """The openai-responses protocol, used without server-side state."""
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.llm.errors.server_errors import note_refusal, note_stop_reasons
+from pytest_taubench.llm.errors.server_errors import note_declined, note_stop_reasons
 from pytest_taubench.llm.exchange import (
     NotAReply,
     Reply,
@@ -103,7 +103,7 @@ def parse(payload: Json) -> Reply:
             refusal += "".join(part.get("refusal") or "" for part in parts)
             reply.text = f"{reply.text}\n\n{text}" if reply.text else text
         reply.native.append(without_nones(item))
-    note_refusal(reply, refusal)
+    note_declined(reply, refusal)
     return reply
 
 

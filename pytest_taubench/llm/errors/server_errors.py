@@ -355,7 +355,7 @@ def note_stop_reasons(reply: Reply, *reasons: object) -> None:
                 return
 
 
-def note_refusal(reply: Reply, refusal: object) -> None:
+def note_declined(reply: Reply, refusal: object) -> None:
     """OpenAI gives a refusal in the place of the content, where Anthropic gives a stop reason."""
     if refusal and isinstance(refusal, str) and reply.is_empty:
         reply.text = refusal

@@ -25,7 +25,7 @@ class Ticket:
 
     id: str
     characters: int
-    refusals: int = 0  # of its earlier attempts
+    times_limited: int = 0  # of its earlier attempts
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,16 @@ class Pacer:
                 tokens / ticket.characters - self._tokens_per_character
             ) / 4
 
-    def refused(self, permit: Permit, retry_after: float, now: float) -> float:
+    def rate_limited(self, permit: Permit, retry_after: float, now: float) -> float:
         """Returns the seconds for which the server has refused us and served nobody."""
         if self._unserved_since is None:
             self._unserved_since = now
         if self._finder is None:
             self._finder = RateFinder(now)
         elif permit.sent:
-            self._finder.refused(permit.sent)
-            if self._finder.refused_in_a_row >= _CLOSED_AFTER and not self._is_down(now):
-                self._pause_all(retry_after, now - self._finder.refused_since, now)
+            self._finder.rate_limited(permit.sent)
+            if self._finder.limited_in_a_row >= _CLOSED_AFTER and not self._is_down(now):
+                self._pause_all(retry_after, now - self._finder.limited_since, now)
         return now - self._unserved_since
 
     def _pause_all(self, retry_after: float, closed_for: float, now: float) -> None:
@@ -128,7 +128,7 @@ class _Queue:
     def join(self, ticket: Ticket, now: float) -> int:
         """Returns how many are ahead of it."""
         if ticket.id not in self:
-            self._place_of[ticket.id] = (-ticket.refusals, next(self._arrivals), ticket.id)
+            self._place_of[ticket.id] = (-ticket.times_limited, next(self._arrivals), ticket.id)
             bisect.insort(self._places, self._place_of[ticket.id])
         self._asked_at[ticket.id] = now
         while now - self._asked_at[first := self._places[0][-1]] > _FORGOTTEN_AFTER:

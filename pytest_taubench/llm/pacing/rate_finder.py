@@ -19,7 +19,7 @@ _MOST_GROWTH = 0.05
 # A search doubles the rate after each step in which few requests were refused.
 _STEP = 16
 _STEP_SECONDS = 0.4  # at least, so that its refusals can arrive
-_REFUSALS_THAT_END_A_SEARCH = 8  # among as many requests as a step has
+_LIMITED_TO_END_A_SEARCH = 8  # among as many requests as a step has
 _FALL_THAT_STARTS_A_SEARCH = 0.7
 
 
@@ -34,28 +34,28 @@ class RateFinder:
         """Made at the first refusal."""
         self.rate = _FIRST_RATE
         self._latest = Sent(0, now)
-        self._refusals = [self._latest]
+        self._limited = [self._latest]
         self._step_began: Sent | None = self._latest  # None unless searching
         self._best = 0.0  # since the last search
         self._doubt = 1.0  # how many times too small the latest sample was
 
     @property
-    def refused_in_a_row(self) -> int:
+    def limited_in_a_row(self) -> int:
         """Up to the latest that was refused."""
-        latest = self._refusals[-1].number
-        numbers = (each.number for each in reversed(self._refusals))
+        latest = self._limited[-1].number
+        numbers = (each.number for each in reversed(self._limited))
         return sum(number == latest - back for back, number in enumerate(numbers))
 
     @property
-    def refused_since(self) -> float:
-        return self._refusals[-self.refused_in_a_row].at
+    def limited_since(self) -> float:
+        return self._limited[-self.limited_in_a_row].at
 
     def send(self, at: float, *, had_to_wait: bool) -> Sent:
         """The rate grows only while it holds requests back."""
         sent = self._latest = Sent(self._latest.number + 1, at)
         if (step := self._step_began) is None:
             if had_to_wait:
-                accepted_in_a_row = sent.number - self._refusals[-1].number
+                accepted_in_a_row = sent.number - self._limited[-1].number
                 growth = min(_GROWTH * accepted_in_a_row * self._doubt, _MOST_GROWTH)
                 self.rate *= 1 + growth * self._doubt
         elif sent.number - step.number > _STEP and at - step.at > _STEP_SECONDS:
@@ -64,13 +64,13 @@ class RateFinder:
                 self.rate *= 2
         return sent
 
-    def refused(self, sent: Sent) -> None:
-        bisect.insort(self._refusals, sent)
-        while len(self._refusals) > _SAMPLE and sent.at - self._refusals[0].at > _MEMORY_SECONDS:
-            del self._refusals[0]
+    def rate_limited(self, sent: Sent) -> None:
+        bisect.insort(self._limited, sent)
+        while len(self._limited) > _SAMPLE and sent.at - self._limited[0].at > _MEMORY_SECONDS:
+            del self._limited[0]
         if self._step_began:
-            lately = sum(each.number > sent.number - _STEP for each in self._refusals)
-            if lately < _REFUSALS_THAT_END_A_SEARCH:
+            lately = sum(each.number > sent.number - _STEP for each in self._limited)
+            if lately < _LIMITED_TO_END_A_SEARCH:
                 return
             self._step_began, self._best = None, 0.0
         self._measure()
@@ -83,7 +83,7 @@ class RateFinder:
 
     def _measure(self) -> None:
         """Any span may include a lull of ours, so the higher of a short and a long one counts."""
-        *earlier, latest = self._refusals
+        *earlier, latest = self._limited
         rates: list[float] = []
         for back, each in enumerate(reversed(earlier), start=1):
             accepted = latest.number - each.number - back

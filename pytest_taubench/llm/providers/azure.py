@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import base
-from pytest_taubench.llm.providers.base import Connection, Credential, Login
+from pytest_taubench.llm.providers.base import Credential, Login, SdkClient
 
 if TYPE_CHECKING:
     import httpx2
@@ -57,14 +57,14 @@ def log_in(endpoint: Endpoint) -> Login:
     return login
 
 
-def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Connection:
+def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> SdkClient:
     key = credential.key or base.PLACEHOLDER_KEY
     is_token = credential.is_entra_token or _is_token(key)
     options = base.client_options(endpoint, http) | {"base_url": endpoint.base_url}
     sdk, version = base.sdk_for(endpoint), endpoint.query.get("api-version")
     if endpoint.vendor == "openai" and (endpoint.base_url.endswith("/v1") or not version):
         client = sdk.OpenAI(api_key=key, **options)  # the v1 API takes either as a bearer token
-        return Connection(client, base.headers_for(endpoint, {"Authorization": f"Bearer {key}"}))
+        return SdkClient(client, base.headers_for(endpoint, {"Authorization": f"Bearer {key}"}))
     options |= {"azure_ad_token_provider": lambda: key} if is_token else {"api_key": key}
     defaults = {"Authorization": f"Bearer {key}"} if is_token else {}
     if endpoint.vendor == "openai":
@@ -72,7 +72,7 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     else:
         client = sdk.AnthropicFoundry(**options)
         defaults["anthropic-version"] = base.ANTHROPIC_VERSION
-    return Connection(client, base.headers_for(endpoint, defaults))
+    return SdkClient(client, base.headers_for(endpoint, defaults))
 
 
 def _is_token(key: str) -> bool:

@@ -48,7 +48,7 @@ class Client(Protocol):
 
 
 @dataclass(frozen=True, repr=False)
-class Connection:
+class SdkClient:
     """A client reads the environment as it is built, so its headers are settled at that moment."""
 
     client: Client
@@ -68,7 +68,7 @@ class Provider(Protocol):
 
     def connect(
         self, endpoint: Endpoint, credential: Credential, http: "httpx2.Client"
-    ) -> Connection: ...
+    ) -> SdkClient: ...
 
 
 def sdk_for(endpoint: Endpoint) -> ModuleType:

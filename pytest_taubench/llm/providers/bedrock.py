@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import base
-from pytest_taubench.llm.providers.base import Connection, Credential, Login
+from pytest_taubench.llm.providers.base import Credential, Login, SdkClient
 
 if TYPE_CHECKING:
     import httpx2
@@ -53,20 +53,20 @@ def log_in(endpoint: Endpoint) -> Login:
     return login
 
 
-def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Connection:
+def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> SdkClient:
     client = _client(endpoint, credential, http)
     if endpoint.vendor == "openai":
-        return Connection(client, base.headers_for(endpoint))
+        return SdkClient(client, base.headers_for(endpoint))
     if _is_mantle(endpoint):
         version = {"anthropic-version": base.ANTHROPIC_VERSION}
-        return Connection(client, base.headers_for(endpoint, version))
+        return SdkClient(client, base.headers_for(endpoint, version))
     body_fields = {"anthropic_version": _ANTHROPIC_VERSION}
     if not endpoint.params.get("stream"):
-        return Connection(client, base.headers_for(endpoint), body_fields)
+        return SdkClient(client, base.headers_for(endpoint), body_fields)
     base.require_extra(endpoint, "boto3")  # for a stream that an own agent asks for
     from botocore.eventstream import ParserError
 
-    return Connection(client, base.headers_for(endpoint), body_fields, (ParserError,))
+    return SdkClient(client, base.headers_for(endpoint), body_fields, (ParserError,))
 
 
 def _client(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Any:

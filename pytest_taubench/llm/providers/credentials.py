@@ -26,11 +26,11 @@ class Keyring:
         self._login: Login | None = None
         self._latest: Credential | None = None
 
-    def credential(self, refused: Credential | None) -> Credential:
-        """If the server has `refused` the latest, its source is asked afresh."""
+    def credential(self, rejected: Credential | None) -> Credential:
+        """If the server has `rejected` the latest, its source is asked afresh."""
         with self._lock:
             try:
-                if self._login is None or (refused is not None and refused == self._latest):
+                if self._login is None or (rejected is not None and rejected == self._latest):
                     self._login = self._log_in()
                 self._latest = self._login()
             except Refusal:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pytest_taubench._util.secrets import KEY_LIKE_NAME
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import base
-from pytest_taubench.llm.providers.base import Connection, Credential, Login
+from pytest_taubench.llm.providers.base import Credential, Login, SdkClient
 
 if TYPE_CHECKING:
     import httpx2
@@ -19,7 +19,7 @@ def log_in(endpoint: Endpoint) -> Login:
     return Credential  # with no key
 
 
-def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Connection:
+def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> SdkClient:
     sdk = base.sdk_for(endpoint)
     key = credential.key or base.PLACEHOLDER_KEY
     make = sdk.Anthropic if endpoint.vendor == "anthropic" else sdk.OpenAI
@@ -39,4 +39,4 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     headers = base.headers_for(endpoint, defaults)
     if "Authorization" not in defaults and "authorization" not in lower_case:
         headers["Authorization"] = sdk.omit
-    return Connection(client, headers)
+    return SdkClient(client, headers)

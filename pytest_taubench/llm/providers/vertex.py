@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.providers import base
-from pytest_taubench.llm.providers.base import Connection, Credential, Login
+from pytest_taubench.llm.providers.base import Credential, Login, SdkClient
 
 if TYPE_CHECKING:
     import httpx2
@@ -45,10 +45,10 @@ def log_in(endpoint: Endpoint) -> Login:
     return login
 
 
-def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Connection:
+def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> SdkClient:
     client = _client(endpoint, credential.key or base.PLACEHOLDER_KEY, http)
     fields = {"anthropic_version": _ANTHROPIC_VERSION} if endpoint.vendor == "anthropic" else {}
-    return Connection(client, base.headers_for(endpoint), fields)
+    return SdkClient(client, base.headers_for(endpoint), fields)
 
 
 def _client(endpoint: Endpoint, token: str, http: "httpx2.Client") -> Any:

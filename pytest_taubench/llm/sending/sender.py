@@ -53,7 +53,7 @@ class _Attempts:
     """At one request."""
 
     count: int = 0
-    refusals: int = 0  # by a rate limit
+    times_limited: int = 0  # by a rate limit
     failing_since: float | None = None  # leaving out time in which the server served others
 
 
@@ -139,7 +139,7 @@ class Sender:
     ) -> tuple[Ticket, Permit]:
         if not self._servers.traits(self._role).is_paced:
             return Ticket("", characters=0), Permit(0)
-        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(request.body)), attempts.refusals)
+        ticket = Ticket(os.urandom(8).hex(), len(json.dumps(request.body)), attempts.times_limited)
         while True:
             permit = self._servers.permit(self._role, ticket)
             try:
@@ -153,33 +153,33 @@ class Sender:
 
     def _post(self, request: HttpRequest, time_left: Callable[[], float]) -> str:
         """A key that is refused may have expired, so its source is asked for another."""
-        credential = self._credential(refused=None)
+        credential = self._credential(rejected=None)
         for _ in range(_RENEWALS):
             try:
                 return self._transport.post(request, credential, time_left)
             except RequestError as error:
                 if not error.meaning.is_about_the_key:
                     raise
-                refused, credential = credential, self._credential(refused=credential)
-                if credential == refused:
+                rejected, credential = credential, self._credential(rejected=credential)
+                if credential == rejected:
                     raise
         return self._transport.post(request, credential, time_left)
 
-    def _credential(self, refused: Credential | None) -> Credential:
+    def _credential(self, rejected: Credential | None) -> Credential:
         if not self._endpoint.has_changing_key:
             return Credential(self._endpoint.key)
         try:
-            return self._servers.credential(self._role, refused)
+            return self._servers.credential(self._role, rejected)
         except Refusal as refusal:  # its source may be back in a moment
             raise RequestError(str(refusal), meaning=Meaning("unreachable")) from None
 
     def _slow_down(
         self, error: RequestError, permit: Permit, began: float, attempts: _Attempts
     ) -> None:
-        attempts.refusals += 1
+        attempts.times_limited += 1
         if error.meaning.pressure == "in_flight":
             self._throttle.cut(began)
-        unserved_for = self._servers.refused(self._role, permit, self._asked_pause(error))
+        unserved_for = self._servers.rate_limited(self._role, permit, self._asked_pause(error))
         if attempts.failing_since:
             attempts.failing_since = max(attempts.failing_since, time.monotonic() - unserved_for)
 

@@ -33,7 +33,7 @@ class Transport:
         self._watchdog = Watchdog()
         # A client for each request in flight: one shared pool costs CPU by the square of its size.
         # Those that stream are kept apart, since Bedrock's client is built for one or the other.
-        self._idle: dict[bool, list[_Line]] = {False: [], True: []}
+        self._idle: dict[bool, list[_Connection]] = {False: [], True: []}
 
     def post(
         self, request: HttpRequest, credential: Credential, time_left: Callable[[], float]
@@ -41,32 +41,34 @@ class Transport:
         """The text of a 200. `time_left` raises once the trial must stop."""
         seconds = time_left()
         streams = bool(request.body.get("stream"))
-        line = self._line_for(credential, streams)
+        connection = self._connection_for(credential, streams)
         try:
-            with self._watchdog.deadline(seconds, line.hang_up):
-                return line.post(request, seconds)
+            with self._watchdog.deadline(seconds, connection.hang_up):
+                return connection.post(request, seconds)
         except RequestError as error:
             if error.status is None:
                 time_left()
             raise
         finally:
-            self._idle[streams].append(line)
+            self._idle[streams].append(connection)
 
     def close(self) -> None:
         for idle in self._idle.values():
             while idle:
                 idle.pop().close()
 
-    def _line_for(self, credential: Credential, streams: bool) -> "_Line":
+    def _connection_for(self, credential: Credential, streams: bool) -> "_Connection":
         with contextlib.suppress(IndexError):
-            while (line := self._idle[streams].pop()).credential != credential or line.is_hung_up:
-                line.close()
-            return line
+            while (
+                connection := self._idle[streams].pop()
+            ).credential != credential or connection.is_hung_up:
+                connection.close()
+            return connection
         params = self._endpoint.params | {"stream": streams}
-        return _Line(replace(self._endpoint, params=params), credential)
+        return _Connection(replace(self._endpoint, params=params), credential)
 
 
-class _Line:
+class _Connection:
     """A client that one request uses at a time, so it has one socket."""
 
     def __init__(self, endpoint: Endpoint, credential: Credential) -> None:
@@ -76,7 +78,7 @@ class _Line:
         self._socket: socket.socket | None = None
         http = network.http_client(endpoint)
         http.event_hooks = {"request": [self._follow], "response": [_require_success]}
-        self._connection = provider_for(endpoint).connect(endpoint, credential, http)
+        self._sdk = provider_for(endpoint).connect(endpoint, credential, http)
 
     def post(self, request: HttpRequest, seconds: float) -> str:
         import httpx2
@@ -108,12 +110,12 @@ class _Line:
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._connection.client.close()
+        self._sdk.client.close()
 
     def _exchange(self, request: HttpRequest, seconds: float) -> str:
         import httpx2
 
-        connection = self._connection
+        connection = self._sdk
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
         response = connection.client.post(
@@ -132,13 +134,13 @@ class _Line:
         """A tenth of the SDK's time. A cloud's client must read the body, for the model's name."""
         if request.is_relayed and not self._endpoint.provider:
             return {"content": to_json(request.body)}
-        return {"body": self._connection.body_fields | request.body}
+        return {"body": self._sdk.body_fields | request.body}
 
     def _headers(self, request: HttpRequest) -> dict[str, Any]:
         """An own agent's beat our defaults, but not those that the user gave this model."""
         configured = {name.lower() for name in self._endpoint.headers}
         theirs = {name: each for name, each in request.headers.items() if name not in configured}
-        ours = self._connection.headers
+        ours = self._sdk.headers
         return {name: each for name, each in ours.items() if name.lower() not in theirs} | theirs
 
     def _follow(self, request: "httpx2.Request") -> None:

@@ -8,7 +8,7 @@ from pytest_taubench.reports import sentences, tables
 from pytest_taubench.reports.page.document import Assets, write_document
 from pytest_taubench.reports.page.trial_details import TrialDetails
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
 _ASSETS = Assets(
@@ -57,7 +57,7 @@ def _overview(run: Run, report: Report) -> Json:
         "changes": sentences.changes(report),
         "facts": sentences.facts(report),
         "promptDiffs": sentences.prompt_diffs(report),
-        "trials": [_trial(run, task, report) for task in run.plan],
+        "trials": [_trial(run, trial, report) for trial in run.plan],
     }
 
 
@@ -70,12 +70,12 @@ def _thresholds(report: Report) -> dict[str, float]:
     return {each.scope or rows[-1]: each.value for each in on_the_rate}
 
 
-def _trial(run: Run, task: Task, report: Report) -> Json:
-    record = run.records.get(task)
+def _trial(run: Run, trial: TrialKey, report: Report) -> Json:
+    record = run.records.get(trial)
     return {
-        **task.identity(),
-        "name": task.name,
-        "task_name": task.task_name,
+        **trial.identity(),
+        "name": trial.name,
+        "task_name": trial.task_name,
         "status": record.status if record else report.unplayed_status,
         "cause": record.cause if record else None,
     }

@@ -14,7 +14,7 @@ from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
 
@@ -25,7 +25,7 @@ class TrialDetails:
         self._baseline = baseline
         self._baseline_trials: dict[TaskKey, list[TrialRecord]] = {}
         for record in baseline.measured if baseline else ():
-            self._baseline_trials.setdefault(record.task.key, []).append(record)
+            self._baseline_trials.setdefault(record.key.task, []).append(record)
         self.why_no_baseline: str | None = None
         try:
             if baseline:
@@ -33,15 +33,15 @@ class TrialDetails:
         except Refusal as refusal:
             self.why_no_baseline = str(refusal)
 
-    def of(self, task: Task) -> Json:
-        record, turns = self._run.whole_record(task), self._run.turns(task)
+    def of(self, trial: TrialKey) -> Json:
+        record, turns = self._run.whole_record(trial), self._run.turns(trial)
         solo = self._run.manifest.config.solo_mode
-        scenario = scenario_in_prose(self._definitions[task.key], with_ticket=solo)
+        scenario = scenario_in_prose(self._definitions[trial.task], with_ticket=solo)
         detail: Json = {
             "scenario": list(scenario.items()),
             "turns": list(map(_turn, turns)),
             "marks": marks_of(record, turns),
-            "baseline": self._beside_the_baseline(task, record, turns),
+            "baseline": self._beside_the_baseline(trial, record, turns),
             "notes": [],
         }
         if record is None or record.status == "error":
@@ -50,16 +50,16 @@ class TrialDetails:
         return detail | (_record(record) if record else {})
 
     def _beside_the_baseline(
-        self, task: Task, record: TrialRecord | None, turns: list[Turn]
+        self, key: TrialKey, record: TrialRecord | None, turns: list[Turn]
     ) -> Json | None:
         if self._baseline is None or not turns:
             return None
         correct = bool(record and record.correct)
-        trial = counterpart(task, correct, self._baseline_trials.get(task.key, []))
+        trial = counterpart(key, correct, self._baseline_trials.get(key.task, []))
         if trial is None:
             return {"summary": "The baseline measured no trial of this task."}
         outcome = "passed" if trial.correct else "failed"
-        summary = f"In the baseline, {trial.task.name} {outcome}."
+        summary = f"In the baseline, {trial.key.name} {outcome}."
         if self.why_no_baseline:
             return {"summary": summary, "lack": self.why_no_baseline}
         try:
@@ -70,7 +70,7 @@ class TrialDetails:
         parting = alignment.parting
         return {
             "summary": f"{summary} {parting_in_words(parting, 'the baseline')}",
-            "title": f"The baseline: {trial.task.name}, {outcome}",
+            "title": f"The baseline: {trial.key.name}, {outcome}",
             "turns": list(map(_turn, theirs)),
             "rows": alignment.rows,
             "parting": parting

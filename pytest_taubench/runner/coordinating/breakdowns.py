@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import Role
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 
 _LASTING: tuple[FaultKind, ...] = ("refused", "unreachable", "bad_parameter", "out_of_resources")
 _DEAD_AFTER = 3  # trials in a row in which one role never answered
@@ -15,10 +15,10 @@ _REJECTED_AFTER = 3  # tasks in a row for which one role's server gave the same 
 
 
 class BreakdownWatch:
-    def __init__(self, earlier: Mapping[Task, TrialRecord]) -> None:
+    def __init__(self, earlier: Mapping[TrialKey, TrialRecord]) -> None:
         """`earlier` are the records that a resume found."""
         self.met_bad_parameter = False
-        self._earlier_causes = {task: each.cause for task, each in earlier.items() if each.fault}
+        self._earlier_causes = {trial: each.cause for trial, each in earlier.items() if each.fault}
         self._unanswered: Counter[Role] = Counter()
         self._rejected: dict[Role, dict[str, set[TaskKey]]] = {}  # by the server's words
 
@@ -31,7 +31,7 @@ class BreakdownWatch:
             return None
         self._forgive(answered - {fault.role})
         # A resume plays the errored tasks back to back, and those that always err prove nothing.
-        is_news = self._earlier_causes.get(record.task) != record.cause
+        is_news = self._earlier_causes.get(record.key) != record.cause
         if is_news and _was_silent(fault, ever_answered=fault.role in answered):
             self._unanswered[fault.role] += 1
         if fault.kind == "bad_parameter":
@@ -41,7 +41,7 @@ class BreakdownWatch:
         if is_news and _was_rejected(fault, ever_answered=fault.role in answered):
             words = re.sub(r"\S*\d\S*", "", fault.message)  # without ids and counts
             tasks = self._rejected.setdefault(fault.role, {}).setdefault(words, set())
-            tasks.add(record.task.key)
+            tasks.add(record.key.task)
             if len(tasks) >= _REJECTED_AFTER:
                 return f"{len(tasks)} tasks in a row met this error: {fault.message}"
         return None

@@ -8,7 +8,7 @@ from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.servers import ServerInfos
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_requests, total_tokens
 
 _OVERSHOOT = 0.2
@@ -25,12 +25,12 @@ class BudgetTracker:
         self._budget = budget
         self._spent: Usage = {}
         self._lost_count = False
-        self._unsaved: dict[Task, Usage] = {}  # of conversations in flight, so in no file yet
-        self._by_trial: dict[Task, float] = defaultdict(float)
-        self._latest_request: dict[Task, float] = defaultdict(float)
+        self._unsaved: dict[TrialKey, Usage] = {}  # of conversations in flight, so in no file yet
+        self._by_trial: dict[TrialKey, float] = defaultdict(float)
+        self._latest_request: dict[TrialKey, float] = defaultdict(float)
         self._dearest_trial = 0.0
         # As the budget runs out, one conversation goes on alone, so that its cost is not wasted.
-        self._favoured: Task | None = None
+        self._favoured: TrialKey | None = None
         self._favoured_at = 0.0  # when that last spent
         self._may_favour = True
         prices = [each.pricing.tiers[0].input / 1e6 for each in servers.values() if each.pricing]
@@ -43,51 +43,51 @@ class BudgetTracker:
     def add_stored_record(self, record: TrialRecord) -> None:
         self.add_stored(record.usage)
         if record.is_measured:
-            self._reserve.add_finished(record.task, self._amount(_seen(record.usage)) or 0)
+            self._reserve.add_finished(record.key, self._amount(_seen(record.usage)) or 0)
 
     def add_cut_off(self, domain: str, usage: Usage) -> None:
         """Learn from a conversation that an earlier session could not finish."""
         self._reserve.add_unfinished(domain, self._amount(usage) or 0)
 
-    def add_in_flight(self, task: Task, spend: Spend) -> None:
-        if task == self._favoured:
+    def add_in_flight(self, trial: TrialKey, spend: Spend) -> None:
+        if trial == self._favoured:
             self._favoured_at = time.monotonic()
         self._spent = sum_usage([self._spent, spend.usage])
-        self._unsaved[task] = sum_usage([self._unsaved.get(task, {}), spend.usage])
+        self._unsaved[trial] = sum_usage([self._unsaved.get(trial, {}), spend.usage])
         if not spend.is_reported:
             self._lost_count = True
         if amount := self._amount(spend.usage):
             requests = total_requests(spend.usage)
-            self._reserve.add_requests(task, amount, requests, by_agent="agent" in spend.usage)
-            self._latest_request[task] = amount
-            self._by_trial[task] += amount
-            self._dearest_trial = max(self._dearest_trial, self._by_trial[task])
+            self._reserve.add_requests(trial, amount, requests, by_agent="agent" in spend.usage)
+            self._latest_request[trial] = amount
+            self._by_trial[trial] += amount
+            self._dearest_trial = max(self._dearest_trial, self._by_trial[trial])
 
     def finish(self, record: TrialRecord) -> None:
-        self.take_unsaved(record.task)
-        if record.task == self._favoured:
+        self.take_unsaved(record.key)
+        if record.key == self._favoured:
             self._end_favour()
         if record.is_measured:  # an error may have ended it at once
-            self._reserve.add_finished(record.task)
+            self._reserve.add_finished(record.key)
 
-    def take_unsaved(self, task: Task) -> Usage:
+    def take_unsaved(self, trial: TrialKey) -> Usage:
         """What this trial has spent since it was last saved. The caller now accounts for it."""
-        return self._unsaved.pop(task, {})
+        return self._unsaved.pop(trial, {})
 
-    def take_all_unsaved(self) -> dict[Task, Usage]:
+    def take_all_unsaved(self) -> dict[TrialKey, Usage]:
         unsaved, self._unsaved = self._unsaved, {}
         return unsaved
 
-    def holds_back(self, task: Task, in_flight: Collection[Task]) -> bool:
+    def holds_back(self, trial: TrialKey, in_flight: Collection[TrialKey]) -> bool:
         """Whether this conversation must wait with its next request, for another to finish."""
-        return self._favoured_among(in_flight) not in (None, task)
+        return self._favoured_among(in_flight) not in (None, trial)
 
-    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+    def admits(self, trial: TrialKey, in_flight: Collection[TrialKey]) -> bool:
         """Whether what is left covers this conversation as well as those in flight."""
         if self._budget is None:
             return True
         left = self._budget.amount - (self._amount(self._spent) or 0)
-        return self._reserve.admits(task, in_flight, left)
+        return self._reserve.admits(trial, in_flight, left)
 
     def stop_reason(self) -> str | None:
         if self._budget is None:
@@ -105,7 +105,7 @@ class BudgetTracker:
             return f"the budget of {self._budget} is spent; raise --taubench-budget"
         return None
 
-    def cut_off_reason(self, in_flight: Collection[Task]) -> str | None:
+    def cut_off_reason(self, in_flight: Collection[TrialKey]) -> str | None:
         """The last resort, for conversations that cost far more than was reserved for them."""
         spent = self._amount(self._spent) or 0
         if self._budget is None or spent < self._budget.amount or not in_flight:
@@ -113,8 +113,8 @@ class BudgetTracker:
         if self._favoured_among(in_flight):
             return None
         # Each is about to send another request, which is paid for even if it is cut off.
-        soon = {task: self._latest_request[task] for task in in_flight}
-        dearest = max(self._dearest_trial, *(self._by_trial[task] + soon[task] for task in soon))
+        soon = {trial: self._latest_request[trial] for trial in in_flight}
+        dearest = max(self._dearest_trial, *(self._by_trial[trial] + soon[trial] for trial in soon))
         overshoot = spent + sum(soon.values()) - self._budget.amount
         if overshoot <= max(_OVERSHOOT * self._budget.amount, dearest):
             return None
@@ -123,13 +123,13 @@ class BudgetTracker:
             "to keep to it; raise --taubench-budget"
         )
 
-    def _favoured_among(self, in_flight: Collection[Task]) -> Task | None:
+    def _favoured_among(self, in_flight: Collection[TrialKey]) -> TrialKey | None:
         """The furthest on, once one more request of each would spend the budget."""
         is_stalled = time.monotonic() - self._favoured_at > _STALLED_SECONDS
         if self._favoured and (is_stalled or self._favoured not in in_flight):
             self._end_favour()
         if self._budget and in_flight and self._may_favour and not self._favoured:
-            soon = sum(self._latest_request[task] for task in in_flight)
+            soon = sum(self._latest_request[trial] for trial in in_flight)
             if (self._amount(self._spent) or 0) + soon >= self._budget.amount:
                 self._favoured = max(in_flight, key=self._by_trial.__getitem__)
                 self._favoured_at = time.monotonic()
@@ -158,45 +158,49 @@ class Reserve:
         self._finished: Counter[str] = Counter()
         self._largest_request: dict[str, float] = defaultdict(float)
         self._has_seen_agent: set[str] = set()
-        self._waiting: dict[Task, float] = {}  # in the order of arrival, with when it last asked
+        self._waiting: dict[
+            TrialKey, float
+        ] = {}  # in the order of arrival, with when it last asked
 
-    def add_requests(self, task: Task, amount: float, requests: int, *, by_agent: bool) -> None:
-        self._spent[task.domain] += amount
-        largest = self._largest_request[task.domain]
-        self._largest_request[task.domain] = max(largest, amount / (requests or 1))
+    def add_requests(
+        self, trial: TrialKey, amount: float, requests: int, *, by_agent: bool
+    ) -> None:
+        self._spent[trial.domain] += amount
+        largest = self._largest_request[trial.domain]
+        self._largest_request[trial.domain] = max(largest, amount / (requests or 1))
         if by_agent:
-            self._has_seen_agent.add(task.domain)
+            self._has_seen_agent.add(trial.domain)
 
-    def add_finished(self, task: Task, earlier_amount: float = 0) -> None:
+    def add_finished(self, trial: TrialKey, earlier_amount: float = 0) -> None:
         """`earlier_amount` is what it spent before this session."""
-        self._spent[task.domain] += earlier_amount
-        self._finished[task.domain] += 1
-        self._has_seen_agent.add(task.domain)
+        self._spent[trial.domain] += earlier_amount
+        self._finished[trial.domain] += 1
+        self._has_seen_agent.add(trial.domain)
 
     def add_unfinished(self, domain: str, amount: float) -> None:
         self._spent[domain] += amount
 
-    def admits(self, task: Task, in_flight: Collection[Task], left: float) -> bool:
+    def admits(self, trial: TrialKey, in_flight: Collection[TrialKey], left: float) -> bool:
         """Those that must wait start in the order in which they first asked.
 
         One may always run alone, or the end of the budget could never be used.
         """
-        self._waiting[task] = now = time.monotonic()
-        if not self._fits(task, in_flight, left):
+        self._waiting[trial] = now = time.monotonic()
+        if not self._fits(trial, in_flight, left):
             return False
         ahead = []
         for other, last_asked in self._waiting.items():
-            if other == task:
+            if other == trial:
                 break
             if now - last_asked < _STILL_WAITING_SECONDS:  # or its worker has died
                 ahead.append(other)
-        if not self._fits(task, [*in_flight, *ahead], left):
+        if not self._fits(trial, [*in_flight, *ahead], left):
             return False
-        del self._waiting[task]
+        del self._waiting[trial]
         return True
 
-    def _fits(self, task: Task, others: Collection[Task], left: float) -> bool:
-        domains = Counter(each.domain for each in (task, *others))
+    def _fits(self, trial: TrialKey, others: Collection[TrialKey], left: float) -> bool:
+        domains = Counter(each.domain for each in (trial, *others))
         return (
             not others or sum(n * self._expected(domain) for domain, n in domains.items()) <= left
         )

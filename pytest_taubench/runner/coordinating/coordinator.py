@@ -16,7 +16,7 @@ from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
 from pytest_taubench.runner.coordinating.budget import BudgetTracker
-from pytest_taubench.runner.coordinating.schedule import VERDICT_IS_SURE, Policy
+from pytest_taubench.runner.coordinating.schedule import VERDICT_IS_SURE, Schedule
 from pytest_taubench.runner.events import (
     Action,
     Assignment,
@@ -36,7 +36,7 @@ from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.servers import ServerInfo, ServerInfos, join_servers
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_requests, total_tokens
 from pytest_taubench.store.errors import cannot_write
 from pytest_taubench.store.writer import RunWriter
@@ -48,34 +48,34 @@ class Coordinator:
         run: RunWriter,
         definitions: Definitions,
         source: TurnSource,
-        policy: Policy,
+        schedule: Schedule,
         tests: Collection[TrialTest] = (),
         preflight: PreflightResult | None = None,
     ) -> None:
         self.run = run
         self.stop_reason: StopReason | None = None
-        self.finished_now: set[Task] = set()  # in this session
+        self.finished_now: set[TrialKey] = set()  # in this session
         self.on_finish: Callable[[], None] = lambda: None  # of each trial
         self.breakdowns = BreakdownWatch(run.records)
         self._prompt_watch = PromptWatch(run)
-        self._definitions, self._policy, self._source = definitions, policy, source
+        self._definitions, self._schedule, self._source = definitions, schedule, source
         self._preflight = preflight or PreflightResult()
         self.servers = self._preflight.servers
         self.servers.subscribe(self._server_changed)
-        self._named = {test.task for test in tests if test.names_its_task}
-        self._left_out: set[Task] = set()  # a test wanted it, and the stop left it unplayed
+        self._named = {test.trial for test in tests if test.names_its_task}
+        self._left_out: set[TrialKey] = set()  # a test wanted it, and the stop left it unplayed
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Event], None]] = []
         self._is_shut_down = False
-        self._workers: dict[Task, str] = {}  # who has each trial that is in flight
-        self._reserved: dict[Task, str] = {}  # the only test that may play it
+        self._workers: dict[TrialKey, str] = {}  # who has each trial that is in flight
+        self._owners: dict[TrialKey, str] = {}  # the only test that may play it
         self._budget = BudgetTracker(source.settings.budget, run.manifest.servers)
         self._budget.add_stored(run.manifest.other_usage)
         for domain, usage in run.manifest.dearest_cut_off.items():
             self._budget.add_cut_off(domain, usage)
         for record in run.records.values():
             self._budget.add_stored_record(record)
-        if policy.is_decided:  # by what a resume found
+        if schedule.is_decided:  # by what a resume found
             self.stop(VERDICT_IS_SURE)
         self._keep_to_budget()
 
@@ -84,84 +84,86 @@ class Coordinator:
     @property
     def is_decided(self) -> bool:
         """Whether neither the verdict nor a test that names its task needs what is left."""
-        return self._policy.is_decided and self._named.isdisjoint(self._left_out)
+        return self._schedule.is_decided and self._named.isdisjoint(self._left_out)
 
     @property
     def left_some_out(self) -> bool:
         return bool(self._left_out)
 
-    def order(self, tasks: list[Task]) -> list[Task]:
-        return self._policy.order(tasks)
+    def order(self, trials: list[TrialKey]) -> list[TrialKey]:
+        return self._schedule.order(trials)
 
-    def assign(self, task: Task, worker: str, test_id: str) -> Assignment:
+    def assign(self, trial: TrialKey, worker: str, test_id: str) -> Assignment:
         with self._lock:
-            if self.is_done(task):
+            if self.is_done(trial):
                 return Assignment(Action.REUSE)
-            if task in self._workers:
+            if trial in self._workers:
                 return Assignment(Action.WAIT)
-            if self.skip_if_stopped(task):
+            if self.skip_if_stopped(trial):
                 return Assignment(Action.STOP)
-            if self._reserved.get(task, test_id) != test_id:
+            if self._owners.get(trial, test_id) != test_id:
                 return Assignment(Action.WAIT)
-            if not all(each.admits(task, self._workers) for each in (self._policy, self._budget)):
+            if not all(
+                each.admits(trial, self._workers) for each in (self._schedule, self._budget)
+            ):
                 return Assignment(Action.WAIT)
-            saved = self.run.conversation(task)
-            self._workers[task] = worker
-            earlier_usage = self._earlier_usage(task, saved)
-        action, conversation = self._source.start_of(task, saved)
-        return Assignment(action, self.definition(task), earlier_usage, conversation)
+            saved = self.run.conversation(trial)
+            self._workers[trial] = worker
+            earlier_usage = self._earlier_usage(trial, saved)
+        action, conversation = self._source.start_of(trial, saved)
+        return Assignment(action, self.definition(trial), earlier_usage, conversation)
 
-    def is_done(self, task: Task) -> bool:
+    def is_done(self, trial: TrialKey) -> bool:
         """An error is tried again only by a resume, so that reruns cannot raise a score."""
-        return task in self.finished_now or self.run.is_measured(task)
+        return trial in self.finished_now or self.run.is_measured(trial)
 
-    def skip_if_stopped(self, task: Task) -> bool:
+    def skip_if_stopped(self, trial: TrialKey) -> bool:
         """Whether the stop leaves this trial unplayed. If so, the run counts as cut short."""
         with self._lock:
-            if self._is_stopped_for(task) and not self.is_done(task):
-                self._left_out.add(task)
+            if self._is_stopped_for(trial) and not self.is_done(trial):
+                self._left_out.add(trial)
                 return True
             return False
 
-    def reserve(self, test: TrialTest) -> None:
+    def set_owner(self, test: TrialTest) -> None:
         """Of a task's several tests this one plays it, on whichever worker. The others wait."""
-        self._reserved[test.task] = test.id
+        self._owners[test.trial] = test.id
 
-    def end_reservation(self, test: TrialTest) -> None:
-        if self._reserved.get(test.task) == test.id:
-            del self._reserved[test.task]
+    def clear_owner(self, test: TrialTest) -> None:
+        if self._owners.get(test.trial) == test.id:
+            del self._owners[test.trial]
 
-    def release(self, task: Task) -> None:
+    def release(self, trial: TrialKey) -> None:
         with self._lock:
-            self._workers.pop(task, None)
+            self._workers.pop(trial, None)
 
-    def release_worker(self, worker: str) -> set[Task]:
+    def release_worker(self, worker: str) -> set[TrialKey]:
         """Returns the trials that it had in flight."""
         with self._lock:
-            held = {task for task, holder in self._workers.items() if holder == worker}
-            for task in held:
-                self.release(task)
+            held = {trial for trial, holder in self._workers.items() if holder == worker}
+            for trial in held:
+                self.release(trial)
             return held
 
     # Storing what comes back
 
-    def save_conversation(self, task: Task, conversation: Conversation) -> None:
+    def save_conversation(self, trial: TrialKey, conversation: Conversation) -> None:
         with self._writing():
-            self.run.save_conversation(task, conversation)
-            self._budget.take_unsaved(task)
+            self.run.save_conversation(trial, conversation)
+            self._budget.take_unsaved(trial)
 
     def save_prompts(self, texts: PromptTexts) -> None:
         with self._writing():
             self.run.save_prompts(texts)
 
-    def save_agent_output(self, task: Task, output: str) -> None:
+    def save_agent_output(self, trial: TrialKey, output: str) -> None:
         with self._writing():
-            self.run.save_agent_output(task, output)
+            self.run.save_agent_output(trial, output)
 
     def finish(self, record: TrialRecord, conversation: Conversation | None) -> None:
-        task = record.task
+        trial = record.key
         if conversation:
-            self.save_conversation(task, conversation)
+            self.save_conversation(trial, conversation)
         record.checks_pending = record.is_measured and bool(self.run.manifest.has_checks)
         with self._lock:
             self._keep_earlier_faults(record)
@@ -170,17 +172,19 @@ class Coordinator:
                 if change := self._prompt_watch.change_in(record):
                     self._agent_changed(change)
             self._budget.finish(record)
-            self.finished_now.add(task)
-            self.release(task)
+            self.finished_now.add(trial)
+            self.release(trial)
             if breakdown := self.breakdowns.stop_reason(record):
                 self.stop(StopReason("lasting_fault", breakdown))
-            self._tell_policy(task)
+            self._tell_schedule(trial)
         self.on_finish()
 
-    def record_failure(self, task: Task, failed_checks: list[str], known_bad: str | None) -> None:
+    def record_failure(
+        self, trial: TrialKey, failed_checks: list[str], known_bad: str | None
+    ) -> None:
         """Add what a failing test found. A check that failed once stays failed."""
         with self._lock, self._writing():
-            record = self.run.whole_record(task)
+            record = self.run.whole_record(trial)
             if record is None or not record.is_measured:
                 return
             checks = list(dict.fromkeys([*record.failed_checks, *failed_checks]))
@@ -189,28 +193,28 @@ class Coordinator:
                 if checks:
                     record.status = "failed"
                 self.run.save_record(record)
-                self._tell_policy(task)
+                self._tell_schedule(trial)
 
-    def record_checks_done(self, task: Task) -> None:
+    def record_checks_done(self, trial: TrialKey) -> None:
         with self._lock, self._writing():
-            if (record := self.run.whole_record(task)) and record.checks_pending:
+            if (record := self.run.whole_record(trial)) and record.checks_pending:
                 record.checks_pending = False
                 self.run.save_record(record)
-                self._tell_policy(task)
+                self._tell_schedule(trial)
 
     def record_unplayed(self, record: TrialRecord) -> None:
         """Record a skip, or an error outside the simulation, unless the task has a result."""
-        task = record.task
+        trial = record.key
         with self._lock, self._writing():
-            if self.is_done(task) or task in self._workers:
+            if self.is_done(trial) or trial in self._workers:
                 return
-            earlier = self.run.records.get(task)
+            earlier = self.run.records.get(trial)
             hides_an_error = earlier and earlier.status == "error" and record.status == "skipped"
             if not hides_an_error:
                 record.usage = earlier.usage if earlier else {}
                 self._keep_earlier_faults(record)
                 self.run.save_record(record)
-            self._tell_policy(task)
+            self._tell_schedule(trial)
 
     def record_failed_tests(self, tests: Collection[str], teardowns: Collection[str]) -> None:
         """Store the failures of the user's own code at once, since the session may be killed."""
@@ -221,27 +225,27 @@ class Coordinator:
             if manifest.plan:  # a run with no trial has taken no folder
                 self.run.save_manifest()
 
-    def spend(self, task: Task, spend: Spend) -> None:
+    def spend(self, trial: TrialKey, spend: Spend) -> None:
         with self._lock:
-            self._budget.add_in_flight(task, spend)
+            self._budget.add_in_flight(trial, spend)
             self._keep_to_budget()
 
-    def must_wait(self, task: Task) -> bool:
+    def must_wait(self, trial: TrialKey) -> bool:
         """Whether the budget holds this trial's next request back. If not, it may cut it off."""
         with self._lock:
             self._keep_to_budget()
-            return self._budget.holds_back(task, self._workers)
+            return self._budget.holds_back(trial, self._workers)
 
     # Answering questions
 
-    def record(self, task: Task) -> TrialRecord | None:
-        return self.run.whole_record(task)
+    def record(self, trial: TrialKey) -> TrialRecord | None:
+        return self.run.whole_record(trial)
 
-    def conversation(self, task: Task) -> Conversation | None:
-        return self.run.conversation(task)
+    def conversation(self, trial: TrialKey) -> Conversation | None:
+        return self.run.conversation(trial)
 
-    def definition(self, task: Task) -> Json:
-        return self._definitions[task.key]
+    def definition(self, trial: TrialKey) -> Json:
+        return self._definitions[trial.task]
 
     def folder(self) -> Path:
         return self.run.path
@@ -281,30 +285,30 @@ class Coordinator:
         self._announce(Interrupt())
         with self._lock:
             dearest = self.run.manifest.dearest_cut_off
-            for task, usage in self._budget.take_all_unsaved().items():
+            for trial, usage in self._budget.take_all_unsaved().items():
                 self._book_abandoned(usage)
-                dearest[task.domain] = max(usage, dearest.get(task.domain, {}), key=total_tokens)
+                dearest[trial.domain] = max(usage, dearest.get(trial.domain, {}), key=total_tokens)
 
-    def _is_stopped_for(self, task: Task) -> bool:
+    def _is_stopped_for(self, trial: TrialKey) -> bool:
         if self._is_shut_down:
             return True
-        if self.stop_reason and self.stop_reason.kind == "verdict_sure" and task in self._named:
+        if self.stop_reason and self.stop_reason.kind == "verdict_sure" and trial in self._named:
             return self._budget.stop_reason() is not None
         return self.stop_reason is not None
 
-    def _earlier_usage(self, task: Task, saved: Conversation | None) -> Usage:
+    def _earlier_usage(self, trial: TrialKey, saved: Conversation | None) -> Usage:
         """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
-        self._book_abandoned(self._budget.take_unsaved(task))  # as by a worker that died
+        self._book_abandoned(self._budget.take_unsaved(trial))  # as by a worker that died
         in_conversation = saved.annotation.usage if saved else {}
-        if task not in self.run.records:
+        if trial not in self.run.records:
             self._budget.add_stored(in_conversation)
             self._keep_to_budget()
             return in_conversation
         # Either file may be the later one.
-        return max(in_conversation, self.run.records[task].usage, key=_size_of)
+        return max(in_conversation, self.run.records[trial].usage, key=_size_of)
 
     def _keep_earlier_faults(self, record: TrialRecord) -> None:
-        if earlier := self.run.records.get(record.task):
+        if earlier := self.run.records.get(record.key):
             record.earlier_faults = [*earlier.earlier_faults, *filter(None, [earlier.fault])]
 
     def _agent_changed(self, change: str) -> None:
@@ -332,8 +336,8 @@ class Coordinator:
                 self.run.save_manifest()  # so that even a killed run's resume knows it
         self._announce(ServerChanged(role, traits))
 
-    def _tell_policy(self, task: Task) -> None:
-        if reason := self._policy.stop_reason(self.run.records[task]):
+    def _tell_schedule(self, trial: TrialKey) -> None:
+        if reason := self._schedule.stop_reason(self.run.records[trial]):
             self.stop(reason)
 
     def _keep_to_budget(self) -> None:

@@ -1,7 +1,7 @@
 """What is played next, and whether to play on.
 
-The coordinator asks its one policy, and the serial loop, the prefetcher and xdist's scheduler all
-follow the coordinator. A new policy is a subclass of `Policy`, and a branch in `choose_policy`.
+The coordinator asks its one schedule, and the serial loop, the prefetcher and xdist's scheduler all
+follow the coordinator. A new one is a subclass of `Schedule`, and a branch in `choose_schedule`.
 """
 
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ from pytest_taubench.runner.planning.checks import CheckedPlan
 from pytest_taubench.schema.definition import gold_actions
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
 MAXFAIL_REACHED = StopReason("maxfail", "--maxfail was reached")
@@ -22,19 +22,19 @@ _SORTED_ROUNDS = 4
 _ROUNDS_AHEAD = 4
 
 
-class Policy:
+class Schedule:
     """As it stands, it plays everything in the order of collection."""
 
     is_decided = False  # the verdict needs no more trials
 
-    def order(self, tasks: list[Task]) -> list[Task]:
+    def order(self, trials: list[TrialKey]) -> list[TrialKey]:
         """The same trials, in the order in which to start them. It is asked once.
 
         Tests of different functions do not change places.
         """
-        return tasks
+        return trials
 
-    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+    def admits(self, trial: TrialKey, in_flight: Collection[TrialKey]) -> bool:
         """Whether this trial may start now. It must, if nothing is in flight."""
         return True
 
@@ -47,7 +47,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class LongestFirst(Policy):
+class LongestFirst(Schedule):
     """Order matters only near the end, where one long conversation would run on alone.
 
     The rest keep their order, so that pytest can report them as they finish.
@@ -56,31 +56,31 @@ class LongestFirst(Policy):
     lengths: Mapping[TaskKey, int]  # a guess
     slots: int  # how many are played at once
 
-    def order(self, tasks: list[Task]) -> list[Task]:
+    def order(self, trials: list[TrialKey]) -> list[TrialKey]:
         if self.slots == 1:
-            return tasks
-        start = max(0, len(tasks) - _SORTED_ROUNDS * self.slots)
-        return tasks[:start] + sorted(tasks[start:], key=lambda task: -self.lengths[task.key])
+            return trials
+        start = max(0, len(trials) - _SORTED_ROUNDS * self.slots)
+        return trials[:start] + sorted(trials[start:], key=lambda trial: -self.lengths[trial.task])
 
 
-class FailFast(Policy):
+class FailFast(Schedule):
     """For --maxfail. pytest would count a prefetched failure only when it comes to report it."""
 
     def __init__(self, maxfail: int, tests: list[TrialTest]) -> None:
         self._maxfail = maxfail
-        self._failures: set[Task] = set()
-        self._prefetched = {test.task: test for test in tests if test.may_prefetch}
+        self._failures: set[TrialKey] = set()
+        self._prefetched = {test.trial: test for test in tests if test.may_prefetch}
 
     def stop_reason(self, record: TrialRecord) -> StopReason | None:
-        test = self._prefetched.get(record.task)
+        test = self._prefetched.get(record.key)
         if test and (
             record.status == "error" or (record.status == "failed" and test.asserts_reward)
         ):
-            self._failures.add(record.task)
+            self._failures.add(record.key)
         return MAXFAIL_REACHED if len(self._failures) >= self._maxfail else None
 
 
-class StopWhenSure(Policy):
+class StopWhenSure(Schedule):
     """For --taubench-stop-early."""
 
     def __init__(
@@ -89,64 +89,66 @@ class StopWhenSure(Policy):
         tests: Collection[TrialTest],
         stored: Collection[TrialRecord],
         slots: int,
-        other: Policy,
+        other: Schedule,
     ) -> None:
-        """`stored` are what a resume found. The `other` policy may stop the run too."""
+        """`stored` are what a resume found. The `other` schedule may stop the run too."""
         self._evidence, self._slots, self._other = evidence, slots, other
         # Where a user's function plays the trial, its checks come too late to wait for.
-        self._checked_at_once = {test.task for test in tests if test.is_first and test.runs_checks}
+        self._checked_at_once = {test.trial for test in tests if test.is_first and test.runs_checks}
         # A sure verdict must not keep these from being fixed.
-        errors = {record.task for record in stored if record.status == "error"}
-        self._to_retry = errors & {test.task for test in tests if test.will_play}
-        self._unplayed = evidence.must_be_played & {test.task for test in tests if test.will_play}
+        errors = {record.key for record in stored if record.status == "error"}
+        self._to_retry = errors & {test.trial for test in tests if test.will_play}
+        self._unplayed = evidence.must_be_played & {test.trial for test in tests if test.will_play}
         # The evidence is read in its own order, whenever these are played.
         firsts = (evidence.must_be_played, evidence.must_be_clean)
-        self._order = sorted(evidence.order, key=lambda task: [task not in each for each in firsts])
-        measured = {record.task for record in stored if record.is_measured}
-        to_play = (task for task in self._order if task not in measured)
-        self._places = {task: place for place, task in enumerate(to_play)}
+        self._order = sorted(
+            evidence.order, key=lambda trial: [trial not in each for each in firsts]
+        )
+        measured = {record.key for record in stored if record.is_measured}
+        to_play = (trial for trial in self._order if trial not in measured)
+        self._places = {trial: place for place, trial in enumerate(to_play)}
         for record in stored:
-            if record.task not in self._to_retry:
+            if record.key not in self._to_retry:
                 self._add(record)
         self._decide()
 
-    def order(self, tasks: list[Task]) -> list[Task]:
-        wanted = set(tasks)
-        return [task for task in self._order if task in wanted]
+    def order(self, trials: list[TrialKey]) -> list[TrialKey]:
+        wanted = set(trials)
+        return [trial for trial in self._order if trial in wanted]
 
-    def admits(self, task: Task, in_flight: Collection[Task]) -> bool:
+    def admits(self, trial: TrialKey, in_flight: Collection[TrialKey]) -> bool:
         """No result is read before a slower one ahead of it, so playing far past that is waste."""
-        if task in self._to_retry or not in_flight:
+        if trial in self._to_retry or not in_flight:
             return True
         if not self._to_retry.isdisjoint(in_flight):
             return False
         earliest = min(self._places[each] for each in in_flight)
-        return self._places[task] - earliest < _ROUNDS_AHEAD * self._slots
+        return self._places[trial] - earliest < _ROUNDS_AHEAD * self._slots
 
     def stop_reason(self, record: TrialRecord) -> StopReason | None:
-        self._to_retry.discard(record.task)
+        self._to_retry.discard(record.key)
         self._add(record)
         self._decide()
         return self._other.stop_reason(record) or (VERDICT_IS_SURE if self.is_decided else None)
 
     def _add(self, record: TrialRecord) -> None:
-        self._unplayed.discard(record.task)
-        if not (record.checks_pending and record.task in self._checked_at_once):
+        self._unplayed.discard(record.key)
+        if not (record.checks_pending and record.key in self._checked_at_once):
             self._evidence.add(record)
 
     def _decide(self) -> None:
         must_go_on = self._to_retry or self._unplayed
-        self.is_decided = not must_go_on and self._evidence.foresight().confidence is not None
+        self.is_decided = not must_go_on and self._evidence.projection().confidence is not None
 
 
-def choose_policy(
+def choose_schedule(
     checked: CheckedPlan, run: Run, tests: list[TrialTest], processes: int, maxfail: int
-) -> Policy:
+) -> Schedule:
     settings, definitions = checked.plan.settings, checked.plan.selection.definitions
     slots = processes * settings.concurrency
     fail_fast = FailFast(maxfail, tests) if maxfail > 0 else None
-    tested = {test.task for test in tests if test.will_play and test.is_users}
+    tested = {test.trial for test in tests if test.will_play and test.is_users}
     if evidence := evidence_for(run.manifest, settings.gates, checked.baseline, tested):
-        return StopWhenSure(evidence, tests, run.records.values(), slots, fail_fast or Policy())
+        return StopWhenSure(evidence, tests, run.records.values(), slots, fail_fast or Schedule())
     lengths = {key: len(gold_actions(each)) for key, each in definitions.items()}
     return fail_fast or LongestFirst(lengths, slots)

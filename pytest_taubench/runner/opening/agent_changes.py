@@ -99,7 +99,7 @@ class PromptWatch:
         """
         for kind, words in KIND_IN_WORDS.items():
             sent = ((each, of_kind(kind, each.prompts)) for each in self._earlier[record.domain])
-            earlier = {each.task.key: names[0] for each, names in sent if names}
+            earlier = {each.key.task: names[0] for each, names in sent if names}
             if len(earlier) < 2 or not (now := of_kind(kind, record.prompts)):
                 continue
             texts = set(map(self._without_times, earlier.values()))

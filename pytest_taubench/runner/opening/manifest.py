@@ -26,16 +26,16 @@ from pytest_taubench.schema.manifest import (
 )
 from pytest_taubench.schema.roles import ROLE_KEYS
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 _TASKS_NAMED = 10
 
 
-def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) -> Manifest:
+def new_manifest(checked: CheckedPlan, trials: list[TrialKey], filters: list[str]) -> Manifest:
     """`tasks` are the ones that pytest's `filters` kept."""
     plan = checked.plan
     selection, subset, picked_by = plan.selection, _subset(plan), None
-    if len(tasks) < len(plan.tested):
+    if len(trials) < len(plan.tested):
         in_words = ["the node ids given" if each == NODE_IDS else each for each in filters]
         subset += in_words or ["those that a conftest or plugin kept"]
         picked_by = picking_flag(filters)
@@ -52,14 +52,14 @@ def new_manifest(checked: CheckedPlan, tasks: list[Task], filters: list[str]) ->
         agent_digest=digest,
         agent_files=files,
         system_prompt_digest=plan.settings.system_prompt_digest,
-        plan=_entries(plan, set(tasks)),
-        whole_digest=short_digest([task.sample_id for task in selection.unsharded]),
+        plan=_entries(plan, set(trials)),
+        whole_digest=short_digest([trial.sample_id for trial in selection.unsharded]),
         all_shards_digest=selection.all_shards_digest,
         subset=subset,
         pytest_filters=filters,
         picked_by=picked_by,
         source_gap=None,
-        split_sizes=dict(Counter(task.domain for task in selection.available)),
+        split_sizes=dict(Counter(trial.domain for trial in selection.available)),
         shortcuts=checked.shortcuts,
         notices=notices.of_agent(plan.agent),
         other_usage={},
@@ -103,25 +103,27 @@ def _agent_origin(plan: Plan, digest: str | None, files: dict[str, str] | None) 
     return f"{plan.own_agents_name} [{short_digest([digest, code])[:8]}]"
 
 
-def _entries(plan: Plan, chosen: set[Task]) -> list[PlanEntry]:
+def _entries(plan: Plan, chosen: set[TrialKey]) -> list[PlanEntry]:
     selection = plan.selection
-    positions = {task.key: position for position, task in enumerate(selection.unsharded)}
-    digests = {key: task_digests(task) for key, task in selection.definitions.items()}
+    positions = {trial.task: position for position, trial in enumerate(selection.unsharded)}
+    digests = {key: task_digests(task) for key, trial in selection.definitions.items()}
     absent = _never_stored(plan, chosen)
     return [
-        PlanEntry.of(task, digests[task.key], positions[task.key], never_stored=task in absent)
-        for task in selection.tasks
-        if task in chosen or task in absent
+        PlanEntry.of(
+            trial, digests[trial.task], positions[trial.task], never_stored=trial in absent
+        )
+        for trial in selection.trials
+        if trial in chosen or trial in absent
     ]
 
 
-def _never_stored(plan: Plan, chosen: set[Task]) -> set[Task]:
+def _never_stored(plan: Plan, chosen: set[TrialKey]) -> set[TrialKey]:
     """The trials that a replay's source lacks. Having no test, they go with their task's others."""
-    absent = set(plan.selection.tasks) - set(plan.tested)
+    absent = set(plan.selection.trials) - set(plan.tested)
     if chosen and len(chosen) == len(plan.tested):
         return absent
-    keys = {task.key for task in chosen}
-    return {task for task in absent if task.key in keys}
+    keys = {trial.task for trial in chosen}
+    return {trial for trial in absent if trial.task in keys}
 
 
 def _subset(plan: Plan) -> list[str]:

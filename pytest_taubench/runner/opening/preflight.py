@@ -22,7 +22,7 @@ from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole, Stage, role_name
 from pytest_taubench.schema.servers import join_servers
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store.run import Run
 
@@ -34,15 +34,17 @@ class PreflightResult:
 
 
 def run_preflight(
-    plan: Plan, run: Run, pending: list[Task], while_waiting: Callable[[], None]
+    plan: Plan, run: Run, pending: list[TrialKey], while_waiting: Callable[[], None]
 ) -> PreflightResult:
     """What it spends and learns is added to the manifest."""
     settings = plan.settings
-    to_play = [task for task in pending if plan.source.is_live and not run.is_played(task)]
-    tasks: dict[Stage, list[Task]] = {
+    to_play = [trial for trial in pending if plan.source.is_live and not run.is_played(trial)]
+    tasks: dict[Stage, list[TrialKey]] = {
         "play": to_play,
-        "judging": [task for task in pending if judged_assertions(plan.selection.definition(task))],
-        "search": [task for task in to_play if domain_named(task.domain).has_knowledge_base],
+        "judging": [
+            trial for trial in pending if judged_assertions(plan.selection.definition(trial))
+        ],
+        "search": [trial for trial in to_play if domain_named(trial.domain).has_knowledge_base],
     }
     plan.source.require_usable(run, tasks["judging"])
     if tasks["search"] and settings.retrieval.has_shell:

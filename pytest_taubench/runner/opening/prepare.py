@@ -39,9 +39,9 @@ def prepare_run(
 ) -> tuple[RunWriter, PreflightResult]:
     """`collected` is what pytest's `filters` kept. The folder is locked until `cleanup`."""
     plan, folder, baseline = checked.plan, checked.folder, checked.baseline
-    gates, tasks = plan.settings.gates, collected.tasks
-    run = RunWriter(folder, new_manifest(checked, tasks, filters))
-    if not tasks:
+    gates, trials = plan.settings.gates, collected.trials
+    run = RunWriter(folder, new_manifest(checked, trials, filters))
+    if not trials:
         return run, PreflightResult()
     if not _is_known_to_load(plan):
         plan.check_data()
@@ -67,11 +67,11 @@ def prepare_run(
             describe_user_code(run.manifest, plan)
         _add_floor(run.manifest, plan)
 
-    pending = [task for task in tasks if not run.is_measured(task)]
+    pending = [trial for trial in trials if not run.is_measured(trial)]
     preflight = run_preflight(plan, run, pending, while_waiting)
     with writing(folder):
         if plan.settings.stop_early:  # one that the stop left unplayed would count as a failure
-            run.forget_skips(test.task for test in collected.tests if test.will_play)
+            run.forget_skips(test.trial for test in collected.tests if test.will_play)
         _expect_users_checks(run, collected)
         # Until the session says otherwise, so that a killed one is never taken for a whole one.
         run.manifest.set_stop(_NOT_ENDED)
@@ -147,8 +147,8 @@ def _remove_if_empty(folder: Path) -> None:
 
 def _add_floor(manifest: Manifest, plan: Plan) -> None:
     unknown = [entry for entry in manifest.plan if entry.idle_passes is None]
-    definitions = {entry.task.key: plan.selection.definition(entry.task) for entry in unknown}
+    definitions = {entry.key.task: plan.selection.definition(entry.key) for entry in unknown}
     engine_and_data = [plan.installed.fingerprint, plan.dataset.fingerprint]
     passes = scripted_trials.idle_passes(plan.engine, definitions, engine_and_data)
     for entry in unknown:
-        entry.idle_passes = passes[entry.task.key]
+        entry.idle_passes = passes[entry.key.task]

@@ -44,7 +44,7 @@ def resume(fresh: Run, plan: Plan) -> RunWriter:
     if plan.settings.gates.baseline:
         _require_room_for_baseline(run)
     for entry in run.manifest.plan:
-        entry.set_digests(digests[entry.task.key])
+        entry.set_digests(digests[entry.key.task])
         if run.manifest.engine.fingerprint != fresh.manifest.engine.fingerprint:
             entry.idle_passes = None  # nothing says that it holds for this engine
     with writing(run.path):
@@ -69,15 +69,15 @@ def _changes(run: Run, fresh: Run, digests: dict[TaskKey, TaskDigests]) -> list[
     if changes or _grows(run.manifest, fresh.manifest):
         return changes
     planned = set(run.plan)
-    if unplanned := [task for task in fresh.plan if task not in planned]:
+    if unplanned := [trial for trial in fresh.plan if trial not in planned]:
         changes.append(f"{unplanned[0].name} was not planned")
-    if gone := [task for task in run.plan if task.key not in digests]:
+    if gone := [trial for trial in run.plan if trial.task not in digests]:
         changes.append(f"{gone[0].name} is gone")
     return changes
 
 
 def _grows(stored: Manifest, fresh: Manifest) -> bool:
-    return {entry.task for entry in stored.plan} < {entry.task for entry in fresh.plan}
+    return {entry.key for entry in stored.plan} < {entry.key for entry in fresh.plan}
 
 
 def _kept_while_growing(identity: Conditions, stored: Manifest) -> Conditions:
@@ -90,9 +90,9 @@ def _kept_while_growing(identity: Conditions, stored: Manifest) -> Conditions:
 
 def _grow(stored: Manifest, fresh: Manifest) -> None:
     stored.grown_from.append(len(stored.plan))
-    earlier = {entry.task: entry for entry in stored.plan}
+    earlier = {entry.key: entry for entry in stored.plan}
     stored.plan = [
-        entry.with_unknown_keys_of(earlier.get(entry.task, entry)) for entry in fresh.plan
+        entry.with_unknown_keys_of(earlier.get(entry.key, entry)) for entry in fresh.plan
     ]
     stored.whole_digest, stored.all_shards_digest = fresh.whole_digest, fresh.all_shards_digest
     stored.subset, stored.pytest_filters = fresh.subset, fresh.pytest_filters

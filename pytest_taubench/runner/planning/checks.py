@@ -68,7 +68,7 @@ def baseline_of(settings: Settings) -> Run | None:
 
 def require_usable_gates(plan: Plan) -> None:
     settings = plan.settings
-    tasks = [task.key for task in plan.selection.unsharded]
+    tasks = [trial.task for trial in plan.selection.unsharded]
     require_checkable(settings.gates, plan.selection.domain_names, tasks, settings.trials)
     if settings.stop_early:
         _require_a_verdict_to_stop_at(settings)

@@ -29,7 +29,7 @@ from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
 from pytest_taubench.schema.roles import AgentKind, ModelRole, role_name
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.load import read_run
 
 if TYPE_CHECKING:  # listing the standard tasks does not need it
@@ -115,9 +115,9 @@ class Plan:
         return file_name(Path(code.co_filename)) if code else "pytest_taubench_agent"
 
     @property
-    def tested(self) -> list[Task]:
+    def tested(self) -> list[TrialKey]:
         """The trials that become tests."""
-        return [task for task in self.selection.tasks if task not in self.source.never_stored]
+        return [trial for trial in self.selection.trials if trial not in self.source.never_stored]
 
     @property
     def required_roles(self) -> list[ModelRole]:

@@ -21,7 +21,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.roles import BuiltInAgent
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 
 
 def script_passes(
@@ -59,7 +59,7 @@ def ungraded_tasks(plan: Plan, domains: list[Domain]) -> dict[TaskKey, str]:
 
 
 def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:
-    trial = engine.new_trial(Task(*key), definition, {}, Meter())
+    trial = engine.new_trial(TrialKey(*key), definition, {}, Meter())
     trial.settings = dataclasses.replace(
         trial.settings,
         retrieval_variant="no_knowledge",

@@ -17,7 +17,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.roles import ROLE_KEYS, AgentKind, ModelRole
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
 ReadDefinitions = Callable[[Domain], list[Json]]
@@ -28,12 +28,12 @@ class TurnSource(ABC):
     agent: AgentKind
     settings: Settings  # as this source needs them
     picked_by: str | None = None  # a flag that chose its trials by their earlier results
-    never_stored: Set[Task] = frozenset()  # trials that it should have, and lacks
+    never_stored: Set[TrialKey] = frozenset()  # trials that it should have, and lacks
 
     @abstractmethod
     def trials(
         self, domains: list[Domain], read: ReadDefinitions
-    ) -> tuple[Definitions, list[Task]]:
+    ) -> tuple[Definitions, list[TrialKey]]:
         """List all that it could give of these domains."""
 
     @abstractmethod
@@ -45,12 +45,12 @@ class TurnSource(ABC):
         """Add what it knows to a new run's manifest."""
 
     @abstractmethod
-    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+    def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
         """Refuse if it cannot finish this run."""
 
     @abstractmethod
     def start_of(
-        self, task: Task, saved: Conversation | None
+        self, trial: TrialKey, saved: Conversation | None
     ) -> tuple[Action, Conversation | None]:
         """Say how a trial begins. `saved` is what an earlier session of this run left of it."""
 
@@ -63,9 +63,11 @@ class Live(TurnSource):
 
     def trials(
         self, domains: list[Domain], read: ReadDefinitions
-    ) -> tuple[Definitions, list[Task]]:
+    ) -> tuple[Definitions, list[TrialKey]]:
         found = {TaskKey(each.name, task["id"]): task for each in domains for task in read(each)}
-        return found, [Task(*key, trial) for key in found for trial in range(self.settings.trials)]
+        return found, [
+            TrialKey(*key, trial) for key in found for trial in range(self.settings.trials)
+        ]
 
     def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
         settings, searches = self.settings, any(each.has_knowledge_base for each in domains)
@@ -82,11 +84,11 @@ class Live(TurnSource):
         if self.settings.task_split.lower() not in ("base", "full"):
             manifest.subset.insert(0, f"split {self.settings.task_split}")
 
-    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+    def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
         pass  # the preflight asks its models
 
     def start_of(
-        self, task: Task, saved: Conversation | None
+        self, trial: TrialKey, saved: Conversation | None
     ) -> tuple[Action, Conversation | None]:
         return (Action.GRADE, saved) if saved and saved.is_gradable else (Action.PLAY, None)
 
@@ -112,7 +114,7 @@ class Recording(TurnSource):
         self.settings = dataclasses.replace(
             settings,
             category=asked,
-            trials=1 + max(task.trial for task in run.plan),
+            trials=1 + max(trial.trial for trial in run.plan),
             solo_mode=config.solo_mode,
             max_steps=config.max_steps,
             max_errors=config.max_errors,
@@ -121,9 +123,9 @@ class Recording(TurnSource):
 
     def trials(
         self, domains: list[Domain], read: ReadDefinitions
-    ) -> tuple[Definitions, list[Task]]:
+    ) -> tuple[Definitions, list[TrialKey]]:
         names = [domain.name for domain in domains]
-        return self._definitions, [task for task in self._run.plan if task.domain in names]
+        return self._definitions, [trial for trial in self._run.plan if trial.domain in names]
 
     def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
         return ["judge"] if "judge" in self.settings.endpoints else []
@@ -142,27 +144,27 @@ class Recording(TurnSource):
             setattr(config, key, getattr(recorded.config, key) or getattr(config, key))
         config.tag = recorded.config.tag | config.tag
 
-    def require_usable(self, run: Run, to_judge: list[Task]) -> None:
+    def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
         for record in run.measured:
-            graded, recorded = run.conversation(record.task), self._run.conversation(record.task)
+            graded, recorded = run.conversation(record.key), self._run.conversation(record.key)
             if graded and graded.id != (recorded and recorded.id):
                 raise Refusal(
                     f"cannot resume {run.path}: {self.settings.replay} now holds another "
                     f"conversation of {record.name}. Replay it into another folder."
                 )
-        for task in () if "judge" in self.settings.endpoints else to_judge:
-            recorded = self._run.conversation(task)
+        for trial in () if "judge" in self.settings.endpoints else to_judge:
+            recorded = self._run.conversation(trial)
             if (
                 recorded
                 and recorded.is_complete
-                and stored_verdicts(self._definitions[task.key], recorded) is None
+                and stored_verdicts(self._definitions[trial.task], recorded) is None
             ):
                 raise Refusal(
-                    f"{task.name} needs a judge, and its verdicts are not stored. "
+                    f"{trial.name} needs a judge, and its verdicts are not stored. "
                     "Give --taubench-judge-model."
                 )
 
     def start_of(
-        self, task: Task, saved: Conversation | None
+        self, trial: TrialKey, saved: Conversation | None
     ) -> tuple[Action, Conversation | None]:
-        return Action.REPLAY, self._run.conversation(task)
+        return Action.REPLAY, self._run.conversation(trial)

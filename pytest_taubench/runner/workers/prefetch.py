@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from pytest_taubench.runner.workers.worker import TrialRunner
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 # Conversations that start together stay in step, and queue for the interpreter at every turn.
 _STAGGER_SECONDS = 0.008
@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.5
 @dataclass(frozen=True)
 class PrefetchJob:
     test_id: str
-    task: Task
+    trial: TrialKey
     fixtures: Hashable  # equal for tests that see the same wider-scoped fixtures
 
 
@@ -28,7 +28,7 @@ class Prefetcher:
         self._jobs = {job.test_id: job for job in jobs}
         self._changed = threading.Condition()
         self._queued: dict[str, PrefetchJob] = {}
-        self._playing: set[Task] = set()
+        self._playing: set[TrialKey] = set()
         self._live_fixtures: Hashable | None = None
         self._threads = 0
 
@@ -38,16 +38,16 @@ class Prefetcher:
             self._queued |= {each: self._jobs[each] for each in test_ids if each in self._jobs}
             self._start_threads()
 
-    def is_playing(self, task: Task) -> bool:
-        return task in self._playing
+    def is_playing(self, trial: TrialKey) -> bool:
+        return trial in self._playing
 
-    def wait_for(self, test_id: str, task: Task) -> None:
+    def wait_for(self, test_id: str, trial: TrialKey) -> None:
         """Called in the test's set-up, so its wider-scoped fixtures are now in place."""
         with self._changed:
             job = self._jobs.get(test_id)
             self._live_fixtures = job.fixtures if job else None
             self._start_threads()
-            while task in self._playing or (self._threads and test_id in self._queued):
+            while trial in self._playing or (self._threads and test_id in self._queued):
                 self._changed.wait(_POLL_SECONDS)
             self._queued.pop(test_id, None)
 
@@ -74,12 +74,12 @@ class Prefetcher:
         time.sleep(delay)
         while job := self._take_job():
             try:
-                self._runner.ensure_result(job.task, job.test_id)
+                self._runner.ensure_result(job.trial, job.test_id)
             except BaseException:
                 pass  # the test's own set-up asks again, and reports what it meets
             finally:
                 with self._changed:
-                    self._playing.discard(job.task)
+                    self._playing.discard(job.trial)
                     self._changed.notify_all()
 
     def _take_job(self) -> PrefetchJob | None:
@@ -88,7 +88,7 @@ class Prefetcher:
             job = None if self._runner.is_stopping else self._first_playable()
             if job:
                 del self._queued[job.test_id]
-                self._playing.add(job.task)
+                self._playing.add(job.trial)
             else:
                 self._threads -= 1
                 self._changed.notify_all()
@@ -96,6 +96,6 @@ class Prefetcher:
 
     def _first_playable(self) -> PrefetchJob | None:
         for job in self._queued.values():
-            if job.fixtures == self._live_fixtures and job.task not in self._playing:
+            if job.fixtures == self._live_fixtures and job.trial not in self._playing:
                 return job
         return None

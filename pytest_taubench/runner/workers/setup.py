@@ -21,7 +21,7 @@ from pytest_taubench.runner.planning.plan import Plan, UserCode
 from pytest_taubench.runner.workers.remote import Host
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import EngineInfo
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,8 +29,8 @@ class WorkerSetup:
     settings: Settings
     endpoints: list[Endpoint]
     keys: list[str]  # to redact
-    tasks: list[Task]
-    available: list[Task]
+    trials: list[TrialKey]
+    available: list[TrialKey]
     domains: list[Domain]
     plays_own_agent: bool
     engine: EngineInfo
@@ -48,7 +48,7 @@ class WorkerSetup:
             settings=plan.settings,
             endpoints=plan.endpoints,
             keys=keys,
-            tasks=plan.tested,
+            trials=plan.tested,
             available=plan.selection.available,
             domains=plan.selection.domains,
             plays_own_agent=plan.plays_own_agent,
@@ -76,7 +76,7 @@ class WorkerSetup:
         return engine
 
     def require_playable(self, engine: Engine, user_code: UserCode) -> None:
-        allow_open_files(self.settings, self.endpoints, len(self.tasks))
+        allow_open_files(self.settings, self.endpoints, len(self.trials))
         lacks_domains = {domain.name for domain in self.domains} - set(engine.domains())
         has_agent = self.settings.agent_command or user_code.agent_hooks
         if lacks_domains or (self.plays_own_agent and not has_agent):

@@ -71,7 +71,7 @@ def _grade_stored(
 ) -> FinishedTrial:
     started = time.monotonic()
     message = "the stored run holds no finished conversation of this task"
-    record = TrialRecord.of_harness_error(trial.task, "nothing_stored", message)
+    record = TrialRecord.of_harness_error(trial.key, "nothing_stored", message)
     if not (stored and stored.has_messages):
         return _finished(trial, record, None, started)
     if not stored.is_gradable:
@@ -97,12 +97,12 @@ def _graded(trial: TrialContext, conversation: Conversation) -> tuple[TrialRecor
     ending = conversation.ending
     if not conversation.is_gradable:
         tau2_gave_up = Fault(role="harness", kind="aborted", message=f"tau2 ended it as {ending}")
-        record = TrialRecord.of_fault(trial.task, conversation.annotation.fault or tau2_gave_up)
+        record = TrialRecord.of_fault(trial.key, conversation.annotation.fault or tau2_gave_up)
     else:
         try:
             reward_info = grade(trial, conversation)
         except (TrialError, Exception) as error:
-            record = TrialRecord.of_fault(trial.task, fault_of(error))
+            record = TrialRecord.of_fault(trial.key, fault_of(error))
         else:
             conversation = dataclasses.replace(conversation, reward_info=reward_info)
             record = _measured(trial, conversation, reward_info["reward"])
@@ -112,7 +112,7 @@ def _graded(trial: TrialContext, conversation: Conversation) -> tuple[TrialRecor
 
 
 def _measured(trial: TrialContext, conversation: Conversation, reward: float) -> TrialRecord:
-    record = TrialRecord.new(trial.task, "passed" if is_correct(reward) else "failed", reward)
+    record = TrialRecord.new(trial.key, "passed" if is_correct(reward) else "failed", reward)
     record.reward_info, record.fault = conversation.reward_info, conversation.annotation.fault
     if writes_calls_as_text(conversation):
         trial.meter.note("call_as_text", "the agent wrote a tool call as plain text")

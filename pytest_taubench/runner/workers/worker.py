@@ -30,7 +30,7 @@ from pytest_taubench.runner.workers.trial import (
 from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 
 _ASK_AGAIN_SECONDS = 0.1
 
@@ -45,7 +45,7 @@ class TrialRunnerConfig:
     worker_name: str = "main"
     # These end one trial as an error that no rerun may play again, as pytest-timeout's does.
     aborting_errors: tuple[type[BaseException], ...] = ()
-    show_turn: Callable[[Task, Turn], None] | None = None  # if the settings ask to watch
+    show_turn: Callable[[TrialKey, Turn], None] | None = None  # if the settings ask to watch
 
 
 class TrialRunner:
@@ -72,19 +72,19 @@ class TrialRunner:
     def is_cancelled(self) -> bool:
         return self._cancelled.is_set()
 
-    def ensure_result(self, task: Task, test_id: str) -> None:
+    def ensure_result(self, trial: TrialKey, test_id: str) -> None:
         """See that the trial has a record, playing it only if need be.
 
         Raises Cancelled if the run stops first.
         """
-        assignment = self._assignment(task, test_id)
+        assignment = self._assignment(trial, test_id)
         if assignment.action is Action.REUSE:
             return
         try:
-            finished = self._carry_out(task, assignment)
+            finished = self._carry_out(trial, assignment)
             self.coordinator.finish(finished.record, finished.conversation)
         except BaseException:
-            self.coordinator.release(task)
+            self.coordinator.release(trial)
             raise
 
     def handle(self, event: Event) -> None:
@@ -105,9 +105,9 @@ class TrialRunner:
         for model in self._models.values():
             model.close()
 
-    def _assignment(self, task: Task, test_id: str) -> Assignment:
+    def _assignment(self, trial: TrialKey, test_id: str) -> Assignment:
         while True:
-            assignment = self.coordinator.assign(task, self.config.worker_name, test_id)
+            assignment = self.coordinator.assign(trial, self.config.worker_name, test_id)
             if assignment.action is Action.STOP:
                 raise Cancelled
             if assignment.action is not Action.WAIT:
@@ -115,42 +115,42 @@ class TrialRunner:
             if self._cancelled.wait(_ASK_AGAIN_SECONDS):
                 raise Cancelled
 
-    def _carry_out(self, task: Task, assignment: Assignment) -> FinishedTrial:
+    def _carry_out(self, key: TrialKey, assignment: Assignment) -> FinishedTrial:
         engine, settings, agent = self._started_engine(), self.settings, self.config.agent
         meter = Meter(
             settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
         )
         if settings.budget:
-            meter.on_spend = functools.partial(self.coordinator.spend, task)
-            meter.must_wait = functools.partial(self.coordinator.must_wait, task)
+            meter.on_spend = functools.partial(self.coordinator.spend, key)
+            meter.must_wait = functools.partial(self.coordinator.must_wait, key)
         try:
-            trial = engine.new_trial(task, assignment.definition, self._models, meter)
+            trial = engine.new_trial(key, assignment.definition, self._models, meter)
             if assignment.action is Action.REPLAY:
                 return grade_recording(trial, agent, assignment.conversation)
             if assignment.conversation:
                 return grade_saved(trial, agent, assignment.conversation)
             return self._play(trial)
         except self.config.aborting_errors as error:
-            record = TrialRecord.of_harness_error(task, "aborted", scrub(str(error)))
+            record = TrialRecord.of_harness_error(key, "aborted", scrub(str(error)))
             record.usage = meter.usage
             return FinishedTrial(record, None)
 
     def _play(self, trial: TrialContext) -> FinishedTrial:
         def save(conversation: Conversation) -> None:
-            self.coordinator.save_conversation(trial.task, conversation)
+            self.coordinator.save_conversation(trial.key, conversation)
             texts = trial.prompts.texts.copy()
             if new := {name: texts[name] for name in texts.keys() - self._saved_prompts}:
                 self.coordinator.save_prompts(new)
                 self._saved_prompts.update(new)
 
         if trial.settings.watch and self.config.show_turn:
-            trial.on_turn = functools.partial(self.config.show_turn, trial.task)
+            trial.on_turn = functools.partial(self.config.show_turn, trial.key)
         try:
             return play_and_grade(trial, self.config.agent, save)
         finally:
             if trial.agent_output is not None:
                 with contextlib.suppress(Cancelled):  # the controller is gone
-                    self.coordinator.save_agent_output(trial.task, trial.agent_output)
+                    self.coordinator.save_agent_output(trial.key, trial.agent_output)
 
     def _started_engine(self) -> Engine:
         """The first trial also connects the models, which needs the preflight to be over."""

@@ -13,7 +13,7 @@ from pytest_taubench.schema.prompts import PromptTexts, is_named
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.run_config import RunConfig
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import Damaged, reading, writing
 from pytest_taubench.store.formats import migrations
@@ -34,7 +34,7 @@ def read_folder(folder: Path) -> Run:
         recover(folder)
     files = RunFolder(folder, read_manifest(folder))
     run = Run(str(folder), files.path, files.manifest, files)
-    run.records = {task: each.brief() for task in run.plan if (each := files.record(task))}
+    run.records = {trial: each.brief() for trial in run.plan if (each := files.record(trial))}
     with contextlib.suppress(Damaged):  # the scores do not need them
         migrations.add_setup_digests(run.manifest, files.definitions)
     return run
@@ -80,32 +80,32 @@ def text_in(path: Path) -> str | None:
 class RunFolder(Archive):
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path.absolute(), manifest
-        self.unsaved: dict[Task, TrialRecord] = {}  # whole records that the disk has refused
+        self.unsaved: dict[TrialKey, TrialRecord] = {}  # whole records that the disk has refused
 
-    def record(self, task: Task) -> TrialRecord | None:
-        return self._read_record(task) if layout.record_path(self.path, task).exists() else None
+    def record(self, trial: TrialKey) -> TrialRecord | None:
+        return self._read_record(trial) if layout.record_path(self.path, trial).exists() else None
 
     def whole_record(self, brief: TrialRecord) -> TrialRecord:
-        task = brief.task
-        unsaved = self.unsaved.get(task)
-        record = unsaved.model_copy() if unsaved else self._read_record(task)
-        path = layout.simulation_path(self.path, task)
+        trial = brief.key
+        unsaved = self.unsaved.get(trial)
+        record = unsaved.model_copy() if unsaved else self._read_record(trial)
+        path = layout.simulation_path(self.path, trial)
         record.simulation = str(path) if path.exists() else None
         if record.agent_output:
-            record.agent_output = str(layout.agent_output_path(self.path, task))
+            record.agent_output = str(layout.agent_output_path(self.path, trial))
         return record
 
-    def has_conversation(self, task: Task) -> bool:
-        return layout.simulation_path(self.path, task).exists()
+    def has_conversation(self, trial: TrialKey) -> bool:
+        return layout.simulation_path(self.path, trial).exists()
 
-    def conversation(self, task: Task) -> Conversation | None:
-        if not self.has_conversation(task):
+    def conversation(self, trial: TrialKey) -> Conversation | None:
+        if not self.has_conversation(trial):
             return None
-        path = layout.simulation_path(self.path, task)
+        path = layout.simulation_path(self.path, trial)
         with reading(path, "a simulation"):
             simulation = read_json(path)
             conversation = migrations.parse_conversation(simulation)
-            if str(simulation["task_id"]) != task.task_id:
+            if str(simulation["task_id"]) != trial.task_id:
                 raise ValueError("it belongs to another task")
             if conversation.is_gradable and not conversation.has_messages:
                 raise KeyError("messages")
@@ -120,15 +120,15 @@ class RunFolder(Archive):
         path = self.path / layout.TASKS
         with reading(path, "a run's tasks"):
             found = {TaskKey(e["domain"], e["task"]["id"]): e["task"] for e in read_json(path)}
-            return {entry.task.key: found[entry.task.key] for entry in self.manifest.plan}
+            return {entry.key.task: found[entry.key.task] for entry in self.manifest.plan}
 
     def prompt_texts(self, names: Iterable[str]) -> PromptTexts:
         return prompt_texts_in(self.path, names)
 
-    def _read_record(self, task: Task) -> TrialRecord:
-        path = layout.record_path(self.path, task)
+    def _read_record(self, trial: TrialKey) -> TrialRecord:
+        path = layout.record_path(self.path, trial)
         with reading(path, "a record"):
             record = migrations.parse_record(read_json(path))
-            if record.task != task:
+            if record.key != trial:
                 raise ValueError("it belongs to another task")
             return record

@@ -10,7 +10,7 @@ from pytest_taubench.schema.manifest import Manifest, PlanEntry, RunDescription
 from pytest_taubench.schema.prompts import is_named
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.formats import migrations
 from pytest_taubench.store.formats.folder import RunFolder, read_folder, read_manifest
@@ -27,14 +27,14 @@ def read_json_report(document: Any, path: Path) -> Run:
     unplayed = parsed.taubench_unplayed
     if folder and (unplayed is None or not all(each.setup_digest for each in records.values())):
         with contextlib.suppress(Refusal):  # an older report says less than its folder does
-            planned = {entry.task: entry for entry in read_folder(folder).manifest.plan}
-            unplayed = [entry for task, entry in planned.items() if task not in records]
-            for task in records.keys() & planned.keys():
-                records[task].set_digests(planned[task].digests)
+            planned = {entry.key: entry for entry in read_folder(folder).manifest.plan}
+            unplayed = [entry for trial, entry in planned.items() if trial not in records]
+            for trial in records.keys() & planned.keys():
+                records[trial].set_digests(planned[trial].digests)
     if unplayed is None:
         unplayed = migrations.unplayed_trials(report, records)
-    entries = {each.task: each for each in (*records.values(), *unplayed)}
-    plan = [PlanEntry.of(task, each.digests) for task, each in entries.items()]
+    entries = {each.key: each for each in (*records.values(), *unplayed)}
+    plan = [PlanEntry.of(trial, each.digests) for trial, each in entries.items()]
     manifest = with_reported(Manifest.outline(report.config, report.tau2_names, plan), report)
 
     def open_folder() -> Archive:
@@ -68,19 +68,19 @@ def with_reported(manifest: Manifest, report: Report) -> Manifest:
     return manifest.model_copy(update=described | told, deep=True)
 
 
-def _records(report: JsonReport, path: Path) -> dict[Task, TrialRecord]:
+def _records(report: JsonReport, path: Path) -> dict[TrialKey, TrialRecord]:
     """Collect each trial's once, although every test function that shares it carries it."""
-    records: dict[Task, TrialRecord] = {}
-    seen: set[tuple[Task, str]] = set()
+    records: dict[TrialKey, TrialRecord] = {}
+    seen: set[tuple[TrialKey, str]] = set()
     for test in report.tests:
         if test.metadata and (record := test.metadata.taubench):
-            task, function = record.task, test.nodeid.partition("[")[0]
-            ours_again = (task, function) in seen and function.startswith("taubench::")
-            if ours_again or records.get(task, record) != record:
-                raise Refusal(f"{path} holds {task.name} twice. Give a single run.")
-            records[task] = record
-            seen.add((task, function))
-    return {task: record.brief() for task, record in records.items()}
+            trial, function = record.key, test.nodeid.partition("[")[0]
+            ours_again = (trial, function) in seen and function.startswith("taubench::")
+            if ours_again or records.get(trial, record) != record:
+                raise Refusal(f"{path} holds {trial.name} twice. Give a single run.")
+            records[trial] = record
+            seen.add((trial, function))
+    return {trial: record.brief() for trial, record in records.items()}
 
 
 def _folder_of(report: Report, path: Path) -> Path | None:

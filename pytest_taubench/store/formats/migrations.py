@@ -22,7 +22,7 @@ from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.manifest import NODE_IDS, Manifest, picking_flag
 from pytest_taubench.schema.record import NoteKind, TrialEntry, TrialRecord
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.task import Task
+from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import Conditions
 from pytest_taubench.store.errors import well_formed
@@ -120,23 +120,23 @@ def add_setup_digests(manifest: Manifest, read_definitions: Callable[[], Definit
     lacking = [entry for entry in manifest.plan if entry.setup_digest is None]
     definitions = read_definitions() if lacking else {}
     for entry in lacking:
-        if definition := definitions.get(entry.task.key):
+        if definition := definitions.get(entry.key.task):
             with well_formed(Path(layout.TASKS), "a run's tasks"):
                 digests = task_digests(definition)
             if not digests.differ_from(entry.digests):  # as they may, where a key was masked
                 entry.set_digests(digests)
 
 
-def unplayed_trials(report: Report, played: Collection[Task]) -> list[TrialEntry]:
+def unplayed_trials(report: Report, played: Collection[TrialKey]) -> list[TrialEntry]:
     """Make up names for the trials that a report only counted."""
-    meant: list[Task] = []
+    meant: list[TrialKey] = []
     for domain, summary in report.domains.items():
-        ids = list(dict.fromkeys(task.task_id for task in played if task.domain == domain))
+        ids = list(dict.fromkeys(trial.task_id for trial in played if trial.domain == domain))
         ids += [f"unplayed_{number}" for number in range(summary.tasks - len(ids))]
-        trials = (Task(domain, each, n) for each in ids for n in range(report.config.trials))
-        lacking = max(0, summary.planned - sum(task.domain == domain for task in played))
-        meant += itertools.islice((task for task in trials if task not in played), lacking)
-    return [TrialEntry(**task.identity()) for task in meant]
+        trials = (TrialKey(domain, each, n) for each in ids for n in range(report.config.trials))
+        lacking = max(0, summary.planned - sum(trial.domain == domain for trial in played))
+        meant += itertools.islice((trial for trial in trials if trial not in played), lacking)
+    return [TrialEntry(**trial.identity()) for trial in meant]
 
 
 def _add_note_kinds(noted: TrialRecord | Annotation) -> None:

@@ -52,7 +52,7 @@ def write_tau2_results(run: Run) -> None:
 
 def _note(run: Run, domain: str) -> ExportNote:
     manifest = run.manifest
-    records = {task.name: run.records.get(task) for task in run.plan if task.domain == domain}
+    records = {trial.name: run.records.get(trial) for trial in run.plan if trial.domain == domain}
     return ExportNote(
         engine=manifest.engine,
         picked_by=[manifest.picked_by] if manifest.picked_by else [],
@@ -66,9 +66,9 @@ def _note(run: Run, domain: str) -> ExportNote:
 
 def _conversations(run: Run, domain: str) -> Iterator[Conversation]:
     """Read one at a time, so that memory does not grow with the run."""
-    for task in run.plan:
-        if task.domain == domain and (conversation := run.conversation(task)):
-            errored = task in run.records and run.records[task].status == "error"
+    for trial in run.plan:
+        if trial.domain == domain and (conversation := run.conversation(trial)):
+            errored = trial in run.records and run.records[trial].status == "error"
             if errored or not conversation.reward_info:  # tau2's metrics leave these out
                 conversation = replace(
                     conversation, ending="infrastructure_error", reward_info=None

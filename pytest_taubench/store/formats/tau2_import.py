@@ -14,7 +14,7 @@ from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest, Participants, PlanEntry
 from pytest_taubench.schema.record import TrialRecord, is_correct
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
-from pytest_taubench.schema.task import Task, TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import (
     SIMULATOR_CLASS,
@@ -38,11 +38,15 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
     definitions, conversations = archive.definitions(), archive.conversations()
     with well_formed(path, _WHAT):
         info, note = results["info"], ExportNote.model_validate(results.get("taubench") or {})
-        tasks = _meant_trials(definitions, conversations, int(info.get("num_trials") or 1))
+        trials = _meant_trials(definitions, conversations, int(info.get("num_trials") or 1))
         if note.statuses:
-            tasks = [task for task in tasks if task in conversations or task.name in note.statuses]
+            trials = [
+                trial for trial in trials if trial in conversations or trial.name in note.statuses
+            ]
         digests = {key: task_digests(definition) for key, definition in definitions.items()}
-        plan = [PlanEntry.of(t, digests[t.key], never_stored=t not in conversations) for t in tasks]
+        plan = [
+            PlanEntry.of(t, digests[t.task], never_stored=t not in conversations) for t in trials
+        ]
         names = Participants(
             agent=_class_name(info["agent_info"]), user=_class_name(info["user_info"])
         )
@@ -52,13 +56,13 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
     manifest.picked_by = next(iter(note.picked_by), None)
     manifest.source_gap = note.gap or _shard_gap(path)
     manifest.was_sure, manifest.crashed = note.stopped_early, note.crashed
-    records = (_record(task, conversations.get(task), note) for task in tasks)
+    records = (_record(trial, conversations.get(trial), note) for trial in trials)
     return Run(
         str(source),
         source.absolute(),
         manifest,
         archive,
-        {record.task: record for record in records if record},
+        {record.key: record for record in records if record},
         stated_conditions=_conditions(manifest, note),
     )
 
@@ -66,13 +70,15 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
 class _Results(Archive):
     def __init__(self, path: Path, results: Any) -> None:
         self._path = path.absolute()
-        self._held: tuple[Definitions, dict[Task, Conversation]] | None = _contents(results, path)
+        self._held: tuple[Definitions, dict[TrialKey, Conversation]] | None = _contents(
+            results, path
+        )
 
-    def conversations(self) -> dict[Task, Conversation]:
+    def conversations(self) -> dict[TrialKey, Conversation]:
         return self._loaded()[1]
 
-    def conversation(self, task: Task) -> Conversation | None:
-        return self.conversations().get(task)
+    def conversation(self, trial: TrialKey) -> Conversation | None:
+        return self.conversations().get(trial)
 
     def definitions(self) -> Definitions:
         return self._loaded()[0]
@@ -83,20 +89,20 @@ class _Results(Archive):
     def unload(self) -> None:
         self._held = None
 
-    def _loaded(self) -> tuple[Definitions, dict[Task, Conversation]]:
+    def _loaded(self) -> tuple[Definitions, dict[TrialKey, Conversation]]:
         self._held = self._held or _contents(read_json(self._path), self._path)
         return self._held
 
 
-def _contents(results: Any, path: Path) -> tuple[Definitions, dict[Task, Conversation]]:
-    conversations: dict[Task, Conversation] = {}
+def _contents(results: Any, path: Path) -> tuple[Definitions, dict[TrialKey, Conversation]]:
+    conversations: dict[TrialKey, Conversation] = {}
     with well_formed(path, _WHAT):
         domain = results["info"]["environment_info"]["domain_name"]
         definitions = {
             TaskKey(domain, task["id"]): task for task in checked(results["tasks"], path)
         }
         for simulation in results.get("simulations") or _from_directory(results, path):
-            task = Task(domain, str(simulation["task_id"]), simulation.get("trial") or 0)
+            task = TrialKey(domain, str(simulation["task_id"]), simulation.get("trial") or 0)
             _check(task, simulation, definitions, path)
             if task in conversations:
                 raise Refusal(f"{path} holds trial {task.trial} of {task.task_name} twice.")
@@ -106,17 +112,17 @@ def _contents(results: Any, path: Path) -> tuple[Definitions, dict[Task, Convers
     return definitions, conversations
 
 
-def _record(task: Task, played: Conversation | None, note: ExportNote) -> TrialRecord | None:
+def _record(trial: TrialKey, played: Conversation | None, note: ExportNote) -> TrialRecord | None:
     """Make a trial's record. Our own export also says what tau2's keys cannot."""
-    status = note.statuses.get(task.name)
+    status = note.statuses.get(trial.name)
     if status == "missing" or not (played or status in ("error", "skipped")):
         return None
     if status == "skipped":
-        return TrialRecord.new(task, "skipped")
+        return TrialRecord.new(trial, "skipped")
     if not played or not played.is_gradable or played.reward is None:
-        return TrialRecord.of_harness_error(task, "nothing_stored", "it has no reward")
-    has_passed = is_correct(played.reward) and task.name not in note.failed_checks
-    record = TrialRecord.new(task, "passed" if has_passed else "failed", played.reward)
+        return TrialRecord.of_harness_error(trial, "nothing_stored", "it has no reward")
+    has_passed = is_correct(played.reward) and trial.name not in note.failed_checks
+    record = TrialRecord.new(trial, "passed" if has_passed else "failed", played.reward)
     record.turns, record.seconds, record.usage = played.turn_counts, played.seconds, played.usage
     return record
 
@@ -138,18 +144,20 @@ def _shard_gap(path: Path) -> str | None:
     return config.shard_gap if config else None
 
 
-def _meant_trials(definitions: Definitions, held: Iterable[Task], trials: int) -> list[Task]:
+def _meant_trials(
+    definitions: Definitions, held: Iterable[TrialKey], trials: int
+) -> list[TrialKey]:
     """tau2 leaves out the simulations that it lost. Here they stay in the denominator."""
     if trials > MAX_TRIALS:
         raise ValueError(f"its num_trials is over the limit of {MAX_TRIALS}")
     numbers: dict[TaskKey, set[int]] = {key: set() for key in definitions}
-    for task in held:
-        numbers[task.key].add(task.trial)
+    for trial in held:
+        numbers[trial.task].add(trial.trial)
     meant = []
     for key, present in numbers.items():
         absent = [number for number in range(trials) if number not in present]
         absent = absent[: max(0, trials - len(present))]
-        meant += [Task(*key, number) for number in sorted([*present, *absent])]
+        meant += [TrialKey(*key, number) for number in sorted([*present, *absent])]
     return meant
 
 
@@ -161,11 +169,11 @@ def _from_directory(results: Json, path: Path) -> list[Any]:
     return [read_json(file) for file in files]
 
 
-def _check(task: Task, simulation: Json, definitions: Definitions, path: Path) -> None:
-    if type(task.trial) is not int or not 0 <= task.trial < MAX_TRIALS:
+def _check(trial: TrialKey, simulation: Json, definitions: Definitions, path: Path) -> None:
+    if type(trial.trial) is not int or not 0 <= trial.trial < MAX_TRIALS:
         raise Refusal(f"{path}: a trial must be a number from 0 to {MAX_TRIALS - 1}.")
-    if task.key not in definitions:
-        raise ValueError(f"task {task.task_id!r} has a simulation but no definition")
+    if trial.task not in definitions:
+        raise ValueError(f"task {trial.task_id!r} has a simulation but no definition")
     if simulation.get("ticks"):
         raise Refusal(f"{path} holds voice simulations. Only text mode is supported.")
 

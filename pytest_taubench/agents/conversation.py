@@ -27,20 +27,20 @@ Guest = TypeVar("Guest")
 Started = TypeVar("Started", bound=Listener[Any])
 
 
-class Conversations:
+class LiveConversations:
     """The live ones of this process, and the two servers that they share."""
 
     def __init__(self, host: str) -> None:
         self._host = host
         self._lock = threading.Lock()
-        self._live: set[Conversation] = set()
+        self._live: set[LiveConversation] = set()
         self._starting = threading.Lock()
         self._gateway: Gateway | None = None
         self._mcp_server: McpServer | None = None
         self._is_closed = False
 
-    def open(self, trial: TrialContext, tools: list[Any]) -> "Conversation":
-        conversation = Conversation(trial, tools, self)
+    def open(self, trial: TrialContext, tools: list[Any]) -> "LiveConversation":
+        conversation = LiveConversation(trial, tools, self)
         with self._lock:
             if self._is_closed:
                 raise Cancelled
@@ -70,7 +70,7 @@ class Conversations:
         servers = (self._gateway, self._mcp_server)
         concurrent.futures.wait([in_thread(server.stop) for server in servers if server])
 
-    def _end(self, conversation: "Conversation", was_interrupted: bool) -> None:
+    def _end(self, conversation: "LiveConversation", was_interrupted: bool) -> None:
         # On a thread, so that an interrupt cannot leave it half closed.
         in_thread(lambda: conversation.close(was_interrupted=was_interrupted)).result()
         with self._lock:
@@ -92,8 +92,8 @@ def _new_mcp_server(host: str) -> "McpServer":
     return McpServer(host)
 
 
-class Conversation:
-    def __init__(self, trial: TrialContext, tools: list[Any], shared: Conversations) -> None:
+class LiveConversation:
+    def __init__(self, trial: TrialContext, tools: list[Any], shared: LiveConversations) -> None:
         self.trial, self._shared = trial, shared
         self.inbox = Inbox(trial.meter)
         self.history = History(trial.definition)
