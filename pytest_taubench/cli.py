@@ -2,8 +2,8 @@
 
 import argparse
 import io
-import json
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -14,9 +14,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.analysis.exit_status import ExitStatus
-from pytest_taubench.commands import doctor, lint, many_runs, plan, show, stored_runs, tasks
 from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, Option
-from pytest_taubench.schema.json_report import json_schema
 from pytest_taubench.store.layout import RUNS
 
 
@@ -25,7 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has a τ
     try:
         options = _parser().parse_args(arguments)
-        return int(options.run(options))
+        # Imported only now, since the commands on stored runs need neither pytest nor an engine.
+        return int(pkgutil.resolve_name(f"{__package__}.commands.{options.run}")(options))
     except Refusal as refusal:
         print(printable(scrub(f"taubench: {refusal}")), file=sys.stderr)
         return ExitStatus.USAGE_ERROR
@@ -47,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=release)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, text: str, run: object, keys: Sequence[str] | None) -> _Parser:
+    def command(name: str, text: str, run: str, keys: Sequence[str] | None) -> _Parser:
         sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         sub.set_defaults(run=run)
         for option in OPTIONS:
@@ -56,22 +55,24 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     gated = (*(option.key for option in GATE_OPTIONS), "html")
-    report = command("report", "Report on a run folder, and gate it.", stored_runs.report, gated)
+    report = command("report", "Report on a run folder, and gate it.", "stored_runs:report", gated)
     report.add_argument("folder", type=Path)
     compare = command(
-        "compare", "Gate a run folder against a baseline.", stored_runs.compare, gated
+        "compare", "Gate a run folder against a baseline.", "stored_runs:compare", gated
     )
     compare.add_argument("baseline", help="a run folder, our JSON report or tau2's results")
     compare.add_argument("folder", type=Path)
-    merge = command("merge", "Join shards, and gate the whole.", stored_runs.merge, gated)
+    merge = command("merge", "Join shards, and gate the whole.", "stored_runs:merge", gated)
     merge.add_argument(
         "--out", "--taubench-out", type=Path, required=True, help="a new folder for the whole run"
     )
     merge.add_argument("shards", type=Path, nargs="+", metavar="folder")
     runs = "run folders, folders of them, JSON reports or tau2's results"
-    rank = command("rank", "Rank runs on the tasks that they share.", many_runs.rank, ("html",))
+    rank = command("rank", "Rank runs on the tasks that they share.", "many_runs:rank", ("html",))
     rank.add_argument("runs", type=Path, nargs="+", metavar="RUN", help=runs)
-    history = command("history", "Show runs over time or over a tag.", many_runs.history, ("html",))
+    history = command(
+        "history", "Show runs over time or over a tag.", "many_runs:history", ("html",)
+    )
     history.add_argument(
         "runs",
         type=Path,
@@ -85,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     for each in (report, compare, merge, rank, history):
         each.add_argument("--json", type=Path, help="write a JSON report to this path")
-    showing = command("show", "Print a conversation with its explanation.", show.run, ())
+    showing = command("show", "Print a conversation with its explanation.", "show:run", ())
     showing.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
     showing.add_argument("test", metavar="TEST", help="a test id, such as retail-19-trial1")
     showing.add_argument(
@@ -93,14 +94,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     showing.add_argument("--full", action="store_true", help="do not cut long tool results")
     choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
-    listing = command("tasks", "List tasks, or show the ones named.", tasks.run, choosing)
+    listing = command("tasks", "List tasks, or show the ones named.", "tasks:run", choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
-    command("doctor", "Check the engine, data, endpoints and sandbox.", doctor.run, None)
-    command("lint", "Find faulty tasks, with no model.", lint.run, None)
-    planning = command("plan", "Say what a run would play, detect and cost.", plan.run, None)
+    command("doctor", "Check the engine, data, endpoints and sandbox.", "doctor:run", None)
+    command("lint", "Find faulty tasks, with no model.", "lint:run", None)
+    planning = command("plan", "Say what a run would play, detect and cost.", "plan:run", None)
     planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
-    command("schema", "Print the JSON Schema of our report keys.", _schema, ())
+    command("schema", "Print the JSON Schema of our report keys.", "stored_runs:schema", ())
     return parser
 
 
@@ -111,8 +112,3 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
     parser.add_argument(f"--{option.flag}", help=option.help, **how)
     # So that pytest's flags can be pasted.
     parser.add_argument(f"--taubench-{option.flag}", help=argparse.SUPPRESS, **how)
-
-
-def _schema(_: argparse.Namespace) -> int:
-    print(json.dumps(json_schema(), indent=2))
-    return 0

@@ -17,7 +17,7 @@ import yaml
 from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.network import located
 from tests.support.clouds import Cloud
 from tests.support.data import ENGINES_DATA
 from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of

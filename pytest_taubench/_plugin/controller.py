@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Generator
-from dataclasses import replace
 
 import pytest
 
@@ -13,18 +12,17 @@ from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports, VerdictInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import Progress, SummarySection, say
-from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
+from pytest_taubench._plugin.user_hooks import require_hooks_loaded
 from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
-from pytest_taubench.llm.sending.sdks import load_sdks
+from pytest_taubench.llm.sending.network import load_sdks
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
-from pytest_taubench.runner.invocation import Invocation
 from pytest_taubench.runner.planning.checks import check_plan
 from pytest_taubench.runner.planning.plan import Plan
-from pytest_taubench.runner.session import Ending, Session
+from pytest_taubench.runner.session import Invocation, Session
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner
 from pytest_taubench.schema.manifest import StopReason
@@ -118,14 +116,14 @@ class Controller:
     def _conclude(self, session: pytest.Session, ours: Session, outcomes: Outcomes) -> str | None:
         """Set pytest's exit status and its reports. Return the command that resumes the run."""
         ours.coordinator.shut_down()
-        ending = Ending(
+        ending = SessionEnd(
             status=session.exitstatus,
             reached_maxfail=bool(session.shouldfail),
             reason=str(session.shouldfail or session.shouldstop or "") or None,
             collection_errors=self._other_errors,
         )
         outcomes.finish()
-        end = ours.conclude(replace(ending, unrun_tests=outcomes.unrun_tests))
+        end = ours.conclude(ending, outcomes.unrun_tests)
         self._config.pluginmanager.register(VerdictInReports(self._config, end.run, end.report))
         self._config.pluginmanager.register(SummarySection(end.report))
         # `pytest.exit` may have been given a number that pytest has no name for.

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench._util.text import SURROGATES
+from pytest_taubench._util.text import without_surrogates
 
 
 class Redaction:
@@ -92,7 +92,7 @@ def _clean(report: pytest.TestReport | pytest.CollectReport) -> None:
 
 def _plain(value: Any, room: int = 40) -> Any:
     if type(value) is str:
-        return scrub(value if value.isascii() else SURROGATES.sub("\ufffd", value))
+        return scrub(without_surrogates(value))
     if value is None or type(value) in (bool, int, float, bytes):
         return value
     if room and isinstance(value, dict):

@@ -10,7 +10,7 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import whole_line
 from pytest_taubench.reports import sentences
-from pytest_taubench.reports.json_report import reported_prompts, unplayed_trials
+from pytest_taubench.reports.publish import reported_prompts, unplayed_trials
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.record import TrialRecord

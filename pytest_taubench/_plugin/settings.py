@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
+from pytest_taubench._plugin.user_hooks import require_hooks_loaded
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import SURROGATES
+from pytest_taubench._util.text import without_surrogates
 
 Json = dict[str, Any]
 
@@ -75,7 +75,7 @@ def to_json_safe(value: Any, room: int = MAX_DEPTH) -> Any:
     Lone surrogates become U+FFFD, since tau2 cannot load a file that holds one.
     """
     if isinstance(value, str):
-        return value if value.isascii() else SURROGATES.sub("\ufffd", value)
+        return without_surrogates(value)
     if isinstance(value, dict | list | tuple) and room == 0:
         raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     if isinstance(value, dict):

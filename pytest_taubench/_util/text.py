@@ -7,13 +7,18 @@ from typing import Any
 from pytest_taubench._util.secrets import scrub
 
 LONGEST_LINE = 2000
-SURROGATES = re.compile("[\ud800-\udfff]")
+_SURROGATES = re.compile("[\ud800-\udfff]")
 # Escape codes, and the marks that reorder a line, would let a model rewrite what is on screen.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 # CI runners obey these sequences in a log line.
 _CI_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)|^(\s*:)(?=:)", re.MULTILINE)
+
+
+def without_surrogates(text: str) -> str:
+    """Replace each half of a surrogate pair, which UTF-8 cannot hold."""
+    return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
 
 
 def printable(text: str) -> str:

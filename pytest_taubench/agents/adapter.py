@@ -7,7 +7,8 @@ from pytest_taubench._util.text import compact
 from pytest_taubench.agents.blame import gave_up_on
 from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.agents.inbox import ToolRequest
-from pytest_taubench.engine.playing import generate, participants
+from pytest_taubench.engine.playing import generate
+from pytest_taubench.engine.playing.play import admit_to_solo_mode
 from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.exchange import Reply, Tokens
 from pytest_taubench.schema.usage import RoleUsage
@@ -26,7 +27,7 @@ class Adapter:
         self._has_stopped = False
         self._usage_in_messages = self._usage()
         if self._solo:
-            participants.admit_to_solo_mode(self)
+            admit_to_solo_mode(self)
 
     def get_init_state(self, message_history: list[Any] | None = None) -> Any:
         return None

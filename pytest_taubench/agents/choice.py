@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pytest_taubench.agents.scripted import ScriptedAgent
-from pytest_taubench.agents.stock import StockAgent
+from pytest_taubench.config import system_prompt
 from pytest_taubench.config.options import LOOPBACK
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.engine.playing.play import Agent
+from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.engine.playing.play import Agent, llm_agent
+from pytest_taubench.engine.playing.roles import bind_models
+from pytest_taubench.schema.roles import ModelRole
 
 if TYPE_CHECKING:
     from pytest_taubench.agents.python.context import AgentContext
@@ -41,3 +44,18 @@ def require_own_agent_can_start(settings: Settings) -> None:
         require_runnable(settings.agent_command)
     if settings.listen != LOOPBACK:
         listen_on(settings.listen).close()
+
+
+class StockAgent:
+    def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
+        return bind_models(trial, calls_only=trial.settings.solo_mode)
+
+    def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
+        prompt = None
+        if template := trial.settings.prompt_template:
+            ticket = trial.definition.get("ticket") if trial.settings.solo_mode else None
+            prompt = system_prompt.filled(template, policy, ticket)
+        return llm_agent(trial, tools, policy, prompt)
+
+    def close(self) -> None:
+        pass

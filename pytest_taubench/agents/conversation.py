@@ -2,14 +2,16 @@
 
 import concurrent.futures
 import contextlib
+import copy
+import json
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.threads import in_thread
-from pytest_taubench.agents.history import History
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import Listener
@@ -18,6 +20,7 @@ from pytest_taubench.config.endpoint import Vendor
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
+from pytest_taubench.schema.definition import initial_messages
 
 if TYPE_CHECKING:
     from pytest_taubench.agents.servers.gateway import Gateway
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 Guest = TypeVar("Guest")
 Started = TypeVar("Started", bound=Listener[Any])
+_GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
 
 
 class LiveConversations:
@@ -152,3 +156,50 @@ class LiveConversation:
                     raise Cancelled
                 self._tokens[server] = server.admit(guest)
             return self._tokens[server]
+
+
+class History:
+    """Those that tau2 shows its own agent, as chat-completions messages."""
+
+    def __init__(self, definition: Json) -> None:
+        turns = initial_messages(definition)
+        if turns and turns[-1]["role"] == "user":
+            turns = turns[:-1]  # it is the agent's first text, or a call of the customer's
+        self._messages = [_as_chat(turn) for turn in turns if _is_seen_by_the_agent(turn)]
+        if self._messages == [_GREETING]:  # with which every other conversation begins too
+            self._messages = []
+        self.is_unread = bool(self._messages)
+
+    def __bool__(self) -> bool:
+        return bool(self._messages)
+
+    def read(self) -> list[Json]:
+        self.is_unread = False
+        return copy.deepcopy(self._messages)
+
+    @property
+    def customers_last_text(self) -> str:
+        said = (each["content"] for each in reversed(self._messages) if each["role"] == "user")
+        return next(said, "")
+
+
+def _is_seen_by_the_agent(turn: Json) -> bool:
+    if turn["role"] == "tool":
+        return bool(turn.get("requestor", "assistant") == "assistant")
+    return turn["role"] == "assistant" or (turn["role"] == "user" and not turn.get("tool_calls"))
+
+
+def _as_chat(turn: Json) -> Json:
+    message = {"role": turn["role"], "content": turn.get("content")}
+    if turn["role"] == "tool":
+        message["tool_call_id"] = turn["id"]
+    elif calls := turn.get("tool_calls"):
+        message["tool_calls"] = [
+            {
+                "id": call.get("id", ""),
+                "type": "function",
+                "function": {"name": call["name"], "arguments": json.dumps(call["arguments"])},
+            }
+            for call in calls
+        ]
+    return message

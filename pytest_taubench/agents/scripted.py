@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.playing import participants
+from pytest_taubench.engine.playing.play import llm_agent
 from pytest_taubench.engine.playing.roles import fixed_judge
 from pytest_taubench.llm.exchange import RawCall, Reply, Request
 from pytest_taubench.schema.definition import criteria, gold_actions, judged_assertions
@@ -21,7 +21,7 @@ class ScriptedAgent:
         return _Script(self.name, trial.definition, solo=trial.settings.solo_mode).responders()
 
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
-        return participants.llm_agent(trial, tools, policy)
+        return llm_agent(trial, tools, policy)
 
     def close(self) -> None:
         pass

@@ -23,6 +23,8 @@ class SessionEnd:
     status: int = ExitStatus.OK  # pytest's own
     reached_maxfail: bool = False
     met_bad_parameter: bool = False  # a usage error that only a server could find
+    reason: str | None = None  # pytest's for stopping, if it did
+    collection_errors: int = 0
 
     @property
     def was_interrupted(self) -> bool:

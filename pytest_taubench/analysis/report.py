@@ -7,13 +7,14 @@ from pytest_taubench.analysis.baseline import baseline_notices
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
 from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Projection, projection_of
-from pytest_taubench.analysis.early_stop.gate import evaluate_early
-from pytest_taubench.analysis.gates import evaluate
+from pytest_taubench.analysis.gates import evaluate, evaluate_early
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.explanation import CauseKind
+from pytest_taubench.schema.manifest import RunDescription, RunState
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import (
+    IN_TEARDOWN,
     Cause,
     EarlyStop,
     Leaderboard,
@@ -71,14 +72,9 @@ def _without_gate(
         **dict(summarise(manifest.plan, run.records, not_needed)),
         mean_over_domains=mean_over_domains(list(domains.values())),
     )
+    config = manifest.config.with_options(gates.public())
     report = Report(
-        engine=manifest.engine,
-        dataset=manifest.dataset,
-        config=manifest.config.with_options(gates.public()),
-        agent=manifest.agent,
-        agent_origin=manifest.agent_origin,
-        system_prompt_digest=manifest.system_prompt_digest,
-        participants=manifest.tau2_names,
+        **RunDescription.fields_in(manifest, config=config, participants=manifest.tau2_names),
         run=_run_info(run, records),
         summary=summary,
         domains=domains,
@@ -100,28 +96,15 @@ def _without_gate(
 def _run_info(run: Run, records: list[TrialRecord]) -> RunInfo:
     manifest = run.manifest
     errored = {record.name for record in records if record.status == "error"}
-    in_teardown = (f"{test} (teardown)" for test in manifest.failed_teardowns)
+    in_teardown = (test + IN_TEARDOWN for test in manifest.failed_teardowns)
     return RunInfo(
+        **RunState.fields_in(manifest, failed_tests=sorted([*manifest.failed_tests, *in_teardown])),
         folder=str(run.path) if manifest.plan else None,
-        created=manifest.created,
         shard=manifest.config.shard,
-        subset=manifest.subset,
-        picked_by=manifest.picked_by,
-        source_gap=manifest.source_gap,
         never_stored=len(run.never_stored),
-        reused=manifest.reused,
-        failed_tests=sorted([*manifest.failed_tests, *in_teardown]),
         crashed_earlier=[name for name in manifest.crashed if name not in errored],
-        agent_changes=manifest.agent_changes,
         rewards_changed=sum(record.has_changed_reward for record in records),
-        grown_from=manifest.grown_from,
-        stopped=manifest.stopped,
-        stop_kind=manifest.stop_kind,
-        other_failures=manifest.other_failures,
         failed_checks=sum(bool(r.failed_checks) and r.known_bad is None for r in records),
-        other_usage=manifest.other_usage,
-        shortcuts=manifest.shortcuts,
-        servers=manifest.servers,
     )
 
 

@@ -5,8 +5,10 @@ import functools
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from pytest_taubench._plugin.distributed.forkserver import why_not_forkable
+from pytest_taubench._plugin.dry_run import Setup, with_setup
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import forget_those_in
 from pytest_taubench._util.text import count, whole_line
@@ -20,7 +22,7 @@ from pytest_taubench.engine.shortcuts.status import shortcut_notices, shortcuts_
 from pytest_taubench.llm.asking.preflight import check_with_tools
 from pytest_taubench.llm.errors.adaptations import describe
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.sdks import load_sdks, located
+from pytest_taubench.llm.sending.network import load_sdks, located
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.runner.opening.preflight import probe_of, servers_of
 from pytest_taubench.runner.planning.checks import check_plan
@@ -30,17 +32,12 @@ from pytest_taubench.schema.manifest import RunDescription
 from pytest_taubench.schema.roles import ModelRole, role_name
 from pytest_taubench.schema.run_config import RunConfig
 
-if TYPE_CHECKING:
-    from pytest_taubench._plugin.dry_run import Setup
-
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.dry_run import with_setup
-
     return with_setup(given_flags(options), _check)
 
 
-def _check(setup: "Setup") -> int:
+def _check(setup: Setup) -> int:
     settings = setup.settings()
     healthy = _show("engine", _engine)
     plan = _plan(setup, settings) if healthy else None
@@ -84,7 +81,7 @@ def _engine() -> str:
     return f"{found.name} {found.version} [{found.fingerprint}] in {found.package}"
 
 
-def _plan(setup: "Setup", settings: Settings) -> Plan | None:
+def _plan(setup: Setup, settings: Settings) -> Plan | None:
     try:
         plan = setup.plan(settings)
         dataset, selection = plan.dataset, plan.selection
@@ -118,8 +115,6 @@ def _leaderboard(plan: Plan) -> str:
 
 
 def _show_shortcuts(plan: Plan) -> None:
-    from pytest_taubench._plugin.distributed.forkserver import why_not_forkable
-
     if plan.settings.no_shortcuts:
         _print("note", "shortcuts", "turned off")
         return
@@ -134,7 +129,7 @@ def _show_shortcuts(plan: Plan) -> None:
         _print("note", "shortcuts", notice)
 
 
-def _show_role(setup: "Setup", settings: Settings, role: ModelRole, domains: list[Domain]) -> bool:
+def _show_role(setup: Setup, settings: Settings, role: ModelRole, domains: list[Domain]) -> bool:
     name = role_name(role)
     try:
         probe = probe_of(located(settings, [role]), role, domains)

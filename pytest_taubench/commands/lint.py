@@ -2,26 +2,22 @@
 
 import argparse
 from collections import Counter
-from typing import TYPE_CHECKING
 
+from pytest_taubench._plugin.dry_run import Setup, with_setup
 from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.config.options import flags_by_key, given_flags
 from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.lint.findings import Finding
+from pytest_taubench.lint.tasks import lint
 from pytest_taubench.runner.planning.plan import Plan
-
-if TYPE_CHECKING:
-    from pytest_taubench._plugin.dry_run import Setup
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.dry_run import with_setup
-
     names_domains = "category" in flags_by_key(options)
     return with_setup(given_flags(options), lambda setup: _lint(_plan(setup, names_domains)))
 
 
-def _plan(setup: "Setup", names_domains: bool) -> Plan:
+def _plan(setup: Setup, names_domains: bool) -> Plan:
     """With no category: the conftest's domains or, if it has none, the engine's."""
     no_model = {"model": "idle", "retrieval_variant": "no_knowledge"}
     settings = setup.settings(no_model)
@@ -32,8 +28,6 @@ def _plan(setup: "Setup", names_domains: bool) -> Plan:
 
 
 def _lint(plan: Plan) -> int:
-    from pytest_taubench.lint.tasks import lint
-
     findings = lint(plan)
     warnings = [finding for finding in findings if not finding.is_error]
     errors = [finding for finding in findings if finding.is_error]

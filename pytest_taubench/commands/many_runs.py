@@ -8,7 +8,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis import history as histories
 from pytest_taubench.analysis import ranking as rankings
-from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
+from pytest_taubench.commands.stored_runs import path_or_none, require_usable_outputs
 from pytest_taubench.reports import many_runs
 from pytest_taubench.reports.page import many_runs_page
 from pytest_taubench.schema.many_runs import History, Ranking

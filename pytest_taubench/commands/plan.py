@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from pytest_taubench._plugin.dry_run import Setup, with_setup
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, money, roughly, whole_line
 from pytest_taubench.analysis import paired, run_size
@@ -19,7 +19,7 @@ from pytest_taubench.config import values
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.network import located
 from pytest_taubench.runner.opening.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, require_usable_gates
 from pytest_taubench.runner.planning.plan import Plan
@@ -31,20 +31,15 @@ from pytest_taubench.store import layout
 from pytest_taubench.store.load import read_outcomes
 from pytest_taubench.store.run import Run
 
-if TYPE_CHECKING:
-    from pytest_taubench._plugin.dry_run import Setup
-
 _RECENT_RUNS = 10  # that are tried as a source
 _MOST_PROCESSES = 1024
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.dry_run import with_setup
-
     return with_setup(given_flags(options), lambda setup: _show(setup, options))
 
 
-def _show(setup: "Setup", options: argparse.Namespace) -> int:
+def _show(setup: Setup, options: argparse.Namespace) -> int:
     processes = _processes(options.processes)
     plan = setup.plan(setup.settings())
     settings = plan.settings = located(plan.settings, plan.roles)

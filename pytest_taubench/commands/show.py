@@ -9,14 +9,14 @@ from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure
-from pytest_taubench.reports.marks import marks_of
-from pytest_taubench.reports.next_steps import command_after
-from pytest_taubench.reports.transcript import (
+from pytest_taubench.reports.failure import (
     RESULT_LIMIT,
     parting_in_words,
     safe_lines,
     transcript,
 )
+from pytest_taubench.reports.marks import marks_of
+from pytest_taubench.reports.next_steps import command_after
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind

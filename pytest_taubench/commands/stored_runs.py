@@ -1,7 +1,8 @@
-"""`report`, `compare` and `merge`. They need no engine and no key."""
+"""`report`, `compare`, `merge` and `schema`. They need no engine and no key."""
 
 import argparse
 import functools
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,18 +13,21 @@ from pytest_taubench.analysis.baseline import require_fit
 from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.analysis.report import build_report
-from pytest_taubench.commands.outputs import path_or_none, require_usable_outputs
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.reports import publish
-from pytest_taubench.reports.json_report import json_report
+from pytest_taubench.reports.publish import json_report
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.report import Report, json_schema
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.layout import holds_a_run, require_none_of_the_users
+from pytest_taubench.store.layout import (
+    holds_a_run,
+    require_no_overwrite,
+    require_none_of_the_users,
+)
 from pytest_taubench.store.load import open_folder, read_outcomes
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.run import Run
@@ -122,3 +126,22 @@ def _conclude(run: Run, report: Report, baseline: Run | None, options: argparse.
     for line in summary_lines(report):
         print(line.text)
     return exit_status(report)
+
+
+def path_or_none(given: str | None) -> Path | None:
+    return Path(given) if given else None
+
+
+def require_usable_outputs(options: argparse.Namespace, *sources: Path | None) -> None:
+    html = path_or_none(options.taubench_html)
+    require_no_overwrite([html, options.json], sources)
+    if html and options.json and html.resolve() == options.json.resolve():
+        raise Refusal(f"--html and --json both name {html}. Give each its own path.")
+    for flag, path in (("html", html), ("json", options.json)):
+        if path and path.is_dir():
+            raise Refusal(f"--{flag} names a folder. Try {path / f'report.{flag}'}.")
+
+
+def schema(_: argparse.Namespace) -> int:
+    print(json.dumps(json_schema(), indent=2))
+    return 0

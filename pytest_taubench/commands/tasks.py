@@ -3,10 +3,11 @@
 import argparse
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pytest_taubench._plugin.dry_run import Setup, with_setup
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.text import LONGEST_LINE, compact, one_line
+from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.data.selection import task_name_in
 from pytest_taubench.engine.inspection.installed import find_engine
@@ -18,17 +19,12 @@ from pytest_taubench.schema.definition import (
 )
 from pytest_taubench.schema.task import TrialKey
 
-if TYPE_CHECKING:
-    from pytest_taubench._plugin.dry_run import Setup
-
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_taubench._plugin.dry_run import with_setup
-
     return with_setup(given_flags(options), lambda setup: _list(setup, options.ids), or_bare=True)
 
 
-def _list(setup: "Setup", ids: list[str]) -> int:
+def _list(setup: Setup, ids: list[str]) -> int:
     flags: dict[str, object] = {"sample_ids": list(map(task_name_in, ids))} if ids else {}
     if not setup.chooses_tasks:
         engine = find_engine()
@@ -37,6 +33,8 @@ def _list(setup: "Setup", ids: list[str]) -> int:
     for trial in selection.unsharded:
         definition = selection.definition(trial)
         if ids:
+            print(printable("\n".join(_details(trial, definition))), end="\n\n")
+        else:
             gist = one_line(_gist(trial, definition), 100)
             print(f"{trial.task_name:28} {trial.sample_id:36} {gist}")
     return 0

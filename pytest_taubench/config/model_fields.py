@@ -4,7 +4,7 @@ Each key is handed to `secrets.remember` as it is read, since the next check may
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, get_args
 from urllib.parse import parse_qsl, urlsplit
@@ -157,38 +157,21 @@ def _as_table(name: str, given: Any) -> Json:
 
 def _parse(name: str, table: Json) -> ModelFields:
     given = {key: value for key, value in table.items() if value is not None and str(value).strip()}
-    model = ModelFields()
-    if "api_key" in given:
-        model.api_key = parse_header_value(f"{name}.api_key", given["api_key"])
-        remember(model.api_key)
-    if "id" in given:
-        model.id = values.text(f"{name}.id", given["id"])
-    if "base_url" in given:
-        model.base_url = parse_url(f"{name}.base_url", given["base_url"])
-    if "api_protocol" in given:
-        model.api_protocol = values.choice("protocol", given["api_protocol"], PROTOCOLS)
-    if "provider" in given:
-        model.provider = _parse_provider(given["provider"])
-    if "region" in given:
-        model.region = values.text(f"{name}.region", given["region"])
-    if "project" in given:
-        model.project = values.text(f"{name}.project", given["project"])
-    if "rpm" in given:
-        model.rpm = values.positive_number(f"{name}.rpm", given["rpm"])
-    if "tpm" in given:
-        model.tpm = values.positive_number(f"{name}.tpm", given["tpm"])
-    if "prices" in given:
-        model.prices = _parse_prices(f"{name}.prices", given["prices"])
-    headers = values.table(f"{name}.headers", given.get("headers", {}))
-    if "params" in given:
-        model.params = _parse_params(f"{name}.params", given["params"])
+    parsed = {k: parse(f"{name}.{k}", given[k]) for k, parse in _PARSERS.items() if k in given}
+    headers, model = parsed.pop("headers", {}), ModelFields(**parsed)
+    if model.params is not None:
         extra_headers = model.params.pop("extra_headers", {})
         headers = headers | values.table(f"{name}.extra_headers", extra_headers)
     model.headers = _parse_headers(f"{name}.headers", headers) or None
     return model
 
 
-def _parse_provider(given: Any) -> Cloud:
+def _parse_key(name: str, given: Any) -> str:
+    remember(key := parse_header_value(name, given))
+    return key
+
+
+def _parse_provider(_: str, given: Any) -> Cloud:
     try:
         return values.choice("provider", given, CLOUDS)
     except Refusal as refusal:
@@ -225,3 +208,16 @@ def _parse_prices(name: str, given: Any) -> Prices:
     if "input" not in table or ("output" not in table and "embedding" not in name):
         raise Refusal(f"{name} needs input and output, in US dollars per million tokens.")
     return {kind: values.number(f"{name}.{kind}", table[kind]) for kind in kinds if kind in table}
+
+
+_PARSERS: dict[str, Callable[[str, Any], Any]] = {
+    "api_key": _parse_key,  # first, since a later error may quote it
+    "base_url": parse_url,
+    "api_protocol": lambda _, given: values.choice("protocol", given, PROTOCOLS),
+    "provider": _parse_provider,
+    **dict.fromkeys(("id", "region", "project"), values.text),
+    **dict.fromkeys(("rpm", "tpm"), values.positive_number),
+    "prices": _parse_prices,
+    "headers": values.table,
+    "params": _parse_params,
+}

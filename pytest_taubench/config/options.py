@@ -14,8 +14,7 @@ from pytest_taubench.config import gate_values, values
 from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.config.gate_values import Budget, Threshold
 from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
-from pytest_taubench.config.tags import parse_tags
-from pytest_taubench.config.values import Shard
+from pytest_taubench.config.values import Shard, parse_tags
 from pytest_taubench.schema.roles import ROLES
 
 DEFAULT_MAX_STEPS = 200

@@ -1,7 +1,7 @@
 """Single values as people write them, from a flag (always text) or a config file."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,6 +13,10 @@ from pytest_taubench.config.config_file import is_inline, parse_inline
 NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})(?:e-?\d{1,2})?"
 
 Name = TypeVar("Name", bound=str)
+_MOST_TAGS = 50
+_LONGEST_VALUE = 200
+_KEY = r"[\w.-]{1,64}"
+_COMMA_BEFORE_A_TAG = re.compile(rf",(?=\s*{_KEY}\s*=)")  # any other belongs to a value
 
 
 @dataclass(frozen=True)
@@ -127,3 +131,33 @@ def table(name: str, value: Any, keys: Iterable[str] | None = None) -> Json:
     if keys is not None and (strange := [key for key in value if key not in keys]):
         raise unknown(f"{name} key", strange[0], keys)
     return value
+
+
+def parse_tags(name: str, given: Any) -> dict[str, str]:
+    """From KEY=VALUE, a table, or a list of those. Of two values for a key, the later stands."""
+    tags = {}
+    for key, value in _pairs(name, given):
+        if not re.fullmatch(_KEY, key.strip()):
+            raise invalid(f"a {name}'s key", "a word of up to 64 characters", key)
+        written = str(value).lower() if isinstance(value, bool) else str(value).strip()
+        if isinstance(value, dict | list | None) or not 0 < len(written) <= _LONGEST_VALUE:
+            expected = f"a number, or text of 1 to {_LONGEST_VALUE} characters"
+            raise invalid(f"{name} {key.strip()}", expected, value)
+        tags[key.strip()] = written
+        if len(tags) > _MOST_TAGS:
+            raise Refusal(f"a run can have at most {_MOST_TAGS} tags.")
+    return tags
+
+
+def _pairs(name: str, given: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(given, list):
+        for entry in given:
+            yield from _pairs(name, entry)
+    elif isinstance(given, dict):
+        yield from given.items()
+    else:
+        for entry in _COMMA_BEFORE_A_TAG.split(str(given)):
+            key, equals, value = entry.partition("=")
+            if not equals:
+                raise invalid(name, "KEY=VALUE, such as step=1200", entry)
+            yield key, value

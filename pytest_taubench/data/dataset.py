@@ -1,12 +1,13 @@
 """Finding the data folder, and naming what is in it."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_taubench._util.documents import short_digest
+from pytest_taubench._util.documents import MAX_RESULTS_BYTES, read_text, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.resolve import names_download
-from pytest_taubench.data.fingerprint import TAU3, fingerprint, parts_of, release_of
+from pytest_taubench.data.fingerprint import TAU3, files_read, fingerprint, parts_of, release_of
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import DatasetInfo
 
@@ -42,3 +43,36 @@ def describe_data(root: Path, domains: Iterable[Domain]) -> DatasetInfo:
         parts=parts,
         path=str(root),
     )
+
+
+def in_plain_text(root: Path, domains: Iterable[Domain]) -> Path:
+    """The folder itself or, if a file of these domains was saved otherwise, a cached copy."""
+    recoded: dict[str, str] = {}
+    for part in parts_of(domains):
+        for path in files_read(root, part):
+            text = read_text(path, MAX_RESULTS_BYTES)
+            if not text or text.isspace():
+                raise Refusal(f"{path} is empty. Restore it, or give other data.")
+            with path.open("rb") as file:
+                if json.detect_encoding(file.read(4)) != "utf-8":
+                    recoded[path.relative_to(root).as_posix()] = text
+    return _copy_with(root, recoded) if recoded else root
+
+
+def _copy_with(root: Path, recoded: dict[str, str]) -> Path:
+    """Every other file is a link, so that a later edit of it shows."""
+    from pytest_taubench.data.download import cached_data
+
+    files = [path.relative_to(root) for path in sorted(root.glob("tau2/**/*")) if path.is_file()]
+    name = short_digest([str(root), recoded, list(map(str, files))])
+
+    def fill(folder: Path) -> str:
+        for file in files:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            if file.as_posix() in recoded:
+                (folder / file).write_bytes(recoded[file.as_posix()].encode())
+            else:
+                (folder / file).symlink_to(root / file)
+        return name
+
+    return cached_data(f"utf8-{name}", fill)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_taubench._util.documents import Json, short_digest
+from pytest_taubench._util.documents import Json, digest, short_digest
 from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
-from pytest_taubench.data.shuffle import sampled
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain, domain_named
+from pytest_taubench.schema.manifest import RandomOrder
 from pytest_taubench.schema.task import TrialKey
 
 
@@ -132,3 +132,17 @@ def bare_test_id(given: str) -> str:
 
 def task_name_in(given: str) -> str:
     return re.sub(r"-trial\d+$", "", bare_test_id(given))
+
+
+def sampled(trials: list[TrialKey], size: int, seed: int) -> list[TrialKey]:
+    """In their given order. A larger sample holds every smaller one, so that a run can grow."""
+    drawn = set(sorted(trials, key=lambda trial: digest(["sample", seed, *trial.task]))[:size])
+    return [trial for trial in trials if trial in drawn]
+
+
+def shuffled(trials: list[TrialKey], order: RandomOrder) -> list[TrialKey]:
+    def place(trial: TrialKey) -> tuple[str, int]:
+        number = None if order.by_task else trial.trial
+        return digest(["order", order.seed, *trial.task, number]), trial.trial
+
+    return sorted(trials, key=place)

@@ -1,22 +1,13 @@
 """What the coordinator tells the workers: an assignment when they ask, and events unasked."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.runner.planning.source import Action
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import Usage
-
-
-class Action(StrEnum):
-    PLAY = auto()
-    GRADE = auto()  # an earlier session of this run saved the conversation
-    REPLAY = auto()  # another run did
-    REUSE = auto()  # the record is stored already
-    WAIT = auto()  # another test has the trial, or those in flight must get further first
-    STOP = auto()
 
 
 @dataclass(frozen=True)

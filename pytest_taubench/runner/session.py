@@ -1,20 +1,23 @@
 """One pytest session's part of a run, in the controlling process: opening it, and concluding it."""
 
 import contextlib
+import json
+import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import MASK, scrub, scrub_error
 from pytest_taubench._util.text import count
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
+from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.engine.shortcuts.status import note_patches_in_play
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.next_steps import resume_command
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.coordinating.schedule import choose_schedule
-from pytest_taubench.runner.invocation import Invocation, arguments_to_repeat, if_fit_to_store
 from pytest_taubench.runner.opening.agent_changes import forget_files_written_in_play
 from pytest_taubench.runner.opening.prepare import prepare_run
 from pytest_taubench.runner.planning.checks import CheckedPlan
@@ -23,16 +26,54 @@ from pytest_taubench.schema.report import Report
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 
+# Any other option may be another plugin's, with a key that we never read.
+_HARMLESS_OPTION = re.compile(
+    r"--(?:taubench|json-report)[\w-]*|--(?:junit-?xml|html|maxfail|dist|tb|color|deselect)"
+    r"|-[qvxs]+|-[nkmr].*"
+)
+_COMMAND_IN_JSON = re.compile(r'("agent_command"\s*:\s*)"(?:[^"\\]|\\.)*"')
+_SUGGESTS_A_KEY = re.compile(
+    r"(?i)key|token(?!s)|secret|passw|auth|credential|cookie|header|://\S*[@?]"
+)
+
 
 @dataclass(frozen=True)
-class Ending:
-    """What pytest knows of how its session ended."""
+class Invocation:
+    arguments: list[str]
+    filters: list[str]  # pytest's own ways of narrowing the run
+    processes: int
+    maxfail: int
 
-    status: int = 0
-    reached_maxfail: bool = False
-    reason: str | None = None  # for stopping, if it did
-    unrun_tests: Collection[str] = ()  # the user's own
-    collection_errors: int = 0
+
+def arguments_to_repeat(invocation: Invocation, command: str | None) -> list[str]:
+    """List the arguments for a resume, without the secrets in them or in the agent's `command`."""
+    arguments = list(invocation.arguments)
+    if command and shown_command(command) != command:
+        arguments = [_without(command, text) for text in arguments]
+    if invocation.maxfail:
+        arguments.append("--maxfail=0")  # or it would stop at the stored failure again
+    # Only a value that can hold a key is searched for short placeholder keys too.
+    return [
+        scrub_error(text) if "{" in text or "://" in text else scrub(text) for text in arguments
+    ]
+
+
+def _without(command: str, argument: str) -> str:
+    """It may be a flag's value, or lie in an inline config."""
+    in_json = json.dumps(shown_command(command))
+    argument = _COMMAND_IN_JSON.sub(lambda found: found[1] + in_json, argument)
+    return argument.replace(command, shown_command(command))
+
+
+def if_fit_to_store(arguments: list[str]) -> list[str] | None:
+    """None if they might hold a key, since run folders and pages are passed around."""
+    for argument in arguments:
+        name = argument.partition("=")[0]
+        if name.startswith("-") and not _HARMLESS_OPTION.fullmatch(name):
+            return None
+        if MASK in argument or _SUGGESTS_A_KEY.search(argument):
+            return None
+    return arguments
 
 
 @dataclass(frozen=True)
@@ -65,15 +106,14 @@ class Session:
             run, plan.selection.definitions, plan.source, schedule, tests, preflight
         )
 
-    def conclude(self, ending: Ending) -> Conclusion:
+    def conclude(self, end: SessionEnd, unrun_tests: Collection[str]) -> Conclusion:
         """Write the reports. Call the coordinator's `shut_down` first."""
-        stop = self.coordinator.stop_reason
-        end = SessionEnd(
-            status=ending.status,
-            reached_maxfail=ending.reached_maxfail and not (stop and stop.is_breakdown),
+        run, stop = ended_run(self.coordinator, end, unrun_tests), self.coordinator.stop_reason
+        end = replace(
+            end,
+            reached_maxfail=end.reached_maxfail and not (stop and stop.is_breakdown),
             met_bad_parameter=self.coordinator.breakdowns.met_bad_parameter,
         )
-        run = ended_run(self.coordinator, ending)
         forget_files_written_in_play(run.manifest, self._checked.plan)
         report = self._publish(run)
         is_unfinished = report.run.stopped or report.summary.errors
@@ -96,29 +136,31 @@ class Session:
         return report
 
 
-def ended_run(coordinator: Coordinator, ending: Ending) -> RunWriter:
+def ended_run(
+    coordinator: Coordinator, end: SessionEnd, unrun_tests: Collection[str] = ()
+) -> RunWriter:
     """Note in the manifest how the session ended, and return the run to report on."""
     run = coordinator.snapshot()
     manifest = run.manifest
-    manifest.set_stop(_why_cut_short(coordinator, run, ending))
-    manifest.unrun_tests = sorted(ending.unrun_tests)
+    manifest.unrun_tests = sorted(unrun_tests)
+    manifest.set_stop(_why_cut_short(coordinator, run, end))
     manifest.was_sure = coordinator.is_decided and not manifest.stopped
-    manifest.other_failures += ending.collection_errors
+    manifest.other_failures += end.collection_errors
     if manifest.shortcuts:
         patches = (name for record in run.records.values() for name in record.patches or ())
         note_patches_in_play(manifest.shortcuts, patches)
     return run
 
 
-def _why_cut_short(coordinator: Coordinator, run: Run, ending: Ending) -> StopReason | None:
-    was_interrupted = SessionEnd(ending.status).was_interrupted or ending.reached_maxfail
+def _why_cut_short(coordinator: Coordinator, run: Run, end: SessionEnd) -> StopReason | None:
+    was_interrupted = end.was_interrupted or end.reached_maxfail
     needs_the_rest = not coordinator.is_decided
     stop = coordinator.stop_reason
     if stop and stop.kind == "verdict_sure":  # which is no reason to have been cut short
         is_undone = needs_the_rest and not was_interrupted
         stop = StopReason("unfinished", "more trials are needed after all") if is_undone else None
-    if ending.reason and not stop:
-        stop = StopReason("interrupted", ending.reason)
+    if end.reason and not stop:
+        stop = StopReason("interrupted", end.reason)
     if (
         was_interrupted
         or (stop and stop.is_breakdown)
@@ -129,7 +171,7 @@ def _why_cut_short(coordinator: Coordinator, run: Run, ending: Ending) -> StopRe
         lack = "your checks have not run on every trial"
     elif needs_the_rest and not (set(run.plan) - run.never_stored).issubset(run.records):
         lack = "results are missing"
-    elif (unrun := ending.unrun_tests) and (needs_the_rest or not coordinator.left_some_out):
+    elif (unrun := run.manifest.unrun_tests) and (needs_the_rest or not coordinator.left_some_out):
         lack = f"{count(len(unrun), 'test')} of yours did not run, first {min(unrun)}"
     else:
         return None

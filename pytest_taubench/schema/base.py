@@ -45,6 +45,11 @@ class StoredModel(BaseModel):
         return self.model_validate((earlier.model_extra or {}) | self.model_dump())
 
     @classmethod
+    def fields_in(cls, larger: Self, **changed: Any) -> dict[str, Any]:
+        """Take this model's fields from one that extends it."""
+        return {name: getattr(larger, name) for name in cls.model_fields} | changed
+
+    @classmethod
     def vocabulary(cls) -> Iterator[str]:
         """Give texts that hold every key, and every fixed value, of the models of this kind."""
         for model in cls.__subclasses__():

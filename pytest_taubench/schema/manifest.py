@@ -143,41 +143,57 @@ class RunDescription(StoredModel):
         return Participants(agent=agent, user="user_simulator")
 
 
-class Manifest(RunDescription):
+class RunState(StoredModel):
+    """How a run stands. A manifest and a report's `run` both have this."""
+
+    created: str
+    subset: list[str]  # each way in which the plan is less than whole splits
+    picked_by: Annotated[
+        str | None, MAY_BE_ABSENT, Field(description="A flag that chose it by earlier results.")
+    ] = None
+    # Why a replay's source is less than the run that was meant.
+    source_gap: Annotated[str | None, MAY_BE_ABSENT] = None
+    reused: Annotated[
+        Count | None,
+        MAY_BE_ABSENT,
+        Field(description="Results that the latest resume did not play. Null without a resume."),
+    ] = None
+    agent_changes: Annotated[
+        list[str], MAY_BE_ABSENT, Field(description="What had changed when a resume accepted it.")
+    ] = []
+    grown_from: Annotated[
+        list[Count], MAY_BE_ABSENT, Field(description="The trials planned at each earlier look.")
+    ] = []
+    stopped: str | None  # why it was cut short
+    stop_kind: Annotated[Extensible[StopKind] | None, MAY_BE_ABSENT] = None
+    failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []  # the user's own
+    other_failures: Count
+    other_usage: Usage  # what is in no record
+    shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None
+    servers: Annotated[ServerInfos, MAY_BE_ABSENT] = {}
+
+
+class Manifest(RunDescription, RunState):
     format_version: int
     plugin_version: str
-    created: str
     arguments: list[str] | None = None  # pytest's latest, unless they might hold a key
     agent_digest: str | None = None  # of a user's own agent's hook, or its command line
     agent_files: dict[str, str] | None = None  # the digest of each that it is made of
-    agent_changes: list[str] = []  # what a resume was told to accept
     changed_prompt: str | None = None  # a change that showed only in play, and is not accepted yet
     crashed: list[str] = []  # trials in which this agent crashed, although it finished others
     crashed_at_first: list[str] = []  # before it had finished any; another shard's may have
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard
-    subset: list[str]  # each way in which the plan is less than whole splits
-    picked_by: str | None = None  # the flag that chose that subset by earlier results
-    pytest_filters: list[str]
-    source_gap: str | None  # why a replay's source is less than the run that was meant
-    split_sizes: dict[str, int]
-    shortcuts: Shortcuts | None = None
-    servers: ServerInfos = {}
-    notices: list[str]
-    other_usage: Usage  # what is in no record
+    pytest_filters: list[str] = []
+    split_sizes: dict[str, int] = {}
+    notices: list[str] = []
     dearest_cut_off: dict[str, Usage] = {}  # by domain, of the conversations that never finished
-    reused: Count | None = None  # results that the latest resume found
     order: RandomOrder | None = None  # once a session has had `stop_early`
     was_sure: bool = False  # the latest session ended at a sure verdict
-    grown_from: list[Count] = []  # the size of the plan before each resume that added to it
-    stopped: str | None  # why it was cut short
-    stop_kind: Extensible[StopKind] | None = None
     has_checks: bool | None = None  # in any session; None if that is not known
     unrun_tests: list[str] = []  # the user's own, which some session collected
-    failed_tests: list[str]  # the user's own
     failed_teardowns: list[str] = []  # our tests, after which a fixture of the user's failed
-    other_failures: Count
 
     @classmethod
     def outline(cls, config: RunConfig, names: Participants, plan: list[PlanEntry]) -> Self:
@@ -194,13 +210,8 @@ class Manifest(RunDescription):
             plan=plan,
             whole_digest="",
             subset=[],
-            pytest_filters=[],
-            source_gap=None,
-            split_sizes={},
-            notices=[],
             other_usage={},
             stopped=None,
-            failed_tests=[],
             other_failures=0,
         )
 

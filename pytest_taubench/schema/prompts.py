@@ -11,7 +11,7 @@ from pydantic import Field
 
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench._util.text import SURROGATES
+from pytest_taubench._util.text import without_surrogates
 from pytest_taubench.schema.base import Count, StoredModel
 
 PromptKind = Literal["system", "tools"]
@@ -40,25 +40,21 @@ class SentPrompts:
 
     def add(self, system: str, tools: Any) -> None:
         if system and system != self._last_system:
-            self._keep("system", SURROGATES.sub("\ufffd", system))
+            self._keep("system", without_surrogates(system))
         if tools and tools != self._last_tools:
             self._keep("tools", json.dumps(tools, default=str))
         self._last_system, self._last_tools = system, copy.copy(tools)
 
     def _keep(self, kind: PromptKind, text: str) -> None:
         text = scrub(text)  # a conversation's own token would make it unlike any other
-        name = f"{kind}-{_digest(text)}.{_ENDINGS[kind]}"
+        name = f"{kind}-{short_digest(text)}.{_ENDINGS[kind]}"
         if name not in self.texts and len(of_kind(kind, self.names)) < MOST_OF_A_KIND:
             self.texts[name] = text
             self.names.append(name)
 
 
 def is_named(name: str, text: str) -> bool:
-    return _digest(text) in name
-
-
-def _digest(text: str) -> str:
-    return short_digest(text)
+    return short_digest(text) in name
 
 
 def of_kind(kind: PromptKind, names: list[str]) -> list[str]:

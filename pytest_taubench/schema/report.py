@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import (
     MAY_BE_ABSENT,
     UNLESS_NONE,
@@ -15,15 +16,14 @@ from pytest_taubench.schema.base import (
 from pytest_taubench.schema.explanation import CauseKind
 from pytest_taubench.schema.manifest import (
     RunDescription,
-    Shortcuts,
-    StopKind,
+    RunState,
 )
-from pytest_taubench.schema.prompts import PromptChange
-from pytest_taubench.schema.record import Turns
-from pytest_taubench.schema.servers import ServerInfos
+from pytest_taubench.schema.prompts import PromptChange, PromptName
+from pytest_taubench.schema.record import TrialEntry, TrialRecord, Turns
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
+IN_TEARDOWN = " (teardown)"  # after a test's id in `failed_tests`: a part of the format
 
 
 class Scores(StoredModel):
@@ -73,50 +73,26 @@ class RunSummary(Summary):
     mean_over_domains: Scores | None
 
 
-class RunInfo(StoredModel):
+class RunInfo(RunState):
     folder: str | None
-    created: str
     shard: str | None
-    subset: list[str]
-    picked_by: Annotated[
-        str | None, MAY_BE_ABSENT, Field(description="A flag that chose it by earlier results.")
-    ] = None
-    source_gap: Annotated[str | None, MAY_BE_ABSENT] = None
     never_stored: Annotated[
         Count,
         MAY_BE_ABSENT,
         Field(description="Trials that a replay's source lacks. They are among the missing."),
     ] = 0
-    reused: Annotated[
-        Count | None,
-        MAY_BE_ABSENT,
-        Field(description="Results that the latest resume did not play. Null without a resume."),
-    ] = None
-    failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []
     crashed_earlier: Annotated[
         list[str],
         MAY_BE_ABSENT,
         Field(description="Trials played again after the agent crashed. They count as errors."),
     ] = []
-    agent_changes: Annotated[
-        list[str], MAY_BE_ABSENT, Field(description="What had changed when a resume accepted it.")
-    ] = []
     rewards_changed: Annotated[
         Count, MAY_BE_ABSENT, Field(description="In a replay, those that are not as stored.")
     ] = 0
-    grown_from: Annotated[
-        list[Count], MAY_BE_ABSENT, Field(description="The trials planned at each earlier look.")
-    ] = []
     awaits_merge: Annotated[
         bool, MAY_BE_ABSENT, Field(description="This is a lone shard, and nothing is wrong in it.")
     ] = False
-    stopped: str | None
-    stop_kind: Annotated[Extensible[StopKind] | None, MAY_BE_ABSENT] = None
-    other_failures: Count
     failed_checks: Count
-    other_usage: Usage
-    shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None
-    servers: Annotated[ServerInfos, MAY_BE_ABSENT] = {}
 
 
 class Leaderboard(StoredModel):
@@ -284,3 +260,34 @@ class Report(RunDescription):
         if self.early_stop:
             return self.early_stop.confidence is None
         return bool(self.run.stopped) or self.summary.missing > self.run.never_stored
+
+
+class Metadata(StoredModel):
+    taubench: Annotated[TrialRecord | None, UNLESS_NONE] = None
+
+
+class ReportedTest(StoredModel):
+    nodeid: str
+    outcome: str
+    metadata: Annotated[Metadata | None, UNLESS_NONE] = None
+
+
+class JsonReport(StoredModel):
+    """A run that was refused before it began has no taubench key."""
+
+    model_config = ConfigDict(title="pytest-taubench's keys in a JSON report")
+
+    exitcode: Annotated[int | None, MAY_BE_ABSENT] = None
+    tests: Annotated[list[ReportedTest], MAY_BE_ABSENT] = []
+    taubench: Annotated[Report | None, UNLESS_NONE] = None
+    taubench_unplayed: Annotated[
+        list[TrialEntry] | None, MAY_BE_ABSENT, Field(description="Planned, and with no result.")
+    ] = None
+    taubench_prompts: Annotated[
+        dict[PromptName, str], MAY_BE_ABSENT, Field(description="The records' prompts, by name.")
+    ] = {}
+
+
+def json_schema() -> Json:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | JsonReport.model_json_schema()

@@ -38,18 +38,14 @@ def merged_manifest(shards: list[Run]) -> Manifest:
     merged.picked_by = next(filter(None, (each.picked_by for each in manifests)), None)
     merged.grown_from = _sizes_at_each_look(manifests)
     merged.other_failures = sum(each.other_failures for each in manifests)
-    merged.subset = _union(each.subset for each in manifests)
-    merged.notices = _union(each.notices for each in manifests)
+    for name in ("subset", "notices", "unrun_tests", "failed_tests", "failed_teardowns", "crashed"):
+        setattr(merged, name, _union(getattr(each, name) for each in manifests))
     merged.notices += _other_addresses(manifests)
     merged.has_checks = any(each.has_checks for each in manifests) or merged.has_checks
-    merged.unrun_tests = _union(each.unrun_tests for each in manifests)
-    merged.crashed = _union(each.crashed for each in manifests)
     if not all(each.crashed_at_first for each in manifests):  # so the agent did work elsewhere
         merged.crashed = _union([merged.crashed, *(each.crashed_at_first for each in manifests)])
     merged.agent_changes = _union(each.agent_changes for each in manifests)
     merged.changed_prompt = next(filter(None, (each.changed_prompt for each in manifests)), None)
-    merged.failed_tests = _union(each.failed_tests for each in manifests)
-    merged.failed_teardowns = _union(each.failed_teardowns for each in manifests)
     return merged
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_taubench.runner.invocation import if_fit_to_store
+from pytest_taubench.runner.session import if_fit_to_store
 from tests.support.scenes import everything_written
 from tests.support.shared import read
 

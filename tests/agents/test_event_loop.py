@@ -6,8 +6,7 @@ import threading
 
 import pytest
 
-from pytest_taubench.agents.python import blocked_loop as blocked_loop
-from pytest_taubench.agents.python import thread
+from pytest_taubench.agents.python import blocked_loop, thread
 from pytest_taubench.llm.meter import Meter
 from tests.support.runner import until
 from tests.support.server import error

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_taubench.agents.history import History
+from pytest_taubench.agents.conversation import History
 from tests.support.scenes import HISTORY, with_history
 from tests.support.server import error
 

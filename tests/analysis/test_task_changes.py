@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.analysis.task_changes import change_in
+from pytest_taubench.analysis.history import change_in
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.tags import parse_tags
+from pytest_taubench.config.values import parse_tags
 from tests.support.shared import read
 
 

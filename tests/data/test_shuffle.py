@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_taubench.data.shuffle import sampled, shuffled
+from pytest_taubench.data.selection import sampled, shuffled
 from pytest_taubench.schema.manifest import RandomOrder
 from pytest_taubench.schema.task import TrialKey
 

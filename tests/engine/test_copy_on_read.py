@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from pytest_taubench.engine.shortcuts.copy_on_read import CopyOnRead, changes
+from pytest_taubench.engine.shortcuts.databases import CopyOnRead, changes
 
 
 def after_a_pop(table):

@@ -1,5 +1,4 @@
-from pytest_taubench.engine.inspection.fingerprint import fingerprint
-from pytest_taubench.engine.inspection.installed import find_engine
+from pytest_taubench.engine.inspection.installed import find_engine, fingerprint
 
 
 def append(path, text="\nEDITED = True\n"):

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.network import located
 from tests.support.clouds import Cloud, printing, service_account
 from tests.support.needs import needs
 from tests.support.protocols import Say

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from pytest_taubench.llm.asking.chat_model import ModelError
-from pytest_taubench.llm.asking.reply_limit import LIMIT_PARAMS
+from pytest_taubench.llm.asking.negotiation import LIMIT_PARAMS
 from pytest_taubench.llm.meter import Meter
 from tests.support.models import model_at, request_of
 from tests.support.protocols import Say

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_taubench.analysis.exit_status import SessionEnd
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, Schedule
-from pytest_taubench.runner.events import Action, BudgetSpent, Interrupt, Stop
-from pytest_taubench.runner.session import Ending, ended_run
+from pytest_taubench.runner.events import BudgetSpent, Interrupt, Stop
+from pytest_taubench.runner.planning.source import Action
+from pytest_taubench.runner.session import ended_run
 from pytest_taubench.schema.conversation import Annotation
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
@@ -90,7 +92,7 @@ def test_a_spent_budget_starts_nothing_new_and_keeps_what_is_in_flight(stored):
     assert action(coordinator, SECOND) is Action.STOP
     coordinator.finish(passed(FIRST), conversation(FIRST))
     coordinator.shut_down()
-    run = ended_run(coordinator, Ending())
+    run = ended_run(coordinator, SessionEnd())
     assert list(run.records) == [FIRST]
     assert "the budget of 10 tokens is spent" in run.manifest.stopped
 

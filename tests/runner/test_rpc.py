@@ -6,8 +6,9 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner.events import Action, Stop
+from pytest_taubench.runner.events import Stop
 from pytest_taubench.runner.opening.preflight import PreflightResult
+from pytest_taubench.runner.planning.source import Action
 from pytest_taubench.runner.workers import remote, rpc
 from pytest_taubench.schema.servers import Adaptations
 from pytest_taubench.schema.task import TrialKey

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.agents.choice import choose_agent
-from pytest_taubench.analysis.exit_status import exit_status
+from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.trial_errors import Cancelled
@@ -18,7 +18,7 @@ from pytest_taubench.runner.opening.preflight import servers_of
 from pytest_taubench.runner.opening.prepare import prepare_run
 from pytest_taubench.runner.planning.checks import check_plan
 from pytest_taubench.runner.planning.plan import Plan, UserCode
-from pytest_taubench.runner.session import Ending, ended_run
+from pytest_taubench.runner.session import ended_run
 from pytest_taubench.runner.workers import trial
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner, TrialRunnerConfig
@@ -72,7 +72,7 @@ def test_each_trial_is_played_once_and_the_run_is_judged(plan_of, tmp_path, serv
     with runner_of(plan, tmp_path) as runner:
         for task in plan.tested * 2:
             runner.ensure_result(task, task.name)
-    report = build_report(ended_run(runner.coordinator, Ending()), plan.settings.gates, None)
+    report = build_report(ended_run(runner.coordinator, SessionEnd()), plan.settings.gates, None)
     assert (report.summary.passed, len(server.started()), exit_status(report)) == (2, 2, 0)
 
 

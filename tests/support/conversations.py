@@ -8,7 +8,7 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.llm.asking.chat_model import connect
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.network import located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.schema.task import TrialKey

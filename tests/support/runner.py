@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_taubench.schema.json_report import json_schema
+from pytest_taubench.schema.report import json_schema
 from tests.support.forks import fork_the_workers_server, forked_pytest
 from tests.support.savings import fingerprint_once, spare_repeated_work
 from tests.support.shared import read

@@ -13,8 +13,7 @@ from pytest_taubench._plugin.execution import Execution, runner_config
 from pytest_taubench._plugin.items import describe_items
 from pytest_taubench._plugin.markers import Markers
 from pytest_taubench._plugin.settings import as_usage_error
-from pytest_taubench._plugin.unloaded_hooks import require_hooks_loaded
-from pytest_taubench._plugin.user_hooks import user_code
+from pytest_taubench._plugin.user_hooks import require_hooks_loaded, user_code
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.runner.events import Event, Interrupt, Prefetch
 from pytest_taubench.runner.workers import rpc
@@ -44,7 +43,7 @@ class XdistWorker:
         client.subscribe(self._runner.handle)
         client.subscribe(self._handle)
         markers = Markers(self._setup.available, lambda: self._load_engine().domains())
-        collection = Collection(config, self._setup.tasks, markers, node_ids)
+        collection = Collection(config, self._setup.trials, markers, node_ids)
         config.pluginmanager.register(collection, "taubench-collection")
 
     @pytest.hookimpl(tryfirst=True)

@@ -167,22 +167,21 @@ class _CommandAdapter(Adapter):
                 problem += "\nWithout --taubench-model it has no gateway, nor any role's key."
             raise self._blame.cause_of(TrialError("agent", "exception", problem))
         if self._has_started and not self._has_acted and not self._trial.saw_agents_usage:
-            problem = (
-                f"the conversation never began: the agent command left after {START}, having "
-                f"done nothing. {self._process.last_lines}"
-            )
-            raise self._blame.cause_of(TrialError("agent", "exception", problem))
+            raise self._never_began(f"left after {START}, having done nothing.")
         return self._stopping()
 
     def _stopping(self) -> Any:
         if not self._has_started:
-            problem = (
-                f"the conversation never began: the agent command ended without calling {START}. "
-                f"Check that it connects to TAUBENCH_MCP_URL. {self._process.last_lines}"
+            raise self._never_began(
+                f"ended without calling {START}. Check that it connects to TAUBENCH_MCP_URL."
             )
-            raise self._blame.cause_of(TrialError("agent", "exception", problem))
         self._ended_in_order = True
         return super()._stopping()
+
+    def _never_began(self, how: str) -> TrialError:
+        said = self._process.last_lines
+        problem = f"the conversation never began: the agent command {how} {said}"
+        return self._blame.cause_of(TrialError("agent", "exception", problem))
 
     def _end_process(self) -> None:
         self._process.end(_SECONDS_TO_LEAVE if self._ended_in_order else 0)

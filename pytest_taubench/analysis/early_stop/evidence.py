@@ -10,7 +10,7 @@ from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.data.shuffle import shuffled
+from pytest_taubench.data.selection import shuffled
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Verdict

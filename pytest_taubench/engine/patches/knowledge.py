@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from pytest_taubench._util.threads import in_thread
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing.roles import RoleModel
 from pytest_taubench.llm.asking.embeddings import embed, embed_documents
@@ -66,27 +66,22 @@ def openai_client(trial: TrialContext, _original: Any, **_: Any) -> Any:
 
 
 def daemon_pool(_trial: TrialContext, _original: Any, max_workers: int) -> Any:
-    """Daemon threads: an executor's are waited for, even after Ctrl-C and with all retries."""
+    """Map on daemon threads. An executor's are waited for, even after Ctrl-C and with retries."""
 
     def map_all(function: Callable[[Any], Any], inputs: list[Any]) -> list[Any]:
         results: list[Any] = [None] * len(inputs)
-        raised: list[BaseException] = []
         waiting = iter(range(len(inputs)))
 
         def work() -> None:
             try:
-                while not raised and (index := next(waiting, None)) is not None:
+                for index in waiting:
                     results[index] = function(inputs[index])
-            except BaseException as error:
-                raised.append(error)
+            finally:
+                list(waiting)  # after an error, the other threads begin no more
 
-        threads = [threading.Thread(target=work, daemon=True) for _ in inputs[:max_workers]]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        if raised:
-            raise raised[0]
+        threads = [in_thread(work) for _ in inputs[:max_workers]]
+        for error in filter(None, [thread.exception() for thread in threads]):
+            raise error
         return results
 
     return contextlib.nullcontext(SimpleNamespace(map=map_all))

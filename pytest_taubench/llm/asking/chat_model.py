@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import Endpoint
-from pytest_taubench.llm.asking.negotiation import Negotiation
-from pytest_taubench.llm.asking.reply_limit import room_after_prompt
+from pytest_taubench.llm.asking.negotiation import Negotiation, room_after_prompt
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.dialects.replies import parse_reply
 from pytest_taubench.llm.errors.adaptations import describe

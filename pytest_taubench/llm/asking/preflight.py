@@ -13,7 +13,7 @@ from pytest_taubench.config.endpoint import Endpoint, variable
 from pytest_taubench.config.providers import PROVIDERS
 from pytest_taubench.llm.asking.chat_model import ChatModel, ModelError, with_fix
 from pytest_taubench.llm.asking.embeddings import embed
-from pytest_taubench.llm.asking.reply_limit import SMALLEST
+from pytest_taubench.llm.asking.negotiation import SMALLEST
 from pytest_taubench.llm.errors.server_errors import NO_TOOL_PARSER
 from pytest_taubench.llm.exchange import Defaults, Reply, Request
 from pytest_taubench.llm.meter import Meter

@@ -14,8 +14,7 @@ from pytest_taubench.llm.asking.chat_model import (
     limit_too_high,
     rejected_param,
 )
-from pytest_taubench.llm.asking.negotiation import ONLY_WITH_TOOLS
-from pytest_taubench.llm.asking.reply_limit import LIMIT_PARAMS, SMALLEST
+from pytest_taubench.llm.asking.negotiation import LIMIT_PARAMS, ONLY_WITH_TOOLS, SMALLEST
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.dialects.anthropic_messages import thinking_budget
 from pytest_taubench.llm.dialects.replies import parse_reply

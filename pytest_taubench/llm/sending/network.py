@@ -1,19 +1,25 @@
-"""The way to a server: proxies, certificates, and what it means when there is none."""
+"""The way to a server: its address, its SDK, proxies and certificates, or why there is none."""
 
+import contextlib
+import dataclasses
 import errno
 import functools
+import importlib
 import os
 import ssl
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint, variable
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
-from pytest_taubench.llm.providers.base import sdk_for
+from pytest_taubench.llm.providers import provider_for
+from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, sdk_for
+from pytest_taubench.schema.roles import ModelRole
 
 if TYPE_CHECKING:
     import httpx2
@@ -103,3 +109,22 @@ def _trusted(file: str | None, _folder: str | None) -> ssl.SSLContext:
             f"SSL_CERT_FILE names {file}, which cannot be read as certificates "
             f"({error.strerror}). Correct it, or unset it."
         ) from None
+
+
+def located(settings: Settings, roles: Iterable[ModelRole]) -> Settings:
+    """With the whole address of each of these roles that is on a cloud."""
+    endpoints = dict(settings.endpoints)
+    for role in set(roles) & endpoints.keys():
+        endpoints[role] = provider_for(endpoints[role]).locate(endpoints[role])
+    return dataclasses.replace(settings, endpoints=endpoints)
+
+
+def load_sdks(endpoints: Iterable[Endpoint]) -> None:
+    """Import now, on one thread, what the first request to each would."""
+    for endpoint in endpoints:
+        # openai looks into the older httpx on every request, and fails while a user's agent
+        # is importing it on another thread.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("httpx")
+        with http_client(endpoint) as http:
+            provider_for(endpoint).connect(endpoint, Credential(PLACEHOLDER_KEY), http)

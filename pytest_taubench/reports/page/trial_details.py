@@ -6,9 +6,9 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import as_json
 from pytest_taubench.analysis.alignment import align, counterpart
+from pytest_taubench.reports.failure import parting_in_words
 from pytest_taubench.reports.marks import departures, marks_of
 from pytest_taubench.reports.next_steps import advice_on, command_after
-from pytest_taubench.reports.transcript import parting_in_words
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation

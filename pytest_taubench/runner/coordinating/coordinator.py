@@ -18,7 +18,6 @@ from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
 from pytest_taubench.runner.coordinating.budget import BudgetTracker
 from pytest_taubench.runner.coordinating.schedule import VERDICT_IS_SURE, Schedule
 from pytest_taubench.runner.events import (
-    Action,
     Assignment,
     BudgetSpent,
     Event,
@@ -28,7 +27,7 @@ from pytest_taubench.runner.events import (
 )
 from pytest_taubench.runner.opening.agent_changes import WAYS_ON, PromptWatch
 from pytest_taubench.runner.opening.preflight import PreflightResult
-from pytest_taubench.runner.planning.source import TurnSource
+from pytest_taubench.runner.planning.source import Action, TurnSource
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import StopReason

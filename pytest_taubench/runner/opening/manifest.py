@@ -58,14 +58,12 @@ def new_manifest(checked: CheckedPlan, trials: list[TrialKey], filters: list[str
         subset=subset,
         pytest_filters=filters,
         picked_by=picked_by,
-        source_gap=None,
         split_sizes=dict(Counter(trial.domain for trial in selection.available)),
         shortcuts=checked.shortcuts,
         notices=notices.of_agent(plan.agent),
         other_usage={},
         order=_order(plan),
         stopped=None,
-        failed_tests=[],
         other_failures=0,
     )
     plan.source.describe(manifest)
@@ -106,7 +104,7 @@ def _agent_origin(plan: Plan, digest: str | None, files: dict[str, str] | None) 
 def _entries(plan: Plan, chosen: set[TrialKey]) -> list[PlanEntry]:
     selection = plan.selection
     positions = {trial.task: position for position, trial in enumerate(selection.unsharded)}
-    digests = {key: task_digests(task) for key, trial in selection.definitions.items()}
+    digests = {key: task_digests(task) for key, task in selection.definitions.items()}
     absent = _never_stored(plan, chosen)
     return [
         PlanEntry.of(

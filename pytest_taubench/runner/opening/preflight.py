@@ -13,7 +13,7 @@ from pytest_taubench.llm.asking.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.asking.preflight import Probe, check_all
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.sdks import load_sdks
+from pytest_taubench.llm.sending.network import load_sdks
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError

@@ -13,7 +13,7 @@ from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
-from pytest_taubench.llm.sending.sdks import located
+from pytest_taubench.llm.sending.network import located
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS

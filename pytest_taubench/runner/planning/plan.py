@@ -18,19 +18,16 @@ from pytest_taubench.config.endpoint import PROTOCOLS, Endpoint
 from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
-from pytest_taubench.data.dataset import describe_data, find_data
+from pytest_taubench.data.dataset import describe_data, find_data, in_plain_text
 from pytest_taubench.data.fingerprint import files_read
-from pytest_taubench.data.plain_text import in_plain_text
 from pytest_taubench.data.selection import Selection, choose_domains, named_in_category, select
-from pytest_taubench.engine.inspection.fingerprint import deciding_files
-from pytest_taubench.engine.inspection.installed import find_engine
-from pytest_taubench.runner.planning.source import Live, Recording, TurnSource
+from pytest_taubench.engine.inspection.installed import deciding_files, find_engine
+from pytest_taubench.runner.planning.source import Live, TurnSource
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
 from pytest_taubench.schema.roles import AgentKind, ModelRole, role_name
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.store.load import read_run
 
 if TYPE_CHECKING:  # listing the standard tasks does not need it
     from pytest_taubench.engine.engine import Engine
@@ -57,11 +54,13 @@ class Plan:
         agent: AgentKind = settings.built_in or ("own" if is_own else "model")
         if agent == "own":
             remember_agents_variables(os.environ)
-        self.source: TurnSource = (
-            Recording(settings, read_run(settings.replay))
-            if settings.replay
-            else Live(settings, agent)
-        )
+        self.source: TurnSource = Live(settings, agent)
+        if settings.replay:
+            from pytest_taubench.runner.planning.recording import (
+                Recording,  # which listing is spared
+            )
+
+            self.source = Recording(settings, settings.replay)
         self.agent, self.settings = self.source.agent, self.source.settings
         if self.settings.solo_mode and "all" in self.settings.category:
             self.warnings.append(

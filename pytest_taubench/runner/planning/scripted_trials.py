@@ -10,7 +10,7 @@ from pytest_taubench._util.files import cache_folder, locked, remove_partials, w
 from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.domains.unseen_writes import unseen_writes
+from pytest_taubench.engine.domains.registered import unseen_writes
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.grade import grade
 from pytest_taubench.engine.inspection.user_patches import is_as_shipped

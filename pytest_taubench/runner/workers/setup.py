@@ -15,7 +15,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.engine import Engine, Register
 from pytest_taubench.engine.inspection.installed import find_engine
-from pytest_taubench.llm.sending.sdks import load_sdks
+from pytest_taubench.llm.sending.network import load_sdks
 from pytest_taubench.runner.planning.checks import allow_open_files
 from pytest_taubench.runner.planning.plan import Plan, UserCode
 from pytest_taubench.runner.workers.remote import Host

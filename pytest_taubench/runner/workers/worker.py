@@ -18,7 +18,8 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import SharedServers
 from pytest_taubench.llm.trial_errors import Cancelled
-from pytest_taubench.runner.events import Action, Assignment, BudgetSpent, Event, Stop
+from pytest_taubench.runner.events import Assignment, BudgetSpent, Event, Stop
+from pytest_taubench.runner.planning.source import Action
 from pytest_taubench.runner.workers.remote import CoordinatorClient
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.trial import (

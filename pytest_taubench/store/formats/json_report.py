@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.schema.json_report import JsonReport
-from pytest_taubench.schema.manifest import Manifest, PlanEntry, RunDescription
+from pytest_taubench.schema.manifest import Manifest, PlanEntry, RunDescription, RunState
 from pytest_taubench.schema.prompts import is_named
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.report import JsonReport, Report
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.formats import migrations
@@ -52,20 +51,9 @@ def read_json_report(document: Any, path: Path) -> Run:
 
 def with_reported(manifest: Manifest, report: Report) -> Manifest:
     """Return a copy that has all which this report says of its run, apart from the plan."""
-    described = {name: getattr(report, name) for name in RunDescription.model_fields}
-    same_names = (
-        "created",
-        "subset",
-        "picked_by",
-        "source_gap",
-        "failed_tests",
-        "other_usage",
-        "grown_from",
-        "agent_changes",
-    )
-    told = {name: getattr(report.run, name) for name in same_names}
+    told = RunDescription.fields_in(report) | RunState.fields_in(report.run)
     told |= {"crashed": report.run.crashed_earlier, "was_sure": bool(report.early_stop)}
-    return manifest.model_copy(update=described | told, deep=True)
+    return migrations.with_teardowns_apart(manifest.model_copy(update=told, deep=True))
 
 
 def _records(report: JsonReport, path: Path) -> dict[TrialKey, TrialRecord]:

@@ -18,10 +18,9 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.conversation import Annotation, Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.explanation import CauseKind, Explanation
-from pytest_taubench.schema.json_report import JsonReport
 from pytest_taubench.schema.manifest import NODE_IDS, Manifest, picking_flag
 from pytest_taubench.schema.record import NoteKind, TrialEntry, TrialRecord
-from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.report import IN_TEARDOWN, JsonReport, Report
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import Conditions
@@ -53,7 +52,6 @@ _CONDITIONS = {
     r"the policy, tools or database of (.*)": r"own_domain:\1",
     r"the simulator's class": "simulator_class",
 }
-_IN_TEARDOWN = " (teardown)"
 
 
 def parse_manifest(document: Any) -> Manifest:
@@ -63,16 +61,22 @@ def parse_manifest(document: Any) -> Manifest:
         manifest.pytest_filters = [
             NODE_IDS if each == "the node ids given" else each for each in manifest.pytest_filters
         ]
-        tests = manifest.failed_tests
-        manifest.failed_tests = [each for each in tests if not each.endswith(_IN_TEARDOWN)]
-        manifest.failed_teardowns = [
-            each.removesuffix(_IN_TEARDOWN) for each in tests if each.endswith(_IN_TEARDOWN)
-        ]
+        manifest = with_teardowns_apart(manifest)
     command = manifest.config.agent_command
     if command and manifest.agent_files is None and shown_command(command) != command:
         # It was stored whole, and any report made now would repeat its secrets.
         manifest.config.agent_command, manifest.arguments = shown_command(command), None
         manifest.agent_digest = short_digest(scrub(command))
+    return manifest
+
+
+def with_teardowns_apart(manifest: Manifest) -> Manifest:
+    """Split the one list of failures that a report has, and that older manifests had."""
+    tests = manifest.failed_tests
+    manifest.failed_tests = [each for each in tests if not each.endswith(IN_TEARDOWN)]
+    manifest.failed_teardowns = [
+        each.removesuffix(IN_TEARDOWN) for each in tests if each.endswith(IN_TEARDOWN)
+    ]
     return manifest
 
 

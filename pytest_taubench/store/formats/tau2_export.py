@@ -28,7 +28,6 @@ class ExportNote(StoredModel):
     stopped_early: bool = False
     crashed: list[str] = []
     statuses: dict[str, Status | Literal["missing"]] = {}  # of each planned trial, by its name
-    failed_checks: list[str] = []  # the trials in which a check of the user's failed
 
 
 def write_tau2_results(run: Run) -> None:
@@ -60,7 +59,6 @@ def _note(run: Run, domain: str) -> ExportNote:
         stopped_early=manifest.was_sure,
         crashed=manifest.crashed,
         statuses={name: each.status if each else "missing" for name, each in records.items()},
-        failed_checks=[name for name, each in records.items() if each and each.failed_checks],
     )
 
 

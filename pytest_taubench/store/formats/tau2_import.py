@@ -121,7 +121,7 @@ def _record(trial: TrialKey, played: Conversation | None, note: ExportNote) -> T
         return TrialRecord.new(trial, "skipped")
     if not played or not played.is_gradable or played.reward is None:
         return TrialRecord.of_harness_error(trial, "nothing_stored", "it has no reward")
-    has_passed = is_correct(played.reward) and trial.name not in note.failed_checks
+    has_passed = is_correct(played.reward) and status != "failed"  # by a user's check
     record = TrialRecord.new(trial, "passed" if has_passed else "failed", played.reward)
     record.turns, record.seconds, record.usage = played.turn_counts, played.seconds, played.usage
     return record

@@ -1,0 +1,97 @@
+"""A stored run as the source of a replay's turns."""
+
+import dataclasses
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis import notices
+from pytest_taubench.config.resolve import names_download
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.grade import stored_verdicts
+from pytest_taubench.runner.planning.source import Action, ReadDefinitions, TurnSource
+from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.domain import Domain
+from pytest_taubench.schema.manifest import Manifest
+from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
+from pytest_taubench.schema.task import TrialKey
+from pytest_taubench.store.load import read_run
+from pytest_taubench.store.run import Run
+
+
+class Recording(TurnSource):
+    """A replay keeps its tasks, its mode and its limits."""
+
+    is_live = False
+
+    def __init__(self, settings: Settings, path: Path) -> None:
+        run = read_run(path)
+        run.require_conversations()
+        self._run, self._definitions = run, run.definitions()
+        self.agent, self.picked_by = run.manifest.agent, run.manifest.picked_by
+        self.never_stored = run.never_stored
+        config, domains = run.manifest.config, tuple(name.lower() for name in run.domains)
+        asked = domains if "all" in settings.category else settings.category
+        if absent := [name for name in asked if name not in domains]:
+            raise Refusal(
+                f"{settings.replay} holds no {absent[0]} tasks, only {', '.join(domains)}."
+            )
+        # Unless it was played on another machine.
+        has_its_data = config.data and (names_download(config.data) or Path(config.data).is_dir())
+        self.settings = dataclasses.replace(
+            settings,
+            category=asked,
+            trials=1 + max(trial.trial for trial in run.plan),
+            solo_mode=config.solo_mode,
+            max_steps=config.max_steps,
+            max_errors=config.max_errors,
+            data=settings.data or (config.data if has_its_data else None),
+        )
+
+    def trials(
+        self, domains: list[Domain], read: ReadDefinitions
+    ) -> tuple[Definitions, list[TrialKey]]:
+        names = [domain.name for domain in domains]
+        return self._definitions, [trial for trial in self._run.plan if trial.domain in names]
+
+    def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
+        return ["judge"] if "judge" in self.settings.endpoints else []
+
+    def describe(self, manifest: Manifest) -> None:
+        recorded, config = self._run.manifest, manifest.config
+        manifest.participants, manifest.source_gap = recorded.tau2_names, self._run.gap
+        manifest.subset[:0] = recorded.subset
+        manifest.picked_by = self.picked_by or manifest.picked_by
+        manifest.crashed = [each.name for each in manifest.plan if each.name in recorded.crashed]
+        manifest.notices += notices.of_replayed_participants(recorded.tau2_names)
+        for key in (*ROLE_KEYS.values(), "seed"):  # only a judge is this run's own
+            if key != ROLE_KEYS["judge"] or config.judge_model is None:
+                setattr(config, key, getattr(recorded.config, key))
+        for key in ("task_split", "retrieval_variant", "retrieval_kwargs"):
+            setattr(config, key, getattr(recorded.config, key) or getattr(config, key))
+        config.tag = recorded.config.tag | config.tag
+
+    def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
+        for record in run.measured:
+            graded, recorded = run.conversation(record.key), self._run.conversation(record.key)
+            if graded and graded.id != (recorded and recorded.id):
+                raise Refusal(
+                    f"cannot resume {run.path}: {self.settings.replay} now holds another "
+                    f"conversation of {record.name}. Replay it into another folder."
+                )
+        for trial in () if "judge" in self.settings.endpoints else to_judge:
+            recorded = self._run.conversation(trial)
+            if (
+                recorded
+                and recorded.is_complete
+                and stored_verdicts(self._definitions[trial.task], recorded) is None
+            ):
+                raise Refusal(
+                    f"{trial.name} needs a judge, and its verdicts are not stored. "
+                    "Give --taubench-judge-model."
+                )
+
+    def start_of(
+        self, trial: TrialKey, saved: Conversation | None
+    ) -> tuple[Action, Conversation | None]:
+        return Action.REPLAY, self._run.conversation(trial)
