@@ -35,7 +35,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """The package loads in everybody's test run, so its types are imported on first use."""
+    """Import a public name on first use, since the package loads in everybody's test run."""
     if name not in _HOMES:
         raise AttributeError(name)
     return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")

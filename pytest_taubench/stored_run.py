@@ -31,12 +31,12 @@ class StoredRun:
 
     @functools.cached_property
     def records(self) -> list[TrialRecord]:
-        """In the order of the plan. A trial that never finished has none."""
+        """The records, in the order of the plan. A trial that never finished has none."""
         return list(filter(None, map(self._run.whole_record, self._run.plan)))
 
     @functools.cached_property
     def conversations(self) -> Mapping[str, list[Turn]]:
-        """By test id. Each is read when it is asked for."""
+        """The conversations by test id. Each is read when it is asked for."""
         self._run.require_conversations()
         return _Conversations(self._run)
 

@@ -30,7 +30,7 @@ def is_ours(node_id: str) -> bool:
 
 
 def take_node_ids(config: pytest.Config) -> list[str]:
-    """Our ids name no file, so pytest would refuse them. Without paths, only our tests run."""
+    """Take our test ids out of pytest's arguments. They name no file, so it would refuse them."""
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args = []
     ours = [
@@ -102,7 +102,7 @@ class Collection:
 def _current_directory(
     session: pytest.Session, collected: list[pytest.Item | pytest.Collector]
 ) -> pytest.Collector:
-    """Its node, so that its conftest applies to our tests as to a test file there."""
+    """Find that directory's node, so that its conftest applies to our tests too."""
     root, here = session.config.rootpath, session.config.invocation_params.dir
     steps = [root]
     if here.is_relative_to(root):

@@ -98,7 +98,7 @@ PRIVATE_APIS: dict[Package, tuple[PrivateApi, ...]] = {
 
 
 def missing_api(package: Package) -> str | None:
-    """A sentence, if this package lacks something that we use."""
+    """Say what this package lacks that we use, if anything."""
     for api in PRIVATE_APIS[package]:
         if not api.is_present():
             version = importlib.metadata.version(package)
@@ -125,7 +125,7 @@ class _LoadedModule(pytest.Module):
 
 
 def collect_module(parent: pytest.Directory, module: ModuleType) -> list[pytest.Item]:
-    """The tests of a module that is imported already, under the parent's id."""
+    """Collect the tests of a module that is imported already, under the parent's id."""
     node = _LoadedModule.from_parent(parent, path=parent.path, nodeid=parent.nodeid)
     node.loaded = module
     return [item for item in node.collect() if isinstance(item, pytest.Item)]
@@ -134,7 +134,7 @@ def collect_module(parent: pytest.Directory, module: ModuleType) -> list[pytest.
 def directory_named(
     kind: type[pytest.Directory], parent: pytest.Collector, name: str
 ) -> pytest.Directory:
-    """One whose id is only this name, wherever its parent is."""
+    """Make a directory whose id is only this name, wherever its parent is."""
     return kind.from_parent(parent, path=parent.path / name, nodeid=name)
 
 
@@ -181,8 +181,11 @@ def tear_down_without_running(item: pytest.Item, next_item: pytest.Item | None) 
 
 
 def keep_current_test_variable(config: pytest.Config) -> None:
-    """Until the run ends. pytest deletes it after each test, and a thread that is going through
-    `os.environ` just then, as any new HTTP client does, gets a KeyError."""
+    """Keep PYTEST_CURRENT_TEST set until the run ends.
+
+    pytest deletes it after each test. A thread that is reading `os.environ` just then, as any new
+    HTTP client does, gets a KeyError.
+    """
     from _pytest import runner
 
     update = runner._update_current_test_var
@@ -206,12 +209,12 @@ def skip_from_fixture(reason: str) -> NoReturn:
 
 
 def terminal_writer(config: pytest.Config) -> Any:
-    """All of the terminal's output passes through its `write`, which the caller may replace."""
+    """Return the writer through which all output passes. Its `write` may be replaced."""
     return config.get_terminal_writer()
 
 
 def add_warning_filter(config: pytest.Config, warning_filter: str) -> None:
-    """As a last -W would, so that it beats the user's own filters."""
+    """Add it as a last -W would, so that it beats the user's own filters."""
     options = config.known_args_namespace
     options.pythonwarnings = [*(options.pythonwarnings or []), warning_filter]
 
@@ -238,13 +241,13 @@ def start_no_workers(config: pytest.Config) -> None:
 
 
 def worker_input(config: pytest.Config) -> dict[str, Any]:
-    """What the controller gave this worker."""
+    """Return what the controller gave this worker."""
     given: dict[str, Any] = config.workerinput  # type: ignore[attr-defined]
     return given
 
 
 def copy_worker(source: pytest.TestReport, target: pytest.TestReport) -> None:
-    """xdist's reporters expect each report to name its worker."""
+    """Name the same worker in another report, as xdist's reporters expect."""
     if hasattr(source, "node"):
         target.node = source.node  # type: ignore[attr-defined]
 
@@ -252,7 +255,7 @@ def copy_worker(source: pytest.TestReport, target: pytest.TestReport) -> None:
 def caller_in_xdists_loop(
     config: pytest.Config, function: Callable[[], None]
 ) -> Callable[[], None]:
-    """Returns a function by which any thread has `function` called on the main one."""
+    """Return a function by which any thread has `function` called on the main one."""
     session: Any = config.pluginmanager.get_plugin("dsession")
     session.worker_taubench_call = function  # the loop calls `worker_<event>` for each event
     return lambda: session.queue.put(("taubench_call", {}))

@@ -80,7 +80,7 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        """Outermost, so that every report sees our exit status, and our line comes last."""
+        """Conclude the run. This is outermost, so that every report sees our exit status."""
         command = None
         if self._opened:
             command = self._conclude(session, *self._opened)

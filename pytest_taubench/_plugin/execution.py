@@ -69,7 +69,7 @@ class Execution:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
-        """A test whose trial the coordinator leaves out is not reported. A resume will play it."""
+        """Pass over a test whose trial the coordinator leaves out. A resume will play it."""
         if not self._is_left_out(item):
             return None
         self._before_teardown(nextitem)
@@ -163,7 +163,7 @@ class Execution:
             coordinator.record_checks_done(trial.key)
 
     def _require_same_patches(self, record: TrialRecord) -> None:
-        """A fixture's patches show only now, too late to refuse the resume."""
+        """Fail if a fixture's patches have changed, which shows too late to refuse the resume."""
         __tracebackhide__ = True
         stored, now = record.patches, user_patches()
         if stored is None:

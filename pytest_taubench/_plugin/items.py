@@ -40,7 +40,7 @@ _HOOKS_BEFORE_A_SIMULATION = (
 
 
 def wanted_trial(item: pytest.Item) -> TrialKey | None:
-    """The trial whose result this test asks for, if it does."""
+    """Return the trial whose result this test asks for, if it does."""
     return trial_of(item) if "taubench_result" in getattr(item, "fixturenames", ()) else None
 
 
@@ -92,7 +92,7 @@ def _names_its_task(item: pytest.Item) -> bool:
 
 
 def wide_fixtures(item: pytest.Item) -> Hashable:
-    """Equal for items that see the same wider-scoped fixtures, once one of them is set up."""
+    """Return a value that is equal for items which see the same wider-scoped fixtures."""
     parameters = parameters_of(item)
     wide = [name for name, each in compat.fixtures_of(item).items() if not is_per_test(each, item)]
     return (item.parent, *((name, id(parameters.get(name))) for name in wide))
@@ -101,7 +101,7 @@ def wide_fixtures(item: pytest.Item) -> Hashable:
 def in_schedule_order(
     node_ids: Sequence[str], tests: Mapping[str, TrialTest], coordinator: Coordinator
 ) -> list[int]:
-    """The positions of these tests, in the order in which the schedule wants their trials.
+    """Sort these tests' positions into the order in which the schedule wants their trials.
 
     Only neighbours of one function change places. That spares their fixtures, and keeps a task's
     first test ahead of those that will wait for it.
@@ -156,7 +156,7 @@ def _run_before(item: pytest.Item) -> Iterator[tuple[str, str, Any]]:
 
 
 def _is_plugin(module: str, config: pytest.Config) -> bool:
-    """As against a conftest or a test file. A plugin's hooks may be in any of its modules."""
+    """Whether this module is a plugin's, as against a conftest or a test file."""
     if module.rpartition(".")[2] == "conftest":
         return False
     names = (getattr(plugin, "__name__", "") for plugin in config.pluginmanager.get_plugins())

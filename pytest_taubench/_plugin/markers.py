@@ -29,7 +29,7 @@ class Markers:
         return [trial for trial in trials if trial.task in keys]
 
     def known_bad(self, items: list[pytest.Item]) -> dict[TaskKey, list[pytest.MarkDecorator]]:
-        """The skips and xfails of each task. They hold for every test of it, ours too."""
+        """Collect the skips and xfails of each task. They hold for every test of it, ours too."""
         found = (item.get_closest_marker("taubench") for item in items)
         distinct = {id(marker): marker for marker in found if marker}
         marks: dict[TaskKey, list[pytest.MarkDecorator]] = {}
@@ -60,7 +60,7 @@ class Markers:
         return [trial for trial in self.available if not domains or trial.domain.lower() in domains]
 
     def _named(self, marker: pytest.Mark, names: Iterable[object]) -> list[TrialKey]:
-        """An id that is not in this run may be in another split, so it is no error."""
+        """Find these tasks. An unknown id may be in another split, so it is only a warning."""
         found, candidates = [], self._in_its_domains(marker)
         for name in names:
             try:

@@ -72,7 +72,7 @@ class Outcomes:
 
     @pytest.hookimpl(specname="pytest_runtest_logreport", trylast=True)
     def pytest_runtest_logreport_after_the_session(self, report: pytest.TestReport) -> None:
-        """By now, pytest has counted this failure towards --maxfail."""
+        """Stop at --maxfail, towards which pytest has by now counted this failure."""
         if report.failed and self._session.shouldfail and self._session.config.getoption("maxfail"):
             self._coordinator.stop(MAXFAIL_REACHED, cancel=self._prefetches)
 
@@ -93,14 +93,14 @@ class Outcomes:
         self._coordinator.record_failed_tests(self._failed, self._failed_teardowns)
 
     def _forget_failures_of(self, test_id: str) -> None:
-        """It is running again. A fixture around a reused trial has seen nothing of its play."""
+        """Clear a test that is running again. Its teardown counts only around a played trial."""
         self._failed.discard(test_id)
         test = self._tests.get(test_id)
         if test and test.trial in self._coordinator.finished_now:
             self._failed_teardowns.discard(test_id)
 
     def _record_unplayed(self, test: TrialTest, report: pytest.TestReport) -> None:
-        """Only once no other test could play the trial, since an early stop takes it as final."""
+        """Record a skip or a failed set-up, once no other test could play the trial."""
         trial, record = test.trial, _unplayed_record(test.trial, report)
         if record is None:
             return

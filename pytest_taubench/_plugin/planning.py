@@ -79,7 +79,7 @@ def _dist_warnings(config: pytest.Config, settings: Settings) -> list[str]:
 
 
 def _require_sources_safe(config: pytest.Config, settings: Settings) -> None:
-    """Now, since json-report and JUnit write their files even for a run that is refused."""
+    """Refuse a report's path now, since json-report and JUnit write even for a refused run."""
     outputs = [config.getoption(name, None) for name in ("xmlpath", "htmlpath")]
     if config.getoption("json_report", False):
         outputs.append(config.getoption("json_report_file"))

@@ -55,7 +55,7 @@ class Redaction:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_report_to_serializable(self) -> Generator[None, Any, Any]:
-        """One object that xdist cannot send, as in a log record's `extra`, would end the run."""
+        """Make a report plain. One object that xdist cannot send would end the run."""
         return _plain((yield))
 
     @pytest.hookimpl(optionalhook=True, wrapper=True, tryfirst=True)
@@ -74,7 +74,7 @@ def _clean_keys(json_report: dict[str, Any], *keys: str) -> None:
 
 
 def _scrub_writes(stream: Any) -> Callable[[], None]:
-    """Returns the function that undoes it."""
+    """Redact what is written to a stream, and return the function that undoes that."""
     write = stream.write
     stream.write = lambda msg, **markup: write(scrub(msg), **markup)
     return lambda: setattr(stream, "write", write)

@@ -19,7 +19,7 @@ from pytest_taubench.store.run import Run
 
 
 class RecordsInReports:
-    """Each test's record."""
+    """Adds its trial's record to each test's reports."""
 
     def __init__(
         self, config: pytest.Config, coordinator: Coordinator, collected: Collected
@@ -30,7 +30,7 @@ class RecordsInReports:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Only for the reports that were asked for, since pytest keeps all of this in memory."""
+        """Add to the reports that were asked for, and no others, since pytest keeps it all."""
         if report.when != "teardown" or not (self._wants_junit or self._wants_html):
             return
         record = self._record_of(report.nodeid)

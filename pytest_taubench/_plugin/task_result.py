@@ -90,7 +90,7 @@ class TaskResult:
 
     @property
     def tool_calls(self) -> list[Json]:
-        """Each has name, arguments, requestor ("assistant" or "user"), turn, result and error."""
+        """The calls, each with name, arguments, requestor, turn, result and error."""
         return [dict(call) for call in self._conversation.calls]
 
     def assert_passed(self) -> None:
@@ -101,7 +101,7 @@ class TaskResult:
             self._trial.fail([])
 
     def assert_checks_hold(self) -> None:
-        """The same, whatever the reward."""
+        """Fail unless every `pytest_taubench_check` holds, whatever the reward."""
         __tracebackhide__ = True
         failed_checks = list(self._trial.record.failed_checks)
         crash = None

@@ -25,7 +25,7 @@ def say(config: pytest.Config, line: str) -> None:
 
 
 class LiveOutput:
-    """For any thread, while a test runs. Make it between tests, when nothing is captured."""
+    """Writes past pytest's capture, from any thread. Make it between tests."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
@@ -35,7 +35,7 @@ class LiveOutput:
         self._write(f"\ntaubench warning: {whole_line(text)}\n")
 
     def show_turn(self, trial: TrialKey, turn: Turn) -> None:
-        """Each line names its trial, since several may be played at once."""
+        """Print a turn. Each line names its trial, since several may be played at once."""
         name = one_line(trial.name)
         lines = "".join(f"{name} {line}\n" for line in turn_lines(turn))
         self._write(lines if turn.number else f"\n{lines}")

@@ -75,7 +75,7 @@ class LateHookGuard:
 def require_hooks_loaded(
     config: pytest.Config, settings: Settings, *, has_collected: bool = False
 ) -> None:
-    """A conftest beside the config always counts. Any other may be for another run."""
+    """Refuse if a conftest's hook is not loaded. One beside the config always counts."""
     if config.getoption("noconftest"):
         return
     has_other_agent = settings.built_in or settings.agent_command or settings.replay
@@ -118,7 +118,7 @@ def _is_loaded(conftest: Path, config: pytest.Config) -> bool:
 
 
 def _names_in(module: Path, seen: set[Path]) -> set[str]:
-    """That it defines, imports or has as plugins. It is read, not run."""
+    """List the names that a module defines, imports or has as plugins, without running it."""
     try:
         tree = ast.parse(module.read_bytes())
     except (OSError, SyntaxError, ValueError):

@@ -53,7 +53,7 @@ class _PlacedCall(NamedTuple):
 def counterpart(
     trial: TrialKey, correct: bool, measured: Iterable[TrialRecord]
 ) -> TrialRecord | None:
-    """Of another run's measured trials of this task, one with the other outcome if there is one.
+    """Choose another run's trial of this task, with the other outcome if there is one.
 
     Among those, the same trial comes first, since it had the same seed.
     """
@@ -103,7 +103,7 @@ def _parting_in_words(ours: list[Turn], theirs: list[Turn]) -> Parting | None:
 
 
 def _parting_at_a_call(ours: list[Turn], theirs: list[Turn], same: int) -> Parting:
-    """`same` is the number of calls that both made first."""
+    """Describe where they part, after the `same` calls that both made first."""
     our_next, their_next = _after_calls(ours, same), _after_calls(theirs, same)
     alike = _alike_at_the_start(ours[our_next:], theirs[their_next:])
     turn, call = _call_or_turn(ours, same, our_next + alike)
@@ -116,7 +116,7 @@ def _parting_at_a_call(ours: list[Turn], theirs: list[Turn], same: int) -> Parti
 
 
 def _after_calls(turns: list[Turn], calls: int) -> int:
-    """The turn after the results of this many calls."""
+    """Find the turn after the results of this many calls."""
     number = _calls(turns)[calls - 1].turn + 1 if calls else 0
     while number < len(turns) and turns[number].result_of:
         number += 1
@@ -129,7 +129,7 @@ def _call_or_turn(turns: list[Turn], index: int, otherwise: int) -> tuple[int, C
 
 
 def _alike_at_the_start(ours: list[Turn], theirs: list[Turn]) -> int:
-    """Results are not compared, since some hold the time or a random id."""
+    """Count the turns that agree. Results may hold the time or an id, so they are skipped."""
     for number, pair in enumerate(zip(ours, theirs, strict=False)):
         one, other = ((t.party, t.calls, t.result_of, t.result_of or t.text) for t in pair)
         if one != other:
@@ -157,7 +157,7 @@ def _pairs_by_tool(ours: list[_PlacedCall], theirs: list[_PlacedCall]) -> list[t
 
 
 def _rising(pairs: list[tuple[int, int]], first: tuple[int, int] = (0, 0)) -> list[tuple[int, int]]:
-    """Calls that share a turn on either side share a row."""
+    """Turn pairs of turns into rows. Calls that share a turn on either side share a row."""
     rows = [first]
     for ours, theirs in pairs:
         if ours > rows[-1][0] and theirs > rows[-1][1]:

@@ -20,7 +20,7 @@ MAX_UNMEASURED = 0.1
 
 
 def baseline_tallies(baseline: Run) -> dict[TaskKey, Tally]:
-    """An unmeasured trial is left out: counted as a failure, it would lower the bar."""
+    """Count each task's passes. An unmeasured trial is left out, or it would lower the bar."""
     return tally({record.key: record.correct for record in baseline.measured})
 
 
@@ -42,7 +42,7 @@ def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
 
 
 def require_another_run(baseline: Run, run: Run) -> None:
-    """Results that a resume reuses would be compared with themselves, and could never drop."""
+    """Refuse a baseline that is this run, whose reused results could never show a drop."""
     folder, source = run.path.resolve(), baseline.path.resolve()
     # No two conversations with a model take the same time to the last digit.
     paid_for = {(each.key, each.seconds) for each in run.records.values() if each.usage}
@@ -104,7 +104,7 @@ def sees_the_solution(tau2_name: str) -> bool:
 
 
 def other_conditions(before: Conditions, now: Conditions) -> list[str]:
-    """tau2's results give the simulator litellm's provider prefix, which is no difference."""
+    """Name the differences. litellm's provider prefix on a simulator's id is none."""
     ids = [str(each.get(SIMULATOR_ID)) for each in (before, now)]
     if ids[0].partition("/")[2] == ids[1] or ids[1].partition("/")[2] == ids[0]:
         before = {key: value for key, value in before.items() if key != SIMULATOR_ID}
@@ -112,7 +112,7 @@ def other_conditions(before: Conditions, now: Conditions) -> list[str]:
 
 
 def _other_agent(baseline: Run, manifest: Manifest) -> list[str]:
-    """A sentence, if the two runs' agents are of different classes."""
+    """Say so if the two runs' agents are of different classes."""
     before, now = baseline.manifest.tau2_names.agent, manifest.tau2_names.agent
     if before in ("", now):
         return []

@@ -50,7 +50,7 @@ def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) ->
 
 
 def adopt_verdict(comparison: Comparison, verdict: Verdict | None) -> None:
-    """After an early stop, these say what the whole run would, not what its played part does."""
+    """Make the comparison say what the whole run would, after an early stop."""
     comparison.shown = verdict == "unmet"
     if verdict != "inconclusive":
         comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
@@ -61,7 +61,7 @@ def _tallies(run: Run, trials: list[TrialKey]) -> dict[TaskKey, Tally]:
 
 
 def _other_patches(baseline: Run, run: Run) -> str | None:
-    """A fixture's patches show only once the tasks are played, too late to refuse the baseline."""
+    """Say how the patches differ. A fixture's show too late to refuse the baseline."""
     before, now = (patches_in_play(each.records.values()) for each in (baseline, run))
     if before is None or now is None:
         return None
@@ -69,7 +69,7 @@ def _other_patches(baseline: Run, run: Run) -> str | None:
 
 
 def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, available: int) -> None:
-    """`available` is the number of tasks that the run's domains have."""
+    """Add the paired test's findings. `available` counts the tasks of the run's domains."""
     pairs, alpha = list(by_task.values()), comparison.alpha
     comparison.drop = paired.drop(pairs) + 0.0  # never -0.0
     comparison.change = 0.0 - comparison.drop
@@ -88,7 +88,7 @@ def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, availabl
 def _judge_by_significance(
     comparison: Comparison, by_task: Pairs, planned: RunSize
 ) -> RunSize | None:
-    """Sets `shown` and `doubt`, and returns the run that would settle the doubt."""
+    """Set `shown` and `doubt`, and return the run that would settle the doubt."""
     pairs, alpha, tolerance = list(by_task.values()), comparison.alpha, comparison.tolerance
     comparison.shown = paired.is_shown(comparison.drop, comparison.p_value, alpha, tolerance)
     if not comparison.shown and paired.shows_lost_tasks(pairs, alpha, tolerance):
@@ -102,7 +102,7 @@ def _judge_by_significance(
 def _judge_by_bound(
     comparison: Comparison, by_task: Pairs, planned: RunSize, available: int, max_drop: float
 ) -> RunSize | None:
-    """As `_judge_by_significance`."""
+    """Set `shown` and `doubt` by `max_drop`, and return the run that would settle it."""
     pairs, alpha = list(by_task.values()), comparison.alpha
     changes = Counter(map(paired.change, pairs))
     if drop_bound.shows_more_than(changes, max_drop, alpha):
@@ -121,7 +121,7 @@ def _judge_by_bound(
 
 
 def _lost_domain(by_task: Pairs) -> str | None:
-    """Larger domains must not hide the loss of a whole small one."""
+    """Name a domain in which nothing passes any more, which larger ones must not hide."""
     for domain in dict.fromkeys(key.domain for key in by_task):
         pairs = [pair for key, pair in by_task.items() if key.domain == domain]
         if paired.lost_every_pass(pairs) and paired.lost_several_trials(pairs):
@@ -132,7 +132,7 @@ def _lost_domain(by_task: Pairs) -> str | None:
 def _add_changes(
     comparison: Comparison, by_task: Pairs, run: Run, not_needed: Set[TrialKey]
 ) -> None:
-    """A task broke, or was fixed, only if that holds whatever its unmeasured trials would do.
+    """List the tasks that broke or were fixed, whatever their unmeasured trials would do.
 
     Each list begins with the largest change.
     """
@@ -151,7 +151,7 @@ def _add_changes(
 
 
 def _name_telling_trials(comparison: Comparison, baseline: Run, run: Run) -> None:
-    """Where there is one, a trial whose own outcome is not what it was in the baseline."""
+    """Give each changed task a trial that shows the change."""
     trials: dict[str, list[TrialKey]] = {}
     for trial in run.plan:
         trials.setdefault(trial.task_name, []).append(trial)

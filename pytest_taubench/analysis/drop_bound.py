@@ -20,13 +20,13 @@ _MAX_EXPONENT = 700
 
 
 def stakes(tasks: float, alpha: float) -> list[float]:
-    """They depend on no outcome, which keeps the bets fair."""
+    """Choose the stakes. They depend on no outcome, which keeps the bets fair."""
     best_at_unit_spread = math.sqrt(2 * math.log(1 / alpha) / tasks)
     return [min(_HIGHEST_STAKE, best_at_unit_spread / spread) for spread in _SPREADS]
 
 
 def log_gain(change: float, limit: float, stake: float) -> float:
-    """Of one bet. The worst change, -1, loses the whole stake."""
+    """Return one bet's gain, as a logarithm. The worst change, -1, loses the whole stake."""
     return math.log1p(stake * (change - limit) / (1 + limit))
 
 
@@ -48,7 +48,7 @@ def shows_more_than(changes: Changes, drop: float, alpha: float) -> bool:
 
 
 def interval(changes: Changes, alpha: float) -> list[float]:
-    """Each end holds at confidence 1 - alpha."""
+    """Bound the mean change. Each end holds at confidence 1 - alpha."""
     return [lower_bound(changes, alpha), -lower_bound(_negated(changes), alpha)]
 
 

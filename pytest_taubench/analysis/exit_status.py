@@ -7,7 +7,7 @@ from pytest_taubench.schema.report import Report
 
 
 class ExitStatus(IntEnum):
-    """With pytest's numbers."""
+    """The exit statuses, with pytest's numbers."""
 
     OK = 0
     FAILED = 1
@@ -32,7 +32,7 @@ class SessionEnd:
 
 
 def exit_status(report: Report | None, session: SessionEnd | None = None) -> int:
-    """There is no report if the run was never opened."""
+    """Decide the exit status. There is no report if the run was never opened."""
     if session is None and report and (report.run.other_failures or report.run.failed_checks):
         return ExitStatus.FAILED  # however much of the stored run is missing
     session = session or SessionEnd()

@@ -52,7 +52,7 @@ class Forecast:
 
 
 def forecast(trials: Collection[TrialKey], source: Run, pricings: Pricings) -> Forecast:
-    """Each trial is taken to be like the source's of its task, or failing those, of its domain."""
+    """Estimate each trial from the source's of its task or, failing those, of its domain."""
     by_task: dict[TaskKey, list[TrialRecord]] = {}
     by_domain: dict[str, list[TrialRecord]] = {}
     for stored in source.measured:

@@ -15,7 +15,7 @@ from pytest_taubench.schema.task import TaskKey
 def require_checkable(
     gates: Gates, domains: list[str], tasks: Collection[TaskKey] | None, trials: int
 ) -> None:
-    """`tasks` is None for a stored shard, which does not know those of the other shards."""
+    """Refuse a threshold that this run cannot score. A stored shard gives no `tasks`."""
     scopes = [name.lower() for name in (*domains, *(task.name for task in tasks or ()))]
     for threshold in gates.fail_under or ():
         scope = threshold.scope
@@ -35,7 +35,7 @@ def require_fair_selection(gates: Gates, flag: str | None, run: str) -> None:
 
 
 def evaluate(gates: Gates, now: ScoredRun, at_best: ScoredRun) -> Gate:
-    """`at_best` is the run if every trial that is still open passed."""
+    """Judge the gate. `at_best` is the run if every trial that is still open passed."""
     report, best_comparison = now.report, at_best.report.comparison
     complete, errors = checks.completeness(report), checks.error_count(gates, report)
     to_finish = complete.settle or errors.settle
@@ -77,7 +77,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
 
 
 def evaluate_early(gates: Gates, scored: checks.ScoredRun, projection: Projection) -> Gate:
-    """The checks as the whole run would have them, with the values of the part that was played."""
+    """Judge the gate as the whole run would, with the values of the part that was played."""
     report = scored.report
     found = [checks.completeness(report), checks.error_count(gates, report)]
     for threshold, verdict in zip(gates.fail_under or (), projection.checks, strict=False):

@@ -43,7 +43,7 @@ def is_mixed(outcomes: list[Tally]) -> bool:
 
 
 def change_in(outcomes: list[Tally]) -> Change | None:
-    """None for a task that is steady, or merely flaky."""
+    """Find where a task's outcomes changed. None if it is steady, or merely flaky."""
     if len(outcomes) < 2 or not is_mixed(outcomes):
         return None
     start, end = _most_unusual_stretch(outcomes)
@@ -66,7 +66,7 @@ def change_in(outcomes: list[Tally]) -> Change | None:
 
 
 def _most_unusual_stretch(outcomes: list[Tally]) -> tuple[int, int]:
-    """Between the extremes of the running sum of passes beyond those expected."""
+    """Find the stretch between the extremes of the running sum of unexpected passes."""
     passes, trials = _sum(outcomes)
     surplus = [0, *itertools.accumulate(won * trials - passes * tried for won, tried in outcomes)]
     places = range(len(surplus) - 1, 0, -1)  # the first sum equals the last, which stands for both
@@ -75,7 +75,7 @@ def _most_unusual_stretch(outcomes: list[Tally]) -> tuple[int, int]:
 
 
 def _fisher(inside: Tally, outside: Tally) -> float:
-    """Fisher's exact test, two-sided."""
+    """Return the two-sided p-value of Fisher's exact test."""
     passes = inside[0] + outside[0]
     ways = [
         math.comb(inside[1], ours) * math.comb(outside[1], passes - ours)
@@ -115,7 +115,7 @@ def history(found: list[Run], by: str | None) -> History:
 
 
 def number_in(value: str) -> float | None:
-    """Of a tag's value."""
+    """Read a tag's value as a number, if it is one."""
     with contextlib.suppress(ValueError):
         if math.isfinite(number := float(value)):
             return number
@@ -130,7 +130,7 @@ def _time_of(run: Run) -> float:
 
 
 def _by_tag(runs: list[Run], tag: str) -> list[Run]:
-    """By its numbers, if only those differ. Else, as with commits, by each value's first run."""
+    """Sort runs by a tag's numbers or else, as with commits, by each value's first run."""
     tagged = [run for run in runs if tag in run.tags]
     if not tagged:
         if known := dict.fromkeys(key for run in runs for key in run.tags):
@@ -147,7 +147,7 @@ def _by_tag(runs: list[Run], tag: str) -> list[Run]:
 
 
 def _of_latest_versions(runs: list[Run]) -> tuple[list[Tallies], list[str]]:
-    """Each run's measured tasks, and the names of those whose content is not always the same."""
+    """Tally each run's tasks in their latest version, and name those that had several."""
     latest = {t.key.task: t.digests for run in runs for t in run.manifest.plan if t.digest}
     tallies: list[Tallies] = []
     rewritten: set[TaskKey] = set()
@@ -187,7 +187,7 @@ def _step(since: str, before: Tallies, now: Tallies) -> Step | None:
 
 
 def _tasks(names: list[str], tallies: list[Tallies]) -> tuple[list[ChangedTask], list[TaskHistory]]:
-    """The surest changes first, and the flakiest tasks."""
+    """List the changed tasks, surest first, and the flaky ones, flakiest first."""
     changed, flaky = [], []
     for key in dict.fromkeys(key for run in tallies for key in run):
         measured = {name: run[key] for name, run in zip(names, tallies, strict=True) if key in run}

@@ -20,7 +20,7 @@ _ADVISED_TRIALS = 4
 def obstacles(
     run: RunDescription, chosen: Mapping[str, int], split_sizes: Mapping[str, int]
 ) -> list[str]:
-    """Why they cannot. `chosen` and `split_sizes` count each domain's tasks."""
+    """Say why they cannot compare. `chosen` and `split_sizes` count each domain's tasks."""
     config, found = run.config, _engine_obstacles(run.engine)
     if run.dataset.name != TAU3:
         found.append(f"the data is not {TAU3}")
@@ -44,7 +44,7 @@ def obstacles(
 
 
 def departures(config: RunConfig, domains: Collection[str]) -> list[str]:
-    """From upstream's advice and its own models, which the leaderboard does not insist on."""
+    """List departures from upstream's advice, which the leaderboard does not insist on."""
     if config.user_model is None:
         return []
     is_qwen = "qwen" in (config.retrieval_variant or "")

@@ -45,7 +45,7 @@ def of_growth(manifest: Manifest) -> list[str]:
 
 
 def of_unused_options(gates: Gates) -> list[str]:
-    """Not refused: one config may serve runs with a baseline and runs without."""
+    """Note the options with no effect. One config may serve runs with a baseline and without."""
     idle = []
     if not gates.baseline:
         idle += ["baseline_tolerance", "max_drop", "baseline_alpha", "accept_baseline"]

@@ -27,7 +27,7 @@ def drop(pairs: list[Pair]) -> float:
 
 
 def p_value(pairs: list[Pair]) -> float:
-    """The chance of so few passes if the agent is unchanged, by permuting each task's trials.
+    """Return the chance of so few passes from an unchanged agent, by permuting trials.
 
     It asks about these tasks, so a few that break in every trial are enough.
     """
@@ -35,7 +35,7 @@ def p_value(pairs: list[Pair]) -> float:
 
 
 def p_value_over_tasks(pairs: list[Pair]) -> float:
-    """For a claim about tasks like these, as a ranking makes: each task's sign is flipped too."""
+    """Return a p-value for tasks like these, as a ranking needs: signs are flipped too."""
     scale = min(math.lcm(*(trials for pair in pairs for _, trials in pair)), 120)
     changes = [round(change(pair) * scale) for pair in pairs]
     flipped = _at_most(sum(changes), ({n: 0.5, -n: 0.5} for n in changes if n))
@@ -47,7 +47,7 @@ def is_shown(dropped: float, p: float, alpha: float, tolerance: float) -> bool:
 
 
 def doubt(pairs: list[Pair], alpha: float, tolerance: float) -> str | None:
-    """Why a drop that the test does not show is still not acceptable, if it is not."""
+    """Say why a drop that the test does not show is still not acceptable, if it is not."""
     beyond = drop(pairs) - tolerance - ROUNDING
     if lost_every_pass(pairs):
         return NOTHING_PASSED
@@ -69,7 +69,7 @@ def is_lost(pair: Pair) -> bool:
 
 
 def most_lost_tasks(tasks: int, tolerance: float) -> int:
-    """That a dependable suite may make up for with others."""
+    """Count the lost tasks that a dependable suite may make up for with others."""
     return max(1, int(tolerance * tasks + ROUNDING))
 
 
@@ -88,12 +88,12 @@ def lost_every_pass(pairs: list[Pair]) -> bool:
 
 
 def lost_several_trials(pairs: list[Pair]) -> bool:
-    """Counted in this run's trials, against the baseline's rate for each task."""
+    """Whether several of this run's trials were lost, at the baseline's rate for each task."""
     return sum(-change(pair) * pair[1][1] for pair in pairs) >= _SEVERAL_TRIALS - ROUNDING
 
 
 def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | None:
-    """About how many tasks like these would show their drop, four times in five."""
+    """Estimate how many tasks like these would show their drop, four times in five."""
     if (dropped := drop(pairs)) <= tolerance + ROUNDING:
         return None
     spread = fmean(map(permutation_variance, pairs))
@@ -101,7 +101,7 @@ def tasks_to_show(pairs: list[Pair], alpha: float, tolerance: float) -> int | No
 
 
 def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float | None:
-    """About the smallest drop that is caught four times in five. None if no drop would be."""
+    """Estimate the smallest drop that this run catches four times in five, if any."""
     # A real change moves one of these up as the other goes down, so their product shows the noise.
     up, down = (fmean(side(change(pair), 0) ** 2 for pair in pairs) for side in (max, min))
     noise = 2 * math.sqrt(up * down)
@@ -114,7 +114,7 @@ def detectable_drop(pairs: list[Pair], alpha: float, tolerance: float) -> float 
 
 
 def smallest_drop(tasks: int, trials: int, noise: float, alpha: float, tolerance: float) -> float:
-    """That is caught four times in five. `noise` is the variance of an unchanged task's change."""
+    """Estimate the drop that is caught four times in five. `noise` is a change's variance."""
     z, one_trial = _z(alpha), 1 / (tasks * trials)
     step = z**2 * one_trial
     smallest = (step + math.sqrt(step**2 + 4 * z**2 * noise / tasks)) / 2 + one_trial
@@ -123,12 +123,12 @@ def smallest_drop(tasks: int, trials: int, noise: float, alpha: float, tolerance
 
 
 def fewest_losses(alpha: float) -> int:
-    """How many tasks must lose a trial each for the test to show it."""
+    """Count how many tasks must lose a trial each for the test to show it."""
     return math.ceil(-math.log2(alpha))
 
 
 def permutation_variance(pair: Pair) -> float:
-    """Of a task's change, if its passes fall to the two runs by chance."""
+    """Return the variance of a task's change, if its passes fall to the runs by chance."""
     (passed_before, before), (passed_now, now) = pair
     passes, trials = passed_before + passed_now, before + now
     return passes * (trials - passes) / (before * now * (trials - 1))
@@ -139,7 +139,7 @@ def _z(alpha: float) -> float:
 
 
 def _hypergeometric(pair: Pair) -> dict[int, float]:
-    """How many of a task's passes fall to this run by chance."""
+    """Give the chance of each number of a task's passes falling to this run."""
     (passed_before, before), (passed_now, now) = pair
     passes = passed_before + passed_now
     return {
@@ -151,7 +151,7 @@ def _hypergeometric(pair: Pair) -> dict[int, float]:
 
 
 def _at_most(observed: int, terms: Iterable[dict[int, float]]) -> float:
-    """The chance that a sum of independent terms is no more than `observed`."""
+    """Return the chance that a sum of independent terms is no more than `observed`."""
     sums = {0: 1.0}
     for term in terms:
         grown: dict[int, float] = defaultdict(float)

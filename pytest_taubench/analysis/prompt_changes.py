@@ -28,7 +28,7 @@ _Names = tuple[str | None, str | None]
 
 
 def prompt_changes(baseline: Run, run: Run) -> list[PromptChange]:
-    """Those that touch the most tasks."""
+    """List the changes that touch the most tasks."""
     before, now = _by_task(baseline.measured), _by_task(run.records.values())
     shared = [(before[key], now[key]) for key in before if key in now]
     changes: list[PromptChange] = []
@@ -56,7 +56,7 @@ def _by_task(trials: Iterable[TrialRecord]) -> dict[TaskKey, list[str]]:
 
 
 def _changed(by_task: list[tuple[list[str], list[str]]]) -> Counter[_Names]:
-    """A text that both runs have is no change, even if this task came to it in only one."""
+    """Pair the texts that changed. One that both runs have, in any task, is no change."""
     before = {name for old, _ in by_task for name in old}
     now = {name for _, new in by_task for name in new}
     pairs: Counter[_Names] = Counter()

@@ -53,7 +53,7 @@ def _is_one_task(versions: list[TaskDigests]) -> bool:
 
 
 def _ranked(scored: list[tuple[RunScore, Run]], shared: dict[TaskKey, None]) -> list[RankedRun]:
-    """Equal scores share a rank."""
+    """Number the runs, and test each against those below it. Equal scores share a rank."""
     rates = [score.pass_rate for score, _ in scored]
     ranked = [
         RankedRun(**dict(score), rank=rates.index(score.pass_rate) + 1) for score, _ in scored

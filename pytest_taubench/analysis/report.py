@@ -109,7 +109,7 @@ def _run_info(run: Run, records: list[TrialRecord]) -> RunInfo:
 
 
 def _awaits_merge(report: Report, gates: Gates) -> bool:
-    """Failed tasks are for the merge to judge. Anything else is wrong with the shard itself."""
+    """Whether this is a shard with nothing wrong. Failed tasks are for the merge to judge."""
     summary, run = report.summary, report.run
     is_broken = (
         report.is_cut_short
@@ -123,7 +123,7 @@ def _awaits_merge(report: Report, gates: Gates) -> bool:
 
 
 def _passing_what_is_open(run: Run, gates: Gates, report: Report) -> Run | None:
-    """The best that a resume could make of the run. None if it has nothing left to decide."""
+    """Return the best that a resume could make of the run, if it has anything left open."""
     still_open = [trial for trial in run.plan if trial not in run.records]
     if report.errors > gates.allowed_errors(report.summary.planned):
         still_open += [trial for trial, record in run.records.items() if record.status == "error"]

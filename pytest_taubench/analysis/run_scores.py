@@ -17,7 +17,7 @@ ALPHA = 0.05
 
 
 def without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
-    """With a notice of them. Beside its merge, a shard would count the same conversations twice."""
+    """Leave shards out, with a notice. Beside their merge they would count twice."""
     whole = [run for run in runs if not run.manifest.config.is_lone_shard]
     shards = [run.source for run in runs if run.manifest.config.is_lone_shard]
     if not (whole and shards):
@@ -57,7 +57,7 @@ def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
 
 
 def two_sided_p(pairs: list[paired.Pair]) -> float:
-    """Nobody chose the direction beforehand."""
+    """Return a p-value for a change in either direction."""
     if paired.drop(pairs) < 0:
         pairs = [(second, first) for first, second in pairs]
     return min(1.0, 2 * paired.p_value_over_tasks(pairs))

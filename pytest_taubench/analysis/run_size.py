@@ -22,7 +22,7 @@ class RunSize:
 
 
 def trial_noise(tallies: list[Tally]) -> float | None:
-    """The variance of one trial about its task's own pass rate. One trial each cannot tell."""
+    """Estimate one trial's variance about its task's pass rate. One trial each cannot tell."""
     repeated = [(passes, trials) for passes, trials in tallies if trials > 1]
     if not repeated:
         return None
@@ -32,7 +32,7 @@ def trial_noise(tallies: list[Tally]) -> float | None:
 def size_to_settle(
     pairs: list[paired.Pair], planned: RunSize, available: int, max_drop: float, alpha: float
 ) -> RunSize | None:
-    """The smallest run that would rule `max_drop` out or show it, if the change stayed as it is.
+    """Find the smallest run that would rule `max_drop` out or show it, at this change.
 
     It has more than the `available` tasks only if no number of trials would do.
     """
@@ -65,7 +65,7 @@ def size_to_settle(
 
 
 def drop_to_rule_out(tasks: int, variance: float, alpha: float) -> float:
-    """The smallest that an unchanged model, whose changes vary so, rules out four times in five."""
+    """Find the smallest drop that an unchanged model rules out four times in five."""
     spread = math.sqrt(variance)
     bad_luck = NormalDist().inv_cdf(paired.POWER) * spread / math.sqrt(tasks)
     changes: dict[float, float] = defaultdict(float)

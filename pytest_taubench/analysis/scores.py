@@ -16,7 +16,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def pass_hat_k(tallies: list[Tally], k: int) -> float:
-    """tau2's estimate of the chance that k trials of a task all pass."""
+    """Estimate, as tau2 does, the chance that k trials of a task all pass."""
     return fmean(math.comb(passes, k) / math.comb(trials, k) for passes, trials in tallies)
 
 
@@ -25,7 +25,7 @@ def pass_at_k(tallies: list[Tally], k: int) -> float:
 
 
 def interval(tallies: list[Tally]) -> list[float]:
-    """Wilson's 95% interval, with a sample size taken from the spread between tasks.
+    """Compute Wilson's 95% interval, with a sample size taken from the spread between tasks.
 
     A task whose trials all agree counts once, however many trials it had.
     """
@@ -110,7 +110,7 @@ def mean_over_domains(domains: list[Summary]) -> Scores | None:
 
 
 def _by_power(tallies: list[Tally], *, is_estimate: bool) -> dict[int, list[Tally]]:
-    """For each k that the run can score, the tasks with k trials: all, or half for an estimate."""
+    """List for each k the tasks with k trials, if all have them, or half for an estimate."""
     powers = {}
     for k in range(1, max((trials for _, trials in tallies), default=0) + 1):
         enough = [(passes, trials) for passes, trials in tallies if trials >= k]

@@ -18,7 +18,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _plan(setup: Setup, names_domains: bool) -> Plan:
-    """With no category: the conftest's domains or, if it has none, the engine's."""
+    """Plan the category or, with none, the conftest's domains or else the engine's."""
     no_model = {"model": "idle", "retrieval_variant": "no_knowledge"}
     settings = setup.settings(no_model)
     if names_domains or settings.category != ("all",) or settings.solo_mode or settings.replay:

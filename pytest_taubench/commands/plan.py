@@ -67,7 +67,7 @@ def _processes(given: str) -> int:
 
 
 def _sources(*given: Run | None) -> Iterator[Run]:
-    """The runs to estimate from, the most alike first."""
+    """List the runs to estimate from, the most alike first."""
     yield from filter(None, given)
     manifests = Path(layout.RUNS).glob(f"*/{layout.MANIFEST}")
     for manifest in sorted(manifests, reverse=True)[:_RECENT_RUNS]:  # their names are their times
@@ -88,7 +88,7 @@ def _trials(plan: Plan, to_play: list[TrialKey]) -> str:
 
 
 def _sensitivity(plan: Plan, baseline: Run | None) -> Iterator[tuple[str, str]]:
-    """Of the whole run, if this is a shard."""
+    """Say what the run can detect. For a shard, that is the whole run."""
     gates, trials = plan.settings.gates, plan.settings.trials
     keys = [trial.task for trial in plan.selection.unsharded]
     stored = baseline_tallies(baseline) if baseline else {}
@@ -106,7 +106,7 @@ def _sensitivity(plan: Plan, baseline: Run | None) -> Iterator[tuple[str, str]]:
 
 
 def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates) -> str:
-    """`room` is as far as the pass rate could fall."""
+    """Say what drop is caught. `room` is as far as the pass rate could fall."""
     alpha = gates.baseline_alpha
     smallest = paired.smallest_drop(tasks, trials, variance, alpha, gates.baseline_tolerance)
     if gates.max_drop is not None:  # showing a drop takes about the margin that ruling it out does
@@ -167,7 +167,7 @@ def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str
 
 
 def _at_the_ceilings(plan: Plan, expected: Forecast) -> float:
-    """The seconds that `rpm` and `tpm` alone would take."""
+    """Compute the seconds that `rpm` and `tpm` alone would take."""
     minutes = [0.0]
     for endpoint in plan.endpoints:
         sharing = (e.role for e in plan.endpoints if e.rate_limit_key == endpoint.rate_limit_key)

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _trial_named(given: str, stored: Run) -> TrialKey:
-    """A test id names one trial. A task's other ids name its first."""
+    """Find a trial by its test id, or a task's first by any other id."""
     by_name = {trial.name: trial for trial in stored.plan}
     name = bare_test_id(given.strip())
     if name in by_name:

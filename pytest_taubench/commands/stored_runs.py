@@ -77,7 +77,7 @@ def merge(options: argparse.Namespace) -> int:
 def _shared_gates(
     shards: list[Run], whole: Manifest, options: argparse.Namespace
 ) -> tuple[Gates, Run | None]:
-    """Otherwise the order of the folders would decide the verdict."""
+    """Refuse shards with different gates, or the folders' order would decide the verdict."""
     read_once = functools.cache(read_outcomes)  # a given baseline serves every shard
     first, *others = [_gates(shard, whole, options, read_once) for shard in shards]
     for shard, other in zip(shards[1:], others, strict=True):
@@ -90,7 +90,7 @@ def _shared_gates(
 
 
 def _comparable(gates: Gates, baseline: Run | None) -> Json:
-    """A baseline counts by its content, since its path may differ from machine to machine."""
+    """Describe gates for comparing. A baseline counts by its content, not by its path."""
     if baseline is None:
         return gates.public()
     outcomes = [(e.name, e.digest, baseline.outcome(e.key)) for e in baseline.manifest.plan]
@@ -103,7 +103,7 @@ def _gates(
     options: argparse.Namespace,
     read: Callable[[Path], Run] = read_outcomes,
 ) -> tuple[Gates, Run | None]:
-    """The run's own gates, with those that the flags replace, checked against what they judge."""
+    """Take the run's gates, with those that the flags replace, and check that they apply."""
     given = flags_by_key(options)
     gates = Gates.replacing(stored_gate_options(run.manifest.config), given)
     gates.require_baseline_for(given)

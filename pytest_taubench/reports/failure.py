@@ -35,7 +35,7 @@ def describe(record: TrialRecord, turns: list[Turn], show_command: str) -> str:
 
 
 def explanation_lines(record: TrialRecord) -> list[str]:
-    """They may hold a model's text, so make them printable."""
+    """Explain a record. The lines may hold a model's text, so make them printable."""
     lines = [
         _headline(record),
         f"task {one_line(record.task_id, 300)} of {record.domain}, trial {record.trial}",
@@ -158,7 +158,7 @@ def safe_lines(text: str) -> list[str]:
 
 
 def parting_in_words(parting: Parting | None, other: str) -> str:
-    """`other` names the other run."""
+    """Say where two conversations part. `other` names the other run."""
     if parting is None:
         return f"This run and {other} said and called the same."
     ours, theirs = parting.call, parting.other_call

@@ -162,7 +162,7 @@ def _outcomes(task: TaskHistory) -> str:
 
 
 def _powers(runs: Sequence[RunScore]) -> list[str]:
-    """The k of each column: powers of two, and the most trials that all runs have."""
+    """Choose the k of each column: powers of two, and the most trials that all runs have."""
     most = [len(run.pass_hat_k) for run in runs]
     wanted = {2, 4, 8, min(most), max(most)} - {0, 1}
     return [str(k) for k in sorted(wanted) if k <= max(most)] or ["1"]

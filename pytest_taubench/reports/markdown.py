@@ -39,7 +39,7 @@ def markdown(report: Report) -> str:
 
 
 def _fenced(diff: list[str]) -> str:
-    """The fence is longer than any that the text holds, so the text cannot close it."""
+    """Put a diff in a fence that is longer than any it holds, so that it cannot close it."""
     text = "\n".join(printable(line[:1000]) for line in diff)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}diff\n{text}\n{fence}"

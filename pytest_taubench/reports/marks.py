@@ -24,7 +24,7 @@ class Mark:
 
 
 def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
-    """The one that the cause names comes first."""
+    """Mark the deciding turns. The one that the cause names comes first."""
     if record is None or record.explanation is None:
         return []
     found = record.explanation

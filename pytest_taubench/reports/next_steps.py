@@ -75,7 +75,7 @@ def advice_on(fault: Fault) -> Advice:
 
 
 def command_after(fault: Fault | None, manifest: Manifest, folder: Path) -> str:
-    """For a trial that errored or, with no fault, was never played."""
+    """Write the next command for a trial that errored or, with no fault, was never played."""
     if fault and fault.kind in _NEEDS_ANOTHER_REPLAY:
         replay = f"--taubench-replay={manifest.config.replay or folder}"
         return _line("pytest", replay, *_NEEDS_ANOTHER_REPLAY[fault.kind])

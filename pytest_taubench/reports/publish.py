@@ -32,7 +32,7 @@ def write_into_folder(run: RunWriter, report: Report) -> None:
 
 
 def write_elsewhere(run: Run, report: Report, baseline: Run | None, html: Path | None) -> None:
-    """The reports that an option or the CI job asks for."""
+    """Write the reports that an option or the CI job asks for."""
     if html:
         with writing(html):
             write_page(html, run, report, baseline)
@@ -60,7 +60,7 @@ def json_report(run: Run, report: Report) -> JsonReport:
 
 
 def unplayed_trials(run: Run) -> list[TrialEntry]:
-    """They have no test in the report, but stay in the denominator of whoever reads it."""
+    """List the trials with no result. They have no test, but stay in the denominator."""
     return [
         TrialEntry(**entry.key.identity(), **entry.digests._asdict())
         for entry in run.manifest.plan
@@ -69,7 +69,7 @@ def unplayed_trials(run: Run) -> list[TrialEntry]:
 
 
 def reported_prompts(run: Run) -> PromptTexts:
-    """So that a report can be a baseline without its folder. The most used, if there are many."""
+    """Read the most used prompts, so that a report can be a baseline without its folder."""
     records = (run.records[trial] for trial in run.plan if trial in run.records)
     uses = Counter(name for record in records for name in record.prompts)
     return run.prompt_texts(name for name, _ in uses.most_common(_MOST_PROMPTS))

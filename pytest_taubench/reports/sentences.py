@@ -23,7 +23,7 @@ GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusiv
 
 
 def colour(report: Report) -> Colour:
-    """A shard that finished cleanly is neither good nor bad, whatever its exit status."""
+    """Choose the verdict's colour. A shard that finished cleanly is neither good nor bad."""
     if is_green(report):
         return "green"
     return "yellow" if report.run.awaits_merge else "red"
@@ -66,7 +66,7 @@ def verdict(report: Report) -> str:
 
 
 def agent(report: Report) -> str:
-    """Which one was tested."""
+    """Say which agent was tested."""
     model = report.config.model.id if report.config.model else None
     if report.agent == "model":
         name = report.tau2_names.agent
@@ -82,7 +82,7 @@ def agent(report: Report) -> str:
 
 
 def remarks(report: Report) -> list[str]:
-    """They go with the verdict."""
+    """List the remarks that go with the verdict."""
     return [*_savings(report), *_how_to_settle(report), *_likely_cause(report)]
 
 
@@ -133,7 +133,7 @@ def _how_to_settle(report: Report) -> list[str]:
 
 
 def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
-    """Each with its heading."""
+    """List the diffs of the prompts, each with its heading."""
     diffs = []
     for change in report.comparison.prompt_changes if report.comparison else ():
         what, tasks = KIND_IN_WORDS[change.kind], count(change.tasks, "task")
@@ -145,7 +145,7 @@ def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
 
 
 def changes(report: Report) -> list[str]:
-    """Since the baseline."""
+    """Say what has changed since the baseline."""
     comparison = report.comparison
     if not (comparison and comparison.tasks):
         return []

@@ -48,7 +48,7 @@ def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
 
 
 def _by_role(usage: Usage) -> Json:
-    """Every role has its columns, so that they are the same in every run's file."""
+    """Give every role its columns, so that they are the same in every run's file."""
     cells: Json = {}
     for role in get_args(ModelRole):
         used = usage.get(role, RoleUsage())
@@ -59,7 +59,7 @@ def _by_role(usage: Usage) -> Json:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """Quote text that starts like a formula, which a spreadsheet would run."""
     if not isinstance(value, str):
         return value
     text = one_line(value, 1000)

@@ -9,7 +9,7 @@ Table = list[list[str]]  # the first row is the heading; an empty table has none
 
 
 def summaries(report: Report) -> dict[str, Summary]:
-    """Without any domain that an early stop never came to."""
+    """List the table's rows, without any domain that an early stop never came to."""
     played = {name: summary for name, summary in report.domains.items() if summary.needed}
     return played | {"all tasks": report.summary} if len(report.domains) > 1 else played
 

@@ -45,7 +45,7 @@ class Interrupt:
 
 @dataclass(frozen=True)
 class Prefetch:
-    """This worker will be given these tests, and may begin their trials."""
+    """Begin the trials of these tests, which this worker will be given."""
 
     test_ids: list[str]
 

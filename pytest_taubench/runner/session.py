@@ -59,14 +59,14 @@ def arguments_to_repeat(invocation: Invocation, command: str | None) -> list[str
 
 
 def _without(command: str, argument: str) -> str:
-    """It may be a flag's value, or lie in an inline config."""
+    """Mask the agent's command in an argument: a flag's value, or an inline config."""
     in_json = json.dumps(shown_command(command))
     argument = _COMMAND_IN_JSON.sub(lambda found: found[1] + in_json, argument)
     return argument.replace(command, shown_command(command))
 
 
 def if_fit_to_store(arguments: list[str]) -> list[str] | None:
-    """None if they might hold a key, since run folders and pages are passed around."""
+    """Return the arguments unless they might hold a key, since run folders are shared."""
     for argument in arguments:
         name = argument.partition("=")[0]
         if name.startswith("-") and not _HARMLESS_OPTION.fullmatch(name):

@@ -22,7 +22,7 @@ UNLESS_FALSE = Field(exclude_if=lambda value: not value)
 
 
 def _require_what_is_always_written(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """A default serves the code that builds a model. It does not make the key optional."""
+    """Require those keys in the schema. A default serves our code, and makes none optional."""
     schema["required"] = [
         name
         for name, field in model.model_fields.items()
@@ -31,7 +31,7 @@ def _require_what_is_always_written(schema: dict[str, Any], model: type[BaseMode
 
 
 class StoredModel(BaseModel):
-    """Keys that this release does not know are kept, and written again."""
+    """A model that is stored. Keys that this release does not know are kept."""
 
     model_config = ConfigDict(
         extra="allow",
@@ -41,7 +41,7 @@ class StoredModel(BaseModel):
     )
 
     def with_unknown_keys_of(self, earlier: Self) -> Self:
-        """For one that is stored in the place of the earlier one."""
+        """Add the unknown keys of the model in whose place this one is stored."""
         return self.model_validate((earlier.model_extra or {}) | self.model_dump())
 
     @classmethod

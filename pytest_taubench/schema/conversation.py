@@ -144,7 +144,7 @@ class Conversation:
 
     @property
     def usage(self) -> Usage:
-        """Our own count if we played it, and otherwise what tau2 noted of the two speakers."""
+        """The usage: our own count if we played it, or else what tau2 noted of the speakers."""
         if self.annotation.usage:
             return self.annotation.usage
         speakers: dict[ModelRole, str] = {"agent": "assistant", "user": "user"}

@@ -28,7 +28,7 @@ def gold_actions(definition: Json) -> list[Json]:
 
 
 def compares_databases(definition: Json) -> bool:
-    """With neither list, even an empty one, tau2 reports a match without comparing anything."""
+    """Whether tau2 compares them. With neither list, even empty, it just reports a match."""
     return any(criteria(definition).get(key) is not None for key in ("actions", "env_assertions"))
 
 
@@ -47,14 +47,14 @@ def syncs_gold(definition: Json) -> bool:
 
 
 def judged_assertions(definition: Json) -> list[str]:
-    """The natural-language assertions that the reward depends on."""
+    """List the natural-language assertions that the reward depends on."""
     if "NL_ASSERTION" not in reward_basis(definition):
         return []
     return criteria(definition).get("nl_assertions") or []
 
 
 def scenario_in_prose(definition: Json, *, with_ticket: bool) -> dict[str, str]:
-    """What the simulated customer is told, under plain headings. A ticket is for solo mode."""
+    """Give the customer's instructions under plain headings. A ticket is for solo mode."""
     scenario = definition.get("user_scenario") or {}
     instructions = scenario.get("instructions")
     parts = {

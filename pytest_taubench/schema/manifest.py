@@ -63,7 +63,7 @@ class EngineInfo(StoredModel):
     name: str
     version: str
     fingerprint: Annotated[
-        str | None, MAY_BE_ABSENT, Field(description="Null for a run of release 0.1.")
+        str | None, MAY_BE_ABSENT, Field(description="Null if it is unknown.")
     ] = None
     patches: KnownPatches = None
 
@@ -230,7 +230,7 @@ class Manifest(RunDescription, RunState):
 
 
 def agent_kind(tau2_name: str) -> AgentKind:
-    """The reverse of `tau2_names`. An agent that is not ours is tau2's, on a model."""
+    """Reverse `tau2_names`. An agent that is not ours is tau2's, on a model."""
     kinds: dict[str, AgentKind] = {
         "own_agent": "own",
         "oracle_agent": "oracle",

@@ -6,7 +6,7 @@ from pytest_taubench.schema.base import Count, Share, StoredModel
 
 
 class ConversationMeans(StoredModel):
-    """Over the measured trials. Null where the run does not say."""
+    """Means over the measured trials. Null where the run does not say."""
 
     cost: float | None  # of all roles
     agent_cost: float | None
@@ -51,7 +51,7 @@ class Ranking(StoredModel):
 
 
 class Step(StoredModel):
-    """From the latest earlier run that shares tasks with this one, on those that both measured."""
+    """The change since the latest earlier run that shares tasks, on those that both measured."""
 
     since: str
     tasks: Count

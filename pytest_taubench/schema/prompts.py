@@ -30,7 +30,7 @@ class PromptChange(StoredModel):
 
 
 class SentPrompts:
-    """Of one conversation, in the order of their first use."""
+    """The prompts of one conversation, in the order of their first use."""
 
     def __init__(self) -> None:
         self.names: list[str] = []

@@ -60,7 +60,7 @@ class TaskDigests(NamedTuple):
     setup_digest: str | None
 
     def differ_from(self, other: "TaskDigests") -> bool:
-        """One that either side lacks is unknown, not different."""
+        """Whether they differ. One that either side lacks is unknown, not different."""
         return any(
             ours and theirs and ours != theirs for ours, theirs in zip(self, other, strict=True)
         )
@@ -184,7 +184,7 @@ class TrialRecord(TrialEntry):
         return self.explanation.cause_kind if self.explanation else "own_check_failed"
 
     def brief(self) -> Self:
-        """A copy with what the scores need, so that memory does not grow with the run."""
+        """Copy only what the scores need, so that memory does not grow with the run."""
         brief = self.model_copy()
         brief.reward_info = None
         if self.explanation:

@@ -35,7 +35,7 @@ class Scores(StoredModel):
 
 
 class Summary(Scores):
-    """`planned` is `passed` + `failed` + `errors` + `skipped` + `missing` + `not_needed`."""
+    """Scores and counts. Each planned trial is passed, failed, or in one of four other counts."""
 
     planned: Count
     tasks: Count
@@ -246,12 +246,12 @@ class Report(RunDescription):
 
     @property
     def errors(self) -> int:
-        """Those that count against `allow_errors`."""
+        """The errors that count against `allow_errors`."""
         return self.summary.errors + len(self.run.crashed_earlier)
 
     @property
     def unplayed_status(self) -> Literal["missing", "not_needed"]:
-        """Of a trial that has no record."""
+        """The status of a trial that has no record."""
         return "not_needed" if self.early_stop else "missing"
 
     @property

@@ -57,7 +57,7 @@ class ServerInfo(StoredModel):
     )
 
     def joined(self, later: "ServerInfo") -> "ServerInfo":
-        """For a run that was played in parts."""
+        """Join what two parts of a run found out."""
         joined = self.model_copy()
         joined.adaptations = self.adaptations | later.adaptations
         joined.pricing = later.pricing or self.pricing

@@ -19,7 +19,7 @@ class RoleUsage(StoredModel):
     cost: float | None = 0.0
 
     def __add__(self, other: "RoleUsage") -> "RoleUsage":
-        """One unknown cost makes the sum unknown."""
+        """Add the amounts. One unknown cost makes the sum unknown."""
         return RoleUsage(
             requests=self.requests + other.requests,
             retries=self.retries + other.retries,

@@ -33,7 +33,7 @@ _IN_WORDS = {
 
 
 def conditions(run: RunDescription) -> Conditions:
-    """What a run was measured under, apart from the model under test and the choice of tasks."""
+    """List what a run was measured under, apart from its model and its choice of tasks."""
     config, dataset = run.config, run.dataset
     found = limit_conditions(config) | engine_conditions(run.engine)
     for part, fingerprint in dataset.parts.items():
@@ -51,7 +51,7 @@ def conditions(run: RunDescription) -> Conditions:
 
 
 def identity(manifest: Manifest) -> Conditions:
-    """All that must be equal for two sets of results to be parts of one run."""
+    """List all that must be equal for two sets of results to be parts of one run."""
     config = manifest.config
     found = {
         "category": sorted(config.category),
@@ -94,7 +94,7 @@ def engine_conditions(engine: EngineInfo) -> Conditions:
 
 
 def patches_in_play(records: Iterable[TrialRecord]) -> Patches | None:
-    """Those of fixtures too, which no manifest can know. None if the records do not say."""
+    """Collect the patches that trials met, fixtures' too. None if the records do not say."""
     known = [record.patches for record in records if record.patches is not None]
     if not known:
         return None
@@ -104,25 +104,25 @@ def patches_in_play(records: Iterable[TrialRecord]) -> Patches | None:
 
 
 def without_agent_patches(patches: Patches) -> Patches:
-    """A patch to the agent is part of what is under test, so it may differ from a baseline's."""
+    """Leave out patches to the agent, which is under test and may differ from a baseline's."""
     return {name: code for name, code in patches.items() if not name.startswith("tau2.agent.")}
 
 
 def differences(before: Conditions, now: Conditions) -> list[str]:
-    """A key that only one side has is unknown on the other, not different."""
+    """Describe each difference. A key that only one side has is unknown on the other."""
     found = (difference(_in_words(key), before[key], now[key]) for key in before if key in now)
     return [sentence for sentence in found if sentence]
 
 
 def difference(name: str, before: object, now: object) -> str | None:
-    """A sentence, if they differ. `before` may come from a file, where keys are masked."""
+    """Say how they differ, if they do. `before` may come from a file, with keys masked."""
     if before in (now, scrub_json(now)):
         return None
     return f"{name} was {compact(before)} and is now {compact(now)}"
 
 
 def changed_tasks(before: Iterable[TrialEntry], now: Mapping[TaskKey, TaskDigests]) -> list[str]:
-    """A sentence that names them, if there are any."""
+    """Name the tasks whose content has changed, if there are any."""
     changed: dict[TaskKey, None] = {}
     for entry in before:
         key = entry.key.task

@@ -49,7 +49,7 @@ def well_formed(source: Path, what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """`well_formed` for a run folder's own files, which a resume can repair."""
+    """Do as `well_formed` does, for a run folder's own files, which a resume can repair."""
     try:
         with well_formed(path, what):
             yield

@@ -36,7 +36,7 @@ _ESCAPED_RUN = re.compile(r"\\\\|(?:\\u00(?:3\d|[46][1-9a-f]|[57][\da]))+")
 
 @contextlib.contextmanager
 def solutions_hidden(directory: Path, own_folder: Path) -> Iterator[None]:
-    """Several runs may be inside at once. The last to leave puts everything back."""
+    """Hide them for the block. Of several runs, the last to leave puts everything back."""
     import fcntl  # a command needs a POSIX shell anyway
 
     hiding = _Hiding(directory.resolve(), own_folder.resolve())
@@ -84,7 +84,7 @@ class _Hiding:
                 _rewrite(path, _escaped)
 
     def put_back(self) -> None:
-        """What a killed run has left too. Anything that cannot be moved stays behind its link."""
+        """Put back what is hidden, a killed run's too. What cannot be moved keeps its link."""
         for path in self._candidates():
             with contextlib.suppress(OSError, ValueError):
                 if path.is_symlink():
@@ -94,7 +94,7 @@ class _Hiding:
                     _rewrite(path, _unescaped)
 
     def _candidates(self) -> list[Path]:
-        """The parts of run folders, and any file that may be a report."""
+        """List the parts of run folders, and any file that may be a report."""
         is_inside = self._own_folder.is_relative_to(self.directory)
         places = {self._own_folder: _is_run(self._own_folder)} if is_inside else {}
         for parent, folders, _ in os.walk(self.directory):
@@ -114,7 +114,7 @@ class _Hiding:
         return found
 
     def _move_out(self, path: Path) -> None:
-        """Under a name of its own, so that no link ever comes to mean another run's files."""
+        """Move it behind a link, to a new name, so that no link comes to mean another run's."""
         hidden = Path(tempfile.mkdtemp(dir=self.root), path.name)
         changes_disk = hidden.parent.stat().st_dev != path.stat().st_dev
         if path.is_dir() and (changes_disk or path.parent == self._own_folder):
@@ -148,7 +148,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def _is_our_report(path: Path) -> bool:
-    """One that has tau2's checks of the gold actions."""
+    """Whether it is a report of ours that has tau2's checks of the gold actions."""
     with contextlib.suppress(OSError):
         start = _start_of(path, 16 * MEGABYTE)
         return b"action_checks" in start and b"taubench" in start
@@ -179,7 +179,7 @@ def _rewrite(path: Path, change: Callable[[str], str]) -> None:
 
 
 def _escaped(document: str) -> str:
-    """The same JSON, with each letter and digit of its strings written by its number."""
+    """Return the same JSON, with each letter and digit of its strings written by its number."""
     parts, is_in_a_string = re.split(r'(\\u.{4}|\\.|")', document), False
     for position, part in enumerate(parts):
         if part == '"':

@@ -54,22 +54,22 @@ def export_path(folder: Path, domain: str) -> Path:
 
 
 def is_run_folder(folder: Path) -> bool:
-    """Even one that has lost its manifest. tau2's directory format has `simulations` too."""
+    """Whether it is ours, even with no manifest. tau2's directory has `simulations` too."""
     return (folder / MANIFEST).exists() or (folder / RECORDS).exists()
 
 
 def folder_named_by(path: Path) -> Path:
-    """A run's manifest or summary stands for its folder."""
+    """Return the folder for which a run's manifest or summary stands, or else the path."""
     return path.parent if path.name in (MANIFEST, SUMMARY) else path
 
 
 def holds_a_run(folder: Path) -> bool:
-    """Even one that has lost nearly all of its files."""
+    """Whether it holds a run, even one that has lost nearly all of its files."""
     return is_run_folder(folder) or any((folder / n).exists() for n in (SIMULATIONS, EXPORTS))
 
 
 def require_none_of_the_users(folder: Path) -> None:
-    """A run writes its manifest first, so without a run these files are somebody else's."""
+    """Refuse a folder with files of our names and no run: they are somebody else's."""
     taken = [name for name in _WRITTEN if (folder / name).exists()]
     if (folder / LOCK).is_file() and (folder / LOCK).stat().st_size:  # ours is empty
         taken.append(LOCK)
@@ -81,7 +81,7 @@ def require_none_of_the_users(folder: Path) -> None:
 
 
 def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path | None]) -> None:
-    """A report may go into a run folder, but not in the place of one of its files."""
+    """Refuse a report in the place of a run's file. Elsewhere in its folder it may go."""
     protected = [path.resolve() for source in sources if source for path in _files_of(source)]
     for output in outputs:
         if output and any(output.resolve().is_relative_to(path) for path in protected):
@@ -104,6 +104,6 @@ def _trial_file(trial: TrialKey) -> Path:
 
 
 def _safe_name(domain: str) -> str:
-    """A domain's name comes from users and from files, so it may not suit a file."""
+    """Make a file's name of a domain's, which comes from users and from files."""
     is_plain = domain.replace("-", "_").isidentifier() and len(domain) <= 100
     return domain if is_plain else short_digest(domain)

@@ -17,7 +17,7 @@ from pytest_taubench.store.writer import RunWriter
 
 
 def merged_manifest(shards: list[Run]) -> Manifest:
-    """The manifest of the whole run. Refuses missing, overlapping or mismatched shards."""
+    """Make the whole run's manifest, or refuse missing, overlapping or mismatched shards."""
     _require_one_run(shards)
     manifests = [shard.manifest for shard in shards]
     _require_each_once(manifests)
@@ -112,7 +112,7 @@ def _traits(manifest: Manifest) -> Conditions:
 
 
 def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:
-    """Not refused, since each machine may serve its own copy of a model."""
+    """Note different addresses of a model, of which each machine may serve its own copy."""
     for role, key in ROLE_KEYS.items():
         shards: dict[str, list[str]] = {}
         for each in manifests:
@@ -124,7 +124,7 @@ def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:
 
 
 def _agreed_tags(manifests: list[Manifest]) -> dict[str, str]:
-    """One that differs between shards, such as their machine, says nothing of the whole."""
+    """Keep the tags on which the shards agree. One such as a machine's says nothing of all."""
     tags = {key: value for each in manifests for key, value in each.config.tag.items()}
     return {
         key: value
@@ -134,7 +134,7 @@ def _agreed_tags(manifests: list[Manifest]) -> dict[str, str]:
 
 
 def _merged_shortcuts(known: list[Shortcuts]) -> Shortcuts | None:
-    """One counts as applied only if no shard did without it."""
+    """Join the shortcuts. One counts as applied only if no shard did without it."""
     if not known:
         return None
     not_applied = {name: why for each in known for name, why in each.not_applied.items()}
@@ -143,7 +143,7 @@ def _merged_shortcuts(known: list[Shortcuts]) -> Shortcuts | None:
 
 
 def _sizes_at_each_look(manifests: list[Manifest]) -> list[int]:
-    """Of the whole run, taking the shards to have grown together."""
+    """List the whole run's earlier sizes, taking the shards to have grown together."""
     looks = max(len(each.grown_from) for each in manifests)
     sizes = [[*each.grown_from, *[len(each.plan)] * looks] for each in manifests]
     return [sum(each[look] for each in sizes) for look in range(looks)]

@@ -25,10 +25,10 @@ from pytest_taubench.store.writer import RunWriter
 
 
 class Repair:
-    """It writes only in `apply`, so a resume that is refused for its settings changes nothing."""
+    """Finds a folder's damage. Only `apply` writes, so a refused resume changes nothing."""
 
     def __init__(self, fresh: Run) -> None:
-        """`fresh` is the run as it would be planned now."""
+        """Read what can be read. `fresh` is the run as it would be planned now."""
         self._damaged: set[Path] = set()
         self._repaired: list[str] = []
         try:
@@ -54,7 +54,7 @@ class Repair:
         migrations.add_setup_digests(manifest, lambda: definitions)
 
     def apply(self, definitions: Definitions) -> None:
-        """`definitions` are today's, which the caller has found to be the run's."""
+        """Mend the folder. The caller has found that `definitions` are the run's."""
         run = self.run
         found = self._lost_conversations()
         if not (self._damaged or found or self._repaired):
@@ -69,7 +69,7 @@ class Repair:
         run.create(definitions)
 
     def _lost_conversations(self) -> dict[TrialKey, Conversation]:
-        """Those that the export still holds."""
+        """Find the lost conversations that the export still holds."""
         run = self.run
         absent = [trial for trial in run.plan if not self._has_conversation(trial)]
         # Without a sign that it was played, a task is one that the resume has yet to play.
@@ -146,7 +146,7 @@ class Repair:
 
 
 def _manifest_from_summary(fresh: Run, damage: Damaged) -> Manifest:
-    """The summary holds the settings, which are then checked as on any resume."""
+    """Rebuild the manifest. The summary's settings are then checked as on any resume."""
     report = _read_summary(fresh.path, damage)
     planned, subset = report.summary.planned, report.run.subset
     stored = set(fresh.path.glob(f"{layout.RECORDS}/*/*.json"))

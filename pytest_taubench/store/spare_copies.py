@@ -13,7 +13,7 @@ from pytest_taubench.store.layout import EXPORTS, RECORDS, SIMULATIONS, SPARE
 
 
 def begin_copies(part: Path) -> None:
-    """Of one folder in a run folder, such as its records."""
+    """Begin to keep copies of one folder in a run folder, such as its records."""
     (part.parent / SPARE / part.name).mkdir(parents=True, exist_ok=True)
     for path in filter(Path.is_file, part.rglob("*")):
         update_copy(part.parent, path)

@@ -31,7 +31,7 @@ class RunWriter(Run):
         super().__init__(str(folder), folder.absolute(), manifest, RunFolder(folder, manifest))
 
     def create(self, definitions: Definitions) -> None:
-        """The manifest comes first: without it, a folder's files are not known to be ours."""
+        """Begin the folder, manifest first: without that, its files are not known to be ours."""
         self.save_manifest()
         planned = dict.fromkeys(trial.task for trial in self.plan)
         entries = [{"domain": key.domain, "task": definitions[key]} for key in planned]
@@ -53,7 +53,7 @@ class RunWriter(Run):
         update_copy(self.path, path)
 
     def save_record(self, record: TrialRecord) -> None:
-        """If the disk refuses it, the record is still held for this process's reports."""
+        """Save a record. If the disk refuses it, it is still held for this process's reports."""
         trial = record.key
         scrubbed = TrialRecord.model_validate(scrub_json(record.model_dump()))
         scrubbed.simulation = None
@@ -69,14 +69,14 @@ class RunWriter(Run):
         del self.archive.unsaved[trial]
 
     def await_checks(self) -> None:
-        """For a run whose results were stored before it had any checks."""
+        """Mark the results as unchecked, in a run that had no checks when they were stored."""
         for trial in filter(self.is_measured, self.plan):
             if self.archive.has_conversation(trial) and (record := self.whole_record(trial)):
                 record.checks_pending = True
                 self.save_record(record)
 
     def forget_skips(self, trials: Iterable[TrialKey]) -> None:
-        """Nothing was paid for them."""
+        """Delete the records of skipped trials, for which nothing was paid."""
         for trial in trials:
             if trial in self.records and self.records[trial].status == "skipped":
                 layout.record_path(self.path, trial).unlink()
@@ -99,7 +99,7 @@ def lock_folder(folder: Path) -> contextlib.ExitStack:
 
 
 def _remove_partial_files(folder: Path) -> None:
-    """Those that a killed run has left."""
+    """Remove the half-written files that a killed run has left."""
     by_domain = (f"{layout.RECORDS}/*", f"{layout.SIMULATIONS}/*")
     for place in (".", layout.EXPORTS, layout.PROMPTS, *by_domain):
         for partial in folder.glob(f"{place}/.*.{'[0-9a-f]' * 8}.partial"):

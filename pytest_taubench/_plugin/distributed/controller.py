@@ -26,7 +26,7 @@ OpenRun = Callable[[Collected, int], Coordinator]  # given the tests, and the nu
 
 
 class XdistController:
-    """It is also the `Host` on which the workers' calls run."""
+    """Sets workers up and answers them. It is the `Host` on which their calls run."""
 
     def __init__(self, config: pytest.Config, checked: CheckedPlan, open_run: OpenRun) -> None:
         compat.require_apis("pytest-xdist")

@@ -40,7 +40,7 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
 class CannotFork(Exception):
-    """With the reason. Workers then start the ordinary way."""
+    """Says why workers must start the ordinary way."""
 
 
 def why_not_forkable() -> str | None:
@@ -51,7 +51,7 @@ def why_not_forkable() -> str | None:
 
 class ForkServer:
     def __init__(self, warm_up: Callable[[], object]) -> None:
-        """`warm_up` is pickled, and called once in the server."""
+        """Start the server. `warm_up` is pickled, and called once there."""
         if problem := why_not_forkable():
             raise CannotFork(problem)
         self._folder = ScratchFolder("fork")
@@ -145,7 +145,7 @@ def _become_worker(launcher: socket.socket) -> None:
 
 
 def _die_with(launcher: socket.socket) -> None:
-    """xdist ends a stuck worker by killing the process that it started."""
+    """Exit when the launcher does, since xdist ends a stuck worker by killing that."""
     with contextlib.suppress(OSError):
         launcher.recv(1)
     os._exit(1)

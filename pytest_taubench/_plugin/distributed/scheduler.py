@@ -100,7 +100,7 @@ class TaskScheduler:
         raise NotImplementedError("only a scheduler that steals tests is told this")
 
     def remove_node(self, node: Node) -> str | None:
-        """Returns the test that it was running, if it died in one."""
+        """Deal its tests again, and return the one that it was running, if any."""
         held = self._held.pop(node)
         if not held or self._node_ids is None:
             return None
@@ -115,7 +115,7 @@ class TaskScheduler:
         run, node_ids = self.run, self._node_ids
 
         def load_of(position: int) -> int:
-            """A test that is not prefetched takes the whole worker."""
+            """Count a test's slots. One that is not prefetched takes the whole worker."""
             return 1 if run.is_prefetched(node_ids[position]) else self._concurrency
 
         loads = {}
@@ -144,7 +144,7 @@ class TaskScheduler:
         return [node for node in collected if not compat.is_shutting_down(node)]
 
     def _collections_agree(self) -> bool:
-        """If not, this is reported as an error in collection, and nothing is run."""
+        """Whether all workers found the same tests. If not, report a collection error."""
         (first_node, first), *others = self._collections.items()
         for node, collection in others:
             if collection != first:

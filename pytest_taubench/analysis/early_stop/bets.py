@@ -19,7 +19,7 @@ _PRIOR_DRAWS, _PRIOR_MEAN = 100, 0.3
 
 
 class Bet:
-    """That values which are drawn at random, without replacement, sum to more than zero.
+    """A bet that values drawn at random, without replacement, sum to more than zero.
 
     If they do not, each bet is fair at best, and the wealth ever reaches 1 / risk with a chance of
     at most that risk (Ville's inequality). That holds for any stake that is set before its draw.
@@ -42,7 +42,7 @@ class Bet:
         self._squares += value**2
 
     def _kelly(self, break_even: float) -> float:
-        """About the bet on which the wealth would grow fastest, going by the draws so far."""
+        """Estimate the bet on which the wealth would grow fastest, from the draws so far."""
         deviations = self._squares - self._sum**2 / (self._drawn or 1)
         variance = (max(0, deviations) + 2 * self._lowest**2) / (self._drawn + 2)
         prior_sum = _PRIOR_DRAWS * _PRIOR_MEAN * math.sqrt(variance)
@@ -54,7 +54,7 @@ class ClaimTest:
     """An error counts as whichever of a pass and a failure is worse for the claim."""
 
     def __init__(self, claim: Claim, forecasts: Mapping[TaskKey, float], by_task: bool) -> None:
-        """`forecasts` are guesses at the tasks' pass rates. A poor one costs only trials."""
+        """Begin with `forecasts` of the tasks' pass rates. A poor one costs only trials."""
         self._claim, scores = claim, claim.scores
         self._known, self._read = _Passes(), _Passes()
         self._least = {key: min(each) for key, each in scores.items()}
@@ -75,7 +75,7 @@ class ClaimTest:
         return self.is_certain or self._bet.highest_wealth >= self._claim.margin / risk
 
     def learn(self, key: TaskKey, record: TrialRecord) -> None:
-        """In any order."""
+        """Take a result, in any order, towards what is certain."""
         if scores := self._claim.scores.get(key):
             self._known.add(key, self._has_passed(record))
             least = self._known.least(key, scores)
@@ -83,7 +83,7 @@ class ClaimTest:
             self._least[key] = least
 
     def read(self, key: TaskKey, record: TrialRecord) -> None:
-        """Only in the planned order."""
+        """Bet on the next result of the planned order."""
         scores = self._claim.scores.get(key)
         if scores is None:
             return
@@ -105,7 +105,7 @@ class ClaimTest:
         return score / self._draws[key] - self._offsets[key]
 
     def _offsets_for(self, forecasts: Mapping[TaskKey, float]) -> dict[TaskKey, float]:
-        """They take out what could be foreseen, and sum to zero over all the draws."""
+        """Compute offsets that take out what could be foreseen, and sum to zero."""
         expected = {}
         for key, scores in self._claim.scores.items():
             score = scores[0] + forecasts[key] * (scores[-1] - scores[0])
@@ -134,7 +134,7 @@ class ErrorTest:
         self._bet.draw(self._share - (record.status == "error"))
 
     def is_settled(self, risk: float) -> bool:
-        """A clean start rules out frequent errors. Rare ones would take the whole run."""
+        """Whether errors cannot change the verdict. Rare ones would take the whole run to find."""
         if self._errors > self._allowed or self._errors + self._unknown <= self._allowed:
             return True
         return not self._needs_a_bet or self._bet.wealth >= 1 / risk

@@ -40,7 +40,7 @@ ClaimsByVerdict = dict[Verdict, list[Claim]]
 
 
 def gate_claims(gates: Gates, trials: Trials, baseline: Tallies) -> list[ClaimsByVerdict]:
-    """One for each threshold, and then one for the baseline."""
+    """Make the claims of each threshold, and then those of the baseline."""
     found = [_threshold(threshold, trials) for threshold in gates.fail_under or ()]
     if gates.baseline:
         compared = _Compared({key: n for key, n in trials.items() if key in baseline}, baseline)
@@ -81,7 +81,7 @@ class _Compared:
     baseline: Tallies
 
     def endings(self, key: TaskKey) -> list[Pair]:
-        """Each way in which this task could end."""
+        """List each way in which this task could end."""
         planned = self.trials[key]
         return [(self.baseline[key], (passes, planned)) for passes in range(planned + 1)]
 
@@ -89,7 +89,7 @@ class _Compared:
         return Claim({key: [score(pair) for pair in self.endings(key)] for key in self.trials})
 
     def no_domain_is_lost(self) -> list[Claim]:
-        """Something passes in each domain in which something did."""
+        """Claim that something passes in each domain in which something did."""
         claims = []
         for domain in dict.fromkeys(key.domain for key in self.trials if self.baseline[key][0]):
             ours = {key: n for key, n in self.trials.items() if key.domain == domain}
@@ -102,7 +102,7 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsB
     acceptable = max(tolerance, _never_significant(compared, alpha, tolerance)) + ROUNDING
 
     def beyond_chance(pair: Pair) -> float:
-        """A drop is significant beyond z * sqrt(mean variance / tasks), and one task more.
+        """Score a task's drop beyond z * sqrt(mean variance / tasks), and one task more.
 
         The root lies under its tangent, which can be summed task by task.
         """
@@ -124,7 +124,7 @@ def _paired_test(compared: _Compared, alpha: float, tolerance: float) -> ClaimsB
 
 
 def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> float:
-    """A drop that the gate accepts however it is spread over the tasks."""
+    """Find a drop that the gate accepts however it is spread over the tasks."""
     tasks = len(compared.trials)
     if tasks < paired.fewest_losses(alpha):
         return 0.0
@@ -138,7 +138,7 @@ def _never_significant(compared: _Compared, alpha: float, tolerance: float) -> f
 
 
 def _lost_by_chance(compared: _Compared, alpha: float) -> float:
-    """The most tasks' worth of trials that shows nothing even if lost in as few as can be."""
+    """Find the most tasks' worth of trials that shows nothing, however few tasks lose them."""
     before = max(compared.baseline[key][1] for key in compared.trials)
     now = max(compared.trials.values())
 
@@ -151,7 +151,7 @@ def _lost_by_chance(compared: _Compared, alpha: float) -> float:
 
 
 def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> ClaimsByVerdict:
-    """The bound's own bets, whose logarithms can be summed task by task."""
+    """Make claims of the bound's own bets, whose logarithms can be summed task by task."""
     stakes = drop_bound.stakes(len(compared.trials), alpha)
     needed = math.log(1 / alpha) / len(compared.trials)
 
@@ -159,7 +159,7 @@ def _max_drop(compared: _Compared, alpha: float, max_drop: float) -> ClaimsByVer
         return drop_bound.log_gain(sign * paired.change(pair), -sign * max_drop, stake) - needed
 
     def wins(sign: int) -> Claim:
-        """The mean of the wealths is no less than their geometric mean."""
+        """Claim that the bets win. Their mean wealth is no less than its geometric mean."""
         return compared.claim(lambda pair: fmean(surplus(pair, sign, each) for each in stakes))
 
     def falls_short(sign: int, stake: float) -> Claim:

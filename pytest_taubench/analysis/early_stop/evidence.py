@@ -39,7 +39,7 @@ class Evidence:
         baseline: Run | None,
         checked: Collection[TrialKey],
     ) -> None:
-        """`checked` are the trials that a check or a test of the user's has yet to see."""
+        """Begin with no result. `checked` are the trials that the user's code has yet to see."""
         plan = [entry.key for entry in manifest.plan]
         self.order = shuffled(plan, order)
         trials = Counter(trial.task for trial in plan)
@@ -56,7 +56,7 @@ class Evidence:
         self._start([])
 
     def add(self, record: TrialRecord) -> None:
-        """In any order, and again if a check of the user's has changed it."""
+        """Take a result, in any order, and again if a check of the user's has changed it."""
         trial = record.key
         if earlier := self._records.get(trial):
             if earlier.status != record.status:
@@ -70,7 +70,7 @@ class Evidence:
             test.learn(trial.task, record)
 
     def projection(self) -> Projection:
-        """It reads in the planned order, and no further than to the first sure verdict.
+        """Read the results in the planned order, no further than to the first sure verdict.
 
         In the order of finishing, quick passes would come before slow failures.
         """
@@ -128,7 +128,7 @@ class Evidence:
 def evidence_for(
     manifest: Manifest, gates: Gates, baseline: Run | None, tested: Collection[TrialKey] = ()
 ) -> Evidence | None:
-    """None unless the run may stop early. A part of a run decides nothing about the whole.
+    """Make the evidence of a run that may stop early, which a part of a run may not.
 
     `tested` are the trials that a test of the user's has yet to see.
     """
@@ -140,7 +140,7 @@ def evidence_for(
 
 
 def projection_of(run: Run, gates: Gates, baseline: Run | None) -> Projection | None:
-    """None for a run that is whole, or that ended for any other reason."""
+    """Project an early stop's verdict. None for a run that is whole, or ended otherwise."""
     if run.manifest.stopped or len(run.records) == len(run.manifest.plan):
         return None
     evidence = evidence_for(
@@ -169,8 +169,9 @@ def _forecasts(trials: Trials, baseline: Tallies) -> dict[TaskKey, float]:
 
 
 def clean_trials(order: list[TrialKey], risk: float) -> set[TrialKey]:
-    """If that share erred, these would all be clean with a chance of at most `risk`.
+    """Choose the trials that must end without an error before a run may stop as green.
 
+    If `RULED_OUT_ERRORS` of all erred, these would be clean with a chance of at most `risk`.
     An agent tends to crash on the same tasks each time, so one trial of each comes first.
     """
     firsts: dict[TaskKey, TrialKey] = {}
@@ -182,7 +183,7 @@ def clean_trials(order: list[TrialKey], risk: float) -> set[TrialKey]:
 
 
 def _draws_needed(size: int, risk: float) -> int:
-    """Without replacement, to meet one of the erring."""
+    """Count the draws, without replacement, that would meet one of the erring."""
     erring = max(1, math.floor(size * RULED_OUT_ERRORS))
     draws, chance_of_none = 0, 1.0
     while chance_of_none > risk:

@@ -17,7 +17,7 @@ from pytest_taubench._util.secrets import scrub
 
 @dataclass(frozen=True)
 class Assets:
-    """Files of `assets/`. The scripts are joined in this order, and share one scope."""
+    """A page's files in `assets/`. The scripts are joined in this order, in one scope."""
 
     body: str
     styles: tuple[str, ...]
@@ -25,7 +25,7 @@ class Assets:
 
 
 def write_document(path: Path, assets: Assets, data: Any, details: Iterable[Any] = ()) -> None:
-    """Each of `details` is packed by itself and unpacked on demand, so thousands open at once."""
+    """Write the page. Each of `details` is unpacked on demand, so thousands open at once."""
     script = '"use strict";\n' + _joined(assets.scripts)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _joined(["frame.html"]).replace("SCRIPT_HASH", script_hash)
@@ -47,7 +47,7 @@ def _joined(names: Iterable[str]) -> str:
 
 
 def _json(value: Any) -> bytes:
-    """A dataclass becomes an object of its fields."""
+    """Encode a value without keys. A dataclass becomes an object of its fields."""
     return scrub(json.dumps(value, default=vars)).encode()
 
 

@@ -84,7 +84,7 @@ def _point(run: RunScore, x: float) -> Json:
 
 
 def _with_labels_apart(best_first: list[Json]) -> list[Json]:
-    """A label moves down until it clears those of the better runs near it."""
+    """Move each label down until it clears those of the better runs near it."""
     placed: list[Json] = []
     for point in best_first:
         near = [other for other in placed if abs(other["x"] - point["x"]) < _LABEL_WIDTH]
@@ -94,7 +94,7 @@ def _with_labels_apart(best_first: list[Json]) -> list[Json]:
 
 
 def _axis(amounts: list[float]) -> tuple[Scale, list[float], str]:
-    """With round ticks, and words for its kind."""
+    """Choose a scale, with round ticks and words for its kind."""
     least, most = min(amounts), max(amounts) or 1
     if least > 0 and most / least >= _LOGARITHMIC_FROM:
         low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))

@@ -62,7 +62,7 @@ def _overview(run: Run, report: Report) -> Json:
 
 
 def _thresholds(report: Report) -> dict[str, float]:
-    """On the pass rate, under the name of the row that each applies to."""
+    """List the thresholds on the pass rate, each under the name of its row."""
     given, rows = report.config.model_dump().get("fail_under"), list(tables.summaries(report))
     if not (given and rows):
         return {}

@@ -16,14 +16,14 @@ _REJECTED_AFTER = 3  # tasks in a row for which one role's server gave the same 
 
 class BreakdownWatch:
     def __init__(self, earlier: Mapping[TrialKey, TrialRecord]) -> None:
-        """`earlier` are the records that a resume found."""
+        """Begin with the `earlier` records, which a resume found."""
         self.met_bad_parameter = False
         self._earlier_causes = {trial: each.cause for trial, each in earlier.items() if each.fault}
         self._unanswered: Counter[Role] = Counter()
         self._rejected: dict[Role, dict[str, set[TaskKey]]] = {}  # by the server's words
 
     def stop_reason(self, record: TrialRecord) -> str | None:
-        """Told of each trial as it finishes."""
+        """Take a finished trial, and say why the run must stop, if it must."""
         fault = record.fault if record.status == "error" else None
         answered: set[Role] = {role for role, usage in record.usage.items() if usage.requests}
         if fault is None:

@@ -71,7 +71,7 @@ class BudgetTracker:
             self._reserve.add_finished(record.key)
 
     def take_unsaved(self, trial: TrialKey) -> Usage:
-        """What this trial has spent since it was last saved. The caller now accounts for it."""
+        """Hand over what this trial has spent since it was last saved."""
         return self._unsaved.pop(trial, {})
 
     def take_all_unsaved(self) -> dict[TrialKey, Usage]:
@@ -106,7 +106,7 @@ class BudgetTracker:
         return None
 
     def cut_off_reason(self, in_flight: Collection[TrialKey]) -> str | None:
-        """The last resort, for conversations that cost far more than was reserved for them."""
+        """Say why conversations that cost far more than was reserved must be cut off."""
         spent = self._amount(self._spent) or 0
         if self._budget is None or spent < self._budget.amount or not in_flight:
             return None
@@ -124,7 +124,7 @@ class BudgetTracker:
         )
 
     def _favoured_among(self, in_flight: Collection[TrialKey]) -> TrialKey | None:
-        """The furthest on, once one more request of each would spend the budget."""
+        """Choose the one furthest on, once one more request of each would spend the budget."""
         is_stalled = time.monotonic() - self._favoured_at > _STALLED_SECONDS
         if self._favoured and (is_stalled or self._favoured not in in_flight):
             self._end_favour()
@@ -136,7 +136,7 @@ class BudgetTracker:
         return self._favoured
 
     def _end_favour(self) -> None:
-        """Another is favoured only while some is left, which bounds the overshoot."""
+        """End the favour. Another gets it only while some is left, which bounds the overshoot."""
         self._favoured, self._may_favour = None, self.stop_reason() is None
 
     def _amount(self, usage: Usage) -> float | None:
@@ -145,7 +145,7 @@ class BudgetTracker:
 
 
 def _seen(usage: Usage) -> Usage:
-    """Where it cannot see an own agent's requests, a budget counts the other roles."""
+    """Leave out an own agent whose requests the budget cannot see."""
     return {role: amounts for role, amounts in usage.items() if not amounts.is_unseen}
 
 
@@ -172,7 +172,7 @@ class Reserve:
             self._has_seen_agent.add(trial.domain)
 
     def add_finished(self, trial: TrialKey, earlier_amount: float = 0) -> None:
-        """`earlier_amount` is what it spent before this session."""
+        """Count a finished conversation, which spent `earlier_amount` before this session."""
         self._spent[trial.domain] += earlier_amount
         self._finished[trial.domain] += 1
         self._has_seen_agent.add(trial.domain)
@@ -181,7 +181,7 @@ class Reserve:
         self._spent[domain] += amount
 
     def admits(self, trial: TrialKey, in_flight: Collection[TrialKey], left: float) -> bool:
-        """Those that must wait start in the order in which they first asked.
+        """Whether a trial may start. Those that wait start in the order of first asking.
 
         One may always run alone, or the end of the budget could never be used.
         """
@@ -206,7 +206,7 @@ class Reserve:
         )
 
     def _expected(self, domain: str) -> float:
-        """The unfinished add to the sum but not to the count, since the short ones finish first."""
+        """Estimate a conversation. The unfinished add only to the sum, as short ones end first."""
         request = self._largest_request[domain]
         if domain not in self._has_seen_agent:
             request = max(request, self._guessed_request)

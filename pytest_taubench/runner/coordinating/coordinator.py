@@ -113,7 +113,7 @@ class Coordinator:
         return Assignment(action, self.definition(trial), earlier_usage, conversation)
 
     def is_done(self, trial: TrialKey) -> bool:
-        """An error is tried again only by a resume, so that reruns cannot raise a score."""
+        """Whether it has its result. Only a resume retries an error, so reruns raise no score."""
         return trial in self.finished_now or self.run.is_measured(trial)
 
     def skip_if_stopped(self, trial: TrialKey) -> bool:
@@ -125,7 +125,7 @@ class Coordinator:
             return False
 
     def set_owner(self, test: TrialTest) -> None:
-        """Of a task's several tests this one plays it, on whichever worker. The others wait."""
+        """Have this test play its trial, on whichever worker. The trial's other tests wait."""
         self._owners[test.trial] = test.id
 
     def clear_owner(self, test: TrialTest) -> None:
@@ -137,7 +137,7 @@ class Coordinator:
             self._workers.pop(trial, None)
 
     def release_worker(self, worker: str) -> set[TrialKey]:
-        """Returns the trials that it had in flight."""
+        """Release and return the trials that a worker had in flight."""
         with self._lock:
             held = {trial for trial, holder in self._workers.items() if holder == worker}
             for trial in held:
@@ -250,12 +250,12 @@ class Coordinator:
         return self.run.path
 
     def document_vectors(self) -> dict[str, str]:
-        """Packed, for a worker on another machine."""
+        """Pack the embedded documents, for a worker on another machine."""
         path = self._preflight.document_vectors
         return pack_files(path.parent, [path]) if path else {}
 
     def snapshot(self) -> RunWriter:
-        """The run as it stands. Results that arrive later are still saved, but are not in it."""
+        """Return the run as it stands. Later results are still saved, but are not in it."""
         with self._lock:
             return self.run.without_unchecked()
 
@@ -267,7 +267,7 @@ class Coordinator:
             listener(Stop(cancel=False))
 
     def stop(self, reason: StopReason, *, cancel: bool = False) -> None:
-        """The first reason stands, unless a breakdown follows a limit."""
+        """Stop the run. The first reason stands, unless a breakdown follows a limit."""
         with self._lock:
             earlier = self.stop_reason
             outranks = earlier is None or (reason.is_breakdown and not earlier.is_breakdown)
@@ -277,7 +277,7 @@ class Coordinator:
             self._announce(Stop(cancel))
 
     def shut_down(self) -> None:
-        """The session is over. A resume's budget still counts what is cut off now."""
+        """End the session. A resume's budget still counts what is cut off now."""
         with self._lock:
             self._is_shut_down = True
         self._announce(Stop(cancel=True))
@@ -296,7 +296,7 @@ class Coordinator:
         return self.stop_reason is not None
 
     def _earlier_usage(self, trial: TrialKey, saved: Conversation | None) -> Usage:
-        """What earlier attempts at this trial spent. Any that the budget lacks is added to it."""
+        """Return what earlier attempts at this trial spent, and add it to the budget if new."""
         self._book_abandoned(self._budget.take_unsaved(trial))  # as by a worker that died
         in_conversation = saved.annotation.usage if saved else {}
         if trial not in self.run.records:

@@ -23,12 +23,12 @@ _ROUNDS_AHEAD = 4
 
 
 class Schedule:
-    """As it stands, it plays everything in the order of collection."""
+    """Plays everything in the order of collection. Its subclasses do otherwise."""
 
     is_decided = False  # the verdict needs no more trials
 
     def order(self, trials: list[TrialKey]) -> list[TrialKey]:
-        """The same trials, in the order in which to start them. It is asked once.
+        """Sort the trials into the order in which to start them. It is asked once.
 
         Tests of different functions do not change places.
         """
@@ -39,7 +39,7 @@ class Schedule:
         return True
 
     def stop_reason(self, record: TrialRecord) -> StopReason | None:
-        """Told of each trial as it finishes, and again as checks are run on it.
+        """Take a trial that has finished or been checked, and say why to stop, if at all.
 
         With a reason, the rest are left for a resume.
         """
@@ -48,7 +48,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class LongestFirst(Schedule):
-    """Order matters only near the end, where one long conversation would run on alone.
+    """Starts the longest of the last trials first, so that none runs on alone at the end.
 
     The rest keep their order, so that pytest can report them as they finish.
     """
@@ -64,7 +64,7 @@ class LongestFirst(Schedule):
 
 
 class FailFast(Schedule):
-    """For --maxfail. pytest would count a prefetched failure only when it comes to report it."""
+    """Stops at --maxfail. pytest counts a prefetched failure only when it reports it."""
 
     def __init__(self, maxfail: int, tests: list[TrialTest]) -> None:
         self._maxfail = maxfail
@@ -81,7 +81,7 @@ class FailFast(Schedule):
 
 
 class StopWhenSure(Schedule):
-    """For --taubench-stop-early."""
+    """Stops once the verdict is sure, for --taubench-stop-early."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class StopWhenSure(Schedule):
         slots: int,
         other: Schedule,
     ) -> None:
-        """`stored` are what a resume found. The `other` schedule may stop the run too."""
+        """Begin with what a resume found `stored`. The `other` schedule may stop the run too."""
         self._evidence, self._slots, self._other = evidence, slots, other
         # Where a user's function plays the trial, its checks come too late to wait for.
         self._checked_at_once = {test.trial for test in tests if test.is_first and test.runs_checks}
@@ -117,7 +117,7 @@ class StopWhenSure(Schedule):
         return [trial for trial in self._order if trial in wanted]
 
     def admits(self, trial: TrialKey, in_flight: Collection[TrialKey]) -> bool:
-        """No result is read before a slower one ahead of it, so playing far past that is waste."""
+        """Whether it is near enough. No result is read before a slower one ahead of it."""
         if trial in self._to_retry or not in_flight:
             return True
         if not self._to_retry.isdisjoint(in_flight):

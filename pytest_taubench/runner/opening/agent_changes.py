@@ -35,7 +35,7 @@ def agent_files(plan: Plan) -> dict[str, str] | None:
 
 
 def forget_files_written_in_play(manifest: Manifest, plan: Plan) -> None:
-    """A text that has changed since the session began is the agent's output, not its prompt."""
+    """Forget the texts that changed during the session: they are the agent's output."""
     if manifest.agent_files and not all(map(is_code, manifest.agent_files)):
         now = agent_files(plan) or {}
         manifest.agent_files = {
@@ -93,7 +93,7 @@ class PromptWatch:
         self._without_times = functools.cache(self._read_without_times)
 
     def change_in(self, record: TrialRecord) -> str | None:
-        """Given once. Only a conversation's first prompt counts, since it may hand over later.
+        """Name a changed prompt, once. Only the first counts, since an agent may hand over.
 
         It must have been the same for several tasks, or it may just hold a customer's id.
         """

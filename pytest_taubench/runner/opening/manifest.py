@@ -32,7 +32,7 @@ _TASKS_NAMED = 10
 
 
 def new_manifest(checked: CheckedPlan, trials: list[TrialKey], filters: list[str]) -> Manifest:
-    """`tasks` are the ones that pytest's `filters` kept."""
+    """Describe the run of these trials, which are the ones that pytest's `filters` kept."""
     plan = checked.plan
     selection, subset, picked_by = plan.selection, _subset(plan), None
     if len(trials) < len(plan.tested):
@@ -116,7 +116,7 @@ def _entries(plan: Plan, chosen: set[TrialKey]) -> list[PlanEntry]:
 
 
 def _never_stored(plan: Plan, chosen: set[TrialKey]) -> set[TrialKey]:
-    """The trials that a replay's source lacks. Having no test, they go with their task's others."""
+    """Pick the trials that a replay's source lacks. They go with their task's others."""
     absent = set(plan.selection.trials) - set(plan.tested)
     if chosen and len(chosen) == len(plan.tested):
         return absent

@@ -36,7 +36,7 @@ class PreflightResult:
 def run_preflight(
     plan: Plan, run: Run, pending: list[TrialKey], while_waiting: Callable[[], None]
 ) -> PreflightResult:
-    """What it spends and learns is added to the manifest."""
+    """Check the roles, and add what that spends and learns to the manifest."""
     settings = plan.settings
     to_play = [trial for trial in pending if plan.source.is_live and not run.is_played(trial)]
     tasks: dict[Stage, list[TrialKey]] = {
@@ -70,7 +70,7 @@ def run_preflight(
 
 
 def servers_of(plan: Plan) -> Servers:
-    """With their prices. Those are looked up only now, so that no worker inherits the library."""
+    """Make the servers, with prices. Those are looked up now, so that no worker loads them."""
     settings = plan.settings
     servers = Servers(plan.endpoints, settings.retry_seconds, plan.user_code.api_key)
     for endpoint in plan.endpoints:

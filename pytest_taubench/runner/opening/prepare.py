@@ -37,7 +37,7 @@ def prepare_run(
     cleanup: contextlib.ExitStack,
     warn: Callable[[str], None],
 ) -> tuple[RunWriter, PreflightResult]:
-    """`collected` is what pytest's `filters` kept. The folder is locked until `cleanup`."""
+    """Open the run of what pytest's `filters` kept. The folder is locked until `cleanup`."""
     plan, folder, baseline = checked.plan, checked.folder, checked.baseline
     gates, trials = plan.settings.gates, collected.trials
     run = RunWriter(folder, new_manifest(checked, trials, filters))
@@ -101,7 +101,7 @@ def _warnings_on_checks(manifest: Manifest, collected: Collected) -> Iterator[st
 
 
 def _expect_users_checks(run: RunWriter, collected: Collected) -> None:
-    """A later session that lacks them must not pass for one in which they ran."""
+    """Note the user's checks and tests, so that a later session cannot pass without them."""
     manifest = run.manifest
     if collected.has_checks and manifest.has_checks is False:
         run.await_checks()
@@ -110,7 +110,7 @@ def _expect_users_checks(run: RunWriter, collected: Collected) -> None:
 
 
 def _is_known_to_load(plan: Plan) -> bool:
-    """A known engine with known data can load while the preflight's requests are in flight."""
+    """Whether the engine and data are known, and so may load during the preflight."""
     if not plan.source.is_live or has_knowledge_base(plan.selection.domain_names):
         return False
     may_be_changed = "tau2" in sys.modules  # by whoever imported it
@@ -118,7 +118,7 @@ def _is_known_to_load(plan: Plan) -> bool:
 
 
 def _require_gradable(plan: Plan) -> None:
-    """A fork's tasks are not the user's to fix, and must score as they do there."""
+    """Refuse own tasks that cannot be graded. A fork's must score as they do there."""
     own = plan.engine.domains_from_hooks()
     domains = [domain for domain in plan.selection.domains if domain.name in own]
     for task, problem in ungraded_tasks(plan, domains).items():
@@ -137,7 +137,7 @@ def _take_folder(checked: CheckedPlan, cleanup: contextlib.ExitStack) -> None:
 
 
 def _remove_if_empty(folder: Path) -> None:
-    """A refused run leaves no folder of our own naming behind."""
+    """Remove a folder of our own naming that a refused run has left empty."""
     if all(path.name == layout.LOCK for path in folder.glob("*")):
         with contextlib.suppress(OSError):
             (folder / layout.LOCK).unlink(missing_ok=True)

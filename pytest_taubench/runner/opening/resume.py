@@ -31,7 +31,7 @@ _GROWING_A_SHARD = "A shard can grow by more trials. For more tasks, resume the 
 
 
 def resume(fresh: Run, plan: Plan) -> RunWriter:
-    """`fresh` is the run as it would be planned now, in the stored run's folder."""
+    """Take up the stored run in the folder of `fresh`, which is how it is planned now."""
     repair = Repair(fresh)
     run, definitions = repair.run, plan.selection.definitions
     digests = {key: task_digests(definition) for key, definition in definitions.items()}

@@ -126,7 +126,7 @@ def _add_warnings(plan: Plan) -> None:
 
 
 def allow_open_files(settings: Settings, endpoints: list[Endpoint], trials: int) -> None:
-    """Raise the soft limit, or refuse if the hard one is too low."""
+    """Raise the soft limit on open files, or refuse if the hard one is too low."""
     if sys.platform == "win32":
         return
     import resource

@@ -46,7 +46,7 @@ class Plan:
     def __init__(
         self, settings: Settings, user_code: UserCode, *, prefers_own_domains: bool = False
     ) -> None:
-        """With `prefers_own_domains`, any that the user registers replace the category."""
+        """Choose the trials. With `prefers_own_domains`, the user's replace the category."""
         self.user_code, self._prefers_own_domains = user_code, prefers_own_domains
         self.warnings: list[str] = []
         self.installed = find_engine()
@@ -76,7 +76,7 @@ class Plan:
 
     @functools.cached_property
     def _given_data(self) -> Path:
-        """It may have to be downloaded, so a wrong category is refused first."""
+        """The data folder. It may have to be downloaded, so a wrong category is refused first."""
         from_environment = os.environ.get("TAU2_DATA_DIR")
         return find_data(self.settings.data, from_environment, self.installed.bundled_data)
 
@@ -88,7 +88,7 @@ class Plan:
 
     @functools.cached_property
     def engine(self) -> "Engine":
-        """Loading it takes a second or more, which listing the standard tasks is spared."""
+        """The engine. Loading it takes a second or more, which listing standard tasks is spared."""
         from pytest_taubench.engine.engine import Engine
 
         return Engine(self.settings, self.data, self.user_code.register)
@@ -131,7 +131,7 @@ class Plan:
 
     @property
     def endpoints(self) -> list[Endpoint]:
-        """Those of `roles` that are set."""
+        """The endpoints of those of `roles` that are set."""
         given = self.settings.endpoints
         return [given[role] for role in self.roles if role in given]
 
@@ -173,7 +173,7 @@ class Plan:
         return [path for part in self.dataset.parts for path in files_read(self.data, part)]
 
     def public_texts(self) -> Iterator[str]:
-        """What the run is made of and named by. None of it can be a key."""
+        """Give what the run is made of and named by. None of it can be a key."""
         settings, selection = self.settings, self.selection
         yield from (endpoint.id for endpoint in settings.endpoints.values())
         yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay))

@@ -27,7 +27,7 @@ from pytest_taubench.schema.task import TaskKey, TrialKey
 def script_passes(
     name: BuiltInAgent, engine: Engine, key: TaskKey, definition: Json
 ) -> bool | None:
-    """None if that cannot be told, since the task does not even start."""
+    """Whether a scripted agent passes a task. None if the task does not even start."""
     agent, trial = ScriptedAgent(name), trial_without_models(engine, key, definition)
     with trial.entered():
         trial.responders = agent.responders(trial)
@@ -43,7 +43,7 @@ def script_passes(
 
 
 def ungraded_tasks(plan: Plan, domains: list[Domain]) -> dict[TaskKey, str]:
-    """The selected tasks of own domains whose writes tau2 cannot see, each with the fix."""
+    """Find the selected tasks of own domains whose writes tau2 cannot see, with the fix."""
     engine = plan.prepared_engine()
     found: dict[TaskKey, str] = {}
     for domain in domains:
@@ -72,7 +72,7 @@ def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> Tria
 def idle_passes(
     engine: Engine, definitions: Definitions, engine_and_data: object
 ) -> dict[TaskKey, bool | None]:
-    """Cached for the standard domains, as tau2 ships them. A user's code may change unseen."""
+    """Find which tasks `idle` passes. Only the standard domains, unpatched, are cached."""
     if not is_as_shipped():
         return {key: script_passes("idle", engine, key, task) for key, task in definitions.items()}
     name = digest([engine_and_data, engine.settings.solo_mode])[:32]

@@ -21,7 +21,7 @@ class PrefetchJob:
 
 
 class Prefetcher:
-    """It plays a job only while a test with the same fixtures has them set up."""
+    """Plays jobs ahead, each only while a test with the same fixtures has them set up."""
 
     def __init__(self, runner: TrialRunner, concurrency: int, jobs: Iterable[PrefetchJob]) -> None:
         self._runner, self._concurrency = runner, concurrency
@@ -42,7 +42,7 @@ class Prefetcher:
         return trial in self._playing
 
     def wait_for(self, test_id: str, trial: TrialKey) -> None:
-        """Called in the test's set-up, so its wider-scoped fixtures are now in place."""
+        """Wait for a test's trial. This is its set-up, so its wider fixtures are in place."""
         with self._changed:
             job = self._jobs.get(test_id)
             self._live_fixtures = job.fixtures if job else None
@@ -52,7 +52,7 @@ class Prefetcher:
             self._queued.pop(test_id, None)
 
     def before_teardown(self, next_fixtures: Hashable | None) -> None:
-        """Unless the next test keeps the fixtures, wait for the trials that are using them."""
+        """Wait for the trials that are using the fixtures, unless the next test keeps those."""
         with self._changed:
             if self._live_fixtures is None or next_fixtures == self._live_fixtures:
                 return
@@ -83,7 +83,7 @@ class Prefetcher:
                     self._changed.notify_all()
 
     def _take_job(self) -> PrefetchJob | None:
-        """None ends the calling thread."""
+        """Take the next job. None ends the calling thread."""
         with self._changed:
             job = None if self._runner.is_stopping else self._first_playable()
             if job:

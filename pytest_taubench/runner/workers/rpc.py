@@ -24,7 +24,7 @@ _EVENT_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Event)
 
 
 class Channel(Protocol):
-    """As execnet's. Once it closes, the callback gets the end marker."""
+    """A channel of bytes, as execnet's. Once it closes, the callback gets the end marker."""
 
     def send(self, item: bytes, /) -> None: ...
 
@@ -51,7 +51,7 @@ class Server:
     """Runs calls on the channel's own thread, so that results are saved while pytest is busy."""
 
     def __init__(self, channel: Channel, services: Mapping[type, Callable[[], object]]) -> None:
-        """`services` gives, for each Protocol, a way to the object that has its methods."""
+        """Serve each Protocol of `services` from the object that its function returns."""
         self._channel = channel
         self._services = {kind.__name__: (kind, find) for kind, find in services.items()}
         channel.setcallback(self._receive)
@@ -80,7 +80,7 @@ class Server:
 
 
 class Client:
-    """Any thread may call. Once the server is gone, each call raises Cancelled."""
+    """Calls the server from any thread. Once that is gone, each call raises Cancelled."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

@@ -50,7 +50,7 @@ class TrialRunnerConfig:
 
 
 class TrialRunner:
-    """Any number of threads may use one."""
+    """Plays the trials that it is assigned, on any number of threads."""
 
     def __init__(
         self, config: TrialRunnerConfig, coordinator: CoordinatorClient, servers: SharedServers
@@ -154,7 +154,7 @@ class TrialRunner:
                     self.coordinator.save_agent_output(trial.key, trial.agent_output)
 
     def _started_engine(self) -> Engine:
-        """The first trial also connects the models, which needs the preflight to be over."""
+        """Load the engine and connect the models, at the first trial and so after the preflight."""
         with self._starting:
             if self._engine is None:
                 self._connect_models()

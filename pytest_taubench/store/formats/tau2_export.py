@@ -20,7 +20,7 @@ from pytest_taubench.store.run import Run
 
 
 class ExportNote(StoredModel):
-    """Under the key `taubench`, which tau2 ignores. A baseline or a replay reads it back."""
+    """What we add to an export under the key `taubench`, which tau2 ignores."""
 
     engine: EngineInfo | None = None
     picked_by: list[str] = []
@@ -91,7 +91,7 @@ def _info(manifest: Manifest, domain: str, policy: str) -> Json:
 
 
 def _participant(manifest: Manifest, role: ModelRole, implementation: str) -> Json:
-    """Its `llm_args` are what was sent."""
+    """Describe a speaker as tau2 does, with the `llm_args` that were sent."""
     model, server = manifest.config.models[role], manifest.servers.get(role, ServerInfo())
     defaults = {} if "temperature" in server.adaptations.dropped else {"temperature": 0.0}
     sent = defaults | ((model and model.params) or {})

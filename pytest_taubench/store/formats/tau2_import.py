@@ -147,7 +147,7 @@ def _shard_gap(path: Path) -> str | None:
 def _meant_trials(
     definitions: Definitions, held: Iterable[TrialKey], trials: int
 ) -> list[TrialKey]:
-    """tau2 leaves out the simulations that it lost. Here they stay in the denominator."""
+    """List the trials that were meant. tau2 leaves out those that it lost, but we count them."""
     if trials > MAX_TRIALS:
         raise ValueError(f"its num_trials is over the limit of {MAX_TRIALS}")
     numbers: dict[TaskKey, set[int]] = {key: set() for key in definitions}
