@@ -2,10 +2,20 @@ import contextlib
 import json
 import shutil
 
+import pytest
 from hypothesis import given
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis.baseline import baseline_tallies
+from pytest_taubench.analysis.ranking import rank
+from pytest_taubench.analysis.report import build_report
+from pytest_taubench.config.settings import Gates
+from pytest_taubench.reports import publish
+from pytest_taubench.schema.manifest import RandomOrder
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.load import read_outcomes
+from tests.support.runs import conversation, store_run
 from tests.support.shared import read, write
 from tests.support.strategies import damaged
 
@@ -45,7 +55,7 @@ def test_any_results_file_is_read_or_refused(tmp_path_factory, results):
         assert run.outcome(run.plan[0]) in (True, False, None)
 
 
-def test_a_run_that_was_cut_short_has_one_score_in_every_form(run, taubench):
+def test_history_scores_a_cut_short_run_alike_from_each_of_its_files(run, taubench):
     outcome = run("-x", model="idle", category="airline", task="0,1,7,8,11", trials=2)
     as_released = outcome.report_path.with_name("released.json")
     write(as_released, {k: v for k, v in outcome.json.items() if k != "taubench_unplayed"})
@@ -59,3 +69,59 @@ def test_a_run_that_was_cut_short_has_one_score_in_every_form(run, taubench):
     assert [score(path) for path in forms] == [(4, 10, 5)] * 3
     shutil.rmtree(outcome.folder)
     assert [score(path) for path in (outcome.report_path, as_released)] == [(4, 10, 5)] * 2
+
+
+def played(folder, outcomes, was_sure):
+    """As `store_run`, with s skipped, c a failed check of the user's and u an unchecked pass."""
+    plain = str.maketrans("cus", "pp-")
+    run = store_run(folder, {task: each.translate(plain) for task, each in outcomes.items()})
+    for trial in run.plan:
+        letter, record = outcomes[trial.task_id][trial.trial], run.whole_record(trial)
+        if letter == "s":
+            run.save_record(TrialRecord.new(trial, "skipped"))
+        elif record and record.is_measured:
+            rewarded = {"trial": trial.trial, "reward_info": {"reward": record.reward}}
+            run.save_conversation(trial, conversation(trial, **rewarded))
+            record.checks_pending = letter == "u"
+            if letter == "c":
+                record.status, record.failed_checks = "failed", ["too long"]
+            run.save_record(record)
+    run.manifest.was_sure = was_sure
+    return run.without_unchecked()
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "was_sure", "passed", "trials"),
+    [
+        ({"0": "pp", "1": "pf"}, False, 3, 4),
+        ({"0": "pf", "1": "p-", "2": "--"}, False, 2, 6),
+        ({"0": "pe", "1": "ss"}, False, 1, 4),
+        ({"0": "pc", "1": "pu"}, False, 2, 4),
+        ({"0": "ppp", "1": "f"}, False, 3, 4),
+        ({"0": "pe", "1": "s-", "2": "--"}, True, 1, 3),
+    ],
+    ids=["whole", "cut short", "unmeasured", "own checks", "some trials", "stopped early"],
+)
+def test_a_run_has_one_score_in_every_form(tmp_path, outcomes, was_sure, passed, trials):
+    run = played(tmp_path / "run", outcomes, was_sure)
+    run.manifest.config.stop_early, run.manifest.order = True, RandomOrder(seed=0, by_task=False)
+    report = build_report(run, Gates.parse({"fail_under": 0.5} if was_sure else {}), None)
+    assert (report.summary.passed, report.summary.needed) == (passed, trials)
+    publish.write_into_folder(run, report)
+    write(tmp_path / "report.json", publish.json_report(run, report).model_dump())
+    save_baseline_copy(run, run)
+
+    forms = [read_outcomes(run.path), read_outcomes(run.path / "tau2-results/shop.json")]
+    copy = read_baseline_copy(run.path)
+    shutil.rmtree(run.path)
+    forms.append(read_outcomes(tmp_path / "report.json"))
+
+    for form in forms:
+        [score] = rank([form]).runs
+        assert (score.passed, score.trials) == (passed, trials), form.source
+        assert (score.pass_hat_k, score.interval) == (
+            report.summary.pass_hat_k,
+            report.summary.interval,
+        )
+    for form in (*forms, copy):
+        assert baseline_tallies(form) == baseline_tallies(run)
