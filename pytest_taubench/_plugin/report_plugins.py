@@ -42,11 +42,14 @@ class RecordsInReports:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_json_modifyreport(self, json_report: Json) -> None:
+        untested = self._coordinator.snapshot().records  # as those of a resume that has -k
         for test in json_report.get("tests", ()):
             if record := self._record_of(test["nodeid"]):
+                untested.pop(record.key, None)
                 test["metadata"] = {**test.get("metadata", {}), "taubench": record.model_dump()}
             if test["outcome"] == "rerun" and test.get("call", {}).get("outcome") == "passed":
                 test["outcome"] = "passed"
+        json_report["taubench_untested"] = [record.model_dump() for record in untested.values()]
 
     def _record_of(self, node_id: str) -> TrialRecord | None:
         test = self._tests.get(node_id)

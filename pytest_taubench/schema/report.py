@@ -283,6 +283,9 @@ class JsonReport(StoredModel):
     taubench_unplayed: Annotated[
         list[TrialEntry] | None, MAY_BE_ABSENT, Field(description="Planned, and with no result.")
     ] = None
+    taubench_untested: Annotated[
+        list[TrialRecord], MAY_BE_ABSENT, Field(description="Results whose tests are not listed.")
+    ] = []
     taubench_prompts: Annotated[
         dict[PromptName, str], MAY_BE_ABSENT, Field(description="The records' prompts, by name.")
     ] = {}

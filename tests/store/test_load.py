@@ -56,9 +56,11 @@ def test_any_results_file_is_read_or_refused(tmp_path_factory, results):
 
 
 def test_history_scores_a_cut_short_run_alike_from_each_of_its_files(run, taubench):
-    outcome = run("-x", model="idle", category="airline", task="0,1,7,8,11", trials=2)
+    config = {"model": "idle", "category": "airline", "task": "0,1,7,8,11", "trials": 2}
+    run("-x", out="run", **config)
+    outcome = run("-k", "airline-8", out="run", resume=True, **config)  # which lists only 2 tests
     as_released = outcome.report_path.with_name("released.json")
-    write(as_released, {k: v for k, v in outcome.json.items() if k != "taubench_unplayed"})
+    write(as_released, {k: v for k, v in outcome.json.items() if not k.startswith("taubench_un")})
 
     def score(path):
         taubench("history", path, report="history.json")
@@ -68,7 +70,8 @@ def test_history_scores_a_cut_short_run_alike_from_each_of_its_files(run, tauben
     forms = [outcome.folder, outcome.folder / "tau2-results/airline.json", as_released]
     assert [score(path) for path in forms] == [(4, 10, 5)] * 3
     shutil.rmtree(outcome.folder)
-    assert [score(path) for path in (outcome.report_path, as_released)] == [(4, 10, 5)] * 2
+    assert score(outcome.report_path) == (4, 10, 5)
+    assert score(as_released)[1:] == (10, 5)
 
 
 def played(folder, outcomes, was_sure):

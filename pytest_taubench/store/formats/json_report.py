@@ -25,11 +25,8 @@ def read_json_report(document: Any, path: Path) -> Run:
     folder = _folder_of(report, path)
     unplayed = parsed.taubench_unplayed
     if folder and (unplayed is None or not all(each.setup_digest for each in records.values())):
-        with contextlib.suppress(Refusal):  # an older report says less than its folder does
-            planned = {entry.key: entry for entry in read_folder(folder).manifest.plan}
-            unplayed = [entry for trial, entry in planned.items() if trial not in records]
-            for trial in records.keys() & planned.keys():
-                records[trial].set_digests(planned[trial].digests)
+        with contextlib.suppress(Refusal):
+            unplayed = migrations.complete_from_folder(report, records, read_folder(folder))
     if unplayed is None:
         unplayed = migrations.unplayed_trials(report, records)
     entries = {each.key: each for each in (*records.values(), *unplayed)}
@@ -58,7 +55,7 @@ def with_reported(manifest: Manifest, report: Report) -> Manifest:
 
 def _records(report: JsonReport, path: Path) -> dict[TrialKey, TrialRecord]:
     """Collect each trial's once, although every test function that shares it carries it."""
-    records: dict[TrialKey, TrialRecord] = {}
+    records = {record.key: record for record in report.taubench_untested}
     seen: set[tuple[TrialKey, str]] = set()
     for test in report.tests:
         if test.metadata and (record := test.metadata.taubench):

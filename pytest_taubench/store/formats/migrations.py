@@ -25,6 +25,7 @@ from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import Conditions
 from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.run import Run
 
 _NOTES: dict[str, NoteKind] = {
     "the simulator ended the conversation early": "ended_early",
@@ -131,6 +132,19 @@ def add_setup_digests(manifest: Manifest, read_definitions: Callable[[], Definit
                 entry.set_digests(digests)
 
 
+def complete_from_folder(
+    report: Report, records: dict[TrialKey, TrialRecord], folder: Run
+) -> list[TrialEntry]:
+    """Add to a report's records what only its folder says, and return the trials with none."""
+    results = folder.without_unchecked().records
+    if len(results) == report.summary.needed - report.summary.missing:  # or it has gone on since
+        records.update(results | records)
+    for entry in folder.manifest.plan:
+        if entry.key in records:
+            records[entry.key].set_digests(entry.digests)
+    return [entry for entry in folder.manifest.plan if entry.key not in records]
+
+
 def unplayed_trials(report: Report, played: Collection[TrialKey]) -> list[TrialEntry]:
     """Make up names for the trials that a report only counted."""
     meant: list[TrialKey] = []
@@ -155,8 +169,10 @@ def _add_deciding_turns(found: Explanation) -> None:
     """Take those of the wrong writes, if the database decided. The cause names a tool."""
     wrong = {(a.turn, a.name) for a in found.actions if a.writes and not a.is_matched}
     paired = {(action.turn, action.name) for action in found.actions}
-    wrote = {(d.actual_by.turn, d.actual_by.name) for d in found.differences if d.actual_by}
-    calls = sorted((turn, name) for turn, name in wrong | (wrote - paired) if turn is not None)
+    for each in found.differences:
+        if (by := each.actual_by) and (not each.expected_by or (by.turn, by.name) not in paired):
+            wrong.add((by.turn, by.name))
+    calls = sorted((turn, name) for turn, name in wrong if turn is not None)
     if found.turns is None:
         database_failed = any(c.kind == "DB" and c.costs_the_reward for c in found.checks)
         was_graded = found.cause_kind not in ("cut_off", "faulty_reply")
