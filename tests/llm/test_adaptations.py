@@ -12,7 +12,7 @@ from pytest_taubench.llm.chat_model import ModelError
 from pytest_taubench.llm.embeddings import embed
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
-from tests.support.models import ask, model_at, request_of
+from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.protocols import Say
 from tests.support.server import Http, error
 from tests.support.shared import PROTOCOLS, read
@@ -240,7 +240,14 @@ def test_one_worker_learns_for_all_and_a_resume_remembers(run, server):
     assert sum(map(has_reasoning, server.seen)) == refused <= 2
 
 
-def test_the_greeting_is_settled_before_any_conversation(play, server):
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_preflight_greets_as_the_agent_will(server, protocol):
+    _, cannot_take, [refusal, *_] = CASES["user_turn_first"]
+    server.intercept = lambda seen: refusal if cannot_take(seen) else None
+    assert preflight(server, protocol).conversation == ["user_turn_first"]
+
+
+def test_the_greeting_is_settled_before_any_conversation(run, server):
     _, cannot_take, [refusal, *_] = CASES["user_turn_first"]
 
     def without_our_opening(seen):
@@ -251,6 +258,6 @@ def test_the_greeting_is_settled_before_any_conversation(play, server):
         return None
 
     server.intercept = without_our_opening
-    outcome = play("0,1", concurrency=2)
+    outcome = run(task="0,1", concurrency=2)
     assert (outcome.counts(), sum(map(cannot_take, server.seen))) == ((2, 0, 0), 1)
     assert "Please begin" not in str(read(outcome.folder / "simulations/retail/0.json")["messages"])

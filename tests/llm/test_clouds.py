@@ -1,5 +1,6 @@
 """Azure, Bedrock and Vertex through their SDKs' own clients, and keys that expire."""
 
+import contextlib
 import datetime
 import json
 import os
@@ -10,8 +11,14 @@ import time
 import pytest
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.secrets import scrub
+from pytest_taubench.llm.chat_model import ModelError
+from pytest_taubench.llm.exchange import Defaults, Request
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.preflight import TOOL
 from pytest_taubench.llm.sdks import located
 from tests.support.clouds import Cloud, printing, service_account
+from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.scenes import KEYS, everything_written
@@ -67,15 +74,43 @@ def model_on(cloud, provider, protocol, **fields):
     return model | place.get(provider, {}) | fields
 
 
+def ask_on(cloud, model, *request, **more):
+    return ask(cloud, model["api_protocol"], *request, **model, **more)
+
+
+CALL = {"id": "c", "type": "function", "function": {"name": "get_order", "arguments": "{}"}}
+TURN = Request(
+    [
+        {"role": "system", "content": "Help."},
+        {"role": "user", "content": "Hello."},
+        {"role": "assistant", "content": None, "tool_calls": [CALL]},
+        {"role": "tool", "tool_call_id": "c", "content": "Shipped."},
+    ],
+    [TOOL],
+    Defaults(temperature=0, seed=1, tool_choice="auto", cache=True),
+)
+
+
+@pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
+def test_a_task_passes_with_a_key_that_the_simulator_shares(run, cloud, provider):
+    outcome = run(
+        task="0", model=model_on(cloud, provider, "anthropic", api_key=KEY), user_model="user"
+    )
+    assert (outcome.status, outcome.record["notes"]) == (0, []), outcome.text
+    assert {seen.model for seen in cloud.seen} == {"agent", "user"}
+    assert all(KEY in str(headers) for _, headers, _ in cloud.requests)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
-def test_a_task_passes_with_a_key(run, cloud, provider, protocol, stream):
+def test_a_turn_is_sent_with_a_key_and_its_reply_is_read(cloud, provider, protocol, stream):
     model = model_on(cloud, provider, protocol, api_key=KEY, params={"stream": stream})
-    outcome = run(task="0", model=model, user_model="user")
-    assert (outcome.status, outcome.record["notes"]) == (0, []), outcome.text
-    assert {seen.model for seen in cloud.seen} == {"agent", "user"}
-    _, headers, body = cloud.requests[-1]
+    cloud.when("agent", Say("One moment.", [("get_order", {"order_id": "1"})]))
+    reply = ask_on(cloud, model, TURN, meter := Meter())
+    assert (reply.text, list(meter.notes)) == ("One moment.", [])
+    assert [call.arguments() for call in reply.calls] == [{"order_id": "1"}]
+    [(_, headers, body)] = cloud.requests
     assert KEY in (headers.get("api-key"), headers.get("authorization", "").removeprefix("Bearer "))
     assert body["temperature"] == 0
     if protocol == "anthropic":
@@ -92,21 +127,16 @@ def test_a_task_passes_with_a_key(run, cloud, provider, protocol, stream):
     [lambda frames: frames[:40] + b"?" + frames[41:], lambda frames: b"<html>Bad gateway</html>"],
     ids=["checksum", "no_frames"],
 )
-def test_a_damaged_stream_from_bedrock_is_asked_for_again(run, cloud, damage):
+def test_a_damaged_stream_from_bedrock_is_asked_for_again(cloud, damage):
     answer = cloud.answer
 
-    def damage_the_first_turn(path, headers, body):
-        reply = answer(path, headers, body)
-        if path.endswith("-stream") and body.get("system") and not damaged:
-            damaged.append(path)
-            return Http(200, damage(reply.body), reply.headers)
-        return reply
+    def damage_the_first(*request):
+        reply = answer(*request)
+        return Http(200, damage(reply.body), reply.headers) if len(cloud.seen) == 1 else reply
 
-    damaged, cloud.answer = [], damage_the_first_turn
+    cloud.answer, meter = damage_the_first, Meter()
     model = model_on(cloud, "bedrock", "anthropic", api_key=KEY, params={"stream": True})
-    outcome = run(task="0", model=model, user_model="user")
-    assert outcome.status == 0, outcome.text
-    assert sum(role["retries"] for role in outcome.record["usage"].values()) == 1
+    assert (ask_on(cloud, model, meter=meter).text, meter.usage["agent"].retries) == ("OK", 1)
 
 
 @pytest.mark.parametrize(
@@ -116,16 +146,16 @@ def test_a_damaged_stream_from_bedrock_is_asked_for_again(run, cloud, damage):
         ("openai-responses", "/openai/responses"),
     ],
 )
-def test_azures_own_variables_are_enough(run, cloud, monkeypatch, protocol, path):
+def test_azures_own_variables_are_enough(cloud, monkeypatch, protocol, path):
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{cloud.root}/")
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_VERSION", "2025-04-01-preview")
-    model = {"id": "agent", "provider": "azure", "api_protocol": protocol}
-    assert run(task="0", model=model).status == 0
+    model = {"id": "agent", "provider": "azure", "api_protocol": protocol, "base_url": None}
+    assert ask_on(cloud, model).text == "OK"
     sent_to, headers, _ = cloud.requests[-1]
     assert (sent_to, headers["api-key"]) == (f"{path}?api-version=2025-04-01-preview", KEY)
     monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", KEYS["env"])
-    assert run(task="0", model=model).status == 0
+    assert ask_on(cloud, model).text == "OK"
     headers = cloud.requests[-1][1]
     assert (headers["authorization"], "api-key" in headers) == (f"Bearer {KEYS['env']}", False)
 
@@ -133,14 +163,14 @@ def test_azures_own_variables_are_enough(run, cloud, monkeypatch, protocol, path
 @pytest.mark.parametrize(
     ("protocol", "path"), [*((p, None) for p in PROTOCOLS), ("anthropic", "/anthropic")]
 )
-def test_bedrocks_requests_are_signed(run, cloud, monkeypatch, protocol, path):
+def test_bedrocks_requests_are_signed(cloud, monkeypatch, protocol, path):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAMADEUP0000000001")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", KEY)
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
     model = model_on(
         cloud, "bedrock", protocol, region=None, **({"base_url": cloud.root + path} if path else {})
     )
-    assert run(task="0", model=model).status == 0
+    assert ask_on(cloud, model).text == "OK"
     signature = cloud.requests[-1][1]["authorization"]
     assert signature.startswith("AWS4-HMAC-SHA256 Credential=AKIAMADEUP0000000001/")
     assert "/eu-west-1/bedrock" in signature
@@ -199,25 +229,47 @@ def assert_no_token_is_kept(outcome, folder):
     assert not [token for token in TOKENS if token in written]
 
 
-@pytest.mark.parametrize(("protocol", "flags"), [("openai-chat", []), ("anthropic", ["-n2"])])
+def assert_is_renewed(cloud, rotate, model, **more):
+    with contextlib.closing(model_at(cloud, model["api_protocol"], **model, **more)) as chat:
+        for token in TOKENS:
+            rotate(token)
+            assert [chat.complete(request_of("Hi"), Meter()).text for _ in range(2)] == ["OK"] * 2
+    assert len(cloud.requests) == 5  # one was refused
+    assert scrub(" ".join(TOKENS)) == "*** ***"
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])
 @pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
-@pytest.mark.slow
-def test_a_login_that_expires_is_renewed_and_redacted(
-    run, cloud, tmp_path, monkeypatch, provider, protocol, flags
+def test_a_login_that_expires_is_renewed_and_kept_secret(
+    cloud, tmp_path, monkeypatch, provider, protocol
 ):
-    expire_midway_and_echo(cloud, log_in(provider, cloud, tmp_path, monkeypatch))
-    outcome = run(*flags, task="0,1", model=model_on(cloud, provider, protocol))
+    rotate = log_in(provider, cloud, tmp_path, monkeypatch)
+    assert_is_renewed(cloud, rotate, model_on(cloud, provider, protocol))
+
+
+@pytest.mark.slow
+def test_workers_get_a_renewed_login_and_redact_it(run, cloud, tmp_path, monkeypatch):
+    expire_midway_and_echo(cloud, log_in("bedrock", cloud, tmp_path, monkeypatch))
+    outcome = run("-n2", task="0,1", model=model_on(cloud, "bedrock", "anthropic"))
     assert outcome.counts() == (2, 0, 0), outcome.text
     assert TOKENS[1] in str(cloud.requests[-1][1])
     assert_no_token_is_kept(outcome, run.pytester.path)
 
 
-@pytest.mark.parametrize(
-    ("protocol", "flags"), [("openai-chat", ["-n2"]), ("openai-responses", []), ("anthropic", [])]
-)
-def test_any_key_is_renewed_through_the_hook_once_for_the_run(
-    run, cloud, pytester, tmp_path, protocol, flags
-):
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_any_key_is_renewed_through_the_hook(cloud, protocol):
+    def rotate(token):
+        cloud.accepts = lambda headers: headers["authorization"] == f"Bearer {token}"
+
+    url, issued = (
+        cloud.root + ("/anthropic" if protocol == "anthropic" else "/openai/v1"),
+        iter(TOKENS),
+    )
+    model = {"base_url": url, "api_protocol": protocol}
+    assert_is_renewed(cloud, rotate, model, key_hook=lambda endpoint: next(issued))
+
+
+def test_the_hook_is_asked_once_for_all_workers(run, cloud, pytester, tmp_path):
     pytester.makeconftest(f"""
         import pathlib
         def pytest_taubench_api_key(role, model, base_url):
@@ -233,9 +285,8 @@ def test_any_key_is_renewed_through_the_hook_once_for_the_run(
         cloud.accepts = lambda headers: headers["authorization"] == f"Bearer {token}"
 
     expire_midway_and_echo(cloud, rotate)
-    url = cloud.root + ("/anthropic" if protocol == "anthropic" else "/openai/v1")
-    model = {"id": "agent", "base_url": url, "api_protocol": protocol}
-    outcome = run(*flags, task="0,1,2,3", concurrency=2, model=model)
+    url = f"{cloud.root}/openai/v1"
+    outcome = run("-n2", task="0,1,2,3", concurrency=2, model={"id": "agent", "base_url": url})
     assert outcome.counts() == (4, 0, 0), outcome.text
     assert (tmp_path / "calls").read_text().splitlines() == [f"agent {url}"] * 2
     assert_no_token_is_kept(outcome, pytester.path)
@@ -254,9 +305,10 @@ def test_a_hook_that_fails_or_gives_a_bad_key_is_named(run, cloud, pytester):
     ("provider", "fix"),
     [("azure", "az login"), ("bedrock", "Log in to AWS"), ("vertex", "gcloud auth")],
 )
-@pytest.mark.slow
-def test_a_missing_login_is_refused_with_the_fix(run, cloud, provider, fix):
-    run(task="0", model=model_on(cloud, provider, "anthropic")).refused("agent model", fix)
+def test_a_missing_login_is_an_error_with_the_fix(cloud, provider, fix):
+    with pytest.raises(ModelError, match=f"(?s)agent model.*{fix}") as raised:
+        ask_on(cloud, model_on(cloud, provider, "anthropic"))
+    assert raised.value.kind == "unreachable"  # as when the hook fails
     assert not cloud.requests
 
 
@@ -285,10 +337,11 @@ def test_a_missing_extra_is_named_before_spending(
         ("bedrock", "/elsewhere", 'Claude needs api_protocol = "anthropic"'),
     ],
 )
-def test_a_wrong_address_gets_its_likely_fix(run, cloud, provider, path, fix):
+def test_a_wrong_address_gets_its_likely_fix(cloud, provider, path, fix):
     cloud.answer = lambda *request: Http(404, "Not Found")
     model = model_on(cloud, provider, "openai-chat", api_key=KEY)
-    run(model=model | {"id": "claude", "base_url": cloud.root + path}).refused(fix)
+    with pytest.raises(Refusal, match=fix):
+        preflight(cloud, "openai-chat", **model | {"id": "claude", "base_url": cloud.root + path})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Ceilings, and finding a server's rate: on a simulated clock, and then over HTTP."""
 
+import bisect
 import itertools
 import math
 import random
@@ -17,10 +18,9 @@ from tests.support.traffic import simulate
 
 
 def fullest_minute(traffic, weight):
-    return max(
-        sum(weight(tokens) for at, tokens in traffic.accepted if start <= at < start + 60)
-        for start, _ in traffic.accepted
-    )
+    times = [at for at, _ in traffic.accepted]
+    sums = [0, *itertools.accumulate(weight(tokens) for _, tokens in traffic.accepted)]
+    return max(sums[bisect.bisect_left(times, at + 60)] - sums[n] for n, at in enumerate(times))
 
 
 def test_rpm_is_kept_in_every_minute_and_used():

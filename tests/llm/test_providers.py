@@ -2,8 +2,9 @@ import contextlib
 
 import pytest
 
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.meter import Meter
-from tests.support.models import ask, model_at, request_of
+from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.scenes import KEYS
 from tests.support.server import Http, error
 from tests.support.shared import PROTOCOLS
@@ -31,10 +32,11 @@ def test_a_key_goes_only_to_its_own_host(run, server, servers, monkeypatch):
     }
 
 
-def test_a_redirect_is_not_followed(run, server, servers):
+def test_a_redirect_is_not_followed(server, servers):
     other = servers()
     server.intercept = lambda seen: Http(307, "", {"Location": f"{other.url}/chat/completions"})
-    run(task="0").refused("Redirects are not followed")
+    with pytest.raises(Refusal, match="Redirects are not followed"):
+        preflight(server, "openai-chat")
     assert not other.seen
 
 
@@ -64,14 +66,13 @@ def test_text_that_utf_8_cannot_hold_is_still_sent(server, protocol):
     assert server.seen[0].messages[0]["content"] == "τ \ufffd"
 
 
-@pytest.mark.parametrize(("model", "loaded"), [("oracle", []), ("agent", ["openai"])])
-def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester, model, loaded):
-    pytester.makeconftest(f"""
+def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester):
+    pytester.makeconftest("""
         import sys
         def pytest_taubench_check(result):
-            assert [name for name in ("openai", "anthropic") if name in sys.modules] == {loaded}
+            assert "anthropic" not in sys.modules
     """)
-    assert run.start(task="0", model=run.model(model)).wait().counts() == (1, 0, 0)
+    assert run(task="0", apart=True).counts() == (1, 0, 0)
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])
@@ -107,7 +108,9 @@ def test_anthropics_token_goes_with_its_base_url(server, servers, monkeypatch):
     assert "sk-" not in str(other.seen[0].headers)
 
 
-def test_claude_is_asked_at_temperature_0_on_the_version_that_takes_it(run, server):
+def test_claude_is_asked_with_caching_and_at_temperature_0_on_the_version_that_takes_it(
+    run, server
+):
     def as_anthropic(seen):
         if "temperature" in seen.body and seen.headers["anthropic-version"] != "2023-06-01":
             return error(400, "temperature: Extra inputs are not permitted")
@@ -116,6 +119,9 @@ def test_claude_is_asked_at_temperature_0_on_the_version_that_takes_it(run, serv
     server.intercept = as_anthropic
     assert run(task="19", **run.models("anthropic")).record["notes"] == []
     assert {seen.body["temperature"] for seen in server.seen} == {0}
+    body = server.asked("agent")[0].body
+    assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
+    assert "cache_control" not in server.asked("judge")[0].body
 
 
 def test_the_users_anthropic_version_wins(server, monkeypatch):

@@ -7,10 +7,11 @@ import pytest
 from pytest_taubench.llm.chat_model import ModelError
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.reply_limit import LIMIT_PARAMS
-from tests.support.models import model_at, request_of
+from tests.support.models import failure, model_at, request_of
 from tests.support.protocols import Say
 from tests.support.scenes import verdict
 from tests.support.server import error
+from tests.support.shared import PROTOCOLS
 
 CAPS = [
     "max_tokens: {asked} > {most}, which is the maximum allowed number of output tokens for claude-3-5-20241022",
@@ -119,12 +120,19 @@ def test_the_room_that_we_reserve_is_not_the_agents_overflow(server, wording, th
 
 
 @pytest.mark.parametrize("wording", OVERFLOWS[1:3])
-def test_a_users_limit_that_leaves_no_room_is_a_usage_error(play, server, wording):
-    name = "max_output_tokens" if play.protocol == "openai-responses" else "max_tokens"
-    server.when("agent", writing(1, with_context(8192, 4000, wording)))
-    play(params={name: 8000}).refused(f"lower {name}")
-    server.when("agent", writing(1, with_context(8192, 9000, wording)))
-    assert verdict(play(params={name: 8000}))[:2] == ("failed", "context_window_exceeded")
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_users_limit_is_blamed_if_it_alone_leaves_no_room(server, protocol, wording):
+    name = "max_output_tokens" if protocol == "openai-responses" else "max_tokens"
+    server.intercept = writing(1, with_context(8192, 4000, wording))
+    failed = failure(server, protocol, params={name: 8000})
+    assert (failed.kind, f"lower {name}" in failed.message) == ("bad_parameter", True)
+    server.intercept = writing(1, with_context(8192, 9000, wording))
+    assert failure(server, protocol, params={name: 8000}).kind == "context_overflow"
+
+
+def test_that_is_a_usage_error(run, server):
+    server.when("agent", writing(1, with_context(8192, 4000, OVERFLOWS[1])))
+    run(task="0", model=run.model("agent", params={"max_tokens": 8000})).refused("lower max_tokens")
 
 
 def test_later_in_a_conversation_it_is_the_agents_overflow(run, server):

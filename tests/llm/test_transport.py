@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench.llm.chat_model import ModelError
 from tests.support.models import ask
 from tests.support.scenes import verdict
@@ -73,12 +74,14 @@ def test_the_limit_on_size_holds_for_every_status(server, protocol, status):
 
 def test_an_unknown_ca_or_a_missing_file_names_the_variable(run, private_ca, monkeypatch):
     server, file = private_ca
-    model = {"id": "agent", "base_url": server.url}
-    run(task="0", model=model).refused("CERTIFICATE_VERIFY_FAILED", "SSL_CERT_FILE")
-    monkeypatch.setenv("SSL_CERT_FILE", f"{file}.gone")
-    run("-n2", task="0", model=model).refused("SSL_CERT_FILE names")
+    with pytest.raises(ModelError, match=r"CERTIFICATE_VERIFY_FAILED.*SSL_CERT_FILE"):
+        ask(server, "openai-chat")
     monkeypatch.setenv("SSL_CERT_FILE", file)
-    assert run(task="0", model=model).status == 0
+    assert ask(server, "openai-chat").text == "OK"
+    monkeypatch.setenv("SSL_CERT_FILE", f"{file}.gone")
+    run("-n2", task="0", model={"id": "agent", "base_url": server.url}).refused(
+        "SSL_CERT_FILE names"
+    )
 
 
 class Socks5(socketserver.BaseRequestHandler):
@@ -120,11 +123,13 @@ def test_a_socks_proxy_works_and_a_dead_one_is_named(server, monkeypatch, protoc
 
 
 @pytest.mark.usefixtures("without_proxies")
-def test_a_proxy_that_cannot_be_used_is_named_without_its_password(play, monkeypatch):
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(run, server, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "socks4://me:hunter2secret@127.0.0.1:1")
-    outcome = play()
+    outcome = run(task="0")
     outcome.refused("cannot use ALL_PROXY")
     assert "hunter2secret" not in outcome.text
+    with pytest.raises(Refusal, match="cannot use ALL_PROXY"):
+        ask(server, "anthropic")
 
 
 def test_running_out_of_files_is_the_harnesss_fault(server, monkeypatch):

@@ -4,18 +4,27 @@ import pytest
 
 from pytest_taubench.llm.exchange import Reply, Request, Tokens
 from pytest_taubench.llm.truncation import TruncationWatch
+from tests.support.models import ask
+from tests.support.protocols import Say
+from tests.support.shared import PROTOCOLS
 
 
 @pytest.mark.parametrize("context", [4096, 10**6])
-def test_a_count_that_stops_growing_is_noted(play, server, context):
+def test_a_count_that_stops_growing_is_noted(run, server, context):
     def as_ollama(seen):
         return replace(server.gold(seen), input_tokens=min(len(str(seen.body)) // 4, context))
 
     server.when("agent", as_ollama)
-    outcome = play()
+    outcome = run(task="0")
     assert outcome.status == 0
     assert ("OLLAMA_CONTEXT_LENGTH" in str(outcome.record["notes"])) == (context == 4096)
     assert ("OLLAMA_CONTEXT_LENGTH" in outcome.text) == (context == 4096)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_protocol_gives_the_whole_count(server, protocol):
+    server.intercept = lambda seen: Say("OK", input_tokens=4096)
+    assert ask(server, protocol).tokens.input == 4096
 
 
 def noticed(*turns):
