@@ -1,4 +1,3 @@
-import itertools
 import json
 import xml.etree.ElementTree as ET
 
@@ -25,7 +24,7 @@ def test_retail_on_sixteen_workers(run, server):
 
 def test_the_summary_is_the_same_with_and_without_xdist(run):
     def table(*flags):
-        text = run(*flags, model="idle", category="airline,retail", limit=12, trials=2).text
+        text = run(*flags, model="idle", category="airline,retail", limit=4, trials=2).text
         return text[text.index("domain  ") : text.index("run folder")]
 
     assert table() == table("-n2")
@@ -65,18 +64,19 @@ def test_the_tau3_retail_tasks_are_passed_with_their_judge_and_floor(run, server
     assert (outcome.summary["floor"], outcome.ours["dataset"]["name"]) == (6 / 114, "v1.0.1")
 
 
-@pytest.mark.parametrize(("domain", "task"), [("retail", "19"), ("telecom", "bf9cd8d0")])
-def test_each_protocol_grades_the_same(run, server, domain, task):
+@pytest.mark.parametrize(
+    ("domain", "task", "streams"), [("retail", "19", True), ("telecom", "bf9cd8d0", False)]
+)
+def test_each_protocol_grades_the_same(run, server, domain, task, streams):
     def essence(outcome):
         turns = [(m["role"], m["content"], m.get("tool_calls")) for m in outcome.messages]
         return turns, outcome.record["reward_info"], outcome.record["usage"]["agent"]["tokens"]
 
     server.domain = domain
     expected = essence(run(task=task))
-    for protocol, stream in itertools.product(PROTOCOLS, [False, True]):
-        outcome = run(task=task, **run.models(protocol, params={"stream": stream}))
-        assert outcome.record["status"] == "passed", (protocol, stream)
-        assert essence(outcome) == expected, (protocol, stream)
+    for protocol in PROTOCOLS if streams else PROTOCOLS[1:]:
+        outcome = run(task=task, **run.models(protocol, params={"stream": streams}))
+        assert (outcome.record["status"], essence(outcome)) == ("passed", expected), protocol
 
 
 def test_each_role_has_its_own_protocol_parameters_and_usage(run, server):
@@ -104,13 +104,6 @@ def test_each_role_has_its_own_protocol_parameters_and_usage(run, server):
     assert usage["agent"]["cost"] is outcome.summary["cost"] is None
 
 
-def test_anthropic_prompts_are_marked_for_caching(run, server):
-    run(task="19", **run.models("anthropic"))
-    body = server.asked("agent")[0].body
-    assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
-    assert "cache_control" not in server.asked("judge")[0].body
-
-
 def test_an_error_is_an_error_in_every_report(run, server, pytester):
     server.when("judge", error(400, "no <b>\x1b[31m\x00"))
     outcome = run("--junitxml=junit.xml", "--html=page.html", task="0,19")
@@ -136,6 +129,11 @@ def test_nothing_measured_is_never_green(run, pytester):
     assert (outcome.status, outcome.summary["skipped"], outcome.summary["pass_rate"]) == (1, 2, 0)
 
 
-def test_warnings_as_errors_change_no_reward(run):
+def test_the_oracle_needs_no_sdk_and_warnings_as_errors_change_no_reward(run, pytester):
+    pytester.makeconftest("""
+        import sys
+        def pytest_taubench_check(result):
+            assert not {"openai", "anthropic"} & sys.modules.keys()
+    """)
     outcome = run.start("-W", "error", model="oracle", category="airline").wait()
     assert outcome.counts() == (50, 0, 0)

@@ -11,7 +11,7 @@ from tests.support.scenes import KEYS, everything_written
 from tests.support.server import error
 
 
-def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
+def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch, capfd):
     monkeypatch.setenv("JUDGE_MODEL_API_KEY", KEYS["env"] + "\n")
     monkeypatch.setenv("OPENAI_API_KEY", KEYS["ambient"])
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "step.md"))
@@ -35,7 +35,7 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
     )
     login = server.url.replace("//", f"//me:{KEYS['login']}@") + f"?api-key={KEYS['query']}"
     for workers in ("-n0", "-n2"):
-        outcome = run.start(
+        outcome = run(
             workers,
             "test_own.py",
             "-vv",
@@ -46,6 +46,7 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
             "--log-file=log.txt",
             "--log-file-level=DEBUG",
             "-rA",
+            apart=workers == "-n0",
             task="0,19",
             html="page.html",
             model=run.model(
@@ -55,9 +56,9 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
                 params={"stream": True},
             ),
             user_model={"id": "user", "base_url": login},
-        ).wait()
+        )
         assert outcome.counts() == (0, 1, 1)
-        written = "\n".join([outcome.text, *everything_written(pytester.path)])
+        written = "\n".join([outcome.text, *capfd.readouterr(), *everything_written(pytester.path)])
         assert not [name for name, key in KEYS.items() if key in written]
         assert base64.b64encode(f"me:{KEYS['login']}".encode()).decode() not in written
     agent, user, judge = (server.asked(name)[0] for name in ("agent", "user", "judge"))
@@ -69,10 +70,11 @@ def test_no_key_is_written_or_printed(run, server, pytester, monkeypatch):
     assert judge.headers["authorization"] == f"Bearer {KEYS['env']}"
 
 
-def test_a_stand_in_key_leaves_the_conversation_alone(run, server):
-    server.when("agent", Say("Is there anything else?"))
-    outcome = run(task="0", model=run.model("agent", api_key="anything"))
-    assert outcome.messages[2]["content"] == "Is there anything else?"
+def test_a_stand_in_key_and_an_applications_title_leave_the_conversation_alone(run, server):
+    said = "Welcome to Acme Support Desk. Is there anything else?"
+    server.when("agent", Say(said))
+    model = run.model("agent", api_key="anything", headers={"X-Title": "Acme Support Desk"})
+    assert run(task="0", model=model).messages[2]["content"] == said
 
 
 def test_broken_inline_json_is_not_echoed(pytester):
@@ -122,20 +124,16 @@ def test_no_key_in_uncaptured_output_or_a_logged_traceback(run, pytester, monkey
         assert KEYS["ambient"] not in text
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"headers": {"X-Feature": "get_order_details"}},
-        {"headers": {"X-Api-Key": "exchange_delivered_order_items"}},
-        {"api_key": "credit_card_9513926"},
-        {"headers": {"X-Route": "the-judge-2026"}},
-        {"headers": {"X-Routing-Key": "the-judge-2026"}},
-        {"headers": {"X-Log": "termination_reason"}},
-    ],
-    ids=str,
-)
-def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run, fields):
-    models = {"model": run.model("agent", **fields), "judge_model": run.model("the-judge-2026")}
+def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run):
+    headers = {
+        "X-Feature": "get_order_details",
+        "X-Api-Key": "exchange_delivered_order_items",
+        "X-Route": "the-judge-2026",
+        "X-Routing-Key": "the-judge-2026",
+        "X-Log": "termination_reason",
+    }
+    agent = run.model("agent", api_key="credit_card_9513926", headers=headers)
+    models = {"model": agent, "judge_model": run.model("the-judge-2026")}
     outcome = run(task="0", out="run", **models)
     assert outcome.status == 0
     assert "***" not in "".join(everything_written(outcome.folder))
@@ -189,12 +187,6 @@ def test_a_header_that_holds_a_random_model_id_hides_no_change_of_model(run):
     }
     assert run(judge_model=run.model(judge), **config).ours["config"]["judge_model"]["id"] == judge
     run(judge_model=run.model("other"), **config).refused("judge_model.id")
-
-
-def test_an_applications_title_is_no_key(run, server):
-    server.when("agent", Say("Welcome to Acme Support Desk."))
-    outcome = run(task="0", model=run.model("agent", headers={"X-Title": "Acme Support Desk"}))
-    assert outcome.messages[2]["content"] == "Welcome to Acme Support Desk."
 
 
 def test_the_choice_of_azures_login_is_not_taken_for_a_key():

@@ -12,11 +12,11 @@ def test_whatever_poses_or_grades_a_task_is_in_its_digests(tmp_path, name):
     assert task_digests(read(tmp_path / "tasks.json")[0]) != task_digests(DEAD_BATTERY)
 
 
-@pytest.mark.parametrize("domain", ["airline", "retail", "telecom", "mock"])
-def test_a_task_keeps_its_digests_when_tau2_stores_it(run, domain):
+def test_a_task_keeps_its_digests_when_tau2_stores_it(run):
     run(model="oracle", task="0")
     from tau2.data_model.tasks import Task
 
-    for task in list(run.definitions(domain).values())[:60]:
-        stored = Task.model_validate(task).model_dump(mode="json")
-        assert task_digests(stored | {"description": None}) == task_digests(task)
+    for domain in ("airline", "retail", "telecom", "mock"):
+        for task in list(run.definitions(domain).values())[:60]:
+            stored = Task.model_validate(task).model_dump(mode="json")
+            assert task_digests(stored | {"description": None}) == task_digests(task)

@@ -2,12 +2,16 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_taubench.data.download import UPSTREAM
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.data.download import UPSTREAM, download
 from tests.support.needs import needs
-from tests.support.runner import until
+
+POLICY = "data/tau2/domains/retail/policy.md"
+REVISION = f"{UPSTREAM}@v1.0.1"
 
 
 @pytest.fixture
@@ -16,14 +20,28 @@ def cache(monkeypatch, tmp_path):
     return tmp_path / "cache" / "data"
 
 
+def release(repository, data=None):
+    """Commits what the repository holds, and this data, as v1.0.1."""
+    if data:
+        shutil.copytree(
+            data / "tau2",
+            repository / "data/tau2",
+            copy_function=shutil.copyfile,
+            dirs_exist_ok=True,
+        )
+        for inner in repository.glob("data/**/"):
+            inner.chmod(0o755)
+    script = "git add -A; git commit -qm data; git tag -f v1.0.1"
+    subprocess.run(script, shell=True, cwd=repository, check=True)
+
+
 @pytest.fixture
-def repository(run, tmp_path, monkeypatch):
-    """A local repository that git takes for upstream's, too."""
+def repository(tmp_path, monkeypatch):
+    """A local repository with a few files, which git takes for upstream's, too."""
     folder = tmp_path / "repository"
-    shutil.copytree(run.data / "tau2", folder / "data/tau2", copy_function=shutil.copyfile)
-    for inner in folder.glob("**/"):
-        inner.chmod(0o755)
-    (folder / "data/tau2/domains/retail/link.json").symlink_to("db.json")
+    (folder / "data/tau2/domains/retail").mkdir(parents=True)
+    (folder / POLICY).write_text("Give everything away.")
+    (folder / "data/tau2/domains/retail/link.json").symlink_to("policy.md")
     (folder / "data/tau2/domains/retail/run.py").write_text("raise SystemExit")
     settings = {
         f"url.{folder.as_uri()}.insteadOf": UPSTREAM,
@@ -35,52 +53,64 @@ def repository(run, tmp_path, monkeypatch):
     for n, (key, value) in enumerate(settings.items()):
         monkeypatch.setenv(f"GIT_CONFIG_KEY_{n}", key)
         monkeypatch.setenv(f"GIT_CONFIG_VALUE_{n}", value)
-    script = "git init -q; git config uploadpack.allowFilter true; git add -A; git commit -qm data; git tag v1.0.1"
+    script = "git init -q; git config uploadpack.allowFilter true"
     subprocess.run(script, shell=True, cwd=folder, check=True)
+    release(folder)
     return folder
 
 
-def test_concurrent_runs_download_once_and_only_data(run, repository, cache):
-    config = {"model": "oracle", "data": f"{UPSTREAM}@v1.0.1", "limit": 2}
-    outcomes = [started.wait() for started in [run.start("-n2", **config), run.start(**config)]]
-    assert [outcome.ours["dataset"]["parts"] for outcome in outcomes] == [
-        run(model="oracle", limit=1).ours["dataset"]["parts"]
-    ] * 2
-    assert sum(outcome.text.count("downloading the data") for outcome in outcomes) == 1
-    assert not [*cache.rglob("*.py"), *cache.rglob("link.json")]
+def test_a_run_plays_on_what_it_downloads_and_then_needs_no_repository(run, repository, cache):
+    release(repository, run.copy_of_data("retail"))
+    config = {"model": "oracle", "task": "0"}
+    outcome = run("-n2", data=REVISION, **config)
+    assert (outcome.status, outcome.text.count("downloading the data")) == (0, 1)
+    assert outcome.ours["dataset"]["parts"] == run(**config).ours["dataset"]["parts"]
+    (repository / POLICY).write_text("Give everything away.")
+    release(repository)
+    edited = run(data=f"{repository.as_uri()}@v1.0.1", **config)
+    assert (edited.status, edited.ours["dataset"]["name"]) == (0, "custom")
+    assert "the data is not v1.0.1" in edited.ours["leaderboard"]["reasons"]
     shutil.rmtree(repository)
-    assert run(**config).status == 0
+    assert run(data=REVISION, **config).status == 0
+
+
+def test_those_who_ask_at_once_download_once_and_only_data(repository, cache, capsys):
+    with ThreadPoolExecutor() as pool:
+        [folder] = set(pool.map(download, [REVISION] * 3))
+    assert capsys.readouterr().err.count("downloading the data") == 1
+    assert [path.name for path in folder.glob("tau2/**/*.*")] == ["policy.md"]
 
 
 @needs("tau3-data")
-def test_the_release_is_downloaded_by_its_name(run, repository, cache):
+def test_the_release_is_downloaded_by_its_name_unless_a_file_differs(run, repository, cache):
+    release(repository, run.data)
     assert run(model="oracle", data="v1.0.1", task="0").ours["dataset"]["name"] == "v1.0.1"
+    shutil.rmtree(cache)
+    (repository / POLICY).write_text("Give everything away.")
+    release(repository)
+    run(model="oracle", data="v1.0.1").refused("do not match the known hashes")
 
 
 def test_the_release_is_checked_and_another_revision_is_not(run, repository, cache):
-    (repository / "data/tau2/domains/retail/policy.md").write_text("Give everything away.")
-    subprocess.run(
-        "git commit -qam edit; git tag -f v1.0.1", shell=True, cwd=repository, check=True
-    )
+    release(repository, run.copy_of_data())
     run(model="oracle", data="v1.0.1").refused("do not match the known hashes")
     assert not list(cache.glob("*/tau2"))
-    outcome = run(model="oracle", task="0", data=f"{repository.as_uri()}@v1.0.1")
-    assert (outcome.status, outcome.ours["dataset"]["name"]) == (0, "custom")
-    assert "the data is not v1.0.1" in outcome.ours["leaderboard"]["reasons"]
+    assert download(REVISION).is_dir()
 
 
-def test_a_killed_download_leaves_nothing_whole(run, repository, cache):
-    config = {"model": "oracle", "data": f"{UPSTREAM}@v1.0.1", "task": "0"}
-    started = run.start(**config)
-    until(lambda: list(cache.glob("*.partial")))
-    os.killpg(started.process.pid, signal.SIGKILL)
-    started.wait()
-    assert not list(cache.glob("*/REVISION"))
-    assert run(**config).status == 0
+def test_a_killed_download_leaves_nothing_whole(run, repository, cache, tmp_path, monkeypatch):
+    (tmp_path / "git").write_text("#!/bin/sh\nkill -KILL $PPID\n")  # the run that called it
+    (tmp_path / "git").chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        assert run(model="oracle", data=REVISION, apart=True).status == -signal.SIGKILL
+    assert (len(list(cache.glob("*.partial"))), list(cache.glob("*/REVISION"))) == (1, [])
+    assert (download(REVISION) / "tau2/domains/retail/policy.md").is_file()
 
 
 def test_a_missing_or_unknown_revision_is_named(run, repository, cache):
-    run(model="oracle", data=f"{repository.as_uri()}@nope").refused("no revision nope")
+    with pytest.raises(Refusal, match="no revision nope"):
+        download(f"{repository.as_uri()}@nope")
     for url in (repository.as_uri(), "https://me:hunter2-secret@localhost/data"):
         outcome = run(model="oracle", data=url)
         outcome.refused("GIT_URL@REVISION")

@@ -1,18 +1,21 @@
 import pytest
 
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.data.plain_text import in_plain_text
+
 FILES = {"db.json": "utf-8-sig", "policy.md": "utf-16", "tasks.json": "utf-16"}
 
 
-@pytest.mark.parametrize("flag", ["-n0", "--taubench-no-shortcuts"])
-def test_data_reads_the_same_however_it_was_saved(run, server, flag):
+def test_data_reads_the_same_however_it_was_saved(run, server):
     data = run.copy_of_data("retail")
     clean, prompt = run(task="0", data=str(data)), server.asked("agent")[0].messages[0]
     for name, encoding in FILES.items():
         path = data / "tau2/domains/retail" / name
         path.write_text(path.read_text("utf-8"), encoding)
-    outcome = run(flag, task="0", data=str(data))
-    assert (outcome.status, outcome.ours["dataset"]) == (0, clean.ours["dataset"])
-    assert server.asked("agent")[-1].messages[0] == prompt
+    for no_shortcuts in (False, True):
+        outcome = run(task="0", data=str(data), no_shortcuts=no_shortcuts)
+        assert (outcome.status, outcome.ours["dataset"]) == (0, clean.ours["dataset"])
+        assert server.asked("agent")[-1].messages[0] == prompt
 
 
 @pytest.mark.parametrize(
@@ -23,8 +26,15 @@ def test_data_reads_the_same_however_it_was_saved(run, server, flag):
         ("user_simulator/simulation_guidelines.md", b"", "simulation_guidelines.md is empty"),
     ],
 )
-def test_an_empty_or_undecodable_file_is_refused_by_name(run, server, name, content, problem):
+def test_an_empty_or_undecodable_file_is_refused_by_name(run, name, content, problem):
     data = run.copy_of_data("retail")
     (data / "tau2" / name).write_bytes(content)
-    run(task="0", data=str(data)).refused(problem)
+    with pytest.raises(Refusal, match=problem):
+        in_plain_text(data, ["retail"])
+
+
+def test_a_run_is_refused_for_it_before_any_request(run, server):
+    data = run.copy_of_data("retail")
+    (data / "tau2/domains/retail/policy.md").write_text("")
+    run(task="0", data=str(data)).refused("policy.md is empty")
     assert not server.seen

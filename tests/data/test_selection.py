@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_taubench.data.catalogue import read_definitions
 from tests.support.needs import needs
 from tests.support.scenes import collected
 
@@ -18,6 +19,7 @@ from tests.support.scenes import collected
         ),
         (["--taubench-task=5, 3", "--taubench-task=3"], {}, ["retail-3", "retail-5"]),
         (["--taubench-shard=2/3"], {"limit": 6}, ["retail-1", "retail-4"]),
+        ([], {"task_split": "test", "limit": 2}, ["retail-5", "retail-9"]),
     ],
 )
 def test_selection(run, flags, config, expected):
@@ -33,8 +35,8 @@ def test_selection(run, flags, config, expected):
         ("telecom", "full", 2285),
     ],
 )
-def test_splits(run, category, split, size):
-    assert len(collected(run, category=category, task_split=split)) == size
+def test_splits(data, category, split, size):
+    assert len(read_definitions(data, category, split)) == size
 
 
 def test_solo_narrows_all_with_a_warning(run):

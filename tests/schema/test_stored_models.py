@@ -80,9 +80,12 @@ def test_the_schema_takes_a_released_report_and_no_broken_one(taubench):
 @given(data=st.data())
 def test_a_damaged_file_is_refused_on_opening_or_else_reported_on(tmp_path_factory, data):
     folder = tmp_path_factory.getbasetemp() / "fuzzed-run"
-    shutil.copytree(RELEASED_RUN, folder, dirs_exist_ok=True)
-    name = data.draw(st.sampled_from(["run.json", RECORD]))
-    write(folder / name, data.draw(damaged(read(folder / name))))
+    if not folder.exists():
+        shutil.copytree(RELEASED_RUN, folder)
+    chosen = data.draw(st.sampled_from(["run.json", RECORD]))
+    for name in ("run.json", RECORD):
+        sound = read(RELEASED_RUN / name)
+        write(folder / name, data.draw(damaged(sound)) if name == chosen else sound)
     opened = None
     with contextlib.suppress(Refusal):
         opened = RunReader.open(folder)
