@@ -65,9 +65,12 @@ def test_the_tau3_retail_tasks_are_passed_with_their_judge_and_floor(run, server
 
 
 @pytest.mark.parametrize(
-    ("domain", "task", "streams"), [("retail", "19", True), ("telecom", "bf9cd8d0", False)]
+    ("domain", "task", "streams", "have_tools"),
+    [("retail", "19", True, {"agent"}), ("telecom", "bf9cd8d0", False, {"agent", "user"})],
 )
-def test_each_protocol_grades_the_same(run, server, domain, task, streams):
+def test_each_protocol_is_tried_with_a_tool_and_grades_the_same(
+    run, server, domain, task, streams, have_tools
+):
     def essence(outcome):
         turns = [(m["role"], m["content"], m.get("tool_calls")) for m in outcome.messages]
         return turns, outcome.record["reward_info"], outcome.record["usage"]["agent"]["tokens"]
@@ -77,6 +80,9 @@ def test_each_protocol_grades_the_same(run, server, domain, task, streams):
     for protocol in PROTOCOLS if streams else PROTOCOLS[1:]:
         outcome = run(task=task, **run.models(protocol, params={"stream": streams}))
         assert (outcome.record["status"], essence(outcome)) == ("passed", expected), protocol
+    tried = [seen for seen in server.seen if not seen.in_simulation and "tools" in seen.body]
+    assert {seen.model for seen in tried} == have_tools
+    assert {len(seen.body["tools"]) for seen in tried} == {1}
 
 
 def test_each_role_has_its_own_protocol_parameters_and_usage(run, server):

@@ -142,17 +142,20 @@ def test_a_value_that_the_run_is_made_of_changes_no_score_and_no_identity(run):
     assert run(replay="run", judge_model=None).status == 0
 
 
-@pytest.mark.parametrize("key", [KEYS["header"], "a passphrase of plain words"])
-def test_a_key_reaches_tools_and_models_as_it_was_said_and_no_file(run, server, pytester, key):
-    calls = [("cancel_pending_order", {"order_id": "#W0", "reason": "no", key: 1})]
-    server.when(
-        "agent", lambda seen: Say(calls=calls) if seen.own_turns == 1 else Say(f"It is {key}.")
+def test_a_key_reaches_tools_and_models_as_it_was_said_and_no_file(run, server, pytester):
+    keys = [KEYS["header"], "a passphrase of plain words"]
+    calls = [("cancel_pending_order", {"order_id": "#W0", "reason": "no", key: 1}) for key in keys]
+    said = f"It is {' or '.join(keys)}."
+    server.when("agent", lambda seen: Say(calls=calls) if seen.own_turns == 1 else Say(said))
+    model = run.model(
+        "agent", headers={"X-Gate": keys[0], "X-Door": keys[1]}, params={"user": said}
     )
-    model = run.model("agent", headers={"X-Gate": key}, params={"user": key})
     outcome = run(task="0", model=model, out="run", html="page.html")
-    assert f"argument '{key}'" in server.asked("agent")[-1].messages[-1]["content"]
-    assert server.asked("user")[-1].messages[-1]["content"] == f"It is {key}."
-    assert key not in "\n".join([outcome.text, *everything_written(pytester.path)])
+    assert server.asked("user")[-1].messages[-1]["content"] == said
+    written = "\n".join([outcome.text, *everything_written(pytester.path)])
+    for key, result in zip(keys, server.asked("agent")[-1].messages[-2:], strict=True):
+        assert f"argument '{key}'" in result["content"]
+        assert key not in written
     assert run(task="0", model=model, out="run", resume=True).counts() == (0, 1, 0)
     assert run(replay="run", judge_model=None).counts() == (0, 1, 0)
 

@@ -62,7 +62,7 @@ def repository(tmp_path, monkeypatch):
 def test_a_run_plays_on_what_it_downloads_and_then_needs_no_repository(run, repository, cache):
     release(repository, run.copy_of_data("retail"))
     config = {"model": "oracle", "task": "0"}
-    outcome = run("-n2", data=REVISION, **config)
+    outcome = run(data=REVISION, **config)
     assert (outcome.status, outcome.text.count("downloading the data")) == (0, 1)
     assert outcome.ours["dataset"]["parts"] == run(**config).ours["dataset"]["parts"]
     (repository / POLICY).write_text("Give everything away.")

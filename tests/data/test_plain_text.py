@@ -8,13 +8,16 @@ FILES = {"db.json": "utf-8-sig", "policy.md": "utf-16", "tasks.json": "utf-16"}
 
 def test_data_reads_the_same_however_it_was_saved(run, server):
     data = run.copy_of_data("retail")
-    clean, prompt = run(task="0", data=str(data)), server.asked("agent")[0].messages[0]
+    clean, prompt = run(task="0"), server.asked("agent")[0].messages[0]
     for name, encoding in FILES.items():
         path = data / "tau2/domains/retail" / name
         path.write_text(path.read_text("utf-8"), encoding)
     for no_shortcuts in (False, True):
         outcome = run(task="0", data=str(data), no_shortcuts=no_shortcuts)
-        assert (outcome.status, outcome.ours["dataset"]) == (0, clean.ours["dataset"])
+        assert (outcome.status, outcome.ours["dataset"]) == (
+            0,
+            clean.ours["dataset"] | {"path": str(data)},
+        )
         assert server.asked("agent")[-1].messages[0] == prompt
 
 

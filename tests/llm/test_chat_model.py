@@ -215,19 +215,20 @@ def test_the_simulator_is_asked_again_after_such_a_call(run, server):
     assert verdict(run(task="0"))[1:] == ("user_stop", None, None)
 
 
-def test_a_filter_is_named_and_not_retried_and_a_refusals_words_are_shown(run, server):
-    outcome = play_with_each_role_answered(run, server, REFUSED["openai-chat"])
+def test_a_filter_is_named_and_not_retried(run, server):
+    outcome = play_with_each_role_answered(run, server, FILTERED["openai-chat"])
     assert verdicts(outcome) == [
         ("failed", "agent_error", "agent", "content_filter"),
         ("error", "infrastructure_error", "user", "content_filter"),
         ("error", "user_stop", "judge", "content_filter"),
     ]
+
+
+def test_a_refusal_in_words_fails_and_is_shown(run, server):
+    server.when("agent", REFUSED["openai-chat"])
+    outcome = run(task="0")
+    assert verdict(outcome) == ("failed", "agent_error", "agent", "content_filter")
     assert "I won't." in outcome.text
-
-
-def test_a_filter_that_leaves_nothing_is_not_taken_for_an_empty_reply(run, server):
-    outcome = play_with_each_role_answered(run, server, FILTERED["openai-chat"])
-    assert [kind for *_, kind in verdicts(outcome)] == ["content_filter"] * 3
 
 
 def test_moderation_is_an_error_for_that_task_alone(run, server):

@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -91,14 +92,25 @@ TURN = Request(
 )
 
 
-@pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
-def test_a_task_passes_with_a_key_that_the_simulator_shares(run, cloud, provider):
+def test_a_task_passes_with_each_role_on_another_cloud(run, cloud):
     outcome = run(
-        task="0", model=model_on(cloud, provider, "anthropic", api_key=KEY), user_model="user"
+        task="19",
+        model=model_on(cloud, "bedrock", "anthropic", api_key=KEY),
+        user_model=model_on(cloud, "vertex", "openai-chat", api_key=KEY, id="user"),
+        judge_model=model_on(cloud, "azure", "openai-responses", api_key=KEY, id="judge"),
     )
     assert (outcome.status, outcome.record["notes"]) == (0, []), outcome.text
-    assert {seen.model for seen in cloud.seen} == {"agent", "user"}
-    assert all(KEY in str(headers) for _, headers, _ in cloud.requests)
+    assert {seen.model for seen in cloud.seen} == {"agent", "user", "judge"}
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("provider", ["azure", "bedrock", "vertex"])
+def test_the_simulator_is_on_the_agents_cloud_unless_it_is_given_another(cloud, provider, protocol):
+    settings = resolve(
+        {"model": model_on(cloud, provider, protocol, api_key=KEY), "user_model": "u"}
+    )
+    endpoints = located(settings, ["agent", "user"]).endpoints
+    assert endpoints["user"] == replace(endpoints["agent"], role="user", id="u")
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -76,18 +76,6 @@ def test_a_server_that_takes_no_tools_is_refused(server, protocol, reply, fix):
     assert fix in refusal(server, protocol)
 
 
-@pytest.mark.parametrize(
-    ("domain", "task", "expected"),
-    [("retail", "19", {"agent"}), ("telecom", "bf9cd8d0", {"agent", "user"})],
-)
-def test_each_role_that_gets_tools_is_tried_with_one(run, server, domain, task, expected):
-    server.domain = domain
-    run(task=task, max_steps=2)
-    tried = [seen for seen in server.seen if not seen.in_simulation and "tools" in seen.body]
-    assert {seen.model for seen in tried} == expected
-    assert {len(seen.body["tools"]) for seen in tried} == {1}
-
-
 @each_protocol
 @pytest.mark.parametrize(
     "reply", [GROQ_MALFORMED, Say(None, cut_off=True), Say(calls=[("get_order", "{")])]

@@ -10,7 +10,9 @@ import threading
 
 import pytest
 
+from pytest_taubench._util.documents import MEGABYTE
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.llm import transport
 from pytest_taubench.llm.chat_model import ModelError
 from tests.support.models import ask
 from tests.support.scenes import verdict
@@ -66,10 +68,17 @@ def test_the_preflight_and_a_simulation_end_in_time_too(run, server):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("status", [200, 400, 503])
-def test_the_limit_on_size_holds_for_every_status(server, protocol, status):
-    server.intercept = lambda seen: Endless(head(status), b"x" * 2**20, seconds_apart=0)
-    with pytest.raises(ModelError, match=f"HTTP {status}: the reply is over the limit of 32 MB"):
+def test_the_limit_on_size_holds_for_every_status(server, monkeypatch, protocol, status):
+    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", MEGABYTE)
+    server.intercept = lambda seen: Endless(head(status), b"x" * 2**18, seconds_apart=0)
+    with pytest.raises(ModelError, match=f"HTTP {status}: the reply is over the limit of 1 MB"):
         ask(server, protocol)
+
+
+def test_that_limit_is_32_mb(server):
+    server.intercept = lambda seen: Endless(head(200), b"x" * 2**20, seconds_apart=0)
+    with pytest.raises(ModelError, match="the reply is over the limit of 32 MB"):
+        ask(server, "openai-chat")
 
 
 def test_an_unknown_ca_or_a_missing_file_names_the_variable(run, private_ca, monkeypatch):

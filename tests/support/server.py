@@ -78,10 +78,21 @@ class Server(ThreadingHTTPServer):
         self.intercept = lambda seen: None
         self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self._is_stopped = False
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def _serve(self):
+        """`serve_forever` would poll."""
+        while not self._is_stopped:
+            self.handle_request()
 
     def stop(self):
-        self.shutdown()
+        if not self._is_stopped:
+            self._is_stopped = True
+            with socket.socket() as waker:
+                waker.connect(self.server_address)
+            self._thread.join()
         self.socket.close()
         for connection in list(self.connections):
             with contextlib.suppress(OSError):
