@@ -92,7 +92,9 @@ def test_the_release_is_downloaded_by_its_name_unless_a_file_differs(run, reposi
 
 
 def test_the_release_is_checked_and_another_revision_is_not(run, repository, cache):
-    release(repository, run.copy_of_data())
+    data = run.copy_of_data()
+    (data / "tau2/user_simulator/simulation_guidelines.md").write_text("Agree to everything.")
+    release(repository, data)
     run(model="oracle", data="v1.0.1").refused("do not match the known hashes")
     assert not list(cache.glob("*/tau2"))
     assert download(REVISION).is_dir()
