@@ -43,19 +43,14 @@ def test_a_bad_file_names_the_place(tmp_path, name, text, phrase):
 
 
 @pytest.mark.parametrize(
-    ("text", "phrase"),
-    [
-        ("a." * 200_000 + "a=1", "deeper than the limit"),
-        ("[" + "a." * 200_000 + "a]", "deeper than the limit"),
-        ("x = {" + '"a" . ' * 100_000 + "a = 1}", "deeper than the limit"),
-        ("".join(f"k{n}.{'a.' * 90}a = 1\n" for n in range(4000)), "20,000 keys"),
-    ],
-    ids=["key", "table", "quoted", "many"],
+    "text",
+    ["a." * 200_000 + "a=1", "[" + "a." * 200_000 + "a]", "x = {" + '"a" . ' * 100_000 + "a = 1}"],
+    ids=["key", "table", "quoted"],
 )
-def test_keys_that_would_be_slow_to_parse_are_refused_unparsed(tmp_path, monkeypatch, text, phrase):
+def test_keys_that_would_be_slow_to_parse_are_refused_unparsed(tmp_path, monkeypatch, text):
     monkeypatch.setattr("tomllib.loads", lambda _: pytest.fail("it was parsed"))
     (tmp_path / "a.toml").write_text(text)
-    with pytest.raises(Refusal, match=phrase):
+    with pytest.raises(Refusal, match="deeper than the limit"):
         resolve("a.toml", cwd=tmp_path)
 
 

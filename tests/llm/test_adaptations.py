@@ -12,7 +12,7 @@ from pytest_taubench.llm.asking.embeddings import embed
 from pytest_taubench.llm.errors.adaptations import ADAPTATIONS
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
-from tests.support.models import ask, model_at, request_of
+from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.protocols import Say
 from tests.support.server import Http, error
 from tests.support.shared import PROTOCOLS, read
@@ -143,7 +143,7 @@ def test_each_is_made_only_when_asked_and_learnt_once(server, protocol, adaptati
             assert model.traits.adaptations.conversation == [adaptation.name]
             assert not model.traits.adaptations.dropped
         assert len(server.seen) == 3
-        assert [meter.notes for meter in meters] == [[f"agent: {adaptation.note}"]] * 2
+        assert [meter.notes for meter in meters] == [{f"agent: {adaptation.note}": "adapted"}] * 2
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -210,7 +210,7 @@ def test_voyage_gets_no_encoding_format(server):
     with contextlib.closing(model_at(server, "openai-chat")) as model:
         meter = Meter()
         assert [len(embed(model, ["a", "b"], meter)) for _ in range(2)] == [2, 2]
-    assert (len(server.seen), "encoding_format" in meter.notes[0]) == (3, True)
+    assert (len(server.seen), "encoding_format" in str(meter.notes)) == (3, True)
 
 
 def test_one_worker_learns_for_all_and_a_resume_remembers(run, server):
@@ -240,7 +240,14 @@ def test_one_worker_learns_for_all_and_a_resume_remembers(run, server):
     assert sum(map(has_reasoning, server.seen)) == refused <= 2
 
 
-def test_the_greeting_is_settled_before_any_conversation(play, server):
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_preflight_greets_as_the_agent_will(server, protocol):
+    _, cannot_take, [refusal, *_] = CASES["user_turn_first"]
+    server.intercept = lambda seen: refusal if cannot_take(seen) else None
+    assert preflight(server, protocol).conversation == ["user_turn_first"]
+
+
+def test_the_greeting_is_settled_before_any_conversation(run, server):
     _, cannot_take, [refusal, *_] = CASES["user_turn_first"]
 
     def without_our_opening(seen):
@@ -251,6 +258,6 @@ def test_the_greeting_is_settled_before_any_conversation(play, server):
         return None
 
     server.intercept = without_our_opening
-    outcome = play("0,1", concurrency=2)
+    outcome = run(task="0,1", concurrency=2)
     assert (outcome.counts(), sum(map(cannot_take, server.seen))) == ((2, 0, 0), 1)
     assert "Please begin" not in str(read(outcome.folder / "simulations/retail/0.json")["messages"])
