@@ -32,7 +32,7 @@ class Refusal(Exception):
 
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> Refusal:
-    """Refuse an unknown name, with the nearest valid one."""
+    """Return the usage error for an unknown name, which suggests the nearest valid one."""
     names = list(valid)
     given = given[:240]
     message = f"unknown {what} {given!r}."
@@ -48,7 +48,7 @@ def unknown(what: str, given: str, valid: Iterable[str]) -> Refusal:
 
 
 def describe_exception(error: BaseException) -> str:
-    """The error, the last frames of the user's own code, and the frame that raised it."""
+    """Describe an error, with the user's last frames and the frame that raised it."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_our_file(f.filename)]
     own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
     places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
@@ -61,7 +61,7 @@ def is_our_file(filename: str) -> bool:
 
 @functools.cache
 def is_library_file(filename: str) -> bool:
-    """Whether it came with Python or an installed package, and so is not the user's own."""
+    """Tell whether a file came with Python or an installed package, and so is not the user's."""
     return filename.startswith(sysconfig.get_path("stdlib")) or any(
         f"{os.sep}{name}{os.sep}" in filename for name in ("site-packages", "dist-packages")
     )

@@ -66,7 +66,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def pack_files(root: Path, paths: Iterable[Path]) -> dict[str, str]:
-    """As text, to send to another machine."""
+    """Encode files as text, by their relative paths, to send to another machine."""
     return {
         path.relative_to(root).as_posix(): base64.b64encode(path.read_bytes()).decode()
         for path in paths

@@ -13,9 +13,9 @@ _ALLOCATIONS_PER_THREAD = 20
 
 
 def unhide_socketserver() -> None:
-    """A remote xdist worker is started as `socketserver.py`, which hides Python's own module.
+    """Import Python's own `socketserver`, which uvicorn and most agent frameworks need.
 
-    uvicorn needs that, as do most agent frameworks.
+    A remote xdist worker is started as `socketserver.py`, which hides that module.
     """
     script = getattr(sys.modules["__main__"], "__file__", None) or ""
     if Path(script).name == "socketserver.py":
@@ -26,9 +26,9 @@ def unhide_socketserver() -> None:
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
-    """Modules and databases are never garbage, and searching them for it takes a second a run.
+    """Pause garbage collection, and exempt whatever exists at the end from it for good.
 
-    So whatever exists at the end is frozen, and never searched again.
+    Modules and databases are never garbage, and searching them for it takes a second a run.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -42,7 +42,7 @@ def gc_paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def tuned_for(threads: int) -> Iterator[None]:
-    """Without this, a thousand conversations at once take twice the CPU.
+    """Switch threads and collect garbage less often, which halves the CPU at a thousand threads.
 
     Each thread that waits for the interpreter wakes at every switch interval, and each full
     collection searches all conversations in flight.

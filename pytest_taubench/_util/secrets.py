@@ -6,7 +6,7 @@ Nothing is removed from what a model, a tool or the evaluator gets.
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -38,9 +38,7 @@ _TOKEN = re.compile(f"{_TOKEN_PREFIX}[0-9a-f]{{32}}")
 # Each value with its spellings.
 _keys: dict[str, set[str]] = {}
 _placeholders: dict[str, set[str]] = {}
-
-
-_of_the_agent: set[str] = set()  # its own, which its command still inherits
+_of_the_agent: set[str] = set()  # an own agent's secrets, which its command still inherits
 
 
 def remember(value: str, *, of_the_agent: bool = False, is_doubtful: bool = False) -> None:
@@ -60,7 +58,7 @@ def remember(value: str, *, of_the_agent: bool = False, is_doubtful: bool = Fals
 
 
 def remember_agents_secrets(name: str, value: str) -> None:
-    """Those in a variable or an argument of an own agent, which may print it.
+    """Remember the secrets in a variable or an argument of an own agent, which may print them.
 
     What only might be one is kept out of its output, but left in conversations and tags.
     """
@@ -90,14 +88,14 @@ def scrub_ours(text: str) -> str:
 
 
 def new_token() -> str:
-    """For one conversation. Its form tells `scrub` of it, so a long run need not list them all."""
+    """Make one conversation's token. `scrub` knows it by its form, so none need be remembered."""
     return _TOKEN_PREFIX + os.urandom(16).hex()
 
 
 def forget_those_in(public_texts: Iterable[str]) -> None:
-    """A tool's name or a model's id is no secret, whichever header holds it.
+    """Forget the supposed keys that occur in public texts, such as a tool's name or a model's id.
 
-    Masking it would change the stored conversations, and so their rewards in a replay.
+    Masking one would change the stored conversations, and so their rewards in a replay.
     """
     doubtful = [value for value in _keys.copy() if not looks_issued(value)]
     if not doubtful:
@@ -109,7 +107,7 @@ def forget_those_in(public_texts: Iterable[str]) -> None:
 
 
 def known() -> list[str]:
-    """What another process must `remember`, to scrub as this one does. It finds the agent's own."""
+    """List what another process must `remember`. It finds the agent's own secrets by itself."""
     return [value for value in (*_keys, *_placeholders) if value not in _of_the_agent]
 
 
@@ -124,7 +122,7 @@ def scrub_error(text: str) -> str:
 
 
 def scrub_output(text: str) -> str:
-    """Of an own agent, which may hold secrets that we never read, as from a file of its own."""
+    """Remove keys from an own agent's output, and whatever else looks like a secret of its own."""
 
     def masked(found: re.Match[str]) -> str:
         start, end = found.span(found.lastindex or 0)
@@ -143,12 +141,21 @@ def scrub_json(value: Any) -> Any:
     return scrub(value) if isinstance(value, str) else value
 
 
+def map_keys_in(value: Any, change: Callable[[str], object], name: str = "") -> Any:
+    """Apply `change` to each string of a document that is named like a key."""
+    if isinstance(value, dict):
+        return {key: map_keys_in(item, change, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_keys_in(item, change, name) for item in value]
+    return change(value) if isinstance(value, str) and KEY_LIKE_NAME.search(name) else value
+
+
 def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
 
 
 def looks_issued(value: str) -> bool:
-    """Such a value stays secret even where a slip has put it in a task or a model's id."""
+    """Tell whether a value looks like an issued key, which stays secret even in a public text."""
     runs = re.findall(r"[0-9A-Za-z]{16,}", value)
     return value.startswith("sk-") or not all(run.isalpha() or run.isdigit() for run in runs)
 

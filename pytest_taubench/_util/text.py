@@ -33,7 +33,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def whole_line(text: str) -> str:
-    """With a limit that only runaway text reaches."""
+    """Put text on one line, cutting only runaway text."""
     return one_line(text, LONGEST_LINE)
 
 
@@ -50,7 +50,7 @@ def count(number: int, noun: str) -> str:
 
 
 def roughly(number: float) -> str:
-    """To three figures, for an estimate."""
+    """Write an estimate to three significant figures."""
     return f"{float(f'{number:.3g}'):,.0f}"
 
 

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:
-    """It runs in a copy of the caller's context."""
+    """Start `work` on a daemon thread, in a copy of the caller's context."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
     run_in_this_context = contextvars.copy_context().run
@@ -19,14 +19,14 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
 
 
 class ThreadForEachJob(ThreadPoolExecutor):
-    """For asyncio, which takes no other class. Its own has only a few more threads than cores."""
+    """An executor with no limit on its threads. asyncio takes only a ThreadPoolExecutor."""
 
     def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         return in_thread(lambda: work(*arguments, **keywords))
 
 
 def outcome_of(work: Callable[[], T]) -> Future[T]:
-    """It runs here and now."""
+    """Run `work` on this thread, and return its result or its exception as a future."""
     outcome: Future[T] = Future()
     _settle(outcome, work)
     return outcome

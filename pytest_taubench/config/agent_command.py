@@ -17,7 +17,7 @@ _MAYBE_SECRET = re.compile(r"[\w.~+-]{8,}")
 
 
 def parse_command(name: str, value: Any) -> str:
-    """Its secrets are remembered, since the command may print them."""
+    """Check a command line, and remember its secrets, since the command may print them."""
     line = values.text(name, value)
     try:
         words = shlex.split(line, comments=True)
@@ -38,7 +38,7 @@ def parse_command(name: str, value: Any) -> str:
 
 
 def shown_command(line: str) -> str:
-    """With only the words that cannot be secret: programs, paths, variables and options' names."""
+    """Mask each word that is not a program, a path, a variable or an option's name."""
     return _WORD.sub(lambda found: found[0] if _is_harmless(found[0].strip("'\"")) else MASK, line)
 
 

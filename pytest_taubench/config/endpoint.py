@@ -1,12 +1,12 @@
 """A role's model: where it is, how to ask it, and what it costs."""
 
 from dataclasses import field
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from pydantic.dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, MASK
+from pytest_taubench._util.secrets import MASK, map_keys_in
 from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
 
 ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
@@ -49,12 +49,12 @@ class Endpoint:
 
     @property
     def rate_limit_key(self) -> tuple[str, str | None, str]:
-        """Equal for one model at one endpoint, on whichever protocol."""
+        """What a rate limit applies to: one model at one endpoint, on whichever protocol."""
         return self.base_url.removesuffix("/v1"), self.project, self.id
 
     @property
     def ceilings(self) -> str:
-        """In words; empty if there are none."""
+        """The user's rate limits in words, or an empty string."""
         given = {"rpm": self.rpm, "tpm": self.tpm}
         return " and ".join(f"{name} = {value:,.10g}" for name, value in given.items() if value)
 
@@ -77,7 +77,7 @@ class Endpoint:
             "id": self.id,
             "base_url": self.base_url,
             "api_protocol": self.protocol,
-            "params": _masked(self.params),
+            "params": map_keys_in(self.params, lambda _: MASK),
             "prices": self.prices,
             **{name: getattr(self, name) for name in optional if getattr(self, name)},
         }
@@ -88,16 +88,6 @@ def vendor_of(protocol: ApiProtocol | None) -> Vendor:
 
 
 def variable(role: ModelRole, model_field: VariableField) -> str:
-    """The environment variable that sets this field, such as JUDGE_MODEL_BASE_URL."""
+    """Name the environment variable that sets this field, such as JUDGE_MODEL_BASE_URL."""
     ending = "name" if model_field == "id" else model_field
     return f"{ROLE_KEYS[role]}_{ending}".upper()
-
-
-def _masked(value: Any, name: str = "") -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, name) for item in value]
-    if isinstance(value, str) and KEY_LIKE_NAME.search(name):
-        return MASK
-    return value

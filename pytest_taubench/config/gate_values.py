@@ -64,7 +64,7 @@ def _threshold(name: str, entry: str) -> Threshold:
 
 
 def count_or_percentage(name: str, given: Any) -> str:
-    """Kept as it was written, since a percentage needs the size of the plan."""
+    """Check a count or a percentage, and keep it as text until the plan's size is known."""
     written = str(given).strip()
     count_out_of(name, written, 0)
     return written

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.secrets import KEY_LIKE_NAME, looks_issued, remember
+from pytest_taubench._util.secrets import KEY_LIKE_NAME, looks_issued, map_keys_in, remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline
 from pytest_taubench.config.endpoint import (
@@ -42,7 +42,7 @@ _NOT_PARAMS = {
 
 @dataclass(repr=False)
 class ModelFields:
-    """None is a field that was not given."""
+    """What was given for one role's model. A field that was not given is None."""
 
     id: str | None = None
     base_url: str | None = None
@@ -58,7 +58,7 @@ class ModelFields:
     tpm: float | None = None
 
     def over(self, other: "ModelFields") -> "ModelFields":
-        """These fields, and the other's where these have none."""
+        """Return these fields, with the other's where these have none."""
         given = {name: value for name, value in vars(self).items() if value is not None}
         return replace(other, **given)
 
@@ -66,7 +66,7 @@ class ModelFields:
 def merged_fields(
     role: ModelRole, config: Any, environ: Mapping[str, str], flags: list[Any]
 ) -> ModelFields:
-    """Flags beat the environment, which beats the config."""
+    """Merge a role's fields. Flags beat the environment, which beats the config."""
     key = ROLE_KEYS[role]
     from_environment = {name: environ.get(variable(role, name)) for name in get_args(VariableField)}
     merged = ModelFields()
@@ -119,14 +119,14 @@ def parse_header_value(name: str, given: Any) -> str:
 
 
 def remember_query_keys(query: Json) -> None:
-    """An API version is no secret, and may occur in conversations."""
+    """Remember the keys in a URL's query, but no API version, which may occur in conversations."""
     for name, value in query.items():
         if KEY_LIKE_NAME.search(name) or len(str(value)) >= 20:
             remember(str(value))
 
 
 def remember_header_keys(models: list[ModelFields]) -> None:
-    """`secrets.forget_those_in` later frees whatever else the run is made of."""
+    """Remember each header that may be a key. `secrets.forget_those_in` later frees public ones."""
     ids = [model.id for model in models if model.id]
     for model in models:
         for name, value in (model.headers or {}).items():
@@ -134,17 +134,6 @@ def remember_header_keys(models: list[ModelFields]) -> None:
             could_be_one = len(value) >= 12 and name.lower() not in _PLAIN_HEADERS
             if (KEY_LIKE_NAME.search(name) or could_be_one) and not names_a_model:
                 remember(value)
-
-
-def _remember_param_keys(value: Any, name: str = "") -> None:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            _remember_param_keys(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            _remember_param_keys(item, name)
-    elif isinstance(value, str) and KEY_LIKE_NAME.search(name):
-        remember(value)
 
 
 def _as_table(name: str, given: Any) -> Json:
@@ -188,7 +177,7 @@ def _parse_params(name: str, given: Any) -> Json:
     """Flatten `extra_body`, as the SDKs do, since every parameter goes into the body."""
     params = dict(values.table(name, given))
     params |= values.table(f"{name}.extra_body", params.pop("extra_body", {}))
-    _remember_param_keys(params)
+    map_keys_in(params, remember)
     for key, fix in _NOT_PARAMS.items():
         if key in params:
             raise Refusal(f"{name}.{key} is not a generation parameter. {fix}")

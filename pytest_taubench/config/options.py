@@ -182,7 +182,7 @@ class RunOptions:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GateOptions:
-    """Those that `taubench report` can apply to a stored run."""
+    """The options of the gates, which `taubench report` can also apply to a stored run."""
 
     fail_under: Annotated[
         tuple[Threshold, ...] | None,
@@ -253,7 +253,7 @@ OPTIONS = (
 
 
 def given_flags(namespace: object) -> dict[Option, Any]:
-    """The options that parsed arguments give, each with what was written."""
+    """Find the options that parsed arguments give, each with what was written."""
     written = {option: getattr(namespace, option.dest, None) for option in OPTIONS}
     return {option: value for option, value in written.items() if value is not None}
 
@@ -263,7 +263,7 @@ def flags_by_key(namespace: object) -> dict[str, Any]:
 
 
 def parse_options(options: tuple[Option, ...], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The values of those among `options` that are given, by key."""
+    """Parse those of `options` that are given, and return their values by key."""
     parsed = {}
     for option in options:
         if option.parse and given.get(option.key) is not None:

@@ -10,7 +10,7 @@ from pytest_taubench.config.model_fields import ModelFields, parse_header_value,
 
 @dataclass(frozen=True)
 class _Names:
-    """Of each field's variables, the first that is set counts."""
+    """The environment variables for each field. The first that is set counts."""
 
     base_url: tuple[str, ...] = ()
     api_key: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ PROVIDERS: dict[Cloud | None, ProviderInfo] = {
 
 
 def is_key_variable(name: str) -> bool:
-    """Whether or not a role uses it."""
+    """Tell whether an environment variable holds a provider's key, even one that no role uses."""
     if name == "AZURE_TOKEN_CREDENTIALS":  # it only says which kind of login to use
         return False
     if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_")) and KEY_LIKE_NAME.search(name):
@@ -86,7 +86,7 @@ def is_key_variable(name: str) -> bool:
 
 
 def ambient_url(provider: Cloud | None, vendor: Vendor, environ: Mapping[str, str]) -> str:
-    """Empty for a cloud whose SDK is to make the address."""
+    """Return the environment's or the vendor's URL, or "" where a cloud's SDK is to make it."""
     if name := _first_set(PROVIDERS[provider].variables[vendor].base_url, environ):
         return parse_url(name, environ[name].strip())
     resource = environ.get("ANTHROPIC_FOUNDRY_RESOURCE", "").strip()

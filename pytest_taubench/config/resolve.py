@@ -21,8 +21,6 @@ from pytest_taubench.config.system_prompt import read_template
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, BuiltInAgent, ModelRole
 
 CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each.key != "config")
-
-
 _LIMITS = ("fail_under", "baseline", "max_drop", "budget")
 
 
@@ -35,9 +33,10 @@ def resolve_settings(
     has_key_hook: bool = False,
     stored_gates: Callable[[Path], Json] = lambda _: {},
 ) -> Settings:
-    """`flags` holds what each given flag says, under its option's key.
+    """Merge the flags, the environment and the config into checked settings.
 
-    `stored_gates` gives the gate options of the run in a folder, for a resume.
+    `flags` holds what each given flag says, under its option's key. `stored_gates` gives the gate
+    options of the run in a folder, for a resume.
     """
     _remember_keys_in(environ)
     config, config_path = _load_config(flags.get("config", ini_config), cwd)
@@ -77,7 +76,7 @@ def names_download(data: str) -> bool:
 
 
 def _require_no_null_limit(given: Json) -> None:
-    """A template's unfilled blank must not remove a gate."""
+    """Refuse a null limit, since a template's unfilled blank must not remove a gate."""
     for key in _LIMITS:
         if key in given and given[key] is None:
             raise Refusal(f"{key} is null in the config. Give it a value, or remove the key.")

@@ -7,11 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
-from pytest_taubench.config.model_fields import (
-    ModelFields,
-    origin,
-    remember_query_keys,
-)
+from pytest_taubench.config.model_fields import ModelFields, origin, remember_query_keys
 from pytest_taubench.config.providers import PROVIDERS, ambient_key, ambient_place, ambient_url
 from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole
 
@@ -19,7 +15,7 @@ from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole
 def resolve_endpoints(
     models: dict[ModelRole, ModelFields], environ: Mapping[str, str], *, is_scripted: bool
 ) -> dict[ModelRole, Endpoint]:
-    """A scripted agent is no model, and brings its own simulator and judge."""
+    """Resolve each role's endpoint. A scripted agent needs none for itself, simulator or judge."""
     endpoints = {}
     for role, info in ROLES.items():
         if is_scripted and info.stage != "search":
@@ -34,7 +30,7 @@ def resolve_endpoints(
 def _resolve(
     role: ModelRole, own: ModelFields, leader: ModelFields, environ: Mapping[str, str]
 ) -> Endpoint | None:
-    """`leader` is the model whose fields this role takes where it has none."""
+    """Complete a role's fields from the model that it follows, `leader`, and the environment."""
     model_id = own.id or leader.id
     if model_id is None:
         return None
@@ -105,7 +101,7 @@ def _without_secrets(url: str) -> str:
 
 
 def _inherited_url(leader: ModelFields, protocol: ApiProtocol) -> str | None:
-    """The leader's URL for this protocol: OpenAI's SDK wants the /v1 that Anthropic's adds."""
+    """Adapt the leader's URL to this protocol: OpenAI's SDK wants the /v1 that Anthropic's adds."""
     if not leader.base_url or vendor_of(protocol) == vendor_of(leader.api_protocol):
         return leader.base_url
     parts = urlsplit(leader.base_url)

@@ -1,4 +1,4 @@
-"""The resolved settings of a run."""
+"""The resolved settings of a run, and its gates."""
 
 import dataclasses
 from pathlib import Path
@@ -41,7 +41,7 @@ class Gates(GateOptions):
 
     @classmethod
     def replacing(cls, stored: Json, given: Json) -> "Gates":
-        """A stored run's gates, apart from those that are given again."""
+        """Parse a stored run's gates, replacing those that are given again."""
         stored = dict(stored)
         if "baseline" in given:
             stored.pop("accept_baseline", None)  # that was said of another baseline
@@ -50,7 +50,10 @@ class Gates(GateOptions):
         return cls.parse(stored | given)
 
     def require_baseline_for(self, flags: Json) -> None:
-        """Not for a config's keys, since one file also serves the run that records the baseline."""
+        """Refuse the flags of a comparison if there is no baseline.
+
+        A config's keys pass, since one file also serves the run that records the baseline.
+        """
         for key in ("max_drop", "baseline_tolerance", "baseline_alpha"):
             if key in flags and not self.baseline:
                 raise Refusal(
@@ -65,7 +68,7 @@ class Gates(GateOptions):
         return count_out_of("allow_errors", self.allow_errors, planned)
 
     def public(self) -> Json:
-        """The config keys that `parse` reads back."""
+        """Return the gates under the config keys that `parse` reads back."""
         stored = _stored(self, GATE_OPTIONS)
         if self.max_drop is not None:
             stored["baseline_tolerance"] = None
@@ -74,7 +77,7 @@ class Gates(GateOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(RunOptions):
-    """Each option under its config key, and what the model options came to."""
+    """A run's settings: each option under its config key, and each role's endpoint."""
 
     gates: Gates
     keeps_baseline: bool  # a resume names none, so the run folder's copy serves
@@ -93,7 +96,7 @@ class Settings(RunOptions):
         return short_digest(self.prompt_template) if self.prompt_template else None
 
     def endpoint(self, role: ModelRole) -> Endpoint:
-        """The endpoint of a role that the run cannot do without."""
+        """Return a role's endpoint. Refuse if it is not set, or lacks a key."""
         endpoint = self.endpoints.get(role)
         if endpoint is None:
             info = ROLES[role]
@@ -110,7 +113,7 @@ class Settings(RunOptions):
         return endpoint
 
     def public(self) -> Json:
-        """The settings under their config keys, without secrets."""
+        """Return the settings under their config keys, without secrets."""
         config = _stored(self, RUN_OPTIONS)
         if self.data:
             config["data"] = without_login(self.data)
@@ -124,7 +127,7 @@ class Settings(RunOptions):
 
 
 def stored_gate_options(config: RunConfig) -> Json:
-    """For `Gates.parse`."""
+    """Pick the gate options out of a stored config, for `Gates.parse`."""
     stored = config.model_dump()
     return {option.key: stored.get(option.key) for option in GATE_OPTIONS}
 
@@ -134,7 +137,7 @@ def _stored(holder: object, options: tuple[Option, ...]) -> Json:
 
 
 def _as_written(value: Any) -> Any:
-    """As a config file would have it."""
+    """Convert an option's value to the form that a config file gives it."""
     if value is None or isinstance(value, bool | int | float | dict):
         return value
     if isinstance(value, tuple):

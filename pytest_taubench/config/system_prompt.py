@@ -25,7 +25,7 @@ def read_template(path: Path) -> str:
 
 
 def filled(template: str, policy: str, ticket: str | None) -> str:
-    """There is a ticket only in solo mode, where the agent has nothing else to go on."""
+    """Fill in the policy and, in solo mode, the ticket, which is added if it has no placeholder."""
     texts = {POLICY: policy}
     if ticket is not None:
         texts[_TICKET] = ticket

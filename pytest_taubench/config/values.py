@@ -1,4 +1,4 @@
-"""Single values as people write them, from a flag (always text) or a config file."""
+"""Parsing values as people write them, from a flag (always text) or a config file."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,9 +14,9 @@ NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})(?:e-?\d{1,2})?"
 
 Name = TypeVar("Name", bound=str)
 _MOST_TAGS = 50
-_LONGEST_VALUE = 200
-_KEY = r"[\w.-]{1,64}"
-_COMMA_BEFORE_A_TAG = re.compile(rf",(?=\s*{_KEY}\s*=)")  # any other belongs to a value
+_LONGEST_TAG = 200
+_TAG_KEY = r"[\w.-]{1,64}"
+_COMMA_BEFORE_A_TAG = re.compile(rf",(?=\s*{_TAG_KEY}\s*=)")  # any other belongs to a value
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def shard(name: str, value: Any) -> Shard:
 
 
 def words(name: str, value: Any, separators: str = r"[,\s]+") -> tuple[str, ...]:
-    """A list, written with commas, spaces, repeated flags or all three, without repeats."""
+    """Parse a list written with commas, spaces, repeated flags or all three, and drop repeats."""
     found: list[str] = []
     for entry in value if isinstance(value, list) else [value]:
         if isinstance(entry, bool) or not isinstance(entry, str | int | float):
@@ -118,12 +118,12 @@ def lower_case_words(name: str, value: Any) -> tuple[str, ...]:
 
 
 def task_ids(name: str, value: Any) -> tuple[str, ...]:
-    """An id may hold spaces."""
+    """Parse a list of task ids, which may hold spaces."""
     return words(name, value, r"[,\n]")
 
 
 def table(name: str, value: Any, keys: Iterable[str] | None = None) -> Json:
-    """An object, given as one or as inline JSON, with only the given keys."""
+    """Parse an object, given as one or as inline JSON. Refuse a key that is not among `keys`."""
     if isinstance(value, str) and is_inline(value):
         value = parse_inline(value, name)
     if not isinstance(value, dict):
@@ -134,14 +134,14 @@ def table(name: str, value: Any, keys: Iterable[str] | None = None) -> Json:
 
 
 def parse_tags(name: str, given: Any) -> dict[str, str]:
-    """From KEY=VALUE, a table, or a list of those. Of two values for a key, the later stands."""
+    """Parse KEY=VALUE, a table, or a list of those. Of two values for a key, the later stands."""
     tags = {}
     for key, value in _pairs(name, given):
-        if not re.fullmatch(_KEY, key.strip()):
+        if not re.fullmatch(_TAG_KEY, key.strip()):
             raise invalid(f"a {name}'s key", "a word of up to 64 characters", key)
         written = str(value).lower() if isinstance(value, bool) else str(value).strip()
-        if isinstance(value, dict | list | None) or not 0 < len(written) <= _LONGEST_VALUE:
-            expected = f"a number, or text of 1 to {_LONGEST_VALUE} characters"
+        if isinstance(value, dict | list | None) or not 0 < len(written) <= _LONGEST_TAG:
+            expected = f"a number, or text of 1 to {_LONGEST_TAG} characters"
             raise invalid(f"{name} {key.strip()}", expected, value)
         tags[key.strip()] = written
         if len(tags) > _MOST_TAGS:
