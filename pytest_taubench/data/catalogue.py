@@ -10,7 +10,7 @@ from pytest_taubench.schema.domain import Domain
 
 
 def read_definitions(root: Path, domain: Domain, split: str) -> list[Json]:
-    """A split's tasks, in the order that tau2 gives them."""
+    """Read a split's tasks, in the order that tau2 gives them."""
     folder = folder_of(root, domain.folder)
     files = files_read(root, domain.folder)
     if domain.has_knowledge_base:

@@ -1,4 +1,4 @@
-"""Finding the data folder, and naming what is in it."""
+"""Finding the data folder, naming what is in it, and recoding files that are not UTF-8."""
 
 import json
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ CUSTOM = "custom"
 
 
 def find_data(setting: str | None, from_environment: str | None, bundled: Path | None) -> Path:
-    """The folder that holds `tau2/domains`, downloaded first if need be."""
+    """Find the folder that holds `tau2/domains`, and download it first if need be."""
     source = setting or from_environment or str(bundled or TAU3)
     if names_download(source) and not (len(source) < 4096 and Path(source).is_dir()):
         from pytest_taubench.data.download import download
@@ -46,7 +46,7 @@ def describe_data(root: Path, domains: Iterable[Domain]) -> DatasetInfo:
 
 
 def in_plain_text(root: Path, domains: Iterable[Domain]) -> Path:
-    """The folder itself or, if a file of these domains was saved otherwise, a cached copy."""
+    """Return the folder or, if a file of these domains is not plain UTF-8, a recoded copy of it."""
     recoded: dict[str, str] = {}
     for part in parts_of(domains):
         for path in files_read(root, part):
@@ -60,7 +60,7 @@ def in_plain_text(root: Path, domains: Iterable[Domain]) -> Path:
 
 
 def _copy_with(root: Path, recoded: dict[str, str]) -> Path:
-    """Every other file is a link, so that a later edit of it shows."""
+    """Cache a copy with these texts. Every other file is a link, so that a later edit shows."""
     from pytest_taubench.data.download import cached_data
 
     files = [path.relative_to(root) for path in sorted(root.glob("tau2/**/*")) if path.is_file()]

@@ -15,7 +15,7 @@ from pytest_taubench.schema.record import TaskDigests
 
 
 def task_digests(definition: Json) -> TaskDigests:
-    """Stored runs hold both, so what each one covers must not change."""
+    """Compute a task's two digests. Stored runs hold them, so what each covers must not change."""
     return TaskDigests(
         digest=short_digest(_scenario_and_solution(definition)),
         setup_digest=short_digest(_setup(definition)),
@@ -38,7 +38,7 @@ def _scenario_and_solution(definition: Json) -> list[Any]:
 
 
 def _setup(definition: Json) -> Json:
-    """Field by field, since tau2 fills in defaults and timestamps when it stores a task."""
+    """Pick out the setup field by field, since tau2 stores a task with defaults and timestamps."""
     initial, graded = initial_state(definition), criteria(definition)
     data = initial.get("initialization_data") or {}
     return {

@@ -46,7 +46,7 @@ def download(source: str) -> Path:
 
 
 def cached_data(name: str, fill: Callable[[Path], str]) -> Path:
-    """The cached folder `name`. If it is absent, `fill` writes it and returns its revision."""
+    """Return the cached folder `name`. If it is absent, `fill` writes it and names its revision."""
     folder = cache_folder("data") / name
     if (folder / _MARKER).is_file():
         return folder

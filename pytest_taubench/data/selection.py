@@ -1,4 +1,4 @@
-"""From the settings to the tasks that they ask for."""
+"""From the settings to the domains and trials that they ask for, and the order of those."""
 
 import re
 from collections.abc import Callable
@@ -79,8 +79,8 @@ def select(settings: Settings, definitions: Definitions, trials: list[TrialKey])
     for trial in chosen:
         by_domain.setdefault(trial.domain, []).append(trial)
     chosen = []
-    for keys in by_domain.values():
-        first = keys[: settings.limit]
+    for of_domain in by_domain.values():
+        first = of_domain[: settings.limit]
         chosen += sampled(first, settings.sample, settings.seed) if settings.sample else first
     if not chosen:
         raise Refusal(f"split {settings.task_split!r} has no tasks, so nothing would be measured.")
@@ -93,24 +93,24 @@ def select(settings: Settings, definitions: Definitions, trials: list[TrialKey])
         all_shards_digest = short_digest(contents)
         chosen = chosen[part - 1 :: total]
     kept = {trial.task: definitions[trial.task] for trial in chosen}
-    keys = [trial for trial in trials if trial.task in kept]
-    if len({trial.name for trial in keys}) < len(keys):
+    planned = [trial for trial in trials if trial.task in kept]
+    if len({trial.name for trial in planned}) < len(planned):
         raise Refusal("two tasks have the same short id. Rename one of them.")
-    return Selection(keys, kept, available, unsharded, all_shards_digest)
+    return Selection(planned, kept, available, unsharded, all_shards_digest)
 
 
 def _require_whole_tasks(names: tuple[str, ...], trials: list[TrialKey]) -> None:
-    own_ids = {key.task_id for key in trials} if names else ()
+    own_ids = {trial.task_id for trial in trials} if names else ()
     for part in (part for name in names if name not in own_ids for part in name.split()):
-        if part not in own_ids and (trial := bare_test_id(part)) != task_name_in(part):
+        if part not in own_ids and (test_id := bare_test_id(part)) != task_name_in(part):
             raise Refusal(
-                f"--taubench-task picks whole tasks, and {trial} is one trial. To play only it, "
-                f"give pytest 'taubench::test_task[{trial}]' and enough --taubench-trials."
+                f"--taubench-task picks whole tasks, and {test_id} is one trial. To play only it, "
+                f"give pytest 'taubench::test_task[{test_id}]' and enough --taubench-trials."
             )
 
 
 def named(trials: list[TrialKey], names: tuple[str, ...]) -> list[TrialKey]:
-    """The tasks that answer to any of these ids. An id that matches none is refused."""
+    """Pick the tasks that answer to any of these ids. Refuse an id that matches none."""
     aliases = dict.fromkeys(alias for trial in trials for alias in trial.aliases)
     wanted = set()
     for name in names:
@@ -125,7 +125,7 @@ def named(trials: list[TrialKey], names: tuple[str, ...]) -> list[TrialKey]:
 
 
 def bare_test_id(given: str) -> str:
-    """Such as retail-19-trial1, also from the form in which pytest prints it."""
+    """Return a test id such as retail-19-trial1, without what pytest prints around it."""
     inside = re.fullmatch(r"(?:.*::)?\w+\[(.*)\]", given)
     return inside[1] if inside else given
 
@@ -135,7 +135,7 @@ def task_name_in(given: str) -> str:
 
 
 def sampled(trials: list[TrialKey], size: int, seed: int) -> list[TrialKey]:
-    """In their given order. A larger sample holds every smaller one, so that a run can grow."""
+    """Draw a sample, in the given order. It holds every smaller one, so that a run can grow."""
     drawn = set(sorted(trials, key=lambda trial: digest(["sample", seed, *trial.task]))[:size])
     return [trial for trial in trials if trial in drawn]
 

@@ -64,7 +64,7 @@ class ArgumentCheck:
 
 
 def _lookups_supply(wanted: set[str], gold: GoldRun, seen: list[str]) -> bool:
-    """Try each tool that reads on all that is known, and on all that this turns up."""
+    """Tell whether the reading tools yield these words, tried on all that is known or turns up."""
     texts, tried = [*seen, *gold.look_up(None)], set[str]()
     for text in texts:  # which grows
         wanted = wanted - _words(text)
@@ -78,7 +78,7 @@ def _lookups_supply(wanted: set[str], gold: GoldRun, seen: list[str]) -> bool:
 
 
 def _values(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Those that must come from somewhere. Amounts and dates can be worked out."""
+    """Yield the values that must come from somewhere. Amounts and dates can be worked out."""
     if isinstance(value, str) and value.startswith("{"):  # as banking passes a tool's arguments
         with contextlib.suppress(ValueError):
             value = json.loads(value)
@@ -95,5 +95,5 @@ def _values(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _words(text: str) -> set[str]:
-    """JSON's escapes would join a line's first word to an n."""
+    """Split text into lower-case words, with an escaped line break counted as a space."""
     return set(_WORD.findall(text.replace("\\n", " ").casefold()))
