@@ -9,6 +9,7 @@ from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench.schema.faults import FaultKind
 
 OPENING = "Please begin."  # the user's first turn, for a server that insists on one
+GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}  # tau2's first turn
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class Request:
-    """`messages` and `tools` are as chat completions has them.
+    """A request to a model, with `messages` and `tools` as chat completions has them.
 
     An assistant message may also hold `native`, that of the Reply which it came from, and
     `needs_reasoning`, for a server that takes no turn without.
@@ -38,7 +39,7 @@ class Request:
 
     @property
     def is_first(self) -> bool:
-        """Of its conversation: it holds at most a greeting and the user's answer."""
+        """Whether it opens its conversation: it holds at most a greeting and the user's answer."""
         roles = [message["role"] for message in self.messages if message["role"] != "system"]
         return len(roles) <= 2 and "tool" not in roles
 
@@ -64,7 +65,7 @@ class RawCall:
     raw_arguments: str
 
     def arguments(self) -> Json:
-        """Raises ValueError unless they are a JSON object. Nothing is repaired."""
+        """Parse the arguments, with no repair. Raise ValueError unless they are a JSON object."""
         try:
             parsed = to_json_safe(json.loads(self.raw_arguments.strip() or "{}"))
         except RecursionError:
@@ -114,21 +115,21 @@ class Dialect(Protocol):
     PATH: str
 
     def defaults(self, request: Request, params: Json) -> Json:
-        """The parameters that we add. Any of them is dropped if the server refuses it."""
+        """Return the parameters that we add. Any of them is dropped if the server rejects it."""
 
     def body(self, request: Request, parameters: Json) -> Json: ...
 
     def system_prompt(self, body: Json) -> str:
-        """Of a body that an own agent wrote, and so of any shape."""
+        """Read the system prompt from a body that an own agent wrote, which may have any shape."""
 
     def assemble(self, events: list[Json]) -> Json:
-        """The reply that a stream of events adds up to."""
+        """Add a stream's events up to one reply."""
 
     def parse(self, payload: Json) -> Reply: ...
 
 
 def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[RawCall]) -> RawCall:
-    """Some servers omit ids, repeat them, or send the arguments already parsed."""
+    """Read a tool call. Some servers omit ids, repeat them, or send the arguments parsed."""
     if not call_id or not isinstance(call_id, str) or any(call_id == call.id for call in taken):
         call_id = f"call{os.urandom(8).hex()}"
     if not isinstance(arguments, str):
@@ -136,8 +137,13 @@ def parse_call(call_id: Any, name: Any, arguments: Any, taken: list[RawCall]) ->
     return RawCall(call_id, str(name or ""), arguments)
 
 
+def chat_call(call_id: str, name: str, arguments: Json) -> Json:
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {"id": call_id, "type": "function", "function": function}
+
+
 def text_of(content: Any) -> str:
-    """Every protocol takes a text, or a list of parts with one each."""
+    """Return the text of a content, which every protocol gives as a string or a list of parts."""
     if isinstance(content, list):
         texts = (part.get("text") for part in content if isinstance(part, dict))
         return "\n\n".join(text for text in texts if isinstance(text, str))
@@ -155,7 +161,7 @@ def system_texts(messages: Any) -> list[str]:
 
 
 def tool_name(schema: Any) -> str:
-    """In any protocol's form. A server's own tool may have only a type."""
+    """Read a tool's name, in any protocol's form. A server's own tool may have only a type."""
     if not isinstance(schema, dict):
         return ""
     return tool_name(schema.get("function")) or str(schema.get("name") or schema.get("type") or "")

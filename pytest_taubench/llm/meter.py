@@ -39,7 +39,7 @@ class Meter:
     _lock: threading.Lock = field(default_factory=threading.Lock)  # rerankers run in threads
 
     def wait_for_budget(self, role: ModelRole) -> None:
-        """The judge is not kept waiting, since its conversation is already paid for."""
+        """Wait until the budget allows a request. The judge never waits: its trial is paid for."""
         while self.must_wait and role != "judge" and self.must_wait():
             self.excuse(_BUDGET_POLL_SECONDS)
             self.sleep(role, _BUDGET_POLL_SECONDS)
@@ -75,19 +75,19 @@ class Meter:
         self.notes[text] = kind
 
     def dismiss(self, role: Role) -> None:
-        """Its part is over, so a request that is waiting to be sent for it is dropped."""
+        """End a role's part, so that a request that is waiting to be sent for it is dropped."""
         self._dismissed.add(role)
 
     def is_dismissed(self, role: Role) -> bool:
         return role in self._dismissed
 
     def excuse(self, seconds: float) -> None:
-        """They do not count towards the time limit."""
+        """Leave these seconds out of the time limit."""
         with self._lock:
             self._started += seconds
 
     def time_left(self, role: Role, at_most: float) -> float:
-        """Seconds that `role` may now be waited for. Raises if that is none."""
+        """Return the seconds that `role` may now be waited for, or raise if there are none."""
         if self.cancelled.is_set():
             raise Cancelled
         if self.timeout is None:

@@ -34,7 +34,7 @@ _LISTED_AS: dict[PriceKind, str] = {
 
 
 def price(tokens: Tokens | None, pricing: Pricing | None, requests: int = 1) -> float | None:
-    """The tokens of several requests are priced as if each had an equal share."""
+    """Price tokens. Those of several requests are priced as if each had an equal share."""
     if tokens is None or pricing is None:
         return None
     tier = pricing.tiers[0]
@@ -52,7 +52,7 @@ def price(tokens: Tokens | None, pricing: Pricing | None, requests: int = 1) -> 
 
 
 def is_at_known_prices(tokens: Tokens, request: Json, endpoint: Endpoint) -> bool:
-    """A model's prices are for the service that its params ask for, or else the standard one."""
+    """Tell whether a request got the service that is priced: its params' or the standard one."""
     for name, reported in (("service_tier", tokens.service_tier), ("speed", tokens.speed)):
         service = reported or request.get(name)
         # The user's prices are for whatever a server calls its usual service.
@@ -74,7 +74,7 @@ def pricing_of(endpoint: Endpoint) -> Pricing | None:
 
 
 def _may_be_hosted(endpoint: Endpoint) -> bool:
-    """Told without the library, which takes a second to load."""
+    """Tell whether the host may be public, without the library, which takes a second to load."""
     host = urlsplit(endpoint.base_url).hostname or ""
     try:
         ipaddress.ip_address(host)
@@ -112,7 +112,7 @@ def _listed_pricing(endpoint: Endpoint) -> Pricing | None:
 
 
 def _price_list(endpoint: Endpoint, snapshot: "DataSnapshot") -> str | None:
-    """By the address alone: the library would also guess from a model's name."""
+    """Find a host's price list by its address. The library would also guess from a model's name."""
     if endpoint.provider:
         return PROVIDERS[endpoint.provider].price_list
     parts = urlsplit(endpoint.base_url)
@@ -129,7 +129,7 @@ def _price_list(endpoint: Endpoint, snapshot: "DataSnapshot") -> str | None:
 
 
 def _rate_above(tokens: int, rate: Any) -> float:
-    """`rate` is a number, or the library's TieredPrices."""
+    """Return the rate for prompts above this size, from a number or the library's TieredPrices."""
     reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= tokens]
     return float(reached[-1] if reached else getattr(rate, "base", rate))
 

@@ -34,7 +34,7 @@ class ServerTraits:
 
 
 class SharedServers(Protocol):
-    """`Servers`, in this process or another."""
+    """The interface of `Servers`, in this process or another."""
 
     def traits(self, role: ModelRole) -> ServerTraits: ...
 
@@ -98,7 +98,7 @@ class Servers:
             self._pacers[role].served(ticket, permit, tokens)
 
     def rate_limited(self, role: ModelRole, permit: Permit, retry_after: float) -> float:
-        """Returns the seconds for which the server has served nobody."""
+        """Pace all roles on this model, and return the seconds for which it has served nobody."""
         with self._lock:
             pacer = self._pacers[role]
             for other, its_pacer in self._pacers.items():
@@ -129,7 +129,7 @@ def _pacers(endpoints: list[Endpoint], retry_seconds: float) -> dict[ModelRole, 
 
 
 class Keyring:
-    """The hook's key comes first, then the configured one, and then the cloud's login."""
+    """A role's source of keys: the hook first, then the configured key, then the cloud's login."""
 
     def __init__(self, endpoint: Endpoint, hook: KeyHook | None) -> None:
         self._endpoint, self._hook = endpoint, hook
@@ -138,7 +138,7 @@ class Keyring:
         self._latest: Credential | None = None
 
     def credential(self, rejected: Credential | None) -> Credential:
-        """If the server has `rejected` the latest, its source is asked afresh."""
+        """Return the credential. If the server has `rejected` the latest, ask its source afresh."""
         with self._lock:
             try:
                 if self._login is None or (rejected is not None and rejected == self._latest):
@@ -152,7 +152,7 @@ class Keyring:
 
     def _log_in(self) -> Login:
         key = self._key_from_hook() or self._endpoint.key
-        if key is None and self._endpoint.provider:
+        if key is None:
             return provider_for(self._endpoint).log_in(self._endpoint)
         return lambda: Credential(key)
 

@@ -6,7 +6,7 @@ from pytest_taubench.schema.roles import Role
 
 
 class TrialError(BaseException):
-    """Not an Exception: tau2 would catch that and show it to the agent as a tool error."""
+    """A fault that ends a trial. Not an Exception, which tau2 would make a tool's error."""
 
     def __init__(self, role: Role, kind: FaultKind, message: str) -> None:
         self.role: Role = role
@@ -16,9 +16,9 @@ class TrialError(BaseException):
 
     @property
     def fault(self) -> Fault:
-        """What the record keeps of it."""
+        """The fault as the record keeps it."""
         return Fault(role=self.role, kind=self.kind, message=self.message)
 
 
 class Cancelled(BaseException):
-    """The run is stopping, and this trial is abandoned."""
+    """Raised when the run is stopping, and this trial is abandoned."""

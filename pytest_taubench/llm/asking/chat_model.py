@@ -23,12 +23,12 @@ from pytest_taubench.schema.servers import Adaptations
 
 
 def with_fix(message: str, fix: str) -> str:
-    """A server's own words often have no full stop."""
+    """Add the fix to a message, after the full stop that a server's words often lack."""
     return f"{message.rstrip('.')}. {fix}" if fix else message
 
 
 class ModelError(TrialError):
-    """A request failed for good: it cannot be retried, or has been for long enough."""
+    """A request that failed for good: it cannot be retried, or has been for long enough."""
 
     def __init__(
         self, endpoint: Endpoint, error: RequestError, kind: FaultKind | None = None, fix: str = ""
@@ -41,7 +41,7 @@ class ModelError(TrialError):
 
 
 def overflow_of(endpoint: Endpoint) -> TrialError:
-    """For a server that reports it as the reason why a reply ended."""
+    """Make the error for an overflow that a server gives as the reason why a reply ended."""
     message = f"{role_name(endpoint.role)} model {endpoint}: the context window was exceeded"
     return TrialError(endpoint.role, "context_overflow", message)
 
@@ -54,7 +54,7 @@ def rejected_param(endpoint: Endpoint, error: RequestError, name: str) -> ModelE
 def limit_too_high(
     endpoint: Endpoint, error: ModelError, name: str, ask_with_least_room: Callable[[], object]
 ) -> ModelError | None:
-    """If only the limit `name` of the model's params keeps a first prompt from fitting."""
+    """Return an error if only the limit `name` in the params keeps a first prompt from fitting."""
     if error.kind != "context_overflow":
         return None
     room = room_after_prompt(error.last_error)
@@ -89,7 +89,7 @@ class ChatModel:
         return self._servers.traits(self.endpoint.role)
 
     def credential(self) -> Credential:
-        """The present one, from wherever it comes."""
+        """Return the present credential, from wherever it comes."""
         return self._servers.credential(self.endpoint.role, None)
 
     def close(self) -> None:
@@ -110,7 +110,7 @@ class ChatModel:
             raise ModelError(self.endpoint, error) from None
 
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
-        """A request with these has been answered: note them, and tell the run of any news."""
+        """Note the adaptations of a request that was answered, and tell the run of new ones."""
         for note in describe(adaptations):
             meter.note("adapted", f"{self.endpoint.role}: {note}")
         learnt = self.traits.adaptations

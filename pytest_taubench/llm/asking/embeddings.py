@@ -19,7 +19,7 @@ from pytest_taubench.schema.servers import Adaptations
 # OpenAI allows 2,048 inputs and 300,000 tokens. A server that allows fewer gets halves.
 _BATCH_TEXTS = 64
 _BATCH_CHARACTERS = 200_000
-_DEFAULTS = {"encoding_format": "float"}  # which Voyage refuses
+_DEFAULTS = {"encoding_format": "float"}  # which Voyage rejects
 
 Vector: TypeAlias = "array.array[float]"
 

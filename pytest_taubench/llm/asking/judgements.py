@@ -14,7 +14,7 @@ _MIN_LIKENESS = 0.6
 
 
 def read_verdicts(text: str, assertions: list[str]) -> list[Json]:
-    """Exactly one boolean verdict for each assertion, in their order, or ValueError.
+    """Read exactly one boolean verdict for each assertion, in their order, or raise ValueError.
 
     tau2 never counts verdicts, so `{}` would score 1.0 there.
     """
@@ -45,7 +45,7 @@ def read_rating(text: str) -> int:
 
 
 def _json_values(text: str) -> Iterator[Any]:
-    """The raw text if it is JSON, since that may quote a fence; else the JSON inside it."""
+    """Yield the whole text if it is JSON, since that may quote a fence; else the JSON inside it."""
     try:
         yield to_json_safe(json.loads(text))
         return

@@ -1,4 +1,4 @@
-"""Finding the form in which a server takes one request."""
+"""Finding the form in which a server takes one request: its parameters, turns and token limit."""
 
 import re
 from dataclasses import replace
@@ -12,10 +12,10 @@ from pytest_taubench.llm.exchange import Reply, Request, without_nones
 from pytest_taubench.schema.servers import Adaptations
 
 ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
-# What a server may call a default of ours, when it refuses what that asks for.
+# What a server may call a default of ours, when it rejects what that asks for.
 _OTHER_NAMES = {"include": "encrypted content", "cache_control": "prompt caching"}
 LIMIT_PARAMS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-SMALLEST = 16
+SMALLEST = 16  # this and the next two are limits on a reply's tokens
 # Not the most that a model allows, since Bedrock and Groq count it against their rate limits.
 _DEFAULT = 16_384
 _LARGEST = 262_144
@@ -34,7 +34,7 @@ _PART_OF_THE_PROMPT = re.compile(
 
 
 def room_after_prompt(overflow: RequestError) -> int | None:
-    """The tokens that the prompt leaves for a reply. None if the error does not say."""
+    """Return the tokens that the prompt leaves for a reply, or None if the error does not say."""
     message = overflow.message
     if "got -" in message or not _SPEAKS_OF_THE_REPLY.search(message):
         return 0
@@ -50,14 +50,14 @@ class ReplyLimit:
     """Our `max_tokens` for one request, on a protocol that needs one."""
 
     def __init__(self, learnt: int | None, thinking: int) -> None:
-        """`thinking` is the part of it that the user's params set aside."""
+        """Start from the learnt limit. `thinking` is the part that the user's params set aside."""
         self.value = learnt or thinking + _DEFAULT
         self._too_low = thinking + SMALLEST - 1
         self._too_high = _LARGEST + 1
         self._has_cut_a_reply = False
 
     def lower(self, error: RequestError) -> bool:
-        """Whether the server refused so high a limit, and a lower one is left to try."""
+        """Lower the limit if the server rejected it and a lower one is left. Return True if so."""
         if error.kind == "context_overflow":
             most = room_after_prompt(error)
         elif self._is_rejected_by(error):
@@ -72,7 +72,7 @@ class ReplyLimit:
         return self._try(min(most, self._too_high - 1))
 
     def raise_for(self, reply: Reply) -> bool:
-        """Whether this limit cut the reply off, and a higher one is left to try."""
+        """Raise the limit if it cut the reply off and a higher one is left. Return True if so."""
         written = reply.tokens.output if reply.tokens else self.value
         if not reply.truncated or written < 0.9 * self.value:
             return False
@@ -80,7 +80,7 @@ class ReplyLimit:
         return self._try(min(2 * self.value, self._too_high - 1))
 
     def settle(self) -> None:
-        """For the highest that the server took."""
+        """Go back to the highest limit that the server took."""
         self.value = self._too_low
 
     def _is_rejected_by(self, error: RequestError) -> bool:
@@ -102,7 +102,7 @@ class ReplyLimit:
 
 
 class Negotiation:
-    """It starts from what the run has learnt. Only a reply shows that a change was right."""
+    """One request, changed as its server asks, starting from what the run has learnt."""
 
     def __init__(self, endpoint: Endpoint, request: Request, learnt: Adaptations) -> None:
         self._endpoint, self._request, self._learnt = endpoint, request, learnt
@@ -135,7 +135,7 @@ class Negotiation:
         return self.body() | {limit_name: self._thinking + SMALLEST}
 
     def adapt_to(self, error: RequestError) -> bool:
-        """Whether the error asks for a change that is ours to make. If so, it is made."""
+        """Make the change that the error asks for, if it is ours to make. Tell whether it was."""
         if self._limit and self._limit.lower(error):
             # The room that a long conversation leaves says nothing about the others.
             self._is_limit_lasting = error.kind != "context_overflow" or self._request.is_first
@@ -146,7 +146,7 @@ class Negotiation:
         return self._change_conversation(error) or self._drop_default(error)
 
     def makes_room_for(self, reply: Reply) -> bool:
-        """Whether our own limit cut the reply off, and is now higher."""
+        """Raise our own limit if it cut the reply off, and tell whether it is now higher."""
         if self._limit and self._limit.raise_for(reply):
             self._is_limit_lasting = True
             return True
@@ -157,12 +157,12 @@ class Negotiation:
             self._limit.settle()
 
     def rejected_param(self, error: RequestError) -> str | None:
-        """The one of the user's params that the server objects to."""
+        """Name the one of the user's params that the server objects to."""
         name = error.named(self._parameters()) if error.kind == "bad_request" else None
         return name if name in self._endpoint.params else None
 
     def adaptations(self) -> Adaptations:
-        """Those that the request has in its present form."""
+        """Return the request's present adaptations. Only a reply shows that they were right."""
         max_tokens = None
         if self._limit:
             max_tokens = self._limit.value if self._is_limit_lasting else self._learnt.max_tokens
@@ -173,7 +173,7 @@ class Negotiation:
         )
 
     def _parameters(self) -> Json:
-        """A null among the user's params removes our default."""
+        """Merge our defaults with the user's params, where a null removes a default."""
         ours = {name: each for name, each in self._defaults.items() if name not in self._dropped}
         parameters = without_nones(ours | self._endpoint.params)
         if not self._request.tools:
@@ -182,11 +182,11 @@ class Negotiation:
         return parameters
 
     def _change_conversation(self, error: RequestError) -> bool:
-        refused = self.body()
+        rejected = self.body()
         for adaptation in ADAPTATIONS:
             if adaptation.name not in self._conversation and adaptation.is_asked_by(error.message):
                 self._conversation.add(adaptation.name)
-                if self.body() != refused:
+                if self.body() != rejected:
                     return True
                 self._conversation.remove(adaptation.name)
         return False

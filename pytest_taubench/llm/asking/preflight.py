@@ -15,7 +15,7 @@ from pytest_taubench.llm.asking.chat_model import ChatModel, ModelError, with_fi
 from pytest_taubench.llm.asking.embeddings import embed
 from pytest_taubench.llm.asking.negotiation import SMALLEST
 from pytest_taubench.llm.errors.server_errors import NO_TOOL_PARSER
-from pytest_taubench.llm.exchange import Defaults, Reply, Request
+from pytest_taubench.llm.exchange import GREETING, Defaults, Reply, Request, chat_call
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
@@ -35,7 +35,6 @@ TOOL = {
     },
 }
 _PATH_OF_A_REQUEST = "/(chat/completions|responses|messages|embeddings)"
-_GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
 _MAX_TOKENS = 2048
 _TASK = "Look up order 42 with the tool."
 
@@ -57,7 +56,7 @@ class Probe:
             max_tokens=max_tokens,
             cache=converses,
         )
-        messages = [_GREETING] if self.greets else []
+        messages = [GREETING] if self.greets else []
         messages.append({"role": "user", "content": text})
         return Request(messages, [TOOL] if self.gets_tools else [], defaults)
 
@@ -78,7 +77,7 @@ def check_all(
 
 
 def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
-    """Returns whether the server answered. One that is only busy is alive, and the run may wait."""
+    """Tell whether the server answered, or was busy, which a run can wait out. Else refuse."""
     with contextlib.closing(ChatModel(probe.endpoint, RETRY_POLICY, servers)) as model:
         try:
             if probe.endpoint.role == "embedding":
@@ -96,13 +95,13 @@ def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
 
 
 def _ask(model: ChatModel, probe: Probe, meter: Meter) -> Reply:
-    """Any reply shows that the server is well, even an empty or a malformed one."""
+    """Send the probe. Any reply shows that the server is well, even an empty or a malformed one."""
     try:
         return model.complete(probe.request(), meter)
     except ModelError as error:
         if error.kind != "bad_request":
             raise
-        # Some reasoning models refuse so low a limit, without naming it.
+        # Some reasoning models reject so low a limit, without naming it.
         return model.complete(probe.request(max_tokens=None), meter)
 
 
@@ -179,7 +178,7 @@ def _likely_url(endpoint: Endpoint) -> str:
 
 
 def check_with_tools(probe: Probe, servers: Servers, *, solo: bool) -> str:
-    """What was found, in words. Whatever the server asks for on the way, `servers` learns."""
+    """Check a model's tool calls too, and say what was found. `servers` learns any adaptation."""
     if not check(probe, servers, Meter()):
         raise Refusal(f"{probe.endpoint} is busy, so it could not be checked. A run would wait.")
     found = f"{probe.endpoint} answers"
@@ -202,10 +201,7 @@ def check_with_tools(probe: Probe, servers: Servers, *, solo: bool) -> str:
 
 
 def _call_and_results(reply: Reply) -> list[Json]:
-    calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": "{}"}}
-        for call in reply.calls
-    ]
+    calls = [chat_call(call.id, call.name, {}) for call in reply.calls]
     results = [{"role": "tool", "tool_call_id": c.id, "content": "Shipped."} for c in reply.calls]
     made = {"role": "assistant", "content": reply.text, "tool_calls": calls, "native": reply.native}
     return [made, *results]

@@ -30,7 +30,7 @@ _EVENT = re.compile(r"data:\s*(\{.*)\s*")
 def relay(
     model: ChatModel, protocol: ApiProtocol, given: HttpRequest, meter: Meter, *, is_first: bool
 ) -> Reply:
-    """The reply's `response` is for the agent. Raises ModelError as any request does."""
+    """Send an agent's request, and return the reply with its `response`, or raise ModelError."""
     endpoint = model.endpoint
     params = _params_left_open(endpoint, given.body) if protocol == endpoint.protocol else {}
 
@@ -53,7 +53,7 @@ def relay(
 
 
 def _params_left_open(endpoint: Endpoint, body: Json) -> Json:
-    """The model's own params, where the agent says nothing."""
+    """Pick those of the model's params that the agent's request says nothing about."""
     settled = {*body, "stream", _STREAM_OPTIONS}  # it could not read a stream that it did not want
     if settled.intersection(LIMIT_PARAMS):
         settled.update(LIMIT_PARAMS)
@@ -75,7 +75,7 @@ def _streams_without_usage(body: Json) -> bool:
 
 
 def _send_asking_for_usage(model: ChatModel, request: HttpRequest, meter: Meter) -> Reply:
-    """Unasked, a chat stream has no token counts. The agent is spared the event that has them."""
+    """Ask a chat stream for its token counts, and spare the agent the event that has them."""
     if _STREAM_OPTIONS not in model.traits.adaptations.dropped:
         options = (request.body.get(_STREAM_OPTIONS) or {}) | {"include_usage": True}
         asking = replace(request, body=request.body | {_STREAM_OPTIONS: options})
@@ -94,7 +94,7 @@ def _send_asking_for_usage(model: ChatModel, request: HttpRequest, meter: Meter)
 
 
 def _without_usage_event(response: HttpResponse) -> HttpResponse:
-    """It is the last to have counts. Some servers put them beside a choice, which must stay."""
+    """Remove the last event that has counts, unless it also has a choice, as on some servers."""
     text = response.text
     if not (counts := list(_COUNTS.finditer(text))):
         return response

@@ -27,7 +27,7 @@ _CACHED = {"type": "ephemeral"}
 def defaults(request: Request, params: Json) -> Json:
     wanted = request.defaults
     added: Json = {"temperature": wanted.temperature}
-    if wanted.max_tokens:  # otherwise `reply_limit.py` finds one
+    if wanted.max_tokens:  # otherwise `negotiation.ReplyLimit` finds one
         added["max_tokens"] = thinking_budget(params) + wanted.max_tokens
     if choice := wanted.tool_choice:
         added["tool_choice"] = {"type": "any" if choice == "required" else choice}
@@ -40,7 +40,7 @@ def defaults(request: Request, params: Json) -> Json:
 
 
 def thinking_budget(params: Json) -> int:
-    """`max_tokens` includes it."""
+    """Return the tokens that the params set aside for thinking, which `max_tokens` includes."""
     return int_or_zero(params.get("thinking"), "budget_tokens")
 
 
@@ -106,13 +106,10 @@ def system_prompt(body: Json) -> str:
 
 
 def parse(payload: Json) -> Reply:
-    reply = Reply(
-        native=[],
-        truncated=payload.get("stop_reason") == "max_tokens",
-        tokens=tokens(payload),
-    )
-    note_stop_reasons(reply, payload.get("stop_reason"))
-    if "content" not in payload and not payload.get("stop_reason"):
+    stop_reason = payload.get("stop_reason")
+    reply = Reply(native=[], truncated=stop_reason == "max_tokens", tokens=tokens(payload))
+    note_stop_reasons(reply, stop_reason)
+    if "content" not in payload and not stop_reason:
         raise NotAReply("it has no content")
     for block in payload.get("content") or []:
         if block["type"] == "tool_use":
@@ -122,7 +119,7 @@ def parse(payload: Json) -> Reply:
         elif block["type"] == "text":
             reply.text = (reply.text or "") + (block.get("text") or "")
             if not (block.get("text") or "").strip():
-                continue  # the API writes blank blocks, but refuses to read them
+                continue  # the API writes blank blocks, but rejects them in a request
         reply.native.append(without_nones(block))
     return reply
 

@@ -142,7 +142,10 @@ def assemble(events: list[Json]) -> Json:
 
 
 def _call_of(part: Json, calls: list[Json]) -> Json:
-    """Some servers give no index, or the same one for every call. A new id and name open a call."""
+    """Find or open the call that a streamed part belongs to.
+
+    Some servers give no index, or the same one for every call. A new id and name open a call.
+    """
     alike = [call for call in calls if part.get("index") in (None, call.get("index"))]
     for call in reversed(alike):
         if part.get("id") and call.get("id") == part["id"]:

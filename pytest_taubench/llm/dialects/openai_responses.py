@@ -89,7 +89,7 @@ def parse(payload: Json) -> Reply:
     note_stop_reasons(reply, why_incomplete)
     if "output" not in payload and not why_incomplete:
         raise NotAReply("it has no output")
-    refusal = ""
+    declined = ""
     for item in payload.get("output") or []:
         if item.get("type") == "function_call":
             call = parse_call(
@@ -100,10 +100,10 @@ def parse(payload: Json) -> Reply:
         elif item.get("type") == "message":
             parts = item.get("content") or []
             text = "".join(part.get("text") or "" for part in parts)
-            refusal += "".join(part.get("refusal") or "" for part in parts)
+            declined += "".join(part.get("refusal") or "" for part in parts)
             reply.text = f"{reply.text}\n\n{text}" if reply.text else text
         reply.native.append(without_nones(item))
-    note_declined(reply, refusal)
+    note_declined(reply, declined)
     return reply
 
 

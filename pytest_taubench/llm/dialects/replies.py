@@ -33,7 +33,7 @@ def parse_reply(dialect: Dialect, text: str) -> Reply:
 
 
 def stated_tokens(text: str) -> Tokens | None:
-    """What a body that is no usable reply says that it was billed, in any protocol's words."""
+    """Read the billed tokens from a body that is no usable reply, in any protocol's words."""
     stated: Json = {"usage": {}}
     try:
         for event in _events(text) if is_stream(text) else [json.loads(text)]:

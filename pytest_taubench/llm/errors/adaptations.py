@@ -1,7 +1,7 @@
 """The changes to a conversation that a server may ask for. None is made unasked.
 
-Sources are written as in `server_errors.py`. A server may also refuse any default of ours by its
-name (`negotiation.py`), or ask for another `max_tokens` (`reply_limit.py`).
+Sources are written as in `server_errors.py`. A server may also reject any default of ours by its
+name, or ask for another `max_tokens`: see `asking/negotiation.py`.
 """
 
 import itertools

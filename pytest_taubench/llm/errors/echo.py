@@ -16,7 +16,7 @@ class Echo:
         self._words = _joined(_words(self._text))
 
     def is_quoted(self, phrase: re.Match[str]) -> bool:
-        """A short one must be in the request and, since that may be chance, look like a quote."""
+        """Tell whether a phrase is in the request and, as that may be chance, looks quoted."""
         before, after = phrase.string[: phrase.start()], phrase.string[phrase.end() :]
         words = _words(phrase[0])
         if _joined(words) not in self._words:

@@ -51,7 +51,7 @@ class RequestError(Exception):
         quoting: str = "",
         response: HttpResponse | None = None,
     ) -> None:
-        """`quoting` is shown, but never read for a cause, since a model may have written it."""
+        # `quoting` is shown, but never read for a cause, since a model may have written it.
         self.message = one_line(scrub_error(message), _READ)
         self.status, self.meaning, self.response = status, meaning, response
         self.param, self.retry_after, self.quoting = param, retry_after, quoting
@@ -100,7 +100,7 @@ class RequestError(Exception):
         return self.kind in ("unavailable", "unreachable")
 
     def named(self, parameters: Iterable[str]) -> str | None:
-        """The parameter that the server objects to, if it is one of these."""
+        """Find the parameter that the server objects to, if it is one of these."""
         names = list(parameters)
         if self.param and (root := re.split(r"[.\[]", self.param)[0]) in names:
             return root
@@ -158,7 +158,7 @@ def _read_body(text: str, *, is_inner: bool = False) -> _Body:
     return body
 
 
-def _message(error: dict[str, Any]) -> str | None:
+def _message(error: Json) -> str | None:
     for key in ("message", "Message", "error", "detail"):
         said = error.get(key)
         if isinstance(said, dict):
@@ -172,13 +172,13 @@ def _message(error: dict[str, Any]) -> str | None:
 
 
 def _validation_problem(problem: Any) -> str:
-    """As pydantic gives it, without the input that it quotes."""
+    """Describe one of pydantic's validation errors, without the input that it quotes."""
     if isinstance(problem, dict) and isinstance(problem.get("loc"), list):
         return f"{'.'.join(map(str, problem['loc']))}: {problem.get('msg')}"
     return str(problem)
 
 
-def _codes(error: dict[str, Any]) -> list[str]:
+def _codes(error: Json) -> list[str]:
     given = [error.get(key) for key in ("code", "type", "status", "status_code")]
     given.append(_table(error, "innererror").get("code"))  # Azure
     given.append(_table(error, "details").get("error_code"))  # Anthropic
@@ -191,12 +191,12 @@ def _codes(error: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(codes))
 
 
-def _table(holder: dict[str, Any], key: str) -> dict[str, Any]:
+def _table(holder: Json, key: str) -> Json:
     value = holder.get(key)
     return value if isinstance(value, dict) else {}
 
 
-def _tables(holder: dict[str, Any], key: str) -> list[dict[str, Any]]:
+def _tables(holder: Json, key: str) -> list[Json]:
     value = holder.get(key)
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 

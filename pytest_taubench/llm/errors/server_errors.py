@@ -14,7 +14,7 @@ from pytest_taubench.llm.errors.echo import Echo
 from pytest_taubench.llm.exchange import Reply
 from pytest_taubench.schema.faults import FaultKind
 
-# What a refusal asks of the whole run: fewer requests a second, or fewer at once.
+# What a rate limit asks of the whole run: fewer requests a second, or fewer at once.
 Pressure = Literal["rate", "in_flight"]
 
 _ANY = range(200, 600)
@@ -33,7 +33,7 @@ class Meaning:
 
 @dataclass(frozen=True)
 class Row:
-    """With codes or a wording, one of them must fit as well as the status."""
+    """A kind of server error. Its status must fit, and one of its codes or its wording, if any."""
 
     name: str
     meaning: Meaning
@@ -230,12 +230,7 @@ ROWS = (
         wording=r"^provider returned error",
     ),
     Row("throttled_as_403", THROTTLED, "Google's API errors", (403,), ("rate_limit_exceeded",)),
-    Row(
-        "wrong_key",
-        WRONG_KEY,
-        "RFC 9110",
-        (401, 403),
-    ),
+    Row("wrong_key", WRONG_KEY, "RFC 9110", (401, 403)),
     Row(
         "wrong_key_as_400",
         WRONG_KEY,
@@ -259,12 +254,7 @@ ROWS = (
         r"(unknown|invalid|no such) model(?! input)|model(?! returned).{0,80}(not found|not exist)"
         r"|not a valid model|model identifier is invalid|on-demand throughput isn",
     ),
-    Row(
-        "wrong_address",
-        Meaning("refused"),
-        "RFC 9110",
-        (*range(300, 400), 404, 405, 407, 410),
-    ),
+    Row("wrong_address", Meaning("refused"), "RFC 9110", (*range(300, 400), 404, 405, 407, 410)),
     Row(
         "too_many_at_once",
         CROWDED,
@@ -355,8 +345,8 @@ def note_stop_reasons(reply: Reply, *reasons: object) -> None:
                 return
 
 
-def note_declined(reply: Reply, refusal: object) -> None:
-    """OpenAI gives a refusal in the place of the content, where Anthropic gives a stop reason."""
-    if refusal and isinstance(refusal, str) and reply.is_empty:
-        reply.text = refusal
-        reply.fault, reply.why = "content_filter", f"it refused with {refusal[:100]!r}"
+def note_declined(reply: Reply, words: object) -> None:
+    """Mark a reply that the model declined, which OpenAI says in the place of the content."""
+    if words and isinstance(words, str) and reply.is_empty:
+        reply.text = words
+        reply.fault, reply.why = "content_filter", f"it refused with {words[:100]!r}"

@@ -21,7 +21,7 @@ class _Prompt:
 
 
 class TruncationWatch:
-    """For one role's side of one conversation."""
+    """A watch on the prompt's token count, for one role's side of one conversation."""
 
     def __init__(self) -> None:
         self._last: _Prompt | None = None

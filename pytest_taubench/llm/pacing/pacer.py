@@ -16,7 +16,7 @@ _LONGEST_NAP = 1.0
 _FORGOTTEN_AFTER = 3 * _LONGEST_NAP  # as when its worker has died
 _FIRST_TOKENS_PER_CHARACTER = 1 / 3
 _SHARE_OF_TPM = 0.97  # since a request's tokens are only estimated until its reply
-_CLOSED_AFTER = 5  # refusals in a row
+_CLOSED_AFTER = 5  # rate-limited requests in a row
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Permit:
 class Pacer:
     def __init__(self, rpm: float | None, tpm: float | None, retry_seconds: float) -> None:
         self._rpm, self._tpm, self._retry_seconds = rpm, tpm, retry_seconds
-        self._finder: RateFinder | None = None  # from the first refusal on
+        self._finder: RateFinder | None = None  # from the first rate-limited request on
         self._queue = _Queue()
         self._next_request_at = self._next_tokens_at = 0.0
         self._tokens_per_character = _FIRST_TOKENS_PER_CHARACTER
@@ -78,7 +78,7 @@ class Pacer:
             ) / 4
 
     def rate_limited(self, permit: Permit, retry_after: float, now: float) -> float:
-        """Returns the seconds for which the server has refused us and served nobody."""
+        """Slow down, and return the seconds for which the server has served nobody."""
         if self._unserved_since is None:
             self._unserved_since = now
         if self._finder is None:
@@ -96,7 +96,7 @@ class Pacer:
         self._next_request_at = max(self._next_request_at, now + pause)
 
     def _is_down(self, now: float) -> bool:
-        """Then the waiting requests are let through to fail, and the run can stop."""
+        """Tell whether the server is down, so that waiting requests may fail and the run stop."""
         since = self._unserved_since
         return since is not None and now - since > self._retry_seconds
 
@@ -107,14 +107,17 @@ class Pacer:
         return max(ceiling, 1 / self._finder.rate)
 
     def _token_gap(self, tokens: float) -> float:
-        """A minute holds its last request whole, so the others share what that one leaves."""
+        """Return the seconds to leave after a request of this many tokens.
+
+        A minute holds its last request whole, so the others share what that one leaves.
+        """
         if not self._tpm:
             return 0.0
         return _MINUTE * tokens / max(self._tpm * _SHARE_OF_TPM - tokens, tokens, 1)
 
 
 class _Queue:
-    """Those refused most often go first, so that none starves, and otherwise the earliest."""
+    """The waiting requests: the most often rate-limited first, so none starves, then the oldest."""
 
     def __init__(self) -> None:
         self._places: list[tuple[int, int, str]] = []
@@ -126,7 +129,7 @@ class _Queue:
         return ticket_id in self._place_of
 
     def join(self, ticket: Ticket, now: float) -> int:
-        """Returns how many are ahead of it."""
+        """Add a request, if it is new, and return how many are ahead of it."""
         if ticket.id not in self:
             self._place_of[ticket.id] = (-ticket.times_limited, next(self._arrivals), ticket.id)
             bisect.insort(self._places, self._place_of[ticket.id])

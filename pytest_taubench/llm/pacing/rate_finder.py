@@ -1,7 +1,7 @@
-"""Finding the rate that a server allows, from which of our requests it refuses.
+"""Finding the rate that a server allows, from which of our requests are rate-limited.
 
-A refusal means that the allowance was used up at that moment. So the requests that were accepted
-between two refusals, over the time between them, give the server's rate.
+At each of those, the allowance was used up. So the requests that were accepted between two of
+them, over the time between them, give the server's rate.
 
 A few such requests can give one that is far too low: while a sliding window is full, it admits only
 as many as the preflight made a window ago. So the smaller the sample, the more we doubt it.
@@ -16,9 +16,9 @@ _SAMPLE = 20  # accepted requests to measure over
 _MEMORY_SECONDS = 150.0  # over two of the usual windows
 _GROWTH = 0.001  # for each request, times the number accepted in a row
 _MOST_GROWTH = 0.05
-# A search doubles the rate after each step in which few requests were refused.
+# A search doubles the rate after each step in which few requests were rate-limited.
 _STEP = 16
-_STEP_SECONDS = 0.4  # at least, so that its refusals can arrive
+_STEP_SECONDS = 0.4  # at least, so that the server's answers can arrive
 _LIMITED_TO_END_A_SEARCH = 8  # among as many requests as a step has
 _FALL_THAT_STARTS_A_SEARCH = 0.7
 
@@ -31,7 +31,7 @@ class Sent:
 
 class RateFinder:
     def __init__(self, now: float) -> None:
-        """Made at the first refusal."""
+        """Start a search, at the first rate-limited request."""
         self.rate = _FIRST_RATE
         self._latest = Sent(0, now)
         self._limited = [self._latest]
@@ -41,7 +41,7 @@ class RateFinder:
 
     @property
     def limited_in_a_row(self) -> int:
-        """Up to the latest that was refused."""
+        """The number of rate-limited requests in a row, up to the latest of them."""
         latest = self._limited[-1].number
         numbers = (each.number for each in reversed(self._limited))
         return sum(number == latest - back for back, number in enumerate(numbers))
@@ -51,7 +51,7 @@ class RateFinder:
         return self._limited[-self.limited_in_a_row].at
 
     def send(self, at: float, *, had_to_wait: bool) -> Sent:
-        """The rate grows only while it holds requests back."""
+        """Count a request, and raise the rate if it held this one back."""
         sent = self._latest = Sent(self._latest.number + 1, at)
         if (step := self._step_began) is None:
             if had_to_wait:
@@ -76,13 +76,13 @@ class RateFinder:
         self._measure()
 
     def served(self) -> None:
-        """Refusals that have nothing to do with our rate wear it down, so it is tried higher."""
+        """Search again if the rate has fallen far, as limits unrelated to it can wear it down."""
         if self._step_began is None and self.rate < self._best * _FALL_THAT_STARTS_A_SEARCH:
             self._step_began = self._latest
             self.rate = self._best
 
     def _measure(self) -> None:
-        """Any span may include a lull of ours, so the higher of a short and a long one counts."""
+        """Set the rate by the higher of a short and a long span, since either may hold a lull."""
         *earlier, latest = self._limited
         rates: list[float] = []
         for back, each in enumerate(reversed(earlier), start=1):

@@ -11,7 +11,7 @@ _GROWTH_PER_SUCCESS = 0.25
 
 
 class Throttle:
-    """A limit on one process's requests in flight: cut by a refusal, and raised by successes."""
+    """A limit on one process's requests in flight: cut when rate-limited, raised by successes."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -21,7 +21,7 @@ class Throttle:
 
     @contextlib.contextmanager
     def slot(self, time_left: Callable[[], float]) -> Iterator[None]:
-        """`time_left` raises to give up."""
+        """Wait for a slot, and hold it. `time_left` raises to give up."""
         with self._changed:
             while self._in_flight + 1 > self._limit:
                 self._changed.wait(min(0.5, time_left()))

@@ -21,7 +21,7 @@ _LOG_IN = "Run `az login`, set Azure's usual variables, or give this model an ap
 
 
 def locate(endpoint: Endpoint) -> Endpoint:
-    """A resource's own address is enough. Without an api-version, its v1 API is used."""
+    """Complete a resource's address. Without an api-version, its v1 API is used."""
     if not endpoint.base_url:
         is_foundry = endpoint.vendor == "anthropic"
         name = "ANTHROPIC_FOUNDRY_RESOURCE" if is_foundry else "AZURE_OPENAI_ENDPOINT"
@@ -76,5 +76,5 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
 
 
 def _is_token(key: str) -> bool:
-    """A JWT, as a hook may give, or the environment's token."""
+    """Tell whether a key is a JWT, as a hook may give, or the environment's token."""
     return key.startswith("eyJ") or key == os.environ.get("AZURE_OPENAI_AD_TOKEN", "").strip()

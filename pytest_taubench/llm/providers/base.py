@@ -17,7 +17,7 @@ from pytest_taubench.schema.roles import ROLE_KEYS
 if TYPE_CHECKING:
     import httpx2
 
-# As `tau2 run` sends. The SDK's default refuses a temperature.
+# As `tau2 run` sends. The SDK's default version rejects a temperature.
 ANTHROPIC_VERSION = "2023-06-01"
 # Given no key, an SDK would send the environment's to whichever host it is pointed at.
 PLACEHOLDER_KEY = "no-key"
@@ -38,20 +38,11 @@ class Credential:
 Login = Callable[[], Credential]  # it renews the credential before that expires
 
 
-class Client(Protocol):
-    """What the SDKs' clients have in common."""
-
-    @property
-    def post(self) -> Callable[..., Any]: ...
-
-    def close(self) -> None: ...
-
-
 @dataclass(frozen=True, repr=False)
 class SdkClient:
-    """A client reads the environment as it is built, so its headers are settled at that moment."""
+    """An SDK's client, with headers settled as it was built, when it read the environment."""
 
-    client: Client
+    client: Any  # either SDK's, of which only `post` and `close` are used
     headers: dict[str, Any]  # for each request, where they beat the client's own
     body_fields: Json = field(default_factory=dict)  # where the user's params have none
     stream_errors: tuple[type[Exception], ...] = ()  # that the SDK lets through from a broken body
@@ -61,10 +52,10 @@ class Provider(Protocol):
     """What a provider's module has. It is named for its row in `config.providers.PROVIDERS`."""
 
     def locate(self, endpoint: Endpoint) -> Endpoint:
-        """With its whole address. Refuses if that, or a library, is missing."""
+        """Return the endpoint with its whole address. Refuse if that, or a library, is missing."""
 
     def log_in(self, endpoint: Endpoint) -> Login:
-        """For an endpoint that has no key."""
+        """Find the login for an endpoint that has no key."""
 
     def connect(
         self, endpoint: Endpoint, credential: Credential, http: "httpx2.Client"
@@ -80,7 +71,7 @@ def client_options(endpoint: Endpoint, http: "httpx2.Client") -> dict[str, Any]:
 
 
 def headers_for(endpoint: Endpoint, defaults: dict[str, str] | None = None) -> dict[str, Any]:
-    """The endpoint's headers, and the SDK's `omit` for those that were meant for another host."""
+    """Return the endpoint's headers, and the SDK's `omit` for those meant for another host."""
     given = {name.lower() for name in endpoint.headers}
     own = {name: value for name, value in (defaults or {}).items() if name.lower() not in given}
     own |= endpoint.headers
@@ -94,7 +85,7 @@ def headers_for(endpoint: Endpoint, defaults: dict[str, str] | None = None) -> d
 
 
 def headers_in_environment(endpoint: Endpoint) -> list[str]:
-    """The names of those that the SDK adds by itself."""
+    """Name the headers that the SDK adds by itself."""
     lines = os.environ.get(f"{endpoint.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
     names = [line.partition(":")[0].strip() for line in lines if ":" in line]
     if endpoint.vendor == "openai":  # from OPENAI_ORG_ID and OPENAI_PROJECT_ID
@@ -103,7 +94,7 @@ def headers_in_environment(endpoint: Endpoint) -> list[str]:
 
 
 def address_of(make_client: Callable[["httpx2.Client"], Any]) -> str:
-    """The base URL that an SDK settles on."""
+    """Return the base URL that an SDK settles on."""
     import httpx2
 
     with (
@@ -138,7 +129,7 @@ def lacking(endpoint: Endpoint, what: str, variables: str) -> Refusal:
 
 @contextlib.contextmanager
 def as_refusal(fix: str) -> Iterator[None]:
-    """The clouds' libraries raise errors of many kinds."""
+    """Turn any error of a cloud's library into a usage error with this fix."""
     try:
         yield
     except Refusal:

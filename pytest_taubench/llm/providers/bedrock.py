@@ -70,7 +70,7 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
 
 
 def _client(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> Any:
-    """With no base_url, the SDK makes the region's."""
+    """Build the SDK's client. With no base_url, the SDK makes the region's."""
     options = base.client_options(endpoint, http)
     url = endpoint.base_url or None
     if endpoint.vendor == "openai":
@@ -103,7 +103,7 @@ def _client(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
 
 
 def _is_mantle(endpoint: Endpoint) -> bool:
-    """The endpoint that speaks Anthropic's own API, where the usual one has InvokeModel."""
+    """Tell whether the endpoint speaks Anthropic's own API, where the usual one has InvokeModel."""
     return endpoint.base_url.endswith("/anthropic")
 
 

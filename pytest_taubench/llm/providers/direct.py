@@ -32,7 +32,7 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
     defaults = {}
     if endpoint.vendor == "anthropic" and "anthropic-version" not in lower_case:
         defaults["anthropic-version"] = base.ANTHROPIC_VERSION
-    # Some servers refuse a request with two keys, even if one is only our placeholder.
+    # Some servers reject a request with two keys, even if one is only our placeholder.
     has_key_in_header = any(KEY_LIKE_NAME.search(name) for name in given)
     if credential.key or not has_key_in_header:
         defaults["Authorization"] = f"Bearer {key}"

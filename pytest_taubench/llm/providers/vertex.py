@@ -52,7 +52,7 @@ def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -
 
 
 def _client(endpoint: Endpoint, token: str, http: "httpx2.Client") -> Any:
-    """With no base_url, the SDK makes the region's."""
+    """Build the SDK's client. With no base_url, the SDK makes the region's."""
     options = base.client_options(endpoint, http)
     url = endpoint.base_url or None
     if endpoint.vendor == "openai":
@@ -90,7 +90,7 @@ def _with_region_and_project(endpoint: Endpoint) -> Endpoint:
 
 
 def _default_login() -> tuple[Any, str | None]:
-    """Google's application default credentials, and their project."""
+    """Find Google's application default credentials, and their project."""
     import google.auth
 
     with base.as_refusal(_LOG_IN):

@@ -35,7 +35,7 @@ _NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its bas
 
 
 def http_client(endpoint: Endpoint) -> "httpx2.Client":
-    """The SDK's own. It follows no redirect, which could carry a key to another host."""
+    """Build the SDK's HTTP client. It follows no redirect, which could carry a key elsewhere."""
     import httpx2
 
     certificates = _certificates(endpoint.base_url.startswith("https"))
@@ -54,7 +54,7 @@ def http_client(endpoint: Endpoint) -> "httpx2.Client":
 
 
 def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
-    """For a request that got no HTTP answer."""
+    """Explain the error of a request that got no HTTP answer."""
     import httpx2
 
     message, causes = f"{type(error).__name__}: {error}", list(_causes(error))
@@ -88,7 +88,7 @@ def _proxy_variable(endpoint: Endpoint) -> str | None:
 
 def _certificates(is_secure: bool) -> ssl.SSLContext:
     if not is_secure:
-        return _no_certificates()
+        return _no_certificates()  # plain HTTP need not wait for them to load
     return _trusted(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
@@ -99,7 +99,7 @@ def _no_certificates() -> ssl.SSLContext:
 
 @functools.cache
 def _trusted(file: str | None, _folder: str | None) -> ssl.SSLContext:
-    """Loading them takes tens of milliseconds, so it is done once, and never for plain HTTP."""
+    """Load the trusted certificates once, since that takes tens of milliseconds."""
     import httpx2
 
     try:
@@ -112,7 +112,7 @@ def _trusted(file: str | None, _folder: str | None) -> ssl.SSLContext:
 
 
 def located(settings: Settings, roles: Iterable[ModelRole]) -> Settings:
-    """With the whole address of each of these roles that is on a cloud."""
+    """Return the settings with the whole address of each of these roles that is on a cloud."""
     endpoints = dict(settings.endpoints)
     for role in set(roles) & endpoints.keys():
         endpoints[role] = provider_for(endpoints[role]).locate(endpoints[role])

@@ -50,7 +50,7 @@ class RetryPolicy:
 
 @dataclass
 class _Attempts:
-    """At one request."""
+    """The attempts so far at one request."""
 
     count: int = 0
     times_limited: int = 0  # by a rate limit
@@ -152,7 +152,7 @@ class Sender:
                 return ticket, permit
 
     def _post(self, request: HttpRequest, time_left: Callable[[], float]) -> str:
-        """A key that is refused may have expired, so its source is asked for another."""
+        """Post a request. If its key is rejected, as when it has expired, get another and retry."""
         credential = self._credential(rejected=None)
         for _ in range(_RENEWALS):
             try:

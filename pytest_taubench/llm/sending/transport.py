@@ -38,7 +38,7 @@ class Transport:
     def post(
         self, request: HttpRequest, credential: Credential, time_left: Callable[[], float]
     ) -> str:
-        """The text of a 200. `time_left` raises once the trial must stop."""
+        """Post a request, and return a 200's text. `time_left` raises once the trial must stop."""
         seconds = time_left()
         streams = bool(request.body.get("stream"))
         connection = self._connection_for(credential, streams)
@@ -58,12 +58,12 @@ class Transport:
                 idle.pop().close()
 
     def _connection_for(self, credential: Credential, streams: bool) -> "_Connection":
-        with contextlib.suppress(IndexError):
-            while (
-                connection := self._idle[streams].pop()
-            ).credential != credential or connection.is_hung_up:
+        with contextlib.suppress(IndexError):  # once none is idle
+            while True:
+                connection = self._idle[streams].pop()
+                if connection.credential == credential and not connection.is_hung_up:
+                    return connection
                 connection.close()
-            return connection
         params = self._endpoint.params | {"stream": streams}
         return _Connection(replace(self._endpoint, params=params), credential)
 
@@ -102,7 +102,7 @@ class _Connection:
         return text
 
     def hang_up(self) -> None:
-        """From another thread. Whatever the request is waiting for, it ends."""
+        """End the request from another thread, whatever it is waiting for."""
         self.is_hung_up = True
         if self._socket:
             with contextlib.suppress(OSError):
@@ -115,10 +115,9 @@ class _Connection:
     def _exchange(self, request: HttpRequest, seconds: float) -> str:
         import httpx2
 
-        connection = self._sdk
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
-        response = connection.client.post(
+        response = self._sdk.client.post(
             request.path,
             cast_to=httpx2.Response,
             **self._payload(request),
@@ -127,17 +126,17 @@ class _Connection:
         )
         try:
             return _read(response)
-        except connection.stream_errors as error:
+        except self._sdk.stream_errors as error:
             raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
 
     def _payload(self, request: HttpRequest) -> dict[str, Any]:
-        """A tenth of the SDK's time. A cloud's client must read the body, for the model's name."""
-        if request.is_relayed and not self._endpoint.provider:
+        """Give the body to the SDK, already encoded where that can be, in a tenth of its time."""
+        if request.is_relayed and not self._endpoint.provider:  # a cloud's client reads the model
             return {"content": to_json(request.body)}
         return {"body": self._sdk.body_fields | request.body}
 
     def _headers(self, request: HttpRequest) -> dict[str, Any]:
-        """An own agent's beat our defaults, but not those that the user gave this model."""
+        """Merge the headers. An own agent's beat our defaults, but not the model's own."""
         configured = {name.lower() for name in self._endpoint.headers}
         theirs = {name: each for name, each in request.headers.items() if name not in configured}
         ours = self._sdk.headers
@@ -152,7 +151,7 @@ class _Connection:
 
 
 def _require_success(response: "httpx2.Response") -> None:
-    """Before the SDK sees the response, since it would read an error of any size."""
+    """Raise for an error's status before the SDK does, since it would read a body of any size."""
     if not response.is_success:
         raise RequestError.from_body(response.status_code, _read(response), response.headers)
 
@@ -172,7 +171,7 @@ def _read(response: "httpx2.Response") -> str:
 
 
 class Watchdog:
-    """One thread for any number of deadlines. It runs only while there is one."""
+    """A thread that enforces any number of deadlines, and runs only while there is one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -181,7 +180,7 @@ class Watchdog:
 
     @contextlib.contextmanager
     def deadline(self, seconds: float, expire: Callable[[], None]) -> Iterator[None]:
-        """Past the deadline, `expire` is called at each tick until the block ends."""
+        """Call `expire` at each tick from the deadline until the block ends."""
         with self._lock:
             if not self._is_running:
                 threading.Thread(target=self._watch, daemon=True).start()
