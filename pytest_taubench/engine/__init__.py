@@ -1,1 +1,1 @@
-"""The only importer of tau2. `engine.Engine` loads it, and `patches.py` lists what we change."""
+"""The only importer of tau2. `Engine` loads it, and `patches/table.py` lists what we change."""

@@ -62,7 +62,7 @@ class TrialContext:
 
     @property
     def usage(self) -> Usage:
-        """An agent that answered without a request of ours has an unknown cost, not none."""
+        """The trial's usage. An agent that answered with no request of ours has an unknown cost."""
         unseen: Usage = {"agent": RoleUsage(cost=None)} if self.is_agent_unseen else {}
         return sum_usage([self.meter.usage, unseen])
 

@@ -55,7 +55,7 @@ class Engine:
         return list(self._registry.get_domains())
 
     def domains_from_hooks(self) -> list[str]:
-        """Those that the user's code registered, in its hook or as it was imported."""
+        """List the domains that the user's code registered, in its hook or as it was imported."""
         return [
             name
             for name in self.domains()

@@ -29,7 +29,7 @@ def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
 
 
 def at_the_start(trial: TrialContext, solo: bool) -> Any:
-    """For grading, in the task's initial state, before any message."""
+    """Build a grading environment in the task's initial state, before any message."""
     environment = for_grading(trial, solo)
     initial = copy.deepcopy(trial.parsed_task.initial_state)
     environment.set_state(
@@ -41,7 +41,7 @@ def at_the_start(trial: TrialContext, solo: bool) -> Any:
 
 
 def make_call(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
-    """Its result, or its error as text."""
+    """Make a tool call, and return its result, or its error as text."""
     requestor = "assistant" if environment.solo_mode else call.get("requestor", "assistant")
     try:
         arguments = copy.deepcopy(call["arguments"])
@@ -54,7 +54,7 @@ def make_call(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
 
 
 def is_error(result: Any) -> bool:
-    """Banking's tools return their errors as text, as `make_call` does."""
+    """Tell whether a result is an error, which `make_call` and banking's tools return as text."""
     return isinstance(result, str) and result.startswith(("Error", "Failed"))
 
 
@@ -79,7 +79,7 @@ def _build(trial: TrialContext, solo: bool, variant: str, retrieval_kwargs: Json
 
 
 def _read_allowlist(definition: Json) -> set[str]:
-    """The discoverable reads that count towards the reward: those that the gold solution makes."""
+    """Name the discoverable reads that count towards the reward: those of the gold solution."""
     calls = [a for a in gold_actions(definition) if a["name"] == "call_discoverable_agent_tool"]
     return set(filter(None, (call["arguments"].get("agent_tool_name") for call in calls)))
 
@@ -103,7 +103,7 @@ class _GradingRegistry:
 
 
 def replays_reads(environment: Any) -> bool:
-    """tau2 0.2 makes every call again to grade it. 1.0.1 makes only those that change the state."""
+    """Tell whether grading makes every call again, as in tau2 0.2. 1.0.1 repeats only changes."""
     return not hasattr(environment, "_is_mutating_tool")
 
 

@@ -38,7 +38,7 @@ def import_engine(*, shortcuts: bool) -> None:
 
 
 def point_at(data: Path) -> None:
-    """tau2 fixes its paths at import, which a conftest may have done first, so move them all."""
+    """Move all of tau2's paths to this data. It fixes them at import, maybe a conftest's."""
     old = sys.modules["tau2.utils.utils"].DATA_DIR
     if old == data:
         return

@@ -11,11 +11,7 @@ from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.actions import tool_name
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.definition import (
-    gold_actions,
-    initial_calls,
-    syncs_gold,
-)
+from pytest_taubench.schema.definition import gold_actions, initial_calls, syncs_gold
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class _Tool:
 
 
 class GoldRun:
-    """Make one inside its trial. Raises whatever setting the task up raises."""
+    """A task's gold actions, played. Make it inside its trial; a failed setup raises."""
 
     def __init__(self, trial: TrialContext) -> None:
         self._trial = trial
@@ -58,13 +54,13 @@ class GoldRun:
         return by_several or self._trial.domain.has_knowledge_base
 
     def databases(self) -> str:
-        """As the domain has them before any task."""
+        """Dump the domain's databases as they are before any task."""
         environment = environments.for_grading(self._trial)
         toolkits = filter(None, (environment.tools, environment.user_tools))
         return _as_text([databases.dump(toolkit.db) for toolkit in toolkits])
 
     def look_up(self, key: str | None) -> list[str]:
-        """The output of each tool that reads by one key or, given None, by none."""
+        """Call each tool that reads by one key or, given None, by none, and return the outputs."""
         outputs = []
         for tool in self._tools:
             if tool.reads and len(tool.required) == (key is not None):

@@ -26,7 +26,7 @@ from pytest_taubench.schema.definition import (
 
 @dataclass(frozen=True)
 class RegisteredDomain:
-    """One that a conftest or a fork has put into tau2's registry."""
+    """A domain that a conftest or a fork has put into tau2's registry."""
 
     name: str
     registry: Any
@@ -45,7 +45,7 @@ class RegisteredDomain:
         return checked(plain, f"{name}'s task loader")
 
     def defining_texts(self) -> list[str]:
-        """List what it is, apart from its tasks: its code, its policy and its data."""
+        """List what defines the domain, apart from its tasks: its code, its policy and its data."""
         environment, again = self._build(), self._build()
         parts = filter(None, (environment, environment.tools, environment.user_tools))
         classes = [kind for part in parts for kind in type(part).__mro__]
@@ -127,13 +127,13 @@ def _check_call(where: str, kind: str, functions: Json, name: str, call: Json) -
 def unseen_writes(
     definitions: list[Json], new_trial: Callable[[Json], TrialContext]
 ) -> dict[str, str]:
-    """What is wrong with each task that such a write leaves ungraded, by its id.
+    """Find the tasks whose gold writes change nothing that is graded, with a message for each id.
 
     A write that sets what is already so is no fault, if its tool changes the state in another task.
     """
     effective: set[str] = set()
     settled: set[str] = set()  # and those that are not meant to write
-    unseen: dict[str, list[str]] = {}  # by task
+    unseen: dict[str, list[str]] = {}  # by task id
     for definition in definitions:
         if settled.issuperset(action["name"] for action in gold_actions(definition)):
             continue
@@ -145,7 +145,7 @@ def unseen_writes(
         effective.update(name for name in changed if changed[name])
         settled.update(name for name in changed if changed[name] is not False)
         unseen[definition["id"]] = [name for name in changed if changed[name] is False]
-    never = {task: [n for n in names if n not in effective] for task, names in unseen.items()}
+    never = {task_id: [n for n in names if n not in effective] for task_id, names in unseen.items()}
     if not effective:  # so not even a task that forbids any change can fail
         every = list(dict.fromkeys(name for names in never.values() for name in names))
         never = {definition["id"]: every for definition in definitions}
@@ -166,7 +166,7 @@ def _rests_on_the_database(definition: Json) -> bool:
 
 
 def _changes_by_tool(environment: Any, definition: Json) -> dict[str, bool | None]:
-    """Of the gold actions that succeed. None for a tool that is not meant to write.
+    """Tell for each gold tool that succeeds whether it changed the state, or None if not meant to.
 
     If no tool is marked as a write and only the database counts, every gold action must be one.
     """

@@ -29,12 +29,9 @@ def paired_actions(
             expected=gold_action["arguments"],
         )
         if index in nearest:
-            call = calls[nearest[index]]
-            action.call, action.turn, action.actual = (
-                nearest[index],
-                call["turn"],
-                call["arguments"],
-            )
+            action.call = nearest[index]
+            call = calls[action.call]
+            action.turn, action.actual = call["turn"], call["arguments"]
             action.error = call["result"] if call["error"] else None
             action.differing = _differing(gold_action, call)
         paired.append(action)
@@ -42,14 +39,14 @@ def paired_actions(
 
 
 def tool_name(call: Json | ToolCall) -> str:
-    """Banking's tools are called through a wrapper, whose name says little."""
+    """Name a call's tool, and the inner one if it goes through one of banking's wrappers."""
     arguments = call["arguments"]
     inner = arguments.get("agent_tool_name") or arguments.get("discoverable_tool_name")
     return f"{call['name']}:{inner}" if inner else str(call["name"])
 
 
 def wrong_arguments(action: ExpectedAction) -> list[str]:
-    """The arguments of a paired action that differ by more than their order."""
+    """List the arguments of a paired action that differ by more than their order."""
     reordered: list[str] = []
     for group in _UNORDERED.get(action.name, ()):
         expected = _sorted_rows(action.expected, group)
@@ -59,7 +56,7 @@ def wrong_arguments(action: ExpectedAction) -> list[str]:
 
 
 def _nearest_calls(gold: list[Json], calls: list[ToolCall]) -> dict[int, int]:
-    """Each action's place, with that of the nearest call that no better match has taken."""
+    """Map each action's index to that of the nearest call that no better match has taken."""
     candidates = []
     for action_index, action in enumerate(gold):
         for call_index, call in enumerate(calls):
@@ -74,7 +71,7 @@ def _nearest_calls(gold: list[Json], calls: list[ToolCall]) -> dict[int, int]:
 
 
 def _sorted_rows(arguments: Json, names: tuple[str, ...]) -> list[str] | None:
-    """None unless these arguments are lists of one length."""
+    """Zip these arguments into sorted rows. Return None unless they are lists of one length."""
     columns = [arguments[name] for name in names if isinstance(arguments.get(name), list)]
     if len(columns) < len(names) or len(set(map(len, columns))) > 1:
         return None

@@ -178,7 +178,7 @@ def _deciding_mistakes(
     calls: list[ToolCall],
     state: EndState,
 ) -> list[Mistake]:
-    """Only those that a failed check answers to, and only a check that counts."""
+    """Find the mistakes behind the failed checks that count towards the reward."""
     failed = {check.kind for check in _failed(checks)}
     mistakes = []
     if "DB" in failed:

@@ -66,7 +66,7 @@ def _agrees_and_stops(text: str) -> bool:
 
 
 def _without_reasoning(text: str) -> str:
-    """Some templates write the opening tag themselves, and a token limit cuts off the other."""
+    """Remove reasoning, even with one tag missing: a template may open it, or a limit cut it."""
     *closed, rest = _REASONING_ENDS.split(text)
     before_each = [_REASONING_STARTS.split(part) for part in closed]
     said = [parts[0] for parts in before_each if len(parts) > 1]

@@ -31,7 +31,7 @@ class Mistake:
 def find_mistakes(
     actions: list[ExpectedAction], calls: list[ToolCall], differences: list[Difference]
 ) -> list[Mistake]:
-    """In the order of the conversation, then those never made, then the benchmark's own."""
+    """List the mistakes: the calls made, in order, then those never made, then the benchmark's."""
 
     def order(mistake: Mistake) -> tuple[bool, int]:
         return mistake.kind == "reordered", len(calls) if mistake.call is None else mistake.call
@@ -46,7 +46,7 @@ def find_mistakes(
 def blame_responsible_call(
     difference: Difference, actions: list[ExpectedAction], calls: list[ToolCall]
 ) -> None:
-    """A call that should have changed a field, and left it, answers for it.
+    """Blame a difference on the call that should have changed the field, and left it.
 
     Otherwise the blame would go to an earlier call that was right.
     """
@@ -71,7 +71,7 @@ def blame_responsible_call(
 def gold_with(
     mistake: Mistake, gold: list[Json], actions: list[ExpectedAction], calls: list[ToolCall]
 ) -> list[Json]:
-    """The gold solution with this one mistake made in it."""
+    """Return the gold solution with this one mistake made in it."""
     made: list[Json] = [] if mistake.call is None else [dict(calls[mistake.call])]
     if mistake.action is not None:
         return [*gold[: mistake.action], *made, *gold[mistake.action + 1 :]]
@@ -97,7 +97,7 @@ def _mistakes(
 
 
 def _out_of_turn(actions: list[ExpectedAction], differences: list[Difference]) -> Iterator[Mistake]:
-    """Right calls, each of which overwrote one that should have come after it."""
+    """Find right calls that overwrote one that should have come after them."""
     by_call = {action.call: n for n, action in enumerate(actions) if action.call is not None}
     for difference in differences:
         meant, call = _expected_action(difference), _actual_call(difference)

@@ -11,11 +11,7 @@ from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.schema.conversation import Conversation
-from pytest_taubench.schema.definition import (
-    gold_actions,
-    initial_calls,
-    syncs_gold,
-)
+from pytest_taubench.schema.definition import gold_actions, initial_calls, syncs_gold
 from pytest_taubench.schema.explanation import Difference, Write
 
 FieldPath = tuple[str, ...]
@@ -100,7 +96,7 @@ class _Replay:
         self._writes += [(path, write) for path, _, _ in _differences(before, self.state)]
 
     def last_write(self, path: FieldPath) -> Write | None:
-        """To this field, or to one inside or around it."""
+        """Find the last write to this field, or to one inside or around it."""
         for written, write in reversed(self._writes):
             if path[: len(written)] == written[: len(path)]:
                 return write

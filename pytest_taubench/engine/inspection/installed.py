@@ -50,7 +50,7 @@ class Installed:
 
     @property
     def default_domains(self) -> list[str]:
-        """Those of the category `all` that this engine has."""
+        """The domains of the category `all` that this engine has."""
         return [name for name in self.standard_domains if STANDARD_DOMAINS[name].is_on_leaderboard]
 
     @property

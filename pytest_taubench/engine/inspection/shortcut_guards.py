@@ -57,7 +57,7 @@ def _constructor(domain: str, known: str) -> Code:
 
 
 def _table_readers(domain: str, known: str) -> Code:
-    """The searches, and the methods by which a toolkit could treat its database otherwise."""
+    """Select the searches, and the methods by which a toolkit could treat its db otherwise."""
     methods = (*READ_ONLY_SEARCHES[domain], "__init__", "get_db_hash", "update_db")
     toolkit = f"{domain.title()}Tools"
     return Code(f"domains.{domain}.tools", named(*(f"{toolkit}.{m}" for m in methods)), known)
@@ -133,7 +133,7 @@ def fits_the_engine(shortcut: ShortcutName) -> bool:
 
 @functools.cache
 def guard_failure(shortcut: ShortcutName) -> str | None:
-    """Why it cannot apply to the installed engine. This reads tau2, and does not import it."""
+    """Say why a shortcut cannot apply to the installed engine, which is read and not imported."""
     spec = importlib.util.find_spec("tau2")
     assert spec
     assert spec.origin
@@ -149,7 +149,7 @@ def guard_failure_in(package: Path, shortcut: ShortcutName) -> str | None:
 
 
 def _parsed(path: Path) -> ast.Module:
-    """A file that is absent or broken holds no code. Importing tau2 will say if that matters."""
+    """Parse a file. An absent or broken one is empty: importing tau2 will say if that matters."""
     try:
         return ast.parse(path.read_bytes())
     except (OSError, SyntaxError):

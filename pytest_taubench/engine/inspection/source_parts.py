@@ -17,7 +17,7 @@ def code_digest(nodes: list[ast.AST]) -> str:
 
 
 def named(*names: str) -> Selector:
-    """These functions, classes and methods. That one of them is absent counts too."""
+    """Select these functions, classes and methods. That one of them is absent counts too."""
 
     def select(module: ast.Module) -> list[ast.AST]:
         return [node for name, node in _definitions(module) if name in names]
@@ -26,7 +26,7 @@ def named(*names: str) -> Selector:
 
 
 def users_of(identifier: str) -> Selector:
-    """Each function and method that mentions this name."""
+    """Select each function and method that mentions this name."""
 
     def select(module: ast.Module) -> list[ast.AST]:
         functions = [node for _, node in _definitions(module) if isinstance(node, _FUNCTIONS)]
@@ -36,7 +36,7 @@ def users_of(identifier: str) -> Selector:
 
 
 def import_time_uses_of(*packages: str) -> Selector:
-    """The imports of these packages, and what uses them while the module itself is imported."""
+    """Select the imports of these packages, and what uses them while the module is imported."""
 
     def select(module: ast.Module) -> list[ast.AST]:
         parts = list(_run_on_import(module.body))
@@ -55,7 +55,7 @@ def import_time_uses_of(*packages: str) -> Selector:
 
 
 def side_effects(module: ast.Module) -> list[ast.AST]:
-    """Whatever importing it does, apart from defining functions and constants."""
+    """Select whatever importing a module does, apart from defining functions and constants."""
     return [
         statement
         for statement in module.body
@@ -106,7 +106,7 @@ def _is_constant(statement: ast.stmt) -> bool:
 
 
 def _essence(value: object) -> object:
-    """Like `ast.dump`, whose output differs from one Python to the next."""
+    """Reduce a tree to plain values. `ast.dump` would differ from one Python to the next."""
     if isinstance(value, list):
         return [_essence(item) for item in value if not _is_docstring(item)]
     if isinstance(value, ast.JoinedStr):  # each Python cuts the text between the values otherwise

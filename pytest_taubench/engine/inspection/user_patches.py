@@ -48,6 +48,8 @@ class _Scan:
             held = dict(namespace)
             self._seen.append((namespace, list(held.values())))
             for name, value in held.items():
+                if owner == "tau2.registry" and name not in STANDARD_DOMAINS:
+                    continue  # a user's own domain is no patch
                 if code := _foreign_code(value, module):
                     self.patches[f"{owner}.{name}"] = source_digest(*code)
                 elif module and _is_changed_constant(module, name, value):
@@ -67,7 +69,7 @@ _last_scan: _Scan | None = None
 
 
 def user_patches() -> dict[str, str]:
-    """Each one's full name, with a digest of it. Each trial asks, as a fixture may patch."""
+    """Return each patch's full name and digest. Each trial asks, since a fixture may patch."""
     global _last_scan
     if _last_scan is None or not _last_scan.is_current():
         _last_scan = _Scan()
@@ -75,7 +77,7 @@ def user_patches() -> dict[str, str]:
 
 
 def is_as_shipped() -> bool:
-    """Whether the tools and the grading are, whatever has been done to the prompts."""
+    """Tell whether tau2's tools and grading are unpatched. The prompts do not count."""
     return are_only_to_prompts(user_patches())
 
 
@@ -84,7 +86,7 @@ def are_only_to_prompts(patches: Iterable[str]) -> bool:
 
 
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:
-    """Each with its name and, if it is a module's, that module."""
+    """Yield each watched namespace, with its name and, if it is a module's, that module."""
     # Other threads import meanwhile, and list(items()) is not atomic as a copy is.
     for name, module in sys.modules.copy().items():
         if name.startswith(_WATCHED) and isinstance(module, ModuleType):
@@ -93,23 +95,7 @@ def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:
                 if isinstance(value, type) and value.__module__ == name:
                     yield f"{name}.{value.__name__}", vars(value), None
     registry = getattr(sys.modules.get("tau2.registry"), "registry", None)
-    yield "tau2.registry", _StandardDomains(getattr(registry, "_domains", {})), None
-
-
-class _StandardDomains(Mapping[str, Any]):
-    """A live view of their constructors. A user's own domains are no patch."""
-
-    def __init__(self, constructors: dict[str, Any]) -> None:
-        self._constructors = constructors
-
-    def __getitem__(self, domain: str) -> Any:
-        return self._constructors.get(domain)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(STANDARD_DOMAINS)
-
-    def __len__(self) -> int:
-        return len(STANDARD_DOMAINS)
+    yield "tau2.registry", getattr(registry, "_domains", {}), None
 
 
 def _is_changed_constant(module: ModuleType, name: str, value: Any) -> bool:
@@ -131,13 +117,13 @@ def _source(module: ModuleType) -> str:
 
 @functools.cache
 def _imports(module: ModuleType, package: str) -> bool:
-    """Whether its source does. pydantic's names, for one, come from `pydantic_core`."""
+    """Tell whether a module's source imports a package, or its core, such as `pydantic_core`."""
     imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", _source(module))
     return any(package in (name, f"{name}_core", f"_{name}") for name in imported)
 
 
 def _foreign_code(value: Any, module: ModuleType | None) -> list[Any]:
-    """`module` is the one of tau2's that holds it, unless a class does."""
+    """List the user's code that a value runs. `module` holds the value, unless a class does."""
     found = []
     for home, code in _called(value):
         package = home.partition(".")[0]
@@ -150,7 +136,7 @@ def _foreign_code(value: Any, module: ModuleType | None) -> list[Any]:
 
 
 def _called(value: Any) -> Iterator[tuple[str, Any]]:
-    """The code that runs when this is called, each piece with the name of its module."""
+    """Yield the code that runs when this is called, each piece with the name of its module."""
     if isinstance(value, FunctionType):
         # Not by __module__, which functools.wraps copies from the original.
         yield value.__globals__.get("__name__") or "builtins", value.__code__

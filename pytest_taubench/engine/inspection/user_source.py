@@ -17,7 +17,7 @@ def source_digest(*roots: Any) -> str:
 
 
 def sources(*roots: Any) -> list[str]:
-    """Of these functions and classes, and of the user's code and constants that they name."""
+    """List the source of these roots, and of the user's code and constants that they name."""
     found: list[str] = []
     waiting, seen = list(roots), set()
     while waiting:
@@ -37,7 +37,7 @@ def sources(*roots: Any) -> list[str]:
 
 
 def _source(code: Any) -> str | None:
-    """Without comments and blank lines. None for code that has no file, such as a mock."""
+    """Return source without comments and blank lines, or None if it has no file, as for a mock."""
     try:
         text = inspect.getsource(code)
     except (OSError, TypeError):
@@ -64,5 +64,5 @@ def _is_users(value: Any) -> bool:
 
 
 def _is_literal(value: Any, module: ModuleType | None) -> bool:
-    """One that is computed, such as the time or a key from the environment, is left out."""
+    """Tell whether a value is written in the module, unlike the time or an environment's key."""
     return str(value) in (_source(module) or "")

@@ -1,4 +1,4 @@
-"""tau2's `calculate` tool hands its expression to `eval`, which `9**9**9**9` hangs."""
+"""A bounded `eval` for tau2's `calculate` tool, which `9**9**9**9` would hang."""
 
 import ast
 import sys

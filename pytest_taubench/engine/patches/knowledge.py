@@ -37,7 +37,7 @@ def document_texts() -> list[str]:
 
 
 def openai_client(trial: TrialContext, _original: Any, **_: Any) -> Any:
-    """What tau2 uses of an OpenAI client. It holds the trial, as the reranker uses threads."""
+    """Stand in for an OpenAI client. It holds the trial, since the reranker uses threads."""
 
     def create(*, input: list[str], **_: Any) -> Any:
         try:

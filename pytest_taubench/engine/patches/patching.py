@@ -1,4 +1,4 @@
-"""Applying the rows of `patches.PATCHES`."""
+"""Applying the rows of `table.PATCHES`."""
 
 import functools
 import importlib
@@ -18,7 +18,7 @@ Feature = Literal["core", "tau3", "telecom", "banking", "search"]
 
 @dataclass(frozen=True)
 class Patch:
-    """A row with neither a replacement nor an installer is applied elsewhere, or only relied on."""
+    """A change to tau2. With no replacement or installer, it is made elsewhere or relied on."""
 
     target: str  # "module:name" or "module:Class.name", without the leading "tau2."
     reason: str
@@ -30,7 +30,7 @@ class Patch:
 
 
 def apply(patches: Sequence[Patch]) -> None:
-    """All or none: if a target is missing, refuse and leave tau2 as it was."""
+    """Apply all the patches or, if a target is missing, refuse and leave tau2 as it was."""
     wanted = [patch for patch in patches if _is_wanted(patch)]
     targets = [_find(patch) for patch in wanted]
     for patch, (holder, name) in zip(wanted, targets, strict=True):
@@ -47,7 +47,7 @@ def _is_wanted(patch: Patch) -> bool:
 
 
 def _find(patch: Patch) -> tuple[Any, str]:
-    """The module or class that holds the target, and the target's name in it."""
+    """Find the module or class that holds the target, and the target's name in it."""
     module, _, path = patch.target.partition(":")
     *parents, name = path.split(".")
     try:

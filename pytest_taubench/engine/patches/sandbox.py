@@ -44,7 +44,7 @@ def check() -> None:
 
 
 def remove_leftovers() -> None:
-    """For the trials that an interrupt abandoned on other threads."""
+    """Remove the commands and folders of trials that an interrupt abandoned on other threads."""
     for leader in list(_live_commands):
         _kill(leader)
     for folder in list(_live_folders):
@@ -67,7 +67,7 @@ def _remove(folder: ScratchFolder) -> None:
 
 
 class Shell:
-    """Stands in for tau2's SandboxManager, and makes the real one at the first command."""
+    """A stand-in for tau2's SandboxManager, which makes the real one at the first command."""
 
     def __init__(self, trial: TrialContext, manager_class: Any, allow_writes: bool = False) -> None:
         self._trial, self._manager_class, self._allow_writes = trial, manager_class, allow_writes

@@ -1,6 +1,7 @@
-"""tau2 grades by making a conversation's calls again, and stops if an output has changed.
+"""Comparing stored tool outputs with new ones, apart from incidental wording.
 
-An upgrade of Python or pydantic rewords errors, which says nothing about the conversation.
+tau2 grades by making a conversation's calls again, and stops if an output has changed. An upgrade
+of Python or pydantic rewords errors, which says nothing about the conversation.
 """
 
 import json
@@ -77,7 +78,7 @@ def is_same_output(stored: str, now: str) -> bool:
 
 
 def _may_be_masked_form(stored: str, now: str) -> bool:
-    """Whether `stored` is `now`, or would be with some parts of `now` masked."""
+    """Tell whether `stored` is `now`, or would be with some parts of `now` masked."""
     first, *rest = stored.split(MASK)
     if not rest or not now.startswith(first):
         return stored == now
@@ -100,7 +101,7 @@ def _essence(output: str) -> str:
 
 
 def _outputs(messages: list[Any]) -> Iterator[tuple[tuple[str, str], str | None]]:
-    """In order, since ids may repeat."""
+    """Yield each call's id and name with its output, in order, since ids may repeat."""
     for position, message in enumerate(messages):
         calls = getattr(message, "tool_calls", None) or []
         results = messages[position + 1 : position + 1 + len(calls)]

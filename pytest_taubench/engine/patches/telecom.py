@@ -1,4 +1,4 @@
-"""Our patches to tau2's telecom domains. `patches.py` gives the reason for each."""
+"""Our patches to tau2's telecom domains. `table.py` gives the reason for each."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def replaying_only_writes(
 
 
 def _without_reads(environment: Any, messages: list[Any]) -> list[Any]:
-    """Each call that is no read, followed by its result."""
+    """Keep each call that is no read, followed by its result."""
     kept: list[Any] = []
     for position, message in enumerate(messages):
         for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):

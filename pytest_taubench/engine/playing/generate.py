@@ -1,12 +1,11 @@
 """In the place of tau2's `generate`: from its messages to a role's responder, and back."""
 
-import json
 from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.shortcuts import caches
-from pytest_taubench.llm.exchange import Defaults, Reply, Request
+from pytest_taubench.llm.exchange import Defaults, Reply, Request, chat_call
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.roles import ModelRole
 
@@ -17,7 +16,7 @@ _REPLY_INDEX = "taubench_reply"
 
 
 def llm_name(role: ModelRole) -> str:
-    """The name to give a tau2 participant as its `llm`, so that this role answers it."""
+    """Return the name to give a tau2 participant as its `llm`, so that this role answers it."""
     return _PREFIX + role
 
 
@@ -60,19 +59,21 @@ def for_judge(
 
 
 def chat_message(message: Any) -> Json:
-    converted = {"role": message.role, "content": message.content}
-    if message.role == "tool":
-        converted["tool_call_id"] = message.id
-    elif calls := getattr(message, "tool_calls", None):
+    """Convert a message of tau2's, as an object or as JSON, to the form of chat completions."""
+    given = _fields(message)
+    converted = {"role": given["role"], "content": given.get("content")}
+    if given["role"] == "tool":
+        converted["tool_call_id"] = given["id"]
+    elif calls := given.get("tool_calls"):
         converted["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
-            }
-            for call in calls
+            chat_call(call.get("id", ""), call["name"], call["arguments"])
+            for call in map(_fields, calls)
         ]
     return converted
+
+
+def _fields(value: Any) -> Json:
+    return value if isinstance(value, dict) else vars(value)
 
 
 def tool_schema(trial: TrialContext, tool: Any) -> Json:

@@ -24,17 +24,17 @@ class Agent(Protocol):
     """What is under test. `agents/` has a module for each kind."""
 
     def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
-        """What answers tau2's prompts to the agent, the simulator and the judge."""
+        """Return what answers tau2's prompts to the agent, the simulator and the judge."""
 
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
-        """The agent that tau2's orchestrator is given."""
+        """Build the agent that tau2's orchestrator is given."""
 
     def close(self) -> None:
-        """The run is over. Conversations that were abandoned on other threads end too."""
+        """End what is left of the run, such as conversations abandoned on other threads."""
 
 
 def trial_seed(seed: int, trial: int) -> int:
-    """As `tau2 run` draws them."""
+    """Draw a trial's seed as `tau2 run` does."""
     generator = random.Random(seed)
     seeds = [generator.randint(0, 1_000_000) for _ in range(trial + 1)]
     return seeds[trial]
@@ -70,7 +70,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
 
 
 def fault_of(error: BaseException) -> Fault:
-    """An exception that names no role is the harness's."""
+    """Return an exception's fault. One that names no role is the harness's."""
     if not isinstance(error, TrialError):
         error = TrialError("harness", "exception", describe_exception(error))
     return error.fault
@@ -138,7 +138,7 @@ def _now() -> str:
 
 
 def llm_agent(trial: TrialContext, tools: list[Any], policy: str, prompt: str | None = None) -> Any:
-    """`prompt` takes the place of its system prompt."""
+    """Build tau2's own agent, with `prompt`, if given, in the place of its system prompt."""
     from tau2.agent.llm_agent import LLMAgent, LLMSoloAgent
 
     arguments = {"tools": tools, "domain_policy": policy, **_asking("agent")}
@@ -151,7 +151,7 @@ def llm_agent(trial: TrialContext, tools: list[Any], policy: str, prompt: str | 
 
 
 def admit_to_solo_mode(agent: object) -> None:
-    """There, the orchestrator insists on its own agent class."""
+    """Make the agent an LLMSoloAgent, which the orchestrator insists on in solo mode."""
     from tau2.agent.llm_agent import LLMSoloAgent
 
     agent.__class__ = type("OwnSoloAgent", (type(agent), LLMSoloAgent), {})
@@ -172,7 +172,7 @@ def _asking(role: ModelRole) -> Json:
 
 
 def _user_tools(environment: Any, include: list[str] | None) -> list[Any] | None:
-    """None, never an empty list: it selects the simulator's guidelines."""
+    """Return the customer's tools, or None: an empty list would select other guidelines."""
     arguments = {} if include is None else {"include": include}
     try:
         return environment.get_user_tools(**arguments) or None

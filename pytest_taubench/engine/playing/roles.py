@@ -46,7 +46,7 @@ class RoleModel:
             )
         if self.role == "agent":
             self._trial.prompts.add("\n\n".join(system_texts(request.messages)), request.tools)
-        # Of a copy, since an own agent may ask on several threads.
+        # An own agent may ask on several threads, so a copy is read.
         unused = {key: list(natives) for key, natives in self._natives.copy().items()}
         messages = []
         # From the end, since equal texts are told apart only by their order.
@@ -68,7 +68,7 @@ class RoleModel:
         return reply
 
     def ask_until(self, request: Request, read: Callable[[Reply], T], reminder: str) -> T:
-        """At temperature 0 the same request brings the same reply, so a retry adds a reminder."""
+        """Ask until `read` accepts the reply, or the tries are used up."""
         for attempt in range(1, _ASKS + 1):
             reply = self.ask(request)
             if reply.fault == "content_filter":
@@ -80,7 +80,7 @@ class RoleModel:
             self._trial.meter.note(
                 "asked_again", f"{self.role}: asked again after an unusable reply"
             )
-            if attempt < _ASKS:
+            if attempt < _ASKS:  # at temperature 0, the same request would bring the same reply
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))
         raise TrialError(
             self.role,
@@ -91,7 +91,7 @@ class RoleModel:
 
 
 def _remind(messages: list[Json], reminder: str) -> list[Json]:
-    """Some chat templates refuse two user turns in a row, so it joins the last one."""
+    """Add the reminder. It joins a last user turn, since some templates reject two in a row."""
     last = messages[-1]
     if last["role"] != "user":
         return [*messages, {"role": "user", "content": reminder}]
@@ -126,7 +126,7 @@ def check_agent_reply(reply: Reply, *, calls_only: bool) -> Reply:
 
 
 def bind_models(trial: TrialContext, *, calls_only: bool) -> dict[ModelRole, Responder]:
-    """With `calls_only`, as in solo mode, text from the agent's model is its failure."""
+    """Give each role its model. With `calls_only`, text from the agent's is its failure."""
     return {
         "agent": _agent(trial, calls_only=calls_only),
         "user": _user(trial),
@@ -169,7 +169,7 @@ def _judge(trial: TrialContext) -> Responder:
 
 
 def fixed_judge(checks: list[Json]) -> Responder:
-    """A judge that repeats verdicts, given as tau2's `nl_assertions`."""
+    """Make a judge that repeats verdicts, given as tau2's `nl_assertions`."""
     results = [
         {
             "expectedOutcome": check["nl_assertion"],

@@ -49,7 +49,7 @@ def tool_table(trial: TrialContext, original: Any, toolkit: Any) -> Any:
 
 
 def tool_schema(tool: Any) -> Json:
-    """Building a schema takes a millisecond, and tau2 builds each one for every request."""
+    """Return a tool's schema from a cache. tau2 spends a millisecond on each, for every request."""
     by_wording = _schemas.setdefault(tool.params, {})
     wording = (type(tool), tool.name, tool.short_desc, tool.long_desc)  # an agent may reword it
     if wording not in by_wording:

@@ -26,7 +26,7 @@ _ONLY_READING = {
 
 
 class CopyOnRead(dict[str, Any]):
-    """Whichever way a record is reached, it is first replaced by a copy."""
+    """A table of shared records, each replaced by a copy when it is first reached, in any way."""
 
     def __init__(self, shared: Json) -> None:
         super().__init__(shared)
@@ -70,7 +70,7 @@ class CopyOnRead(dict[str, Any]):
         return super().items()
 
     def dump(self) -> Json:
-        """For comparing only: a record that was never reached is the shared object itself."""
+        """Dump the table, only to compare it: an untouched record is the shared object itself."""
         return {
             key: record if record is self.shared.get(key) else record.model_dump()
             for key, record in super().items()
@@ -88,7 +88,7 @@ class CopyOnRead(dict[str, Any]):
 
 
 def changes(shared: Json, table: Json) -> dict[str, str]:
-    """Each record that differs from the shared one, as tau2 would hash it."""
+    """Find each record that differs from the shared one, as tau2 would hash it."""
     changed = dict.fromkeys(shared.keys() - table.keys(), "removed")
     for key, record in dict.items(table):  # which copies none
         original = shared.get(key)
@@ -135,7 +135,7 @@ def shortcut_of(domain: Domain) -> ShortcutName | None:
 
 
 def for_trial(trial: TrialContext) -> Json:
-    """Arguments for the domain's constructor. Without them, it loads its databases itself."""
+    """Return the databases for a domain's constructor, or nothing if it is to load its own."""
     shortcut = shortcut_of(trial.domain)
     if shortcut is None or not trial.uses(shortcut):
         return {}
@@ -175,7 +175,7 @@ def compare_by_changes(toolkit: Any) -> None:
 
 
 def hash_of_changes(_: TrialContext, original: Any, toolkit: Any) -> Any:
-    """The evaluator only compares two hashes, and they are equal just when the changes are."""
+    """Return the changes in the place of a hash, which the evaluator only compares with another."""
     loaded = getattr(toolkit, _AS_LOADED, None)
     if loaded is None:
         return original(toolkit)
@@ -184,7 +184,7 @@ def hash_of_changes(_: TrialContext, original: Any, toolkit: Any) -> Any:
 
 
 def dump(database: Any) -> Json:
-    """For comparing only: it may hold shared records, which are never changed."""
+    """Dump a database, only to compare it: the result may hold shared records."""
     if not database:
         return {}
     tables = _shared_tables(database)

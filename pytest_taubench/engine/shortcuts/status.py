@@ -25,7 +25,7 @@ def shortcuts_for(settings: Settings, domains: list[Domain]) -> Shortcuts:
 
 
 def note_patches_in_play(shortcuts: Shortcuts, patches: Iterable[str]) -> None:
-    """A fixture's patches show only in the records. One counts as applied if no trial lacked it."""
+    """Withdraw the shortcuts that some trial lacked, as the patches in its record show."""
     if are_only_to_prompts(patches):
         return
     for name in list(shortcuts.applied):
