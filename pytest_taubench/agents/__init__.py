@@ -1,1 +1,1 @@
-"""What can be under test. Each kind is an `engine.play.Agent`, and `choice.py` picks one."""
+"""What can be under test. Each kind is an `Agent`, and `choice.py` picks one."""

@@ -17,7 +17,7 @@ STOP = "###STOP###"
 
 
 class Adapter:
-    """The methods that the orchestrator calls, apart from `generate_next_message`."""
+    """An own agent as the orchestrator sees it. Subclasses add `generate_next_message`."""
 
     def __init__(self, conversation: LiveConversation) -> None:
         self._conversation, self._trial = conversation, conversation.trial
@@ -42,7 +42,7 @@ class Adapter:
         return self._has_stopped
 
     def _answers_pending(self, message: Any) -> bool:
-        """If the agent has been waiting for this message, it is given it."""
+        """Give the agent this message if it is waiting for one, and tell whether it was."""
         request, self._pending = self._pending, None
         if request:
             self._answer(request, message.content or "", is_error=getattr(message, "error", False))
@@ -57,7 +57,10 @@ class Adapter:
         return request.output.cancelled()
 
     def _text_of(self, message: Any) -> Any:
-        """Solo mode opens with no message, and a task's history may end with a tool's result."""
+        """Return the text that the agent is to answer.
+
+        Solo mode opens with no message, and a task's history may end with a tool's result.
+        """
         if message is not None and getattr(message, "role", "tool") == "tool":
             return self._conversation.history.customers_last_text
         return self._trial.definition.get("ticket") if message is None else message.content
@@ -68,7 +71,7 @@ class Adapter:
         return self._metered(Reply(calls=[request.call]))
 
     def _saying(self, text: str | None) -> Any:
-        """Raises if the reply is empty, or only covers up a request that failed."""
+        """Make the agent's reply a message. Raise if it is empty, or covers up a failed request."""
         try:
             message = self._metered(Reply(text))
         except BadAgentReply as fault:
@@ -85,7 +88,7 @@ class Adapter:
         return generate.tau2_message(self._trial, check_agent_reply(reply, calls_only=False))
 
     def _metered(self, reply: Reply) -> Any:
-        """With what was spent since the last message, from which tau2 sums its own costs."""
+        """Make a message with what was spent since the last, from which tau2 sums its costs."""
         before, now = self._usage_in_messages, self._usage()
         self._usage_in_messages = now
         if self._trial.saw_agents_usage:

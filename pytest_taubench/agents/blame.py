@@ -35,7 +35,7 @@ class Blame:
 
     @property
     def failure(self) -> TrialError | None:
-        """Of the latest request."""
+        """The error of the latest request, if it failed."""
         return self._fault if self._has_failed else None
 
     def asked(self, request: object, hung_up: threading.Event) -> OwedReply:
@@ -58,22 +58,20 @@ class Blame:
         self._was_answered = False
 
     def agent_replied(self) -> None:
-        """Raise if no model wrote the reply, since its requests were refused or given up on."""
+        """Raise if no model wrote the reply, since its requests failed or were given up on."""
         if given_up := self._given_up():
             raise given_up
-        if self._fault and self._has_failed:
+        if failure := self.failure:
             if not self._was_answered:
-                raise self._fault
-            self._meter.note(
-                "failed_request",
-                f"agent: it went on after a request failed ({self._fault.fault.in_words})",
-            )
+                raise failure
+            note = f"agent: it went on after a request failed ({failure.fault.in_words})"
+            self._meter.note("failed_request", note)
         self._fault, self._has_failed, self._was_answered = None, False, False
         with self._lock:
             self._owed = []
 
     def cause_of(self, breakdown: TrialError) -> TrialError:
-        """The agent has raised or crashed, and one of its requests may be why."""
+        """Return the error to blame for an agent's crash: a request's, or else the crash itself."""
         cause = self._given_up() or self._fault
         if cause is None:
             return breakdown
@@ -81,7 +79,7 @@ class Blame:
         return cause
 
     def _settle(self, owed: OwedReply | None) -> bool:
-        """Whether the answer reached this turn. It also settles earlier tries of its request."""
+        """Settle a request and its earlier tries, and tell whether the answer reached this turn."""
         if owed is None:
             return True
         with self._lock:
@@ -95,7 +93,10 @@ class Blame:
         return True
 
     def _given_up(self) -> TrialError | None:
-        """Unless we have delayed it, a request may lose a race, or go on in the background."""
+        """Return an error if the agent gave up on a request.
+
+        Unless we have delayed it, a request may lose a race, or go on in the background.
+        """
         for owed in self._owed:
             was_delayed = self._meter.delays["agent"] > owed.earlier_delays
             is_in_the_background = self._was_answered and not owed.hung_up.is_set()
@@ -111,7 +112,7 @@ def gave_up_on(what: str) -> TrialError:
 
 
 def fault_in(reply: Reply, body: Json) -> BadAgentReply | None:
-    """`body` is the request's."""
+    """Find the model's fault in its reply to the request `body`, if there is one."""
     try:
         check_agent_reply(reply, calls_only=False)
     except BadAgentReply as fault:

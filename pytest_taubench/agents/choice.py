@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def choose_agent(
     settings: Settings, hook: "Callable[[AgentContext], Any] | None", warn: Callable[[str], None]
 ) -> Agent:
-    """The user's own kinds are imported only for a run that has one."""
+    """Make the run's agent. The user's own kinds are imported only for a run that has one."""
     if settings.built_in:
         return ScriptedAgent(settings.built_in)
     if settings.agent_command:
@@ -34,7 +34,7 @@ def choose_agent(
 
 
 def require_own_agent_can_start(settings: Settings) -> None:
-    """In each process that plays, since that may be on another machine."""
+    """Refuse an own agent that cannot start on this machine. Each process that plays checks."""
     from pytest_taubench.agents.command.process import require_runnable
     from pytest_taubench.agents.servers.listener import listen_on
     from pytest_taubench.agents.servers.toolbox import require_mcp

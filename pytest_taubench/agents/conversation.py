@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import copy
-import json
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from pytest_taubench.agents.servers.toolbox import Toolbox, require_mcp
 from pytest_taubench.config.endpoint import Vendor
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing import generate
+from pytest_taubench.llm.exchange import GREETING
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.definition import initial_messages
 
@@ -28,11 +28,10 @@ if TYPE_CHECKING:
 
 Guest = TypeVar("Guest")
 Started = TypeVar("Started", bound=Listener[Any])
-_GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}
 
 
 class LiveConversations:
-    """The live ones of this process, and the two servers that they share."""
+    """This process's live conversations, and the two servers that they share."""
 
     def __init__(self, host: str) -> None:
         self._host = host
@@ -66,7 +65,7 @@ class LiveConversations:
             return self._mcp_server
 
     def close(self) -> None:
-        """Side by side, since each may have a process or a callback to wait for."""
+        """Close all at once, since each may have a process or a callback to wait for."""
         with self._lock:
             self._is_closed = True
             live = list(self._live)
@@ -110,7 +109,7 @@ class LiveConversation:
         self._closing = threading.Lock()
 
     def base_url(self, vendor: Vendor) -> str:
-        """OpenAI's SDK wants the /v1 that Anthropic's adds."""
+        """Return the gateway's URL. OpenAI's SDK wants the /v1 that Anthropic's adds."""
         origin = self._shared.gateway().origin
         if self._earlier_wrong_keys is None:
             self._earlier_wrong_keys = self._shared.gateway().wrong_keys
@@ -136,7 +135,7 @@ class LiveConversation:
         return server.url(self._token(server, self.toolbox))
 
     def close(self, *, was_interrupted: bool = False) -> None:
-        """A second caller waits for the first, and finds nothing left to do."""
+        """End the agent and revoke its tokens. A second caller only waits for the first."""
         began = time.monotonic()
         with self._closing:
             self.model.close()
@@ -159,14 +158,14 @@ class LiveConversation:
 
 
 class History:
-    """Those that tau2 shows its own agent, as chat-completions messages."""
+    """The earlier turns of a task that tau2 shows its agent, as chat-completions messages."""
 
     def __init__(self, definition: Json) -> None:
         turns = initial_messages(definition)
         if turns and turns[-1]["role"] == "user":
             turns = turns[:-1]  # it is the agent's first text, or a call of the customer's
-        self._messages = [_as_chat(turn) for turn in turns if _is_seen_by_the_agent(turn)]
-        if self._messages == [_GREETING]:  # with which every other conversation begins too
+        self._messages = [generate.chat_message(t) for t in turns if _is_seen_by_the_agent(t)]
+        if self._messages == [GREETING]:  # with which every other conversation begins too
             self._messages = []
         self.is_unread = bool(self._messages)
 
@@ -187,19 +186,3 @@ def _is_seen_by_the_agent(turn: Json) -> bool:
     if turn["role"] == "tool":
         return bool(turn.get("requestor", "assistant") == "assistant")
     return turn["role"] == "assistant" or (turn["role"] == "user" and not turn.get("tool_calls"))
-
-
-def _as_chat(turn: Json) -> Json:
-    message = {"role": turn["role"], "content": turn.get("content")}
-    if turn["role"] == "tool":
-        message["tool_call_id"] = turn["id"]
-    elif calls := turn.get("tool_calls"):
-        message["tool_calls"] = [
-            {
-                "id": call.get("id", ""),
-                "type": "function",
-                "function": {"name": call["name"], "arguments": json.dumps(call["arguments"])},
-            }
-            for call in calls
-        ]
-    return message

@@ -35,7 +35,7 @@ class ToolRequest:
         return cls(RawCall(f"call{os.urandom(8).hex()}", name, raw_arguments))
 
     def answer(self, text: str, *, is_error: bool = False) -> None:
-        """A caller that has given up has cancelled `output`."""
+        """Give the caller its output, unless it has given up and cancelled `output`."""
         with contextlib.suppress(InvalidStateError):
             self.output.set_result(ToolOutput(text, is_error))
 
@@ -44,19 +44,8 @@ class ToolRequest:
             self.output.set_exception(Cancelled())
 
 
-@dataclass(frozen=True)
-class Returned:
-    """The agent's function has, or its process has exited."""
-
-    value: Any
-
-
-@dataclass(frozen=True)
-class Raised:
-    error: BaseException
-
-
-Event = ToolRequest | Returned | Raised
+# A call, or the outcome of the agent's function or process.
+Event = ToolRequest | Future[Any]
 
 
 class Inbox:
@@ -68,7 +57,7 @@ class Inbox:
         self._is_closed = False
 
     def submit(self, request: ToolRequest) -> Future[ToolOutput]:
-        """The output is `Cancelled` if the conversation ends first."""
+        """Queue a call. Its output raises `Cancelled` if the conversation ends first."""
         with self._lock:
             if self._is_closed:
                 request.abandon()
@@ -78,16 +67,15 @@ class Inbox:
         return request.output
 
     def report(self, outcome: Future[Any]) -> None:
-        """Of a piece of the agent's work that has ended."""
-        error = outcome.exception()
-        self._events.put(Returned(outcome.result()) if error is None else Raised(error))
+        """Queue the outcome of a piece of the agent's work that has ended."""
+        self._events.put(outcome)
 
     def fail(self, error: TrialError) -> None:
         """End the conversation, whatever the agent goes on to do."""
         self._events.put(error)
 
     def poll(self) -> Event | None:
-        """None if nothing came for a moment. Raises once the trial must stop."""
+        """Return the next event, or None if none comes soon. Raise once the trial must stop."""
         try:
             event = self._events.get(timeout=self._meter.time_left("agent", _POLL_SECONDS))
         except queue.Empty:

@@ -25,7 +25,7 @@ from pytest_taubench.schema.faults import FaultKind
 # An agent may get past these, as by shortening its history. Any other ends the conversation.
 _FIXABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
 _STRAGGLER_SECONDS = 30.0
-_REQUESTS_OVER_BUDGET = 10  # for one step
+_REQUESTS_OVER_BUDGET = 10  # for one step, since a spent budget lets a conversation end
 
 
 class ModelAccess:
@@ -50,7 +50,7 @@ class ModelAccess:
         return self._in_flight > 0
 
     def chat(self, request: Request, hung_up: threading.Event) -> Json:
-        """`hung_up` is set if the agent stops waiting."""
+        """Ask the model for `context.chat`. `hung_up` is set if the agent stops waiting."""
         with self._using(request.messages, hung_up) as owed:
             reply = self._trial.responders["agent"](request)
             self.blame.answered(owed)
@@ -59,7 +59,7 @@ class ModelAccess:
     def relay(
         self, protocol: ApiProtocol, body: Json, headers: dict[str, str], hung_up: threading.Event
     ) -> Reply:
-        """For the gateway. Raises a TrialError, or Cancelled once the conversation is over."""
+        """Pass on a gateway's request. Raise TrialError, or Cancelled after the conversation."""
         with self._using(body, hung_up) as owed:
             reply = self._relay(protocol, body, headers)
             self._has_had_a_reply = True
@@ -94,7 +94,7 @@ class ModelAccess:
         self._trial.meter.dismiss("agent")
 
     def wait_for_stragglers(self) -> None:
-        """A request that the agent has given up on is still paid for."""
+        """Wait for the requests that the agent has given up on, which are still paid for."""
         meter, deadline = self._trial.meter, time.monotonic() + _STRAGGLER_SECONDS
         with self._changed:
             while self._in_flight and time.monotonic() < deadline and not meter.cancelled.is_set():
@@ -133,7 +133,7 @@ class ModelAccess:
                 self._changed.notify_all()
 
     def _require_an_end_in_sight(self) -> None:
-        """Count a request. tau2 limits only steps, and a spent budget lets a conversation end."""
+        """Count a request, and raise if one step has made too many: tau2 limits only steps."""
         settings = self._trial.settings
         self._since_the_last_step += 1
         self._over_budget += self._trial.meter.budget_spent.is_set()

@@ -36,19 +36,19 @@ _NOT_THE_AGENT = ("tau2", "pytest_taubench")  # which may be installed from a fo
 
 
 def is_code(name: str) -> bool:
-    """As against a text that the code names, which it may also write, as it would a log."""
+    """Tell code from a text that the code names, which it may also write, as it would a log."""
     return name.endswith(_CODE)
 
 
 def file_name(path: Path) -> str:
-    """The same in any checkout of the project."""
+    """Name a file in a way that is the same in any checkout of the project."""
     if is_library_file(str(path)):
         return re.split(r"-packages[/\\]", str(path))[-1]
     return Path(os.path.relpath(path)).as_posix()
 
 
 def files_of_hooks(hooks: Iterable[Callable[..., Any]]) -> dict[str, str]:
-    """Each with its digest. Of a hook's own file, only what the hook uses counts."""
+    """Digest the files that the hooks use. Of a hook's own file, only what it uses counts."""
     files = _Files()
     for hook in map(inspect.unwrap, hooks):
         with contextlib.suppress(TypeError):  # it has no file
@@ -57,11 +57,11 @@ def files_of_hooks(hooks: Iterable[Callable[..., Any]]) -> dict[str, str]:
 
 
 def files_of_command(command: str) -> dict[str, str]:
-    """Those that its line names, and those that they import or name."""
+    """Digest the files that a command line names, and those that they import or name."""
     line = re.sub(r">+\s*\S+", " ", os.path.expandvars(re.sub(r"\$\{?PWD\}?", ".", command)))
     words = [*shlex.split(line, comments=True), *_PATH.findall(line)]
     files, folders = _Files(), _folders(words, Path.cwd())
-    for before, word in zip(["", *words], words, strict=False):
+    for before, word in itertools.pairwise(["", *words]):
         for folder in folders:
             if before == "-m":
                 files.add_module(f"{word}.__main__", folder)
@@ -97,7 +97,7 @@ class _Files:
             self._add_named(named, path.parent, (*_CODE, *_TEXTS))
 
     def add_module(self, name: str, folder: Path) -> None:
-        """With the packages that hold it. The last part may be a name inside a module."""
+        """Add a module and the packages that hold it. The last part may be a name inside it."""
         parts = name.split(".")
         for root in (folder, *_roots_of(parts[0])):
             self._add_parts(root, parts)
@@ -113,13 +113,13 @@ class _Files:
     def _follow_python(self, path: Path, tree: ast.Module, used_by: str | None) -> None:
         if used_by:
             tree.body = _statements_used_by(used_by, tree.body) or tree.body
-        self.digests[file_name(path)] = short_digest(ast.unparse(tree))  # without comments
+        code = ast.unparse(tree)  # without comments
+        self.digests[file_name(path)] = short_digest(code)
         constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
         named = [each for each in constants if isinstance(each, str) and _PATH.fullmatch(each)]
         self._add_named(named, path.parent, (".py", *_TEXTS))
         # The code may put any folder that it names on sys.path.
-        extends_path = "sys.path" in ast.unparse(tree)
-        roots = _folders_named(named, path.parent) if extends_path else [path.parent]
+        roots = _folders_named(named, path.parent) if "sys.path" in code else [path.parent]
         for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 for alias in node.names:
@@ -134,7 +134,7 @@ class _Files:
         for word in words:
             if word.endswith(endings) and re.fullmatch(r"([\w-]+/)*\*\.\w+", word):
                 inside = [each for each in folders if each not in (beside, Path.cwd())]
-                for folder in [*folders] if "/" in word else inside:
+                for folder in folders if "/" in word else inside:
                     for path in sorted(folder.glob(word)):
                         self.add(path)
             elif word.endswith(endings):
@@ -147,7 +147,7 @@ class _Files:
 
 
 def _folders(words: list[str], base: Path) -> list[Path]:
-    """In which a file's name may be meant, as after `cd agent` or `HERE / "prompts"`."""
+    """List the folders that may hold a named file, as after `cd agent` or `HERE / "prompts"`."""
     inside = (base / word for word in words if re.match(r"\w|\./\w", word))
     return [base, *filter(os.path.isdir, inside)]
 
@@ -157,7 +157,7 @@ def _folders_named(words: list[str], beside: Path) -> list[Path]:
 
 
 def _imported_by(node: ast.AST) -> list[str]:
-    """By absolute names. One that is worked out in play may be any module of its package."""
+    """List a node's absolute imports. A name worked out in play may be any in its package."""
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
     if isinstance(node, ast.ImportFrom) and not node.level:
@@ -171,7 +171,7 @@ def _imported_by(node: ast.AST) -> list[str]:
 
 
 def _roots_of(package: str) -> list[Path]:
-    """The folders that hold a top-level module, if it is the project's. Nothing is imported."""
+    """Find the folders that hold a top-level module of the project's, without importing it."""
     try:
         spec = importlib.util.find_spec(package)
     except (ImportError, ValueError):
@@ -190,7 +190,7 @@ def _roots_of(package: str) -> list[Path]:
 
 @functools.cache
 def _installed_from_source() -> set[str]:
-    """The top-level modules that came from a folder or a repository, as by `pip install .`."""
+    """Name the top-level modules that came from a folder or a repository, as by `pip install .`."""
     return {
         file.parts[0].removesuffix(".py")
         for distribution in importlib.metadata.distributions()
@@ -200,7 +200,7 @@ def _installed_from_source() -> set[str]:
 
 
 def _statements_used_by(name: str, body: list[ast.stmt]) -> list[ast.stmt]:
-    """So that a check or a fixture beside the hook may change."""
+    """Pick the statements that `name` needs, so that a check or fixture beside it may change."""
     statements = list(_one_import_each(body))
     wanted, kept = {name, "*"}, set[ast.stmt]()
     while found := [s for s in statements if s not in kept and wanted & _names_changed_by(s)]:
@@ -221,7 +221,7 @@ def _one_import_each(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _names_changed_by(statement: ast.stmt) -> set[str]:
-    """A decorator such as `@agent.tool` changes `agent`, as may any other use at the top level."""
+    """Find the names that a top-level statement may change, as `@agent.tool` changes `agent`."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         decorators = {name for each in statement.decorator_list for name in _names_in(each)}
         changed = {statement.name, *decorators} - {"pytest", "functools", "dataclass"}
@@ -236,7 +236,7 @@ def _names_changed_by(statement: ast.stmt) -> set[str]:
 
 
 def _names_set_by(fixture: ast.AST) -> set[str]:
-    """It may hand an agent to the hook through a global, or through an object's field."""
+    """Find the globals and objects that a fixture sets, by which it may hand the hook an agent."""
     names = set()
     for node in ast.walk(fixture):
         if isinstance(node, ast.Global):

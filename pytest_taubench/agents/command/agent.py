@@ -13,7 +13,7 @@ from pytest_taubench.agents.command.customer_tools import END, SEND, START
 from pytest_taubench.agents.command.environment import environment_for
 from pytest_taubench.agents.command.process import AgentProcess
 from pytest_taubench.agents.conversation import LiveConversation, LiveConversations
-from pytest_taubench.agents.inbox import Raised, Returned, ToolOutput, ToolRequest
+from pytest_taubench.agents.inbox import Event, ToolOutput, ToolRequest
 from pytest_taubench.agents.servers.toolbox import Toolbox
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing.roles import BadAgentReply, bind_models
@@ -45,7 +45,7 @@ class CommandAgent:
 
 
 class _CommandAdapter(Adapter):
-    """The process leads, with a call for each turn. Here those become the agent's messages."""
+    """Turns the calls of a process, which leads with one for each turn, into tau2's messages."""
 
     _process: AgentProcess
 
@@ -80,15 +80,15 @@ class _CommandAdapter(Adapter):
         reply = None
         while reply is None:
             event = self._next_event()
-            if isinstance(event, Returned):
-                reply = self._exited(event.value)
+            if isinstance(event, Future):
+                reply = self._exited(event.result())
             else:
                 reply = self._reply_for(event)
         self._has_acted = True
         return reply, state
 
     def stop(self, message: Any = None, state: Any = None) -> None:
-        """The agent hears the customer's last words, but cannot spend on an answer to them."""
+        """Give the agent the customer's last words, but no model to spend on an answer."""
         self._conversation.model.close()
         if message is not None:
             self._ended_in_order = True
@@ -99,25 +99,23 @@ class _CommandAdapter(Adapter):
         return super()._has_given_up_on(request) or has_left
 
     def _submit(self, request: ToolRequest) -> Future[ToolOutput]:
-        """On the MCP server's thread. An agent may also end a conversation that is over."""
+        """Queue a call, on the MCP server's thread. Ending is allowed even once it is over."""
         if request.call.name != END:
             return self._conversation.inbox.submit(request)
         self._conversation.inbox.submit(ToolRequest(request.call))
         request.answer("The conversation has ended.")
         return request.output
 
-    def _next_event(self) -> ToolRequest | Returned:
+    def _next_event(self) -> Event:
         model, since = self._conversation.model, time.monotonic()
         while (event := self._poll()) is None:
             silent_for = time.monotonic() - max(since, model.last_used)
             if silent_for >= SILENT_SECONDS and not model.is_in_use:
                 problem = f"the agent command made no request or call for {SILENT_SECONDS:g} s."
                 raise TrialError("agent", "timeout", f"{problem} {self._process.last_lines}")
-        if isinstance(event, Raised):
-            raise event.error
         return event
 
-    def _poll(self) -> ToolRequest | Returned | Raised | None:
+    def _poll(self) -> Event | None:
         try:
             return self._conversation.inbox.poll()
         except TrialError as error:
@@ -127,7 +125,7 @@ class _CommandAdapter(Adapter):
             raise TrialError(error.role, error.kind, message) from None
 
     def _reply_for(self, request: ToolRequest) -> Any:
-        """None if the orchestrator need not hear of it."""
+        """Turn a call into the agent's message, or None if the orchestrator need not hear of it."""
         name = request.call.name
         if name not in self._own_tools:
             return self._calling(request)
@@ -153,7 +151,7 @@ class _CommandAdapter(Adapter):
         return self._opening or ""
 
     def _misused(self, request: ToolRequest, fix: str) -> None:
-        """Such a call takes no step, so without a limit an agent could make it for ever."""
+        """Answer a misused call with its fix, up to a limit, since such a call takes no step."""
         self._misuses += 1
         if self._misuses >= max(self._trial.settings.max_errors, 1):
             problem = f"the agent misused its tools for the customer {self._misuses} times. {fix}"

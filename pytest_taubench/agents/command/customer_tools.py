@@ -8,7 +8,7 @@ END = "end_conversation"
 
 
 def schemas(*, solo: bool) -> list[Json]:
-    """In solo mode there is a ticket, and nobody to write to."""
+    """Return the tools' schemas. In solo mode there is a ticket, and nobody to write to."""
     if solo:
         return [
             _tool(START, "Call this first, once. It returns the ticket that you are to solve."),

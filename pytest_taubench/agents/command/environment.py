@@ -54,7 +54,7 @@ def _policy_variables(conversation: LiveConversation, policy: str) -> dict[str, 
 
 
 def _gateway_variables(conversation: LiveConversation) -> dict[str, str]:
-    """Both vendors', so that a client of the wrong one is told so and goes nowhere else."""
+    """Point both vendors' clients at the gateway, so that the wrong one goes nowhere else."""
     return {
         "TAUBENCH_MODEL": conversation.model.endpoint.id,
         "OPENAI_BASE_URL": conversation.base_url("openai"),
@@ -66,7 +66,7 @@ def _gateway_variables(conversation: LiveConversation) -> dict[str, str]:
 
 
 def _inherited(trial: TrialContext) -> dict[str, str]:
-    """A key that no role uses is the agent's own, as for a service of the user's."""
+    """Return our environment without the roles' keys. A key that no role uses is the agent's."""
     keys = set(filter(None, _keys_of_roles(trial)))
     clouds = {each.provider for each in trial.settings.endpoints.values() if each.provider}
     # A login that is found by these may be the one that a role on that cloud uses.
@@ -81,7 +81,7 @@ def _inherited(trial: TrialContext) -> dict[str, str]:
             return True
         return not is_key_variable(name) and scrub_ours(value) != value
 
-    # Of a copy, since pytest changes it on another thread.
+    # pytest changes the environment on another thread, so a copy is read.
     return {name: value for name, value in os.environ.copy().items() if not is_ours(name, value)}
 
 

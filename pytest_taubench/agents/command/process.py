@@ -21,7 +21,7 @@ _SECONDS_TO_DIE = 10.0
 
 
 def require_runnable(command: str) -> None:
-    """As far as a shell can tell without running it."""
+    """Refuse a command that cannot start, as far as a shell can tell without running it."""
     parsed = _shell("-n", "-c", command)
     if parsed.returncode:
         problem = parsed.stderr.partition("\n")[0]  # bash goes on to quote the line
@@ -71,7 +71,7 @@ class AgentProcess:
         return "\n".join(["Its last lines:", *(line[:240] for line in lines)])
 
     def end(self, seconds_to_leave: float) -> None:
-        """It may exit by itself for that long."""
+        """End the process, after giving it that long to exit by itself."""
         concurrent.futures.wait([self.exit_status], seconds_to_leave)
         assert self._supervisor.stdin
         with contextlib.suppress(BrokenPipeError), self._supervisor.stdin as lifeline:

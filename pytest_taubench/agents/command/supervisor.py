@@ -50,7 +50,7 @@ def _watch_input(ending: threading.Event) -> None:
 
 
 def _end_all(group: int, ending: threading.Event) -> None:
-    """Again and again, since each process that ends may leave us its children."""
+    """Signal every process once `ending` is set, repeatedly, since each may leave us children."""
     ending.wait()
     deadline, asked = time.monotonic() + _SECONDS_TO_OBEY, set()
     while True:
@@ -74,7 +74,7 @@ def _children_outside(group: int) -> list[int]:
 
 
 def _send(target: int, number: int) -> None:
-    """A negative target is a process group."""
+    """Signal a process or, if the target is negative, a process group."""
     with contextlib.suppress(OSError):
         os.kill(target, number)
 

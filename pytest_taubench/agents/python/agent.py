@@ -11,7 +11,7 @@ from typing import Any
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.agents.adapter import STOP, Adapter
 from pytest_taubench.agents.conversation import LiveConversation, LiveConversations
-from pytest_taubench.agents.inbox import Raised, Returned, ToolRequest
+from pytest_taubench.agents.inbox import Event, ToolRequest
 from pytest_taubench.agents.python.context import AgentContext
 from pytest_taubench.agents.python.event_loop import SharedLoop
 from pytest_taubench.agents.python.thread import AgentThread
@@ -74,7 +74,7 @@ class _PythonAdapter(Adapter):
 
 
 class _FunctionAdapter(_PythonAdapter):
-    """For a function from the customer's text to the reply."""
+    """The adapter of a function from the customer's text to the reply."""
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
         self._trial.asked_own_agent = True
@@ -90,19 +90,20 @@ class _FunctionAdapter(_PythonAdapter):
                 "reading it. Give it context.history before the customer's text."
             )
             raise TrialError("agent", "history_unread", problem)
-        if not isinstance(event.value, str | None):
-            problem = f"the agent must return its reply as text, not {type(event.value).__name__}."
-            fix = " Await it." if inspect.isawaitable(event.value) else ""
+        reply = event.result()
+        if not isinstance(reply, str | None):
+            problem = f"the agent must return its reply as text, not {type(reply).__name__}."
+            fix = " Await it." if inspect.isawaitable(reply) else ""
             raise TrialError("agent", "bad_parameter", problem + fix)
-        if event.value is None and not self._solo:
+        if reply is None and not self._solo:
             self._trial.meter.note(
                 "empty_reply", "your agent's function returned None, which is an empty reply"
             )
-        return self._stopping() if self._solo else self._saying(event.value), state
+        return self._stopping() if self._solo else self._saying(reply), state
 
 
 class _Tau2AgentAdapter(_PythonAdapter):
-    """For an agent with tau2's interface, whose replies are checked as a model's are."""
+    """The adapter of an agent with tau2's interface, whose replies are checked as a model's are."""
 
     def generate_next_message(self, message: Any, state: Any) -> tuple[Any, Any]:
         self._trial.asked_own_agent = True
@@ -148,40 +149,41 @@ class _Tau2AgentAdapter(_PythonAdapter):
         return checked.model_copy(update={"usage": message.usage, "raw_data": message.raw_data})
 
 
-def _next_event(conversation: LiveConversation) -> ToolRequest | Returned:
+def _next_event(conversation: LiveConversation) -> Event:
+    """Wait for the agent's next call or result. If it raises, raise the error to blame."""
     event = conversation.inbox.wait()
-    if not isinstance(event, Raised):
+    if isinstance(event, ToolRequest) or (error := event.exception()) is None:
         return event
-    ours = _ours_within(event.error)
+    ours = _ours_within(error)
     if isinstance(ours, Cancelled) and not conversation.trial.meter.cancelled.is_set():
         problem = "the agent used the context of a conversation that is over. Use each one's own."
         raise TrialError("agent", "bad_parameter", problem)
     if ours:
         raise ours
     # It may be the agent's own endpoint that failed, so nothing valid was measured.
-    problem = describe_exception(_first_of(event.error))
+    problem = describe_exception(_first_of(error))
     fixes = [fix for words, fix in _FIXES.items() if re.search(words, problem)]
     raised = TrialError("agent", "exception", "\n".join([problem, *fixes]))
     raise conversation.model.blame.cause_of(raised)
 
 
 def _value_returned(conversation: LiveConversation) -> Any:
-    """By a job that may call no tool."""
+    """Wait for the result of a job that may call no tool."""
     event = _next_event(conversation)
     if isinstance(event, ToolRequest):
         raise TrialError("agent", "bad_parameter", "context.call works only while replying.")
-    return event.value
+    return event.result()
 
 
 def _ours_within(error: BaseException) -> TrialError | Cancelled | None:
-    """One of ours keeps its blame, even from inside a task group."""
+    """Find an error of ours, which keeps its blame even from inside a task group."""
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_ours_within, error.exceptions)), None)
     return error if isinstance(error, TrialError | Cancelled) else None
 
 
 def _first_of(error: BaseException) -> BaseException:
-    """A group's own message says only how many it holds."""
+    """Return a group's first error, since its own message says only how many it holds."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

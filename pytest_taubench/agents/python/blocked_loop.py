@@ -33,7 +33,7 @@ _FIX = (
 
 @dataclass
 class _Delay:
-    """While the loop does not answer."""
+    """What has been seen since the loop last answered."""
 
     task: "asyncio.Task[Any] | None" = None
     holder: Meter | None = None  # whose task that is
@@ -48,7 +48,7 @@ class _Delay:
 
 
 class BlockedLoopWatch:
-    """It knows each conversation by its meter."""
+    """A thread that finds which conversation, known by its meter, is blocking the loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:
         self._loop, self._warn = loop, warn
@@ -71,7 +71,7 @@ class BlockedLoopWatch:
         return self._delay.after_the_end >= _STUCK_SECONDS
 
     def start(self) -> None:
-        """On the loop's thread."""
+        """Start watching. Call it on the loop's thread."""
         self._thread_id, self._native_id = threading.get_ident(), threading.get_native_id()
         in_thread(self._watch)
 
@@ -85,7 +85,7 @@ class BlockedLoopWatch:
         self._members.discard(meter)
 
     def adopt(self, task: "asyncio.Task[Any]", meter: Meter) -> None:
-        """It is this conversation's, as are the tasks that it starts."""
+        """Count a task, and the tasks that it starts, as this conversation's."""
         self._owners[task] = meter
 
     @contextlib.contextmanager
@@ -97,14 +97,14 @@ class BlockedLoopWatch:
             self._waiting.discard(meter)
 
     def wait_until_usable(self, meter: Meter) -> bool:
-        """False if the agent of a conversation that has ended will not let the loop go."""
+        """Wait while an ended conversation's agent holds the loop, and tell whether it let go."""
         with self.waiting(meter):
             while self._delay.outlasts_its_holder and not (self.is_stuck or self.is_stopped):
                 time.sleep(_TICK_SECONDS)
         return not self.is_stuck
 
     def note_if_blocking_others(self, meter: Meter) -> None:
-        """For a caller that is about to block its thread."""
+        """Note that the caller is about to block the loop, if others are using it."""
         if threading.get_ident() == self._thread_id and self._has_others(meter):
             self._note(meter, inspect.currentframe())
 
@@ -153,7 +153,7 @@ class BlockedLoopWatch:
         return any(not other.is_dismissed("agent") for other in self._members - {meter})
 
     def _note(self, meter: Meter, frame: FrameType | None) -> None:
-        """It is also said at once, since a run that is blocked for good has no summary."""
+        """Note where the loop is blocked, and warn at once: a run that hangs has no summary."""
         places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]
         if any(file.startswith("<frozen importlib") for file, _ in places):
             return  # an import, which happens once
@@ -169,7 +169,7 @@ class BlockedLoopWatch:
 
 
 def _is_asleep(thread_id: int) -> bool:
-    """As against waiting for a core or a disk. Only Linux tells."""
+    """Tell whether a thread sleeps, rather than waits for a core or a disk. Only Linux tells."""
     try:
         status = Path(f"/proc/self/task/{thread_id}/stat").read_bytes()
     except OSError:

@@ -71,11 +71,11 @@ class AgentContext:
         return self._text_of(self._submit(name, arguments).result())
 
     async def acall(self, name: str, arguments: Json | str | None = None) -> str:
-        """`call`, for async code."""
+        """Run one of `tools` as `call` does, from async code."""
         return self._text_of(await asyncio.wrap_future(self._submit(name, arguments)))
 
     def is_error(self, output: str) -> bool:
-        """Whether this output of `call` or `acall` is that of a tool that failed."""
+        """Tell whether this output of `call` or `acall` is that of a tool that failed."""
         return output in self._errors
 
     def chat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
@@ -84,7 +84,7 @@ class AgentContext:
         return self._conversation.model.chat(self._request(messages, tools), threading.Event())
 
     async def achat(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
-        """`chat`, for async code."""
+        """Ask the configured model as `chat` does, from async code."""
         request, hung_up = self._request(messages, tools), threading.Event()
         try:
             return await asyncio.wrap_future(
@@ -123,7 +123,7 @@ class AgentContext:
         self._conversation.model.record_usage(tokens, cost, int(requests))
 
     def on_close(self, callback: Callback) -> Callback:
-        """Have it called, and awaited if need be, however the conversation ends. Latest first."""
+        """Call `callback`, and await it if need be, however the conversation ends. Latest first."""
         if not callable(callback):
             raise TypeError("on_close takes a function, as in context.on_close(client.close).")
         self._thread.on_close(callback)

@@ -19,7 +19,7 @@ _UNWINDING_SECONDS = 1.0
 
 
 class SharedLoop:
-    """It starts with the first awaitable, and is replaced only if an agent blocks it for good."""
+    """An event loop that starts on first use, and is replaced if an agent blocks it for good."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
@@ -71,7 +71,7 @@ class _Job:
 
 
 class ConversationTask:
-    """One task awaits all of a conversation's jobs.
+    """The one asyncio task that awaits all of a conversation's jobs.
 
     A client that one of them opens, such as an MCP session, must be closed by the same task.
     """

@@ -22,10 +22,11 @@ _CALLBACK_SECONDS = 30.0
 
 
 class AgentThread:
+    """A thread that runs one conversation's jobs in turn, and gives `report` each outcome."""
+
     def __init__(
         self, meter: Meter, loop: SharedLoop, report: Callable[[Future[Any]], None]
     ) -> None:
-        """`report` is given the outcome of each job."""
         self._meter, self._loop, self._report = meter, loop, report
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._task: ConversationTask | None = None
@@ -42,12 +43,12 @@ class AgentThread:
         self._callbacks.append(callback)
 
     def note_if_blocking_others(self) -> None:
-        """The caller is about to wait for a model."""
+        """Note a blocked loop, if the caller is on it and about to wait for a model."""
         if self._task:
             self._task.note_if_blocking_others()
 
     def close(self) -> None:
-        """The callbacks run on this thread, unless its last job will not end."""
+        """End the thread and run the callbacks: on it, unless its last job will not end."""
         has_callbacks = bool(self._callbacks)
         if self._task:
             self._task.interrupt()
@@ -82,7 +83,7 @@ class AgentThread:
         return outcome_of(awaited)
 
     def _call_back(self) -> None:
-        """One that fails is only noted: the conversation is over, and paid for."""
+        """Run the callbacks. A failure is only noted: the conversation is over, and paid for."""
         with self._calling_back:
             while self._callbacks:
                 if (error := self._outcome_of(self._callbacks.pop()).exception()) is not None:

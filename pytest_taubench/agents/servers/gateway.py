@@ -85,7 +85,7 @@ class Gateway(Listener[ModelAccess]):
         return JSONResponse({"object": "list", "data": [listed], "has_more": False})
 
     async def _unknown_path(self, request: Request) -> NoReturn:
-        """Nothing else is passed on: it would spend with the real key, and not be counted."""
+        """Answer 404. Passed on, the request would spend with the real key, and not be counted."""
         asked = one_line(f"{request.method} {request.scope['path']}")
         with _noting_rejection(self._model_of(request)):
             raise HTTPException(404, f"{asked} is not served, only POST {', '.join(_PROTOCOLS)}.")
@@ -102,8 +102,8 @@ class Gateway(Listener[ModelAccess]):
 def _noting_rejection(model: ModelAccess) -> Iterator[None]:
     try:
         yield
-    except HTTPException as refusal:
-        problem = f"the gateway refused a request: {refusal.detail}"
+    except HTTPException as rejection:
+        problem = f"the gateway refused a request: {rejection.detail}"
         model.blame.failed(None, TrialError("agent", "bad_request", problem))
         raise
 
@@ -116,7 +116,7 @@ async def _body_of(request: Request) -> Json:
             if len(received) > MAX_REQUEST_BYTES:
                 limit = MAX_REQUEST_BYTES // MEGABYTE
                 raise HTTPException(413, f"the request is over the limit of {limit} MB.")
-        body = json.loads(received, parse_constant=_refuse_constant)
+        body = json.loads(received, parse_constant=_reject_constant)
     except (ValueError, RecursionError, ClientDisconnect):
         body = None
     if not isinstance(body, dict):
@@ -126,7 +126,7 @@ async def _body_of(request: Request) -> Json:
     return body
 
 
-def _refuse_constant(name: str) -> NoReturn:
+def _reject_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 
 
@@ -139,7 +139,7 @@ def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _as_it_came(response: HttpResponse) -> Response:
-    """But for the real key, which a server may quote."""
+    """Pass on a server's response, without the real key, which it may quote."""
     if response.status != 200:
         text = scrub_error(response.text).encode(errors="replace")
         return Response(text, response.status, _WE_HAVE_RETRIED, "application/json")
@@ -148,7 +148,7 @@ def _as_it_came(response: HttpResponse) -> Response:
 
 
 async def _error(_: Request, error: Exception) -> Response:
-    """In a shape that both vendors' clients read."""
+    """Write an error in a shape that both vendors' clients read."""
     assert isinstance(error, HTTPException)
     body = {"type": "error", "error": {"type": "taubench", "message": f"taubench: {error.detail}"}}
     return JSONResponse(body, error.status_code, _WE_HAVE_RETRIED)

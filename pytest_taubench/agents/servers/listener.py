@@ -40,7 +40,7 @@ def listen_on(host: str) -> socket.socket:
 
 @contextlib.contextmanager
 def on_hang_up(receive: "Receive", callback: Callable[[], object]) -> Iterator[None]:
-    """Call it if the client leaves meanwhile. The request's body must have been read."""
+    """Call `callback` if the client leaves meanwhile. The request's body must have been read."""
 
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":

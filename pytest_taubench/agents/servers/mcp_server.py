@@ -41,15 +41,15 @@ class McpServer(Listener[Toolbox]):
         super().__init__(host, app)
 
     def url(self, token: str) -> str:
-        """Some clients choose their transport by the path's ending."""
+        """Return a conversation's URL. Some clients choose their transport by its ending."""
         return f"{self.origin}/{token}/mcp"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if toolbox := self.guest(scope["path_params"]["token"]):
             await self._manager.handle_request({**scope, _TOOLBOX: toolbox}, receive, send)
         else:  # not a 401, which would send a client to look for a login
-            refusal = PlainTextResponse("taubench: no live conversation has this address.", 404)
-            await refusal(scope, receive, send)
+            not_found = PlainTextResponse("taubench: no live conversation has this address.", 404)
+            await not_found(scope, receive, send)
 
 
 def _toolbox_of(context: ServerRequestContext[Any]) -> Toolbox:
@@ -75,7 +75,7 @@ async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.Li
 async def _call_tool(
     context: ServerRequestContext[Any], params: types.CallToolRequestParams
 ) -> types.CallToolResult:
-    """The arguments are not checked here. Wrong ones are for tau2 to count and to answer."""
+    """Submit a call and wait for its output. Wrong arguments are for tau2 to count and answer."""
     request = ToolRequest.of(params.name, json.dumps(params.arguments or {}))
     toolbox = _toolbox_of(context)
     pending = toolbox.pending[context.request_id] = toolbox.submit(request)
@@ -90,6 +90,6 @@ async def _call_tool(
 async def _cancel_call(
     context: ServerRequestContext[Any], params: types.CancelledNotificationParams
 ) -> None:
-    """Clients of MCP's earlier versions say so when they give up, and keep the connection."""
+    """Cancel a call for a client of an earlier MCP version, which keeps its connection open."""
     if pending := _toolbox_of(context).pending.get(params.request_id):
         pending.cancel()
