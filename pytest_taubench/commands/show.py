@@ -9,12 +9,6 @@ from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure
-from pytest_taubench.reports.failure import (
-    RESULT_LIMIT,
-    parting_in_words,
-    safe_lines,
-    transcript,
-)
 from pytest_taubench.reports.marks import marks_of
 from pytest_taubench.reports.next_steps import command_after
 from pytest_taubench.schema.conversation import Turn
@@ -60,13 +54,13 @@ def _trial_named(given: str, stored: Run) -> TrialKey:
 def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterator[str]:
     yield one_line(f"{trial.name}: {_status(stored, trial)}")
     if record and record.status != "skipped":
-        yield from safe_lines("\n".join(failure.explanation_lines(record)))
+        yield from failure.safe_lines("\n".join(failure.explanation_lines(record)))
     if record and record.known_bad:
         yield f"marked as known to be bad: {one_line(record.known_bad)}"
     for note in record.notes if record else ():
         yield f"note: {one_line(note, 600)}"
     if record and record.status == "error":
-        yield from safe_lines(command_after(record.fault, stored.manifest, stored.path))
+        yield from failure.safe_lines(command_after(record.fault, stored.manifest, stored.path))
     if siblings := [each for each in stored.plan if each.task == trial.task and each != trial]:
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
@@ -74,7 +68,7 @@ def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterat
     definition, solo = stored.definitions()[trial.task], stored.manifest.config.solo_mode
     for title, text in scenario_in_prose(definition, with_ticket=solo).items():
         yield f"{one_line(title)}:"
-        yield from (f"    {line}" for line in safe_lines(text))
+        yield from (f"    {line}" for line in failure.safe_lines(text))
 
 
 def _status(stored: Run, trial: TrialKey) -> str:
@@ -94,10 +88,10 @@ def _conversation(
     heading = count(len(turns), "turn")
     if record and record.termination_reason:
         heading += f", ended by {record.termination_reason}"
-    if not full and any(turn.result_of and len(turn.text) > RESULT_LIMIT for turn in turns):
+    if not full and any(turn.result_of and len(turn.text) > failure.RESULT_LIMIT for turn in turns):
         heading += "; long results are cut, unless you give --full"
     yield one_line(f"the conversation ({heading}):")
-    yield from transcript(turns, marks_of(record, turns), whole_results=full)
+    yield from failure.transcript(turns, marks_of(record, turns), whole_results=full)
 
 
 def _against(
@@ -121,7 +115,7 @@ def _against(
         yield whole_line(str(reason))
         return
     parting = align(turns, theirs).parting
-    yield one_line(parting_in_words(parting, "the other run"), 600)
+    yield one_line(failure.parting_in_words(parting, "the other run"), 600)
     if parting is None:
         return
     for change in parting.arguments:
@@ -130,6 +124,6 @@ def _against(
         yield f"    the other, turn {parting.other_turn}: {one_line(change.theirs, 1000)}"
     if rest := theirs[parting.other_from :]:
         yield f"the other run's conversation, from its turn {parting.other_from}:"
-        yield from transcript(rest, whole_results=full)
+        yield from failure.transcript(rest, whole_results=full)
     else:
         yield "the other run's conversation ends there"

@@ -20,14 +20,10 @@ from pytest_taubench.reports.publish import json_report
 from pytest_taubench.reports.terminal import summary_lines
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Report, json_schema
+from pytest_taubench.store import layout
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.layout import (
-    holds_a_run,
-    require_no_overwrite,
-    require_none_of_the_users,
-)
 from pytest_taubench.store.load import open_folder, read_outcomes
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.run import Run
@@ -59,9 +55,9 @@ def merge(options: argparse.Namespace) -> int:
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
     manifest.config = manifest.config.with_options(gates.public())
-    require_none_of_the_users(folder)
+    layout.require_none_of_the_users(folder)
     with lock_folder(folder):
-        if holds_a_run(folder):
+        if layout.holds_a_run(folder):
             raise Refusal(f"{folder} already holds a run. Choose another --out.")
         run = RunWriter(folder, manifest)
         with writing(folder):
@@ -134,7 +130,7 @@ def path_or_none(given: str | None) -> Path | None:
 
 def require_usable_outputs(options: argparse.Namespace, *sources: Path | None) -> None:
     html = path_or_none(options.taubench_html)
-    require_no_overwrite([html, options.json], sources)
+    layout.require_no_overwrite([html, options.json], sources)
     if html and options.json and html.resolve() == options.json.resolve():
         raise Refusal(f"--html and --json both name {html}. Give each its own path.")
     for flag, path in (("html", html), ("json", options.json)):

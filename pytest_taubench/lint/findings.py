@@ -1,29 +1,17 @@
 """What can be wrong with a task."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from pytest_taubench.schema.task import TaskKey
 
-Rule = Literal[
-    "cannot-start",
-    "no-criteria",
-    "nothing-counts",
-    "gold-write-fails",
-    "unseen-write",
-    "uncounted-criteria",
-    "idle-passes",
-    "oracle-fails",
-    "duplicate",
-    "unsupplied-argument",
+_Error = Literal[
+    "cannot-start", "no-criteria", "nothing-counts", "gold-write-fails", "unseen-write"
 ]
-_ERRORS: tuple[Rule, ...] = (
-    "cannot-start",
-    "no-criteria",
-    "nothing-counts",
-    "gold-write-fails",
-    "unseen-write",
-)
+_Warning = Literal[
+    "uncounted-criteria", "idle-passes", "oracle-fails", "duplicate", "unsupplied-argument"
+]
+Rule = _Error | _Warning
 
 
 @dataclass(frozen=True)
@@ -34,4 +22,4 @@ class Finding:
 
     @property
     def is_error(self) -> bool:
-        return self.rule in _ERRORS
+        return self.rule in get_args(_Error)

@@ -15,7 +15,7 @@ from pytest_taubench.schema.record import TrialEntry
 from pytest_taubench.schema.report import JsonReport, Metadata, Report, ReportedTest
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.formats.tau2_export import write_tau2_results
+from pytest_taubench.store.formats.tau2_results import write_tau2_results
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 

@@ -8,7 +8,7 @@ from pytest_taubench.store import layout
 from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.formats.folder import read_folder
 from pytest_taubench.store.formats.json_report import read_json_report
-from pytest_taubench.store.formats.tau2_import import read_tau2_results
+from pytest_taubench.store.formats.tau2_results import read_tau2_results
 from pytest_taubench.store.run import Run
 
 _DEPTH = 3

@@ -2,6 +2,7 @@ import pytest
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.data.dataset import in_plain_text
+from pytest_taubench.schema.domain import domain_named
 
 FILES = {"db.json": "utf-8-sig", "policy.md": "utf-16", "tasks.json": "utf-16"}
 
@@ -33,7 +34,7 @@ def test_an_empty_or_undecodable_file_is_refused_by_name(run, name, content, pro
     data = run.copy_of_data("retail")
     (data / "tau2" / name).write_bytes(content)
     with pytest.raises(Refusal, match=problem):
-        in_plain_text(data, ["retail"])
+        in_plain_text(data, [domain_named("retail")])
 
 
 def test_a_run_is_refused_for_it_before_any_request(run, server):

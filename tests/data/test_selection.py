@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_taubench.data.catalogue import read_definitions
+from pytest_taubench.schema.domain import domain_named
 from tests.support.needs import needs
 from tests.support.scenes import collected
 
@@ -36,7 +37,7 @@ def test_selection(run, flags, config, expected):
     ],
 )
 def test_splits(data, category, split, size):
-    assert len(read_definitions(data, category, split)) == size
+    assert len(read_definitions(data, domain_named(category), split)) == size
 
 
 def test_solo_narrows_all_with_a_warning(run):

@@ -4,7 +4,7 @@ import dataclasses
 
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.coordinating.schedule import LongestFirst
-from pytest_taubench.runner.planning.source import Live
+from pytest_taubench.runner.planning.source import TurnSource
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.manifest import Manifest, PlanEntry
@@ -28,7 +28,7 @@ def new_run(folder):
 
 
 def coordinator_of(run, schedule=None, budget=None, **options):
-    source = Live(dataclasses.replace(_SETTINGS, budget=budget), "model")
+    source = TurnSource(dataclasses.replace(_SETTINGS, budget=budget), "model")
     return Coordinator(run, DEFINITIONS, source, schedule or LongestFirst({}, slots=1), **options)
 
 

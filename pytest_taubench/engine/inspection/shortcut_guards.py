@@ -72,7 +72,7 @@ _HASHING = (
     Code(
         "evaluator.evaluator_env",
         named("EnvironmentEvaluator.calculate_reward"),
-        "00861f9c 656e8bc4",
+        "5055fa05 c13b8719",
     ),
     Code("utils.utils", named("get_dict_hash"), "02949111"),
 )
@@ -80,7 +80,7 @@ _BUILDING_THE_TRAJECTORY = ("initialize", "step", "get_trajectory", "_add_timest
 
 RELIES_ON: dict[ShortcutName, tuple[Code, ...]] = {
     "lazy_package": (Code("__init__", side_effects, "bcc2eb9c 4f53cda1"),),
-    "lazy_litellm": (_deferred("utils.llm_utils", "f734501a dd37a4ae"),),
+    "lazy_litellm": (_deferred("utils.llm_utils", "6b97948d 9c614d77"),),
     "lazy_libraries": (
         _deferred("utils.utils", "f57951f8"),
         _deferred("utils.io_utils", "e804fd18"),
@@ -90,17 +90,17 @@ RELIES_ON: dict[ShortcutName, tuple[Code, ...]] = {
         _deferred("knowledge.embeddings_cache", "fcbf7451 4f53cda1"),
     ),
     "tool_cache": (
-        Code("environment.tool", named("BaseTool", "Tool", "as_tool"), "902fd814"),
+        Code("environment.tool", named("BaseTool", "Tool", "as_tool"), "a1cca013"),
         Code("environment.toolkit", named("ToolKitType", "ToolKitBase.tools"), "e08bd9d2"),
-        Code("environment.toolkit", users_of("as_tool"), "15cdd47f 5932cefb"),
+        Code("environment.toolkit", users_of("as_tool"), "6f190474 5932cefb"),
     ),
     "message_copies": (
         Code(
             "orchestrator.orchestrator",
             named(*(f"Orchestrator.{method}" for method in _BUILDING_THE_TRAJECTORY)),
-            "6fcef7e7 1e195519",
+            "41b53243 39a435ca",
         ),
-        Code("environment.environment", users_of("deepcopy"), "0fae8afb bd1bd249"),
+        Code("environment.environment", users_of("deepcopy"), "70762527 adb66153"),
     ),
     "airline_database": (
         _LOADING,
@@ -116,7 +116,7 @@ RELIES_ON: dict[ShortcutName, tuple[Code, ...]] = {
         _table_readers("retail", "13fdd209"),
         Code("domains.retail.data_model", named("RetailDB"), "7252aa61"),
     ),
-    "telecom_database": (_LOADING, _constructor("telecom", "fcdd7d74")),
+    "telecom_database": (_LOADING, _constructor("telecom", "e7cb5bb4")),
     "banking_database": (_LOADING, _constructor("banking_knowledge", "93b7c300")),
     "banking_index": (
         Code("domains.banking_knowledge.environment", named("get_knowledge_base"), "263d955d"),

@@ -110,7 +110,10 @@ def _essence(value: object) -> object:
     if isinstance(value, list):
         return [_essence(item) for item in value if not _is_docstring(item)]
     if isinstance(value, ast.JoinedStr):  # each Python cuts the text between the values otherwise
-        return [_essence(part) for part in value.values if not isinstance(part, ast.Constant)]
+        text = "".join(
+            str(part.value) if isinstance(part, ast.Constant) else "{}" for part in value.values
+        )
+        return text, [_essence(part) for part in value.values if not isinstance(part, ast.Constant)]
     if not isinstance(value, ast.AST):
         return value
     fields = [(name, _essence(item)) for name, item in ast.iter_fields(value)]

@@ -42,7 +42,7 @@ class OutputDiffers(TrialError):
 
 
 def set_state(
-    _: TrialContext,
+    trial: TrialContext,
     original: Any,
     environment: Any,
     initialization_data: Any,
@@ -51,6 +51,9 @@ def set_state(
     *rest: Any,
     **keywords: Any,
 ) -> Any:
+    if trial.domain.folder == "telecom" and replays_reads(environment):
+        # tau2 0.2 would crash on the random id of a new bill.
+        message_history = _without_reads(environment, message_history)
     stored_outputs = _outputs(message_history)
     get_response = environment.get_response
 
@@ -107,3 +110,14 @@ def _outputs(messages: list[Any]) -> Iterator[tuple[tuple[str, str], str | None]
         results = messages[position + 1 : position + 1 + len(calls)]
         for call, result in zip(calls, results, strict=False):
             yield (call.id, call.name), result.content
+
+
+def _without_reads(environment: Any, messages: list[Any]) -> list[Any]:
+    """Keep each call that is no read, followed by its result."""
+    kept: list[Any] = []
+    for position, message in enumerate(messages):
+        for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):
+            if tool_type(environment, call.name) != "read":
+                kept.append(message.model_copy(update={"tool_calls": [call]}))
+                kept += messages[position + offset : position + offset + 1]
+    return kept

@@ -5,8 +5,10 @@ decides.
 """
 
 import functools
+from typing import Any
 
 from pytest_taubench.engine import environments
+from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.inspection.shortcut_guards import DEFERRED_IMPORTS
 from pytest_taubench.engine.patches import (
     calculator,
@@ -15,7 +17,6 @@ from pytest_taubench.engine.patches import (
     patching,
     sandbox,
     stored_outputs,
-    telecom,
 )
 from pytest_taubench.engine.patches.patching import Feature, Patch
 from pytest_taubench.engine.playing import generate
@@ -31,6 +32,13 @@ def _never_cached(*_: object) -> None:
     return None
 
 
+def _with_own_vpn(
+    _: TrialContext, original: Any, toolkit: Any, *arguments: Any, **keywords: Any
+) -> None:
+    original(toolkit, *arguments, **keywords)
+    toolkit.default_vpn_details = toolkit.default_vpn_details.model_copy()
+
+
 PATCHES = (
     Patch("agent.llm_agent:generate", _OUR_MODELS, generate.for_participant),
     Patch("user.user_simulator:generate", _OUR_MODELS, generate.for_participant),
@@ -42,7 +50,7 @@ PATCHES = (
     ),
     Patch(
         "environment.environment:Environment.set_state",
-        "an error that Python or pydantic now words otherwise must not stop grading",
+        "a reworded error, or a read that tau2 0.2 makes again, must not stop grading",
         stored_outputs.set_state,
     ),
     Patch(
@@ -69,13 +77,7 @@ PATCHES = (
     Patch(
         "domains.telecom.user_tools:TelecomUserTools.__init__",
         "all trials would share one VPN, which any of them may break",
-        telecom.with_own_vpn,
-        feature="telecom",
-    ),
-    Patch(
-        "environment.environment:Environment.set_state",
-        "tau2 0.2 replays reads too, and crashes on the random id of a new bill",
-        telecom.replaying_only_writes,
+        _with_own_vpn,
         feature="telecom",
     ),
     *(

@@ -10,15 +10,8 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.roles import ROLE_KEYS, ROLES
 from pytest_taubench.schema.task import TaskKey
-from pytest_taubench.store import layout
+from pytest_taubench.store import conditions, layout
 from pytest_taubench.store.baseline_copy import read_baseline_copy
-from pytest_taubench.store.conditions import (
-    Conditions,
-    changed_tasks,
-    difference,
-    differences,
-    identity,
-)
 from pytest_taubench.store.errors import Damaged, writing
 from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.run import Run
@@ -59,13 +52,13 @@ def resume(fresh: Run, plan: Plan) -> RunWriter:
 
 
 def _changes(run: Run, fresh: Run, digests: dict[TaskKey, TaskDigests]) -> list[str]:
-    before = identity(run.manifest) | {"shard": run.manifest.config.shard}
-    now = identity(fresh.manifest) | {"shard": fresh.manifest.config.shard}
+    before = conditions.identity(run.manifest) | {"shard": run.manifest.config.shard}
+    now = conditions.identity(fresh.manifest) | {"shard": fresh.manifest.config.shard}
     if _grows(run.manifest, fresh.manifest):
         before = _kept_while_growing(before, run.manifest)
     # Every stored task is checked, also those that this command leaves out.
-    changes = changed_tasks([*run.manifest.plan, *run.records.values()], digests)
-    changes += differences(before, now)
+    changes = conditions.changed_tasks([*run.manifest.plan, *run.records.values()], digests)
+    changes += conditions.differences(before, now)
     if changes or _grows(run.manifest, fresh.manifest):
         return changes
     planned = set(run.plan)
@@ -80,7 +73,7 @@ def _grows(stored: Manifest, fresh: Manifest) -> bool:
     return {entry.key for entry in stored.plan} < {entry.key for entry in fresh.plan}
 
 
-def _kept_while_growing(identity: Conditions, stored: Manifest) -> Conditions:
+def _kept_while_growing(identity: conditions.Conditions, stored: Manifest) -> conditions.Conditions:
     """Pick the part of a stored run's identity that a larger run must share."""
     kept = {key: value for key, value in identity.items() if key not in _CHOICE_OF_TRIALS}
     if has_knowledge_base(stored.dataset.parts):
@@ -115,7 +108,7 @@ def _require_room_for_baseline(run: Run) -> None:
 def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
     for role, key in ROLE_KEYS.items():
         old, new = stored.config.models[role], fresh.config.models[role]
-        if old and new and difference(key, old.base_url, new.base_url):
+        if old and new and conditions.difference(key, old.base_url, new.base_url):
             stored.servers.pop(role, None)  # the new server has asked for nothing
             stored.notices.append(
                 f"on resuming, {key} moved from {old.base_url} to {new.base_url}."

@@ -22,7 +22,7 @@ from pytest_taubench.data.dataset import describe_data, find_data, in_plain_text
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.data.selection import Selection, choose_domains, named_in_category, select
 from pytest_taubench.engine.inspection.installed import deciding_files, find_engine
-from pytest_taubench.runner.planning.source import Live, TurnSource
+from pytest_taubench.runner.planning.source import TurnSource
 from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
@@ -54,7 +54,7 @@ class Plan:
         agent: AgentKind = settings.built_in or ("own" if is_own else "model")
         if agent == "own":
             remember_agents_variables(os.environ)
-        self.source: TurnSource = Live(settings, agent)
+        self.source = TurnSource(settings, agent)
         if settings.replay:
             from pytest_taubench.runner.planning.recording import (
                 Recording,  # which listing is spared

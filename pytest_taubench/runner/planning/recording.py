@@ -22,14 +22,10 @@ from pytest_taubench.store.run import Run
 class Recording(TurnSource):
     """A replay keeps its tasks, its mode and its limits."""
 
-    is_live = False
-
     def __init__(self, settings: Settings, path: Path) -> None:
         run = read_run(path)
         run.require_conversations()
         self._run, self._definitions = run, run.definitions()
-        self.agent, self.picked_by = run.manifest.agent, run.manifest.picked_by
-        self.never_stored = run.never_stored
         config, domains = run.manifest.config, tuple(name.lower() for name in run.domains)
         asked = domains if "all" in settings.category else settings.category
         if absent := [name for name in asked if name not in domains]:
@@ -38,7 +34,7 @@ class Recording(TurnSource):
             )
         # Unless it was played on another machine.
         has_its_data = config.data and (names_download(config.data) or Path(config.data).is_dir())
-        self.settings = dataclasses.replace(
+        settings = dataclasses.replace(
             settings,
             category=asked,
             trials=1 + max(trial.trial for trial in run.plan),
@@ -47,6 +43,8 @@ class Recording(TurnSource):
             max_errors=config.max_errors,
             data=settings.data or (config.data if has_its_data else None),
         )
+        super().__init__(settings, run.manifest.agent, is_live=False)
+        self.picked_by, self.never_stored = run.manifest.picked_by, run.never_stored
 
     def trials(
         self, domains: list[Domain], read: ReadDefinitions

@@ -1,7 +1,6 @@
 """Where a run's turns come from: live participants or, in `recording.py`, a stored run."""
 
 import dataclasses
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Set
 from enum import StrEnum, auto
 
@@ -27,53 +26,27 @@ class Action(StrEnum):
     STOP = auto()
 
 
-class TurnSource(ABC):
-    is_live: bool  # so the agent and the simulator are asked
-    agent: AgentKind
+@dataclasses.dataclass
+class TurnSource:
+    """Gives a run's trials, and says how each begins. This one has them played live."""
+
     settings: Settings  # as this source needs them
+    agent: AgentKind
+    is_live: bool = True  # so the agent and the simulator are asked
     picked_by: str | None = None  # a flag that chose its trials by their earlier results
     never_stored: Set[TrialKey] = frozenset()  # trials that it should have, and lacks
 
-    @abstractmethod
     def trials(
         self, domains: list[Domain], read: ReadDefinitions
     ) -> tuple[Definitions, list[TrialKey]]:
         """List all that it could give of these domains."""
-
-    @abstractmethod
-    def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
-        """List the roles that must be set, whether or not each task comes to ask them."""
-
-    @abstractmethod
-    def describe(self, manifest: Manifest) -> None:
-        """Add what it knows to a new run's manifest."""
-
-    @abstractmethod
-    def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
-        """Refuse if it cannot finish this run."""
-
-    @abstractmethod
-    def start_of(
-        self, trial: TrialKey, saved: Conversation | None
-    ) -> tuple[Action, Conversation | None]:
-        """Say how a trial begins. `saved` is what an earlier session of this run left of it."""
-
-
-@dataclasses.dataclass
-class Live(TurnSource):
-    settings: Settings
-    agent: AgentKind
-    is_live = True
-
-    def trials(
-        self, domains: list[Domain], read: ReadDefinitions
-    ) -> tuple[Definitions, list[TrialKey]]:
         found = {TaskKey(each.name, task["id"]): task for each in domains for task in read(each)}
         return found, [
             TrialKey(*key, trial) for key in found for trial in range(self.settings.trials)
         ]
 
     def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
+        """List the roles that must be set, whether or not each task comes to ask them."""
         settings, searches = self.settings, any(each.has_knowledge_base for each in domains)
         is_required: dict[ModelRole, bool] = {
             "agent": self.agent == "model",
@@ -85,13 +58,15 @@ class Live(TurnSource):
         return [role for role in is_required if is_required[role]]
 
     def describe(self, manifest: Manifest) -> None:
+        """Add what it knows to a new run's manifest."""
         if self.settings.task_split.lower() not in ("base", "full"):
             manifest.subset.insert(0, f"split {self.settings.task_split}")
 
     def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
-        pass  # the preflight asks its models
+        """Refuse if it cannot finish this run. Live models are checked by the preflight."""
 
     def start_of(
         self, trial: TrialKey, saved: Conversation | None
     ) -> tuple[Action, Conversation | None]:
+        """Say how a trial begins. `saved` is what an earlier session of this run left of it."""
         return (Action.GRADE, saved) if saved and saved.is_gradable else (Action.PLAY, None)
