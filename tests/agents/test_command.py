@@ -1,4 +1,4 @@
-"""`--taubench-agent-command`, in a run."""
+"""`--taubench-agent-command`, in a trial and in a run."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -14,22 +15,24 @@ import pytest
 from pytest_taubench.agents.command import agent as command_agent
 from tests.support.needs import needs
 from tests.support.runner import until
-from tests.support.scenes import HISTORY, everything_written, with_history
+from tests.support.scenes import HISTORY, everything_written
 from tests.support.server import error
 from tests.support.shared import ROOT
+from tests.support.trials import definitions, play_task, telecom_task
 
 pytestmark = needs("mcp")
 
 
 @pytest.fixture
-def command(pytester):
+def command(tmp_path):
     """The command line of a Python program with this body."""
 
     def write(body):
-        shutil.copy(ROOT / "tests/support/command_agent.py", pytester.path)
-        program = pytester.makepyfile(agent=body)
-        imports = "import os, sys, time\nfrom command_agent import *\n"
-        program.write_text(imports + program.read_text())
+        shutil.copy(ROOT / "tests/support/command_agent.py", tmp_path)
+        program = tmp_path / "agent.py"
+        program.write_text(
+            f"import os, sys, time\nfrom command_agent import *\n{textwrap.dedent(body)}"
+        )
         return shlex.join([sys.executable, "-S", "-u", str(program)])
 
     return write
@@ -74,10 +77,10 @@ def test_a_command_plays_on_workers_and_shards_keep_its_output(run, server, comm
 
 
 @pytest.mark.parametrize("ending", ["", "call('end_conversation'); time.sleep(600)"])
-def test_exit_0_and_end_conversation_are_the_agents_stop(run, command, monkeypatch, ending):
+def test_exit_0_and_end_conversation_are_the_agents_stop(server, command, monkeypatch, ending):
     monkeypatch.setattr(command_agent, "_SECONDS_TO_LEAVE", 0.1)
-    record = run(task="0", agent_command=command(f"solve(); {ending}")).record
-    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+    played = play_task(server, agent_command=command(f"solve(); {ending}"))
+    assert played.verdict == (1, "agent_stop")
 
 
 def test_a_crash_is_an_error_that_shows_the_last_lines(run):
@@ -92,22 +95,22 @@ def test_a_crash_is_an_error_that_shows_the_last_lines(run):
 
 
 @pytest.mark.parametrize("after", ["raise", "pass"])
-def test_a_failed_request_keeps_its_blame_whatever_the_exit_status(run, server, command, after):
+def test_a_failed_request_keeps_its_blame_whatever_the_exit_status(server, command, after):
     server.when("agent", error(400, "maximum context length is 8192 tokens"))
-    record = run(task="0", agent_command=command(f"try: solve()\nexcept OSError: {after}")).record
-    assert (record["status"], record["termination_reason"]) == ("failed", "context_window_exceeded")
+    played = play_task(server, agent_command=command(f"try: solve()\nexcept OSError: {after}"))
+    assert (played.reward, played.ending) == (0, "context_window_exceeded")
 
 
-def test_silence_is_an_error_but_a_slow_model_is_not(run, server, command, monkeypatch, held):
+def test_silence_is_an_error_but_a_slow_model_is_not(server, command, monkeypatch, held):
     monkeypatch.setattr(command_agent, "SILENT_SECONDS", 1.5)
     server.when("agent", lambda seen: (not seen.own_turns and held.wait(2)) or None)
     line = command("solve(); print('thinking'); time.sleep(600)")
-    record = run(task="0", agent_command=line).record
-    assert (record["fault"]["kind"], record["usage"]["agent"]["requests"]) == ("timeout", 6)
-    assert record["fault"]["message"].endswith("or call for 1.5 s. Its last lines:\nthinking")
+    played = play_task(server, agent_command=line)
+    assert (played.fault.kind, played.usage.requests) == ("timeout", 6)
+    assert played.fault.message.endswith("or call for 1.5 s. Its last lines:\nthinking")
 
 
-def test_misuse_of_the_customers_tools_is_explained_and_bounded(run, command):
+def test_misuse_of_the_customers_tools_is_explained_and_bounded(server, command):
     line = command("""
         print(call("send_message_to_user", message="Hello"))
         print(call("start_conversation"))
@@ -115,9 +118,9 @@ def test_misuse_of_the_customers_tools_is_explained_and_bounded(run, command):
         while "over" not in (said := call("start_conversation")):
             print(said)
     """)
-    record = run(task="0", agent_command=line, max_errors=4, model=None).record
-    assert (record["status"], record["termination_reason"]) == ("failed", "agent_error")
-    assert output_of(record).splitlines() == [
+    played = play_task(server, agent_command=line, max_errors=4, model=None)
+    assert (played.reward, played.ending) == (0, "agent_error")
+    assert played.trial.agent_output.splitlines() == [
         "error: Call start_conversation first.",
         "My case is <<0>>",
         "error: Give the text to send in the argument `message`.",
@@ -125,28 +128,32 @@ def test_misuse_of_the_customers_tools_is_explained_and_bounded(run, command):
     ]
 
 
-def test_a_command_in_solo_mode(run, server, command):
-    server.domain = "telecom"
-    task = next(iter(run.definitions("telecom").values()))
+def test_a_command_in_solo_mode(server, command):
+    task = telecom_task(server)
     line = command(f"""
         assert "send_message_to_user" not in str(mcp("tools/list"))
         assert call("start_conversation") == {task["ticket"]!r}
         for action in {task["evaluation_criteria"]["actions"]!r}:
             call(action["name"], **action["arguments"])
     """)
-    config = {"task_split": "full", "solo_mode": True, "model": None, "user_model": None}
-    record = run(task=[task["id"]], agent_command=line, **config).record
-    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+    config = {"solo_mode": True, "model": None, "user_model": None}
+    assert play_task(server, task, agent_command=line, **config).verdict == (1, "agent_stop")
 
 
 @pytest.mark.parametrize(
     "body",
     ["", "call('end_conversation')", "call('list_all_airports')", "call('start_conversation')"],
 )
-def test_a_conversation_that_never_began_is_an_error(run, pytester, command, body):
+def test_a_conversation_that_never_began_is_an_error(server, command, body):
+    server.domain = "airline"  # whose first task is passed by doing nothing
+    played = play_task(server, agent_command=command(body))
+    assert (played.reward, "the conversation never began" in played.fault.message) == (None, True)
+
+
+def test_the_flag_beats_the_hook_and_a_command_that_does_nothing_meets_no_gate(run, pytester):
     pytester.makeconftest("def pytest_taubench_agent(context): raise ValueError('the flag wins')")
-    run.server.domain = "airline"  # whose first task is passed by doing nothing
-    outcome = run(task="0", agent_command=command(body), fail_under=1)
+    run.server.domain = "airline"
+    outcome = run(task="0", agent_command="true", fail_under=1)
     assert (outcome.status, outcome.counts()) == (1, (0, 0, 1))
     assert "the conversation never began" in outcome.text
 
@@ -184,19 +191,18 @@ CANCELS = (
     ],
     ids=["at the start", "by leaving", "by hanging up", "by a notification"],
 )
-@pytest.mark.slow
-def test_giving_up_on_the_simulator_is_an_error(run, server, command, first, gives_up, then):
+def test_giving_up_on_the_simulator_is_an_error(server, command, tmp_path, first, gives_up, then):
     def slow(seen):
         if bool(seen.own_turns) != first:
-            Path("asked").touch()
-            until(Path("gave-up").exists)
+            (tmp_path / "asked").touch()
+            until((tmp_path / "gave-up").exists)
             time.sleep(0.5)
 
     server.domain = "airline"
     server.when("user", slow)
     line = command(IMPATIENT.format(first=first, gives_up=gives_up, then=then))
-    record = run(task="0", agent_command=line).record
-    assert (record["status"], record["fault"]["kind"]) == ("error", "gave_up")
+    played = play_task(server, agent_command=f"cd {shlex.quote(str(tmp_path))} && {line}")
+    assert (played.reward, played.fault.kind) == (None, "gave_up")
 
 
 @pytest.mark.parametrize("flag", ["-n0", "-n1"])
@@ -239,10 +245,10 @@ def test_a_command_finds_no_solution_of_ours_and_all_is_put_back(run, pytester, 
     assert before == {path: path.read_bytes() for path in earlier.rglob("*.json")}
 
 
-def test_a_command_gets_the_history_from_start_conversation(run, command):
-    line = command("print(call('start_conversation'))")
-    record = run(task="0", agent_command=line, data=str(with_history(run))).record
-    assert json.loads(output_of(record)) == {"history": HISTORY[:-1], "message": "Go on."}
+def test_a_command_gets_the_history_from_start_conversation(server, command):
+    task = definitions(server.data, "retail")["0"] | {"initial_state": {"message_history": HISTORY}}
+    played = play_task(server, task, agent_command=command("print(call('start_conversation'))"))
+    assert json.loads(played.trial.agent_output) == {"history": HISTORY[:-1], "message": "Go on."}
 
 
 @pytest.mark.parametrize("flags", [[], ["-n1"]])

@@ -10,6 +10,7 @@ from pytest_taubench.agents.python import hold_ups, thread
 from pytest_taubench.llm.meter import Meter
 from tests.support.runner import until
 from tests.support.server import error
+from tests.support.trials import hook_in, play_task
 
 HELD_UP = "an async agent held up the others"
 
@@ -143,8 +144,8 @@ def test_an_exit_in_one_conversation_leaves_the_loop_to_the_others(run, pytester
     assert "SystemExit: 3" in outcome.text
 
 
-def test_the_usual_slips_are_explained(run, pytester):
-    pytester.makeconftest("""
+def test_the_usual_slips_are_explained(server):
+    hook = hook_in("""
         import asyncio, sqlite3
         def pytest_taubench_agent(context):
             database, loop = sqlite3.connect(":memory:"), asyncio.new_event_loop()
@@ -156,9 +157,10 @@ def test_the_usual_slips_are_explained(run, pytester):
             agents = [lambda text: None, on_another_thread, on_another_loop, not_awaited]
             return agents[int(context.task.task_id)]
     """)
-    text = run(limit=4, model=None).text
-    for phrase in ("returned None", "both async, or both plain", "one event loop", "Await it."):
-        assert phrase in text
+    phrases = ("returned None", "both async, or both plain", "one event loop", "Await it.")
+    for task, phrase in zip("0123", phrases, strict=True):
+        played = play_task(server, task, hook, model=None)
+        assert phrase in str([played.fault.message, *played.notes])
 
 
 def test_the_context_of_an_earlier_conversation_is_named(run, pytester):
@@ -252,16 +254,13 @@ def test_on_close_runs_when_the_run_is_interrupted(run, pytester):
     ]
 
 
-def test_a_callback_that_hangs_loses_no_result(run, pytester, monkeypatch):
+def test_a_callback_that_hangs_loses_no_result(server, monkeypatch):
     monkeypatch.setattr(thread, "_CALLBACK_SECONDS", 0.1)
-    pytester.makeconftest("""
+    hook = hook_in("""
         import asyncio
         def pytest_taubench_agent(context):
             context.on_close(lambda: asyncio.sleep(600))
             return lambda text: "No."
     """)
-    record = run(task="0", model=None).record
-    assert (record["status"], record["notes"][0]) == (
-        "failed",
-        "an on_close callback had not ended after 0.1 s",
-    )
+    played = play_task(server, hook=hook, model=None)
+    assert (played.reward, played.notes[0]) == (0, "an on_close callback had not ended after 0.1 s")

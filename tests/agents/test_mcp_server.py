@@ -8,13 +8,14 @@ from pytest_taubench.agents.servers import toolbox
 from tests.support.conversations import conversation_of
 from tests.support.needs import needs
 from tests.support.shared import read
+from tests.support.trials import hook_in, play_task
 
 LISTING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
 
 @needs("mcp")
-def test_calls_over_mcp_are_those_of_context_call(run, pytester):
-    pytester.makeconftest("""
+def test_calls_over_mcp_are_those_of_context_call(server):
+    hook = hook_in("""
         import asyncio, mcp
         CALLS = [
             ("get_order_details", {"order_id": "#W2378156"}),
@@ -38,12 +39,12 @@ def test_calls_over_mcp_are_those_of_context_call(run, pytester):
                 return str([context.is_error(output) for output in outputs])
             return agent
     """)
-    outcome = run(task="0", model=None)
-    assert outcome.record["turns"]["tool_calls"] == 8, outcome.text
-    messages = outcome.messages
+    played = play_task(server, hook=hook, model=None)
+    messages = played.messages
+    assert sum(message["role"] == "tool" for message in messages) == 8, played.fault
     assert messages[-2]["content"] == "[False, True, True, True]"
     assert sum(message.get("error", False) for message in messages) == 6
-    assert run(task="0", model=None, max_errors=5).record["termination_reason"] == "too_many_errors"
+    assert play_task(server, hook=hook, model=None, max_errors=5).ending == "too_many_errors"
 
 
 @needs("mcp")

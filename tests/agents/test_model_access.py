@@ -1,7 +1,7 @@
-"""An agent on the gateway, in a run: its blame, its limits and its usage."""
+"""An agent on the gateway, in a trial and in a run: its blame, its limits and its usage."""
 
 import signal
-import time
+import threading
 
 import pytest
 
@@ -9,6 +9,7 @@ from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import error
 from tests.support.shared import read
+from tests.support.trials import hook_in, model_on, play_task
 
 PRICES = {"input": 1, "output": 2}
 OVERFLOW = error(400, "maximum context length is 8192 tokens")
@@ -46,28 +47,25 @@ RAISES = AGENT.format(on_error="raise RuntimeError('the framework gave up') from
 APOLOGISES = AGENT.format(on_error="return 'Sorry, something went wrong.'")
 TRIES_AGAIN = AGENT.format(on_error="message = ask().choices[0].message")
 
-FAULTS = {
-    "0": (OVERFLOW, "failed", "context_overflow"),
-    "1": (error(400, "no such field"), "error", "bad_request"),
-    "2": (error(500, "down"), "error", "unavailable"),
-    "3": (Say(calls=[("get_user_details", "{")]), "failed", "malformed_arguments"),
-    "4": (Say(calls=[("no_such_tool", {})]), "failed", "malformed_arguments"),
-    "5": (error(400, "Failed to call a function."), "failed", "malformed_arguments"),
-    "6": (Say(""), "failed", "empty_reply"),
-}
-
-
-def task_of(seen):
-    return seen.messages[1]["content"].partition("<<")[2].partition(">>")[0]
+FAULTS = [
+    (OVERFLOW, 0, "context_overflow"),
+    (error(400, "no such field"), None, "bad_request"),
+    (error(500, "down"), None, "unavailable"),
+    (Say(calls=[("get_user_details", "{")]), 0, "malformed_arguments"),
+    (Say(calls=[("no_such_tool", {})]), 0, "malformed_arguments"),
+    (error(400, "Failed to call a function."), 0, "malformed_arguments"),
+    (Say(""), 0, "empty_reply"),
+]
 
 
 @pytest.mark.parametrize("conftest", [RAISES, APOLOGISES], ids=["raises", "apologises"])
-def test_the_blame_is_the_stock_agents_whatever_the_framework_does(run, server, pytester, conftest):
-    pytester.makeconftest(conftest)
-    server.when("agent", lambda seen: FAULTS[task_of(seen)][0])
-    records = run(task=list(FAULTS), concurrency=7).records.values()
-    found = {r["task_id"]: (r["status"], r["fault"]["kind"], r["fault"]["role"]) for r in records}
-    assert found == {task: (*fault[1:], "agent") for task, fault in FAULTS.items()}
+@pytest.mark.parametrize(("reply", "reward", "kind"), FAULTS)
+def test_the_blame_is_the_stock_agents_whatever_the_framework_does(
+    server, conftest, reply, reward, kind
+):
+    server.when("agent", reply)
+    played = play_task(server, hook=hook_in(conftest))
+    assert (played.reward, played.fault.role, played.fault.kind) == (reward, "agent", kind)
 
 
 IMPATIENT = """
@@ -77,13 +75,18 @@ IMPATIENT = """
     def pytest_taubench_agent(context):
         client = openai.AsyncOpenAI(base_url=context.base_url, api_key=context.api_key, max_retries=0)
         context.on_close(client.close)
+        context.on_close(ended.set)
         def gateway(messages=QUESTION):
             return client.chat.completions.create(model="agent", messages=messages)
         async def agent(text):
             {before}
+            request = asyncio.ensure_future({ask})
+            await asyncio.to_thread(until_it_is_kept_waiting, context)
+            request.cancel()
             try:
-                await asyncio.wait_for({ask}, 1)
-            except TimeoutError:
+                await request
+            except asyncio.CancelledError:
+                await asyncio.sleep(0.2)  # for the gateway to see that
                 {after}
             return "Sorry, something went wrong."
         return agent
@@ -95,69 +98,73 @@ GUARD = "await gateway([{'role': 'user', 'content': 'Is this safe?'}])"
     ("trouble", "before", "ask", "after", "status"),
     [
         ("down", "", "gateway()", "pass", "error"),
-        ("down", "", "gateway()", "raise", "error"),
+        ("down", "", "gateway()", "raise TimeoutError", "error"),
         ("down", "", "context.achat(QUESTION)", "pass", "error"),
-        ("down", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
-        ("paced", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
+        ("down", GUARD, "gateway()", "pass", "error"),
+        ("paced", GUARD, "gateway()", "pass", "error"),
         ("slow", "", "gateway()", "pass", "error"),
-        ("slow", GUARD, "gateway()", "await asyncio.sleep(0.2)", "error"),
+        ("slow", GUARD, "gateway()", "pass", "error"),
         ("down", GUARD, "asyncio.shield(gateway())", "pass", "error"),  # which never hangs up
         ("slow", GUARD, "asyncio.shield(gateway())", "pass", "passed"),  # in the background
         ("slow", "", "gateway()", GUARD, "passed"),  # a fallback has answered
-        ("down", "", "gateway()", "open('mended', 'w').close(); await gateway()", "passed"),
+        ("down", "", "gateway()", "mended.set(); await gateway()", "passed"),
     ],
 )
-def test_giving_up_on_a_reply_that_is_owed_is_an_error(
-    run, server, pytester, trouble, before, ask, after, status
-):
+def test_giving_up_on_a_reply_that_is_owed_is_an_error(server, trouble, before, ask, after, status):
+    ended, mended = threading.Event(), threading.Event()
+
     def reply(_):
         if trouble == "slow":
-            time.sleep(2)
-        is_down = trouble == "down" and not (pytester.path / "mended").exists()
-        return error(503, "down") if is_down else Say("No.")
+            ended.wait(60)
+        return error(503, "down") if trouble == "down" and not mended.is_set() else Say("No.")
+
+    def until_it_is_kept_waiting(context):
+        delays = context._conversation.trial.meter.delays
+        until(lambda: server.asked("agent") if trouble == "slow" else delays["agent"])
 
     server.domain = "airline"  # whose first task is passed by doing nothing
     server.when("agent", reply)
     server.when("user", lambda seen: Say("###STOP###") if seen.own_turns else None)
-    pytester.makeconftest(IMPATIENT.format(before=before, ask=ask, after=after))
-    model = run.model("agent", **({"rpm": 1} if trouble == "paced" else {}))
-    record = run(task="0", retry_seconds=60, model=model).record
-    kind = "gave_up" if status == "error" else None
-    assert (record["status"], (record["fault"] or {}).get("kind")) == (status, kind)
+    source = IMPATIENT.format(before=before, ask=ask, after=after)
+    hook = hook_in(
+        source, ended=ended, mended=mended, until_it_is_kept_waiting=until_it_is_kept_waiting
+    )
+    model = model_on(server, "agent", **({"rpm": 1} if trouble == "paced" else {}))
+    played = play_task(server, hook=hook, retry_seconds=60, model=model)
+    found = (played.reward, played.fault and played.fault.kind)
+    assert found == ((None, "gave_up") if status == "error" else (1, None))
 
 
 @pytest.mark.parametrize(
     "ask", ["context.chat([{'role': 'user', 'content': text}])", "context.record_usage(1, 1)"]
 )
-def test_an_agent_that_asks_for_ever_within_a_turn_fails(run, pytester, ask):
-    pytester.makeconftest(f"""
+def test_an_agent_that_asks_for_ever_within_a_turn_fails(server, ask):
+    hook = hook_in(f"""
         def pytest_taubench_agent(context):
             def agent(text):
-                for _ in range(3000):
+                for _ in range(300):
                     try: {ask}
                     except Exception: pass
             return agent
     """)
-    record = run(task="0").record
-    assert (record["status"], record["fault"]["kind"]) == ("failed", "too_many_requests")
-    assert record["usage"]["agent"]["requests"] in (100, 101)
+    played = play_task(server, hook=hook)
+    assert (played.reward, played.fault.kind) == (0, "too_many_requests")
+    assert played.usage.requests in (100, 101)
 
 
-def test_an_apology_for_a_wrong_key_is_an_error(run, pytester):
-    pytester.makeconftest(APOLOGISES.replace("context.api_key", "'my own'"))
-    outcome = run(task="0")
-    assert (outcome.counts(), "context.api_key" in outcome.text) == ((0, 0, 1), True)
+def test_an_apology_for_a_wrong_key_is_an_error(server):
+    played = play_task(server, hook=hook_in(APOLOGISES.replace("context.api_key", "'my own'")))
+    assert (played.reward, "context.api_key" in played.fault.message) == (None, True)
 
 
-def test_an_agent_may_get_past_an_overflow(run, server, pytester):
-    pytester.makeconftest(TRIES_AGAIN)
+def test_an_agent_may_get_past_an_overflow(server):
     first = iter([OVERFLOW])
     server.when("agent", lambda seen: next(first, None))
-    assert run(task="0").status == 0
+    assert play_task(server, hook=hook_in(TRIES_AGAIN)).reward == 1
 
 
-def test_only_a_request_that_explains_the_ending_is_blamed(run, server, pytester):
-    pytester.makeconftest("""
+def test_only_a_request_that_explains_the_ending_is_blamed(server):
+    hook = hook_in("""
         import contextlib, openai
         def pytest_taubench_agent(context):
             client = openai.OpenAI(base_url=context.base_url, api_key=context.api_key)
@@ -182,12 +189,12 @@ def test_only_a_request_that_explains_the_ending_is_blamed(run, server, pytester
     replies = {"refused": error(400, "no"), "fine": Say("Fine."), "empty": Say("")}
     server.when("agent", lambda seen: replies[seen.messages[1]["content"]])
     server.when("user", lambda seen: Say("###STOP###" if seen.own_turns > 1 else "Help."))
-    records = list(run(limit=6, concurrency=6).records.values())
-    kinds = [record["fault"] and record["fault"]["kind"] for record in records]
+    played = [play_task(server, task, hook) for task in "012345"]
+    kinds = [each.fault and each.fault.kind for each in played]
     assert kinds == [None, None, "bad_request", "bad_request", "exception", "empty_reply"]
-    assert records[1]["notes"] == ["agent: it went on after a request failed (bad request)"]
-    assert "POST /v1/embeddings is not served" in records[3]["fault"]["message"]
-    assert "Then: ZeroDivisionError" in records[5]["fault"]["message"]
+    assert played[1].notes == ["agent: it went on after a request failed (bad request)"]
+    assert "POST /v1/embeddings is not served" in played[3].fault.message
+    assert "Then: ZeroDivisionError" in played[5].fault.message
 
 
 def test_a_limit_in_the_models_params_that_leaves_no_room_is_no_failure(run, server, pytester):
@@ -243,11 +250,10 @@ def test_a_dead_endpoint_stops_the_run(run, servers, pytester):
     assert (outcome.status, outcome.record["fault"]["kind"]) == (2, "unreachable")
 
 
-def test_the_time_limit_holds_for_a_request_in_flight(run, server, pytester, held):
-    pytester.makeconftest(RAISES)
+def test_the_time_limit_holds_for_a_request_in_flight(server, held):
     server.when("agent", lambda seen: held.wait(60) and None)
-    fault = run(task="0", timeout=1.5).record["fault"]
-    assert (fault["role"], fault["kind"]) == ("agent", "timeout")
+    fault = play_task(server, hook=hook_in(RAISES), timeout=1.5).fault
+    assert (fault.role, fault.kind) == ("agent", "timeout")
 
 
 def test_the_budget_sees_the_agent_and_so_do_tau2s_results(run, pytester):
@@ -261,10 +267,10 @@ def test_the_budget_sees_the_agent_and_so_do_tau2s_results(run, pytester):
     assert cost == pytest.approx(6 * 120e-6)
 
 
-def test_the_rate_limit_holds_for_the_agent(run, server, pytester):
-    pytester.makeconftest(RAISES)
-    fault = run(task="0", model=run.model("agent", rpm=1), timeout=1.5).record["fault"]
-    assert (fault["kind"], len(server.asked("agent"))) == ("timeout", 1)
+def test_the_rate_limit_holds_for_the_agent(server):
+    model = model_on(server, "agent", rpm=1)
+    fault = play_task(server, hook=hook_in(RAISES), model=model, timeout=1.5).fault
+    assert (fault.kind, len(server.asked("agent"))) == ("timeout", 1)
 
 
 def test_the_gateway_needs_a_model(run, pytester):
@@ -272,8 +278,8 @@ def test_the_gateway_needs_a_model(run, pytester):
     run(task="0", model=None).refused("Give --taubench-model")
 
 
-def test_recorded_usage_is_priced_and_anything_else_is_unknown(run, pytester):
-    pytester.makeconftest("""
+def test_recorded_usage_is_priced_and_anything_else_is_unknown(server):
+    hook = hook_in("""
         USAGE = {
             "0": {"input_tokens": 30, "output_tokens": 5, "cached_tokens": 10, "requests": 2},
             "1": {"cost": 0.25},
@@ -287,10 +293,10 @@ def test_recorded_usage_is_priced_and_anything_else_is_unknown(run, pytester):
                 context.on_close(lambda: context.record_usage(7, 0))
             return lambda text: "No."
     """)
-    model = run.model("agent", prices=PRICES | {"cached_input": 0})
-    records = list(run(limit=6, model=model).records.values())
-    used = [record["usage"].get("agent") for record in records]
-    assert [each and (each["requests"], each["tokens"], each["cost"]) for each in used] == [
+    model = model_on(server, "agent", prices=PRICES | {"cached_input": 0})
+    played = [play_task(server, task, hook, model=model) for task in "012345"]
+    used = [each.usage for each in played]
+    assert [each and (each.requests, each.tokens, each.cost) for each in used] == [
         (2, 35, 30e-6),
         (1, 0, 0.25),
         None,
@@ -298,9 +304,6 @@ def test_recorded_usage_is_priced_and_anything_else_is_unknown(run, pytester):
         (1, 7, 7e-6),
         (0, 0, None),
     ]
-    assert "input_tokens must be a whole number" in records[2]["fault"]["message"]
-    assert "cost must be a number" in records[3]["fault"]["message"]
-    assert ["its cost are unknown" in str(record["notes"]) for record in records[4:]] == [
-        False,
-        True,
-    ]
+    assert "input_tokens must be a whole number" in played[2].fault.message
+    assert "cost must be a number" in played[3].fault.message
+    assert ["its cost are unknown" in str(each.notes) for each in played[4:]] == [False, True]

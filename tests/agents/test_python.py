@@ -3,66 +3,62 @@ import json
 import pytest
 
 from pytest_taubench.agents.history import History
-from tests.support.scenes import HISTORY, with_history
+from tests.support.examples import EXAMPLES
+from tests.support.scenes import HISTORY
 from tests.support.server import error
+from tests.support.trials import definitions, hook_in, play_task, telecom_task
 
 
-def test_an_own_agents_endpoint_is_blamed_as_ours_is(run, server, example):
-    example("own_agent")
+def test_an_own_agents_endpoint_is_blamed_as_ours_is(server):
+    hook = hook_in((EXAMPLES / "own_agent/conftest.py").read_text("utf-8"))
     server.when("agent", error(400, "maximum context length is 8192 tokens"))
-    assert run(task="0").record["termination_reason"] == "context_window_exceeded"
+    assert play_task(server, hook=hook).ending == "context_window_exceeded"
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "kind"),
+    ("body", "reward", "kind"),
     [
-        ("return ''", "failed", "empty_reply"),
-        ("context.call('get_user_details', '{')", "failed", "malformed_arguments"),
-        ("raise OSError('my database is down')", "error", "exception"),
-        ("time.sleep(30)", "error", "timeout"),
-        ("return 5", "error", "bad_parameter"),
+        ("return ''", 0, "empty_reply"),
+        ("context.call('get_user_details', '{')", 0, "malformed_arguments"),
+        ("raise OSError('my database is down')", None, "exception"),
+        ("time.sleep(30)", None, "timeout"),
+        ("return 5", None, "bad_parameter"),
     ],
 )
-def test_an_own_agents_faults(run, pytester, body, status, kind):
-    pytester.makeconftest(f"""
+def test_an_own_agents_faults(server, body, reward, kind):
+    hook = hook_in(f"""
         import time
         def pytest_taubench_agent(context):
             async def agent(text):
                 {body}
             return agent
     """)
-    record = run(task="0", model=None, timeout=2).record
-    assert (record["status"], record["fault"]["role"], record["fault"]["kind"]) == (
-        status,
-        "agent",
-        kind,
-    )
+    played = play_task(server, hook=hook, model=None, timeout=2)
+    assert (played.reward, played.fault.role, played.fault.kind) == (reward, "agent", kind)
 
 
-def test_an_own_agent_in_solo_mode(run, server, pytester):
-    server.domain = "telecom"
-    task = next(iter(run.definitions("telecom").values()))
-    pytester.makeconftest(f"""
-        def pytest_taubench_agent(context):
-            def agent(ticket):
-                assert ticket == {task["ticket"]!r}
-                for action in {task["evaluation_criteria"]["actions"]!r}:
-                    context.call(action["name"], action["arguments"])
-            return agent
-    """)
-    record = run(
-        task=[task["id"]], task_split="full", solo_mode=True, model=None, user_model=None
-    ).record
-    assert (record["status"], record["termination_reason"]) == ("passed", "agent_stop")
+def test_an_own_agent_in_solo_mode(server):
+    task = telecom_task(server)
+
+    def hook(context):
+        def agent(ticket):
+            assert ticket == task["ticket"]
+            for action in task["evaluation_criteria"]["actions"]:
+                context.call(action["name"], action["arguments"])
+
+        return agent
+
+    played = play_task(server, task, hook, solo_mode=True, model=None, user_model=None)
+    assert played.verdict == (1, "agent_stop")
 
 
-def test_a_tau2_agent_as_the_own_agent(run, server, pytester):
-    pytester.makeconftest("""
-        def pytest_taubench_agent(context):
-            from tau2.agent.llm_agent import LLMAgent
-            return LLMAgent(context.tau2_tools, "My policy.", llm=context.tau2_llm)
-    """)
-    assert run(task="0").status == 0
+def test_a_tau2_agent_as_the_own_agent(server):
+    def hook(context):
+        from tau2.agent.llm_agent import LLMAgent
+
+        return LLMAgent(context.tau2_tools, "My policy.", llm=context.tau2_llm)
+
+    assert play_task(server, hook=hook).reward == 1
     assert "My policy." in server.asked("agent")[0].messages[0]["content"]
 
 
@@ -85,11 +81,10 @@ TAU2_AGENT = """
 """
 
 
-def test_stopping_a_tau2_agent_does_not_take_another_roles_blame(run, server, pytester):
-    pytester.makeconftest(TAU2_AGENT)
+def test_stopping_a_tau2_agent_does_not_take_another_roles_blame(server):
     server.when("user", error(401, "bad key"))
-    fault = run(task="0").record["fault"]
-    assert (fault["role"], fault["kind"]) == ("user", "refused")
+    fault = play_task(server, hook=hook_in(TAU2_AGENT)).fault
+    assert (fault.role, fault.kind) == ("user", "refused")
 
 
 def test_llm_args_that_would_be_lost_are_refused(run, pytester):
@@ -118,19 +113,15 @@ def test_an_own_agent_that_asks_through_us_has_a_known_cost(run, example):
     )
 
 
-@pytest.mark.parametrize(("reads", "status"), [("context.history", "failed"), ("[]", "error")])
-def test_a_tasks_history_must_be_read(run, pytester, reads, status):
-    pytester.makeconftest(f"""
-        import json
-        def pytest_taubench_agent(context):
-            return lambda text: json.dumps([{reads}, text])
-    """)
-    outcome = run(task="0", data=str(with_history(run)), max_steps=2)
-    assert outcome.record["status"] == status
-    if status == "error":
-        assert "Give it context.history" in outcome.text
-    else:
-        assert json.loads(outcome.messages[3]["content"]) == [HISTORY[:-1], "Go on."]
+def test_a_tasks_history_must_be_read(server):
+    def reading(context):
+        return lambda text: json.dumps([context.history, text])
+
+    task = definitions(server.data, "retail")["0"] | {"initial_state": {"message_history": HISTORY}}
+    read = play_task(server, task, reading, max_steps=2)
+    assert (read.reward, json.loads(read.messages[3]["content"])) == (0, [HISTORY[:-1], "Go on."])
+    unread = play_task(server, task, lambda context: lambda text: "No.", max_steps=2)
+    assert (unread.reward, "Give it context.history" in unread.fault.message) == (None, True)
 
 
 def test_the_history_holds_what_tau2_shows_its_own_agent():

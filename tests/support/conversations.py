@@ -15,13 +15,17 @@ from pytest_taubench.schema.task import Task
 from tests.support.settings import resolve
 
 
-def trial_of(config, retry_seconds=0.2, key_hook=None):
-    settings = located(resolve(config, os.environ), ["agent"])
-    endpoints = list(settings.endpoints.values())
+def models_of(settings, retry_seconds, key_hook=None):
+    endpoints = list(located(settings, ["agent"]).endpoints.values())
     servers = Servers(endpoints, retry_seconds, key_hook)
     for endpoint in endpoints:
         servers.set_pricing(endpoint.role, pricing_of(endpoint))
-    models = connect(endpoints, RetryPolicy(retry_seconds), servers)
+    return connect(endpoints, RetryPolicy(retry_seconds), servers)
+
+
+def trial_of(config, retry_seconds=0.2, key_hook=None):
+    settings = resolve(config, os.environ)
+    models = models_of(settings, retry_seconds, key_hook)
     return TrialContext(Task("shop", "0"), {}, None, settings, Path(), models, Meter())
 
 
