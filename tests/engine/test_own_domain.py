@@ -36,11 +36,10 @@ def test_a_domain_registered_at_import_as_a_fork_does(run, pytester, example, mo
         ("smart_lock.py", "AgentTools(Account())", "AgentTools(Acount())", "smart_lock.py:"),
     ],
 )
-def test_a_mistake_in_an_own_domain_is_refused(run, pytester, example, file, right, wrong, phrase):
-    example("own_domain")
-    path = pytester.path / file
+def test_a_mistake_in_an_own_domain_is_refused(run, own_domain, file, right, wrong, phrase):
+    path = own_domain / file
     path.write_text(path.read_text().replace(right, wrong))
-    run(category="smart_lock", model="oracle", apart=True).refused(phrase)
+    run(category="smart_lock", model="oracle").refused(phrase)
 
 
 def test_a_toolkit_need_not_be_hashable(run, own_domain):

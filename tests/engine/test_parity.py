@@ -19,14 +19,14 @@ VAGUE = ("the reward is not 1", "the database differs", None)
 
 @needs("recordings", "tau3-data")
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
-def test_recorded_conversations_end_as_recorded_with_a_specific_cause(run, path):
+def test_recorded_conversations_end_as_recorded_with_a_specific_cause(server, path):
     info, simulations = playable(path)
     for simulation in simulations:
-        record = play_back(run, info, simulation).record
+        played = play_back(server, info, simulation)
         expected = (simulation["reward_info"]["reward"], simulation["termination_reason"])
-        assert (record["reward"], record["termination_reason"]) == expected, record
-        assert record["correct"] or record["explanation"]["cause"] not in VAGUE
-        assert not [note for note in record["notes"] if "could not be compared" in note]
+        assert (played.reward, played.ending) == expected, played.fault
+        assert played.reward == 1 or played.explanation.cause not in VAGUE
+        assert not [note for note in played.notes if "could not be compared" in note]
 
 
 def upstream(pytester, server, *arguments, program=(TAU2,)):

@@ -1,3 +1,5 @@
+import pkgutil
+import re
 import sys
 
 import pytest
@@ -6,20 +8,41 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench.engine import patching
 from pytest_taubench.engine.patches import PATCHES
 from tests.support.shared import IS_REFERENCE
+from tests.support.trials import load_engine
+
+NEEDED = [
+    patch
+    for patch in PATCHES
+    if not patch.shortcut and (IS_REFERENCE or patch.feature in ("core", "telecom"))
+]
 
 
-def test_each_missing_target_is_refused_by_name_with_its_reason(run, monkeypatch):
-    run(model="oracle", task="0")  # which loads the engine
-    for patch in PATCHES:
-        if not patch.shortcut and (IS_REFERENCE or patch.feature in ("core", "telecom")):
-            moved = patching.Patch(f"{patch.target}_moved", patch.reason)
-            with pytest.raises(Refusal, match="_moved, which pytest-taubench needs") as refusal:
-                patching.apply([moved])
-            assert patch.reason in str(refusal.value)
+def remove_from_tau2(monkeypatch, target):
+    """Returns its full name."""
+    name = f"tau2.{target.replace(':', '.')}"
+    holder, _, last = f"tau2.{target}".rpartition("." if "." in target.partition(":")[2] else ":")
+    monkeypatch.delattr(pkgutil.resolve_name(holder), last)
+    return name
 
 
-def test_nothing_is_patched_if_any_target_is_missing(run):
-    run(model="oracle", task="0")
+# Every class has an __init__.
+@pytest.mark.parametrize(
+    "patch",
+    [each for each in NEEDED if "__init__" not in each.target],
+    ids=lambda each: each.target,
+)
+def test_each_missing_target_is_refused_by_name_with_its_reason(server, monkeypatch, patch):
+    load_engine(server)
+    name = remove_from_tau2(monkeypatch, patch.target)
+    with pytest.raises(
+        Refusal, match=re.escape(f"has no {name}, which pytest-taubench needs")
+    ) as refusal:
+        patching.apply([patch])
+    assert f"({patch.reason})" in str(refusal.value)
+
+
+def test_nothing_is_patched_if_any_target_is_missing(server):
+    load_engine(server)
     utils = sys.modules["tau2.utils.utils"]
     before = utils.get_now
     present = patching.Patch("utils.utils:get_now", "a test", lambda *_: "never")

@@ -1,8 +1,10 @@
 """The same messages and reward_info with the shortcuts on and off, alone and in threads."""
 
+import functools
 import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,22 +12,48 @@ from pytest_taubench.engine.shortcuts import databases
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS, play_back, playable
 from tests.support.protocols import Say
+from tests.support.scenes import tamper
 from tests.support.shared import IS_REFERENCE, read
+from tests.support.trials import load_engine, play_task, telecom_task
 
 FULL = needs("full")
+WRONG = {
+    "book_reservation": {"total_baggages": 1},
+    "exchange_delivered_order_items": {"new_item_ids": ["6342039236", "7747408585"]},
+}
 
 
-def essence(outcome):
-    found = {}
-    for name, record in outcome.records.items():
-        kept = ("role", "content", "tool_calls", "error", "turn_idx")
-        messages = [
-            {key: m.get(key) for key in kept} for m in read(record["simulation"])["messages"]
-        ]
-        text = json.dumps([messages, record["reward_info"], record["explanation"]])
-        found[name] = re.sub(r"\[Timing:.*?\]|B[0-9a-f]{8}\b", "", text)
-    assert not outcome.summary["errors"]
-    return found
+def essence(messages, reward_info, explanation):
+    kept = ("role", "content", "tool_calls", "error", "turn_idx")
+    text = json.dumps(
+        [[{key: m.get(key) for key in kept} for m in messages], reward_info, explanation]
+    )
+    assert reward_info
+    return re.sub(r"\[Timing:.*?\]|B[0-9a-f]{8}\b", "", text)
+
+
+def of_a_run(outcome):
+    return {
+        name: essence(
+            read(each["simulation"])["messages"], each["reward_info"], each["explanation"]
+        )
+        for name, each in outcome.records.items()
+    }
+
+
+def require_the_same_on_and_off(play):
+    """Whatever the first with shortcuts leaves in their caches, the later ones meet."""
+
+    def once(no_shortcuts):
+        played = play(no_shortcuts=no_shortcuts)
+        assert played.trial.uses("tool_cache") != no_shortcuts
+        explanation = played.explanation and played.explanation.model_dump(mode="json")
+        return essence(played.messages, played.reward_info, explanation)
+
+    plain = once(no_shortcuts=True)
+    assert once(no_shortcuts=False) == plain
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(once, [False] * 4)) == {plain}
 
 
 def searching_and_erring(server):
@@ -44,6 +72,25 @@ def searching_and_erring(server):
 
 
 @pytest.mark.parametrize(
+    ("domain", "task", "errs"),
+    [
+        ("airline", "8", False),
+        ("airline", "8", True),
+        ("retail", "2", False),
+        ("retail", "0", True),
+        ("telecom", None, False),
+    ],
+)
+def test_base_tasks(server, few_records, domain, task, errs):
+    server.data, server.domain = few_records, domain
+    if errs:
+        tamper(server, lambda name, arguments: (name, arguments | WRONG.get(name, {})))
+    play = functools.partial(play_task, server, task or telecom_task(server))
+    require_the_same_on_and_off(play)
+    assert play().reward == (0 if errs else 1)
+
+
+@pytest.mark.parametrize(
     ("domain", "tasks"),
     [
         ("airline", "7,8"),
@@ -55,15 +102,17 @@ def searching_and_erring(server):
     ],
 )
 @pytest.mark.slow
-def test_base_tasks(run, server, domain, tasks):
+def test_whole_runs_against_an_engine_that_was_imported_without_shortcuts(
+    run, server, domain, tasks
+):
     server.domain = domain
     searching_and_erring(server)
     config = {"task": tasks, "retrieval_variant": "bm25"}
-    plain = essence(run(no_shortcuts=True, apart=True, **config))
-    assert essence(run(**config)) == plain
-    assert essence(run(concurrency=64, **config)) == plain
+    plain = of_a_run(run(no_shortcuts=True, apart=True, **config))
+    assert of_a_run(run(**config)) == plain
+    assert of_a_run(run(concurrency=64, **config)) == plain
     if domain in ("telecom", "banking_knowledge"):
-        assert essence(run(no_shortcuts=True, concurrency=64, **config)) == plain
+        assert of_a_run(run(no_shortcuts=True, concurrency=64, **config)) == plain
 
 
 @needs("recordings", "tau3-data")
@@ -75,17 +124,15 @@ def test_base_tasks(run, server, domain, tasks):
     ],
     ids=lambda value: getattr(value, "stem", value),
 )
-def test_recorded_conversations(run, path, size):
+def test_recorded_conversations(server, path, size):
     info, simulations = playable(path)
     for simulation in simulations[:size]:
-        plain = essence(play_back(run, info, simulation, no_shortcuts=True))
-        assert essence(play_back(run, info, simulation)) == plain
-        together = essence(play_back(run, info, simulation, trials=8, concurrency=64))
-        assert set(together.values()) == set(plain.values())
+        require_the_same_on_and_off(functools.partial(play_back, server, info, simulation))
 
 
-def test_shared_tables_still_serve_dumps_and_updates(run):
-    run(model="oracle", task="0")
+def test_shared_tables_still_serve_dumps_and_updates(server, few_records):
+    server.data = few_records
+    load_engine(server)
     constructor = sys.modules["tau2.registry"].registry.get_env_constructor("retail")
     fast, plain = constructor(**databases.fresh_databases("retail")), constructor()
     for environment in (fast, plain):

@@ -1,8 +1,10 @@
 """Whatever a user's code does to tau2, the shortcuts change no reward and share no state."""
 
+import contextlib
 import functools
 import gc
 import itertools
+import pkgutil
 import sys
 from unittest import mock
 
@@ -11,6 +13,7 @@ import pytest
 from pytest_taubench._util.documents import digest
 from pytest_taubench.engine.user_patches import user_patches
 from tests.support.shared import read, write
+from tests.support.trials import hook_in, load_engine, play_task
 
 IDLE = {"model": "idle", "task": "0,1,5"}
 GET_ORDER = "tau2.domains.retail.tools.RetailTools._get_order"
@@ -20,10 +23,26 @@ PATCH = """
 """
 
 
-def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, monkeypatch):
+@pytest.fixture
+def data(few_records):
+    return few_records
+
+
+@contextlib.contextmanager
+def restoring(server, target):
+    """For a patch that the user's code never takes back."""
+    load_engine(server)
+    with mock.patch(target, pkgutil.resolve_name(target)):
+        yield
+
+
+def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(
+    run, server, pytester, monkeypatch
+):
     monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(pytester.path / "cache"))
     pytester.makeconftest(PATCH)
-    outcome = run(out="run", apart=True, **IDLE)
+    with restoring(server, GET_ORDER):
+        outcome = run(out="run", **IDLE)
     assert (outcome.counts(), outcome.summary["floor"]) == ((0, 3, 0), 0)
     assert list(outcome.ours["engine"]["patches"]) == [GET_ORDER]
     assert "your code has patched tau2" in outcome.ours["leaderboard"]["reasons"]
@@ -32,8 +51,7 @@ def test_a_patched_tool_passes_no_idle_agent_and_spoils_no_floor(run, pytester, 
     run(out="run", resume=True, **IDLE).refused("RetailTools._get_order")
 
 
-@pytest.mark.slow
-def test_an_installed_plugins_patch_is_seen(run, pytester):
+def test_an_installed_plugins_patch_is_seen(run, server, pytester):
     baseline = str(run(**IDLE | {"model": "oracle"}).folder)
     generous = """
         from tau2.data_model.simulation import RewardInfo
@@ -42,7 +60,8 @@ def test_an_installed_plugins_patch_is_seen(run, pytester):
     """
     pytester.makepyfile(**{"site-packages/generous": generous})
     pytester.makeconftest("import sys; sys.path.append('site-packages'); import generous")
-    run(baseline=baseline, apart=True, **IDLE).refused("evaluator.evaluate_simulation")
+    with restoring(server, "tau2.evaluator.evaluator.evaluate_simulation"):
+        run(baseline=baseline, **IDLE).refused("evaluator.evaluate_simulation")
 
 
 def test_a_floor_of_release_0_1_is_not_trusted(run, pytester, monkeypatch):
@@ -74,8 +93,8 @@ def test_a_patched_hash_decides_as_it_does_without_shortcuts(run, pytester):
     assert "retail_database" in outcome.ours["run"]["shortcuts"]["not_applied"]
 
 
-def test_each_way_to_patch_is_seen(run, monkeypatch):
-    run(model="oracle", task="0")
+def test_each_way_to_patch_is_seen(server, monkeypatch):
+    load_engine(server)
     from tau2.domains.retail.tools import RetailTools
 
     original = RetailTools._get_order
@@ -92,8 +111,8 @@ def test_each_way_to_patch_is_seen(run, monkeypatch):
             assert list(user_patches()) == [GET_ORDER]
 
 
-def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(run, server, pytester):
-    pytester.makeconftest("""
+def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(server):
+    hook = hook_in("""
         def pytest_taubench_agent(context):
             from tau2.agent.llm_agent import LLMAgent
             if context.task.task_id == "0":
@@ -103,16 +122,16 @@ def test_an_own_agents_changes_to_its_tools_stay_in_its_conversation(run, server
                     order.address.country = order.address.country.lower()
             return LLMAgent(context.tau2_tools, context.policy, llm=context.tau2_llm)
     """)
-    outcome = run(task="0,1")
+    _, second = (play_task(server, task, hook) for task in "01")
     firsts = [seen for seen in server.asked("agent") if seen.own_turns == 1]
     assert ["Reworded." in str(seen.body["tools"]) for seen in firsts] == [True, False]
-    assert outcome.records["retail-1"]["status"] == "passed"
+    assert second.reward == 1
     assert '"usa"' not in str(server.asked("agent")[-1].messages)
 
 
 @pytest.mark.parametrize("what", ["path", "constructor"])
 def test_other_data_or_another_constructor_spoils_no_floor(run, pytester, monkeypatch, what):
-    run(model="oracle", task="0")
+    load_engine(run.server)
     from tau2.domains.retail import environment
     from tau2.registry import registry
 
@@ -170,15 +189,16 @@ def test_a_patched_prompt_is_under_test_and_a_patched_simulator_is_not(run, monk
 
 def test_a_patch_by_the_register_hook_rules_the_shortcuts_out_in_the_header(run, pytester):
     pytester.makeconftest(f"def pytest_taubench_register(registry):{PATCH}")
-    outcome = run(apart=True, **IDLE)
+    with restoring(run.server, GET_ORDER):
+        outcome = run(**IDLE)
     assert (
         "taubench warning: shortcut not applied (tool_cache, message_copies, retail_database)"
         in outcome.text
     )
 
 
-def test_a_scan_survives_imports_by_other_threads(run):
-    run(model="idle", task="0")  # loads the engine
+def test_a_scan_survives_imports_by_other_threads(server):
+    load_engine(server)
     names = (f"late_import_{number}" for number in itertools.count())
 
     def import_one(*_):  # Python 3.11 may collect, and so switch threads, at any allocation

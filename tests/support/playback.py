@@ -1,7 +1,12 @@
-"""Playing recorded conversations back over HTTP."""
+"""Playing recorded conversations back."""
 
-from tests.support.protocols import Say
+import json
+
+from pytest_taubench.agents.stock import StockAgent
+from pytest_taubench.engine.roles import check_agent_reply
+from pytest_taubench.llm.exchange import Call, Reply
 from tests.support.shared import IS_REFERENCE, RECORDED, read
+from tests.support.trials import play_task
 
 RECORDINGS = sorted(RECORDED.glob("*.json"))
 
@@ -18,23 +23,38 @@ def playable(path):
     return results["info"], [s for s in results["simulations"] if IS_REFERENCE or within_reach(s)]
 
 
-def play_back(run, info, simulation, **config):
-    domain = info["environment_info"]["domain_name"]
+class _Recorded(StockAgent):
+    """The agent and the customer say what they said then. The judge is the server's."""
+
+    def __init__(self, simulation, solo):
+        self._messages, self._solo = simulation["messages"], solo
+
+    def responders(self, trial):
+        agent, user = self._replies("assistant"), self._replies("user")
+        return super().responders(trial) | {
+            "agent": lambda _: check_agent_reply(next(agent), calls_only=self._solo),
+            "user": lambda _: next(user),
+        }
+
+    def _replies(self, role):
+        for message in self._messages[0 if self._solo else 1 :]:  # after tau2's greeting
+            if self._solo and message["content"] == "###STOP###":
+                yield Reply(calls=[Call("call_done", "done", "{}")])
+            elif message["role"] == role:
+                calls = message.get("tool_calls") or []
+                made = [
+                    Call(call["id"], call["name"], json.dumps(call["arguments"])) for call in calls
+                ]
+                yield Reply(message["content"], made)
+
+
+def play_back(server, info, simulation, **config):
+    server.domain = info["environment_info"]["domain_name"]
     solo = "solo" in info["agent_info"]["implementation"]
-
-    def say(message):
-        if solo and message["content"] == "###STOP###":
-            return Say(calls=[("done", {})])
-        calls = [(call["name"], call["arguments"]) for call in message.get("tool_calls") or []]
-        return Say(message["content"], calls)
-
-    for model, role in (("agent", "assistant"), ("user", "user")):
-        said = [say(message) for message in simulation["messages"] if message["role"] == role]
-        run.server.when(model, lambda seen, said=said: said[seen.own_turns])
-    return run(
-        category=domain,
-        task=[simulation["task_id"]],
-        task_split="full" if domain == "telecom" else "base",
+    return play_task(
+        server,
+        simulation["task_id"],
+        agent=_Recorded(simulation, solo),
         solo_mode=solo,
         max_steps=info["max_steps"],
         max_errors=info["max_errors"],

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import textwrap
+import threading
 from dataclasses import dataclass
 
 from pytest_taubench.agents.choice import choose_agent
@@ -11,6 +12,7 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.explain.failure import explain_failure
 from pytest_taubench.engine.grade import grade
+from pytest_taubench.engine.loading import import_engine
 from pytest_taubench.engine.play import fault_of, play
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
@@ -21,6 +23,8 @@ from pytest_taubench.schema.task import Task
 from tests.support.conversations import models_of
 from tests.support.settings import resolve
 from tests.support.shared import read
+
+_loading = threading.Lock()
 
 
 @dataclass
@@ -58,8 +62,8 @@ def definitions(data, domain):
     return {task["id"]: task for task in read(data / "tau2/domains" / domain / "tasks.json")}
 
 
-def telecom_task(server, ending=""):
-    """Turns the server to telecom, and finds the first task whose id ends so."""
+def telecom_task(server, ending="]airplane_mode_on|user_abroad_roaming_enabled_off[PERSONA:None]"):
+    """Turns the server to telecom, and finds a task by the end of its id. The default is bf9cd8d0."""
     server.domain = "telecom"
     tasks = definitions(server.data, "telecom")
     return next(tasks[name] for name in tasks if name.endswith(ending))
@@ -76,23 +80,29 @@ def hook_in(conftest, **names):
     return names["pytest_taubench_agent"]
 
 
-def load_engine(data, **config):
-    return Engine(resolve(config, os.environ), data.resolve())
+def load_engine(server, **config):
+    with _loading:
+        import_engine(shortcuts=True)  # as the later tests of this process expect it
+        engine = Engine(resolve(config, os.environ), server.data.resolve())
+        engine.prepare([server.domain])
+    return engine
 
 
-def play_task(server, task="0", hook=None, protocol="openai-chat", params=None, **config):
+def play_task(
+    server, task="0", hook=None, *, agent=None, protocol="openai-chat", params=None, **config
+):
     """`task` is an id in the server's domain, or a definition. `hook` makes an own agent."""
     roles = {"model": "agent", "user_model": "user", "judge_model": "judge"}
     given = {key: model_on(server, name, protocol, params=params) for key, name in roles.items()}
-    engine = load_engine(server.data, **given | {"retry_seconds": 0.2} | config)
-    engine.prepare([server.domain])
+    engine = load_engine(server, **given | {"retry_seconds": 0.2} | config)
     settings = engine.settings
     definition = task if isinstance(task, dict) else definitions(server.data, server.domain)[task]
     with contextlib.ExitStack() as cleanup:
         models = models_of(settings, settings.retry_seconds)
         for model in models.values():
             cleanup.callback(model.close)
-        agent = cleanup.enter_context(contextlib.closing(choose_agent(settings, hook, print)))
+        agent = agent or choose_agent(settings, hook, print)
+        cleanup.callback(agent.close)
         meter = Meter(settings.timeout)
         cleanup.callback(meter.cancelled.set)
         trial = engine.new_trial(Task(server.domain, definition["id"]), definition, models, meter)
