@@ -17,9 +17,8 @@ def test_the_own_agent_example(run, server, example, flag):
 
 
 @pytest.mark.parametrize(("model", "flag", "passed"), [("oracle", "-n2", 5), ("idle", "-n0", 0)])
-def test_the_own_domain_example(run, example, model, flag, passed):
-    example("own_domain")
-    outcome = run(flag, "-m", "smart_lock", category="smart_lock", model=model, apart=True)
+def test_the_own_domain_example(run, own_domain, model, flag, passed):
+    outcome = run(flag, "-m", "smart_lock", category="smart_lock", model=model)
     assert (outcome.counts(), outcome.summary["floor"]) == ((passed, 5 - passed, 0), 0)
 
 

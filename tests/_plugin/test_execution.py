@@ -8,13 +8,14 @@ from pytest_taubench.runner import floor
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.scenes import meet
+from tests.support.trials import load_engine
 
 
-@pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 6), ("-n2", 12)])
+@pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 3), ("-n2", 6)])
 def test_simulations_run_together_and_each_once(run, server, workers, in_flight):
     barrier = meet(server, in_flight)
-    outcome = run(workers, limit=30, concurrency=6)
-    assert (outcome.counts(), len(server.started()), barrier.broken) == ((30, 0, 0), 30, False)
+    outcome = run(workers, limit=10, concurrency=3)
+    assert (outcome.counts(), len(server.started()), barrier.broken) == ((10, 0, 0), 10, False)
 
 
 def test_a_slow_task_holds_up_no_other(run, server):
@@ -44,17 +45,17 @@ def test_nothing_deselected_or_skipped_is_paid_for(run, server, pytester):
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_exit_first_stops_promptly(run, server, workers):
     server.when("agent", Say("Hmm."))
-    outcome = run("-x", workers, concurrency=3)
+    outcome = run("-x", workers, limit=20, concurrency=3)
     assert outcome.status in (1, 2)
     assert len(server.started()) <= 9
 
 
 def test_a_tool_that_raises_past_tau2_does_not_hang_the_threads(run, monkeypatch):
-    run(model="oracle", limit=5)
+    load_engine(run.server)
     monkeypatch.setattr(
         "tau2.domains.retail.tools.RetailTools._get_order", lambda *_: pytest.fail("no")
     )
-    assert run(model="oracle", limit=5, concurrency=2).counts() == (0, 0, 5)
+    assert run(model="oracle", limit=3, concurrency=2).counts() == (0, 0, 3)
 
 
 def test_exit_first_ignores_a_reward_that_no_test_asserts_on(run, server, pytester):

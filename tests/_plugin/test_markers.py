@@ -33,13 +33,19 @@ def test_a_malformed_skip_and_a_numeric_reason_affect_only_their_own_tests(run, 
     assert outcome.records["retail-1"]["known_bad"] == "1234"
 
 
-@pytest.mark.parametrize(
-    ("argument", "marked"),
-    [("skip='19'", "19"), ("xfail=19", "19"), ("skip=['19']", "19"), ("skip=0", "0")],
-)
-def test_a_lone_id_is_one_task(run, pytester, argument, marked):
+def test_a_lone_id_is_one_task(run, pytester):
     pytester.makepyfile(
-        test_own=f"import pytest\n@pytest.mark.taubench({argument})\ndef test_it(): ..."
+        test_own="""
+        import pytest
+        @pytest.mark.taubench(skip="11")
+        def test_text(): ...
+        @pytest.mark.taubench(xfail=12)
+        def test_number(): ...
+        @pytest.mark.taubench(skip=["21"])
+        def test_list(): ...
+        @pytest.mark.taubench(skip=0)
+        def test_zero(): ...
+    """
     )
-    records = run("test_own.py", model="idle", task="0,1,9,19").records.values()
-    assert {record["task_id"] for record in records if record["known_bad"]} == {marked}
+    records = run("test_own.py", model="idle", task="0,1,2,11,12,21").records.values()
+    assert {each["task_id"] for each in records if each["known_bad"]} == {"0", "11", "12", "21"}

@@ -31,8 +31,9 @@ def test_no_check_passes_unheard(run, pytester, folder, check, failed):
 )
 def test_a_check_that_crashes_gives_no_verdict_until_it_is_mended(run, server, pytester, slip):
     pytester.makeconftest(f"def pytest_taubench_check(result): {slip}")
-    config = {"task": "0", "out": "run", "resume": True, "apart": True}
-    outcome = run("-o", "timeout_func_only=true", "--timeout=1", **config)
+    config = {"task": "0", "out": "run", "resume": True}
+    time_limit = ["-o", "timeout_func_only=true", "--timeout=1"] if "sleep" in slip else []
+    outcome = run(*time_limit, apart=bool(time_limit), **config)
     assert (outcome.status, outcome.counts(), outcome.outcomes) == (
         2,
         (0, 0, 0),

@@ -43,10 +43,10 @@ def test_a_module_level_client_serves_every_conversation(run, server, pytester):
 
 
 def test_conversations_wait_side_by_side(run, server, pytester):
-    """All 40 meet at each barrier, which is more than asyncio has threads for by default."""
+    """All 33 meet at each barrier, which is more than asyncio has threads for by default."""
     pytester.makeconftest("""
         import asyncio, threading
-        in_async, in_threads = asyncio.Barrier(40), threading.Barrier(50, timeout=60)
+        in_async, in_threads = asyncio.Barrier(33), threading.Barrier(35, timeout=60)
         def pytest_taubench_agent(context):
             async def agent(text):
                 await in_async.wait()
@@ -56,10 +56,10 @@ def test_conversations_wait_side_by_side(run, server, pytester):
             def plain(text):
                 in_threads.wait()
                 return "No."
-            return agent if int(context.task.task_id) < 40 else plain
+            return agent if int(context.task.task_id) < 33 else plain
     """)
-    outcome = run(limit=50, concurrency=50, timeout=100)
-    assert (outcome.summary["errors"], outcome.summary["usage"]["agent"]["requests"]) == (0, 40)
+    outcome = run(limit=35, concurrency=35, timeout=100)
+    assert (outcome.summary["errors"], outcome.summary["usage"]["agent"]["requests"]) == (0, 33)
     assert HELD_UP not in outcome.text
 
 

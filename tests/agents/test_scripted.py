@@ -1,7 +1,10 @@
 import pytest
 
+from pytest_taubench.runner.scripted_trials import script_passes
+from pytest_taubench.schema.task import TaskKey
 from tests.support.data import IDLE_PASSES, IDLE_PASSES_IN_TAU3
 from tests.support.needs import needs
+from tests.support.trials import definitions, load_engine
 
 
 @pytest.mark.slow
@@ -31,7 +34,18 @@ def test_oracle_passes_the_other_modes(run, config, size):
 @pytest.mark.parametrize(
     "passes", [IDLE_PASSES, pytest.param(IDLE_PASSES_IN_TAU3, marks=needs("tau3-data"))]
 )
-def test_idle_passes_the_floor(run, passes):
-    outcome = run(model="idle", category="airline")
-    assert {int(r["task_id"]) for r in outcome.records.values() if r["correct"]} == passes
-    assert outcome.summary["floor"] == outcome.summary["pass_rate"] == len(passes) / 50
+def test_what_idle_passes(server, passes):
+    server.domain = "airline"
+    engine, tasks = load_engine(server), definitions(server.data, "airline")
+    found = {
+        int(name)
+        for name in tasks
+        if script_passes("idle", engine, TaskKey("airline", name), tasks[name])
+    }
+    assert found == passes
+
+
+def test_idle_passes_the_floor(run):
+    outcome = run(model="idle", category="airline", task="0,1,3,4")
+    assert [record["correct"] for record in outcome.records.values()] == [True, True, False, True]
+    assert outcome.summary["floor"] == outcome.summary["pass_rate"] == 3 / 4
