@@ -1,14 +1,12 @@
 """Async agents on their shared loop, and the clean-up of any agent."""
 
 import asyncio
-import signal
 import threading
 
 import pytest
 
 from pytest_taubench.agents.python import hold_ups, thread
 from pytest_taubench.llm.meter import Meter
-from tests.support.runner import until
 from tests.support.server import error
 from tests.support.trials import hook_in, play_task
 
@@ -174,8 +172,8 @@ def test_the_context_of_an_earlier_conversation_is_named(run, pytester):
 
 
 CLOSES = """
-    import asyncio, threading
-    never = threading.Event()
+    import asyncio, os, signal, threading
+    never, both = threading.Event(), asyncio.Barrier(2)
     def pytest_unconfigure(): never.set()
 
     def pytest_taubench_agent(context):
@@ -191,7 +189,8 @@ CLOSES = """
 
         async def waits(text):
             tasks.append(asyncio.current_task())
-            open(f"began-{task_id}", "w").close()
+            if task_id in ("6", "7") and await both.wait():  # which is 0 for one of them
+                os.kill(os.getpid(), signal.SIGINT)
             await asyncio.sleep(600)
         def calls(text):
             while True: context.call("list_all_product_types")
@@ -241,10 +240,7 @@ def test_on_close_runs_however_the_conversation_ends(run, server, pytester, monk
 
 def test_on_close_runs_when_the_run_is_interrupted(run, pytester):
     pytester.makeconftest(CLOSES)
-    started = run.start(task="6,7", concurrency=2, model=None)
-    until(lambda: len(list(pytester.path.glob("began-*"))) == 2)
-    started.process.send_signal(signal.SIGINT)
-    outcome = started.wait()
+    outcome = run(task="6,7", concurrency=2, model=None, apart=True)
     assert (outcome.status, "Traceback" in outcome.text) == (2, False)
     assert sorted(lines_of(pytester.path / "closed.txt")) == [
         "6 first",

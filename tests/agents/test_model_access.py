@@ -1,10 +1,13 @@
 """An agent on the gateway, in a trial and in a run: its blame, its limits and its usage."""
 
+import contextlib
+import os
 import signal
 import threading
 
 import pytest
 
+from pytest_taubench.llm.trial_errors import TrialError
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import error
@@ -197,6 +200,90 @@ def test_only_a_request_that_explains_the_ending_is_blamed(server):
     assert "Then: ZeroDivisionError" in played[5].fault.message
 
 
+def asks(context, text):
+    """Through `chat`, as an agent that ignores what goes wrong."""
+    with contextlib.suppress(Exception, TrialError):
+        context.chat([{"role": "system", "content": "S"}, {"role": "user", "content": text}])
+
+
+def after(server, *turns, **config):
+    """Each turn is a function of the context, after which the agent says no."""
+
+    def hook(context):
+        remaining = iter(turns)
+        return lambda text: (next(remaining)(context), "No.")[1]
+
+    replies = {
+        "refused": error(400, "no"),
+        "down": error(401, "no"),
+        "fine": Say("Fine."),
+        "empty": Say(""),
+    }
+    server.when("agent", lambda seen: replies[seen.messages[1]["content"]])
+    server.when("user", lambda seen: Say("###STOP###" if seen.own_turns == len(turns) else "Help."))
+    return play_task(server, hook=hook, **config)
+
+
+@pytest.mark.parametrize(
+    ("turn", "kind"),
+    [
+        (lambda c: asks(c, "empty"), None),
+        (lambda c: (asks(c, "empty"), 1 / 0), "empty_reply"),
+        (lambda c: (asks(c, "refused"), c.record_usage(1, 1)), None),
+        (lambda c: (asks(c, "down"), asks(c, "fine")), "refused"),
+        (lambda c: [asks(c, "refused") for _ in range(4)], "bad_request"),
+        (lambda c: [asks(c, "empty") for _ in range(4)], "too_many_requests"),
+    ],
+    ids=[
+        "a bad reply is ignored",
+        "a bad reply leads to a crash",
+        "another model answers",
+        "no agent can mend it",
+        "refused up to the limit",
+        "bad replies up to the limit",
+    ],
+)
+def test_the_blame_after_chat(server, turn, kind):
+    fault = after(server, turn, max_requests=3).fault
+    assert (fault and fault.kind) == kind
+
+
+def test_messages_of_the_wrong_shape_are_not_covered_up_by_a_reply(server):
+    def turn(context):
+        with contextlib.suppress(KeyError):
+            context.chat([{"text": "Hi"}])
+
+    fault = after(server, turn).fault
+    assert (fault.kind, "KeyError" in fault.message) == ("exception", True)
+
+
+def test_requests_are_counted_anew_after_each_call_and_reply_and_not_at_the_close(server):
+    def turn(context):
+        context.on_close(lambda: context.record_usage(1, 1))
+        asks(context, "fine")
+        context.call("list_all_product_types")
+        asks(context, "fine")
+
+    played = after(server, turn, turn, max_requests=1)
+    assert (played.verdict, played.usage.requests, played.notes) == ((0, "user_stop"), 6, [])
+
+
+def test_nothing_is_asked_once_the_conversation_is_over(server):
+    played = after(server, lambda context: context.on_close(lambda: asks(context, "fine")))
+    assert (played.verdict, server.asked("agent")) == ((0, "user_stop"), [])
+
+
+def test_usage_can_be_recorded_without_a_model_under_test(server):
+    usage = after(server, lambda context: context.record_usage(3, 4), model=None).usage
+    assert (usage.tokens, usage.cost) == (7, None)
+
+
+def test_an_empty_reply_after_a_refusal_is_not_the_agents_failure(server):
+    server.when("agent", error(400, "no"))
+    played = play_task(server, hook=lambda context: lambda text: asks(context, text))
+    assert (played.reward, played.fault.kind) == (None, "bad_request")
+
+
 def test_a_limit_in_the_models_params_that_leaves_no_room_is_no_failure(run, server, pytester):
     pytester.makeconftest(RAISES)
     too_much = error(400, "The requested max_tokens exceed the maximum context length.")
@@ -232,13 +319,16 @@ def test_usage_that_is_recorded_at_the_close_is_saved_before_grading(run, server
 
 
 def test_ctrl_c_does_not_wait_for_a_request_in_flight(run, server, pytester, held):
-    pytester.makeconftest(RAISES)
+    def interrupt(_):
+        os.kill(int((pytester.path / "pid").read_text()), signal.SIGINT)
+        answered.append(held.wait(25))
+
+    pytester.makeconftest(
+        f"{RAISES}\n    import os, pathlib; pathlib.Path('pid').write_text(str(os.getpid()))"
+    )
     answered = []
-    server.when("agent", lambda seen: answered.append(held.wait(25)))
-    started = run.start(task="0")
-    until(lambda: server.asked("agent"))
-    started.process.send_signal(signal.SIGINT)
-    outcome = started.wait()
+    server.when("agent", interrupt)
+    outcome = run(task="0", apart=True)
     assert (outcome.status, answered) == (2, [])
     assert outcome.text.splitlines()[-1].startswith("To resume")
 
