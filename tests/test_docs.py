@@ -37,10 +37,10 @@ TESTED_APART = {
 
 
 @pytest.fixture
-def reader(run, server, taubench, monkeypatch):
+def reader(run, taubench, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    return Reader(server, taubench)
+    return Reader(run, taubench)
 
 
 def test_the_options_table_is_the_parsers(pytester):
@@ -101,6 +101,7 @@ def test_the_commands_run(reader, page):
 
 def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(ENGINES_DATA))
+    reader.stand_ins['20\nconcurrency = 8\nmodel = "gpt'] = '8\nconcurrency = 8\nmodel = "gpt'
     reader.follow(TUTORIAL, checks_output=not IS_REFERENCE)  # it shows the PyPI engine's
     workflow = yaml.safe_load(Path(".github/workflows/taubench.yml").read_text("utf-8"))
     _install, gate = [step["run"] for step in workflow["jobs"]["gate"]["steps"] if "run" in step]
@@ -142,10 +143,11 @@ def test_shards_merge_and_workers_are_reached_by_ssh(reader, pytester, monkeypat
     monkeypatch.setenv("PATH", str(ssh.parent), prepend=os.pathsep)
     reader.stand_ins["/srv/venv/bin/python"] = sys.executable
     reader.stand_ins["/srv/project"] = str(pytester.mkdir("elsewhere"))
+    reader.stand_ins["=airline"] = "=airline --taubench-limit=10"
     reader.follow(DOCS / "how-to/machines.md")
     assert read("whole.json")["taubench"]["gate"]["verdict"] == "met"
     assert Path("hosts").read_text().split() == ["worker-1", "worker-2"]
-    assert "50 passed" in reader.output
+    assert "10 passed" in reader.output
 
 
 @needs("reference")

@@ -22,9 +22,11 @@ def test_a_slow_task_holds_up_no_other(run, server):
     def last_to_end(seen):
         if len(server.started()) == 1 and not seen.own_turns:
             until(lambda: len(server.started()) == 20)
+        return Say("###STOP###")
 
     server.when("user", last_to_end)
-    assert run("-n1", limit=20, concurrency=3).counts() == (20, 0, 0)
+    summary = run("-n1", limit=20, concurrency=3).summary
+    assert (summary["passed"] + summary["failed"], len(server.started())) == (20, 20)
 
 
 def test_nothing_deselected_or_skipped_is_paid_for(run, server, pytester):

@@ -26,16 +26,14 @@ def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held)
     assert (pytester.path / "junit.xml").exists()
 
 
-def test_under_nohup_a_hangup_changes_nothing(run, server, held):
-    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        started = run.start(**RUN)
-    finally:
-        signal.signal(signal.SIGHUP, before)
-    until(lambda: len(server.started()) == 2)
-    started.process.send_signal(signal.SIGHUP)
-    held.set()
-    assert started.wait().status == 0
+def test_under_nohup_a_hangup_changes_nothing(run, pytester):
+    pytester.makeconftest("""
+        import os, signal
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as nohup leaves it
+        def pytest_taubench_check(): os.kill(os.getpid(), signal.SIGHUP)
+    """)
+    outcome = run(model="oracle", task="0,1", apart=True)
+    assert (outcome.status, outcome.counts()) == (0, (2, 0, 0))
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from tests.support.forks import forked_pytest
 from tests.support.protocols import Say
+from tests.support.runner import Runner
 from tests.support.server import error
 from tests.support.shared import ROOT
 
@@ -48,11 +48,17 @@ def _obeying_doctor(seen):
     return None
 
 
+class _AsTyped(Runner):
+    def arguments(self, *flags):
+        return list(flags), None
+
+
 class Reader:
     """Works in the current directory, with the loopback server in the place of every model."""
 
-    def __init__(self, server, taubench):
-        self._taubench = taubench
+    def __init__(self, run, taubench):
+        server = run.server
+        self._pytest, self._taubench = _AsTyped(run.pytester, server), taubench
         server.intercept = lambda seen: _obeying_doctor(seen) or as_gpt_5_2(server, seen)
         self.stand_ins = {
             "my-model": "agent",
@@ -82,10 +88,8 @@ class Reader:
         words = shlex.split(line, comments=True)
         if not words or words[0] in _NOT_RUN:
             return
-        if words[0].endswith("pytest"):
-            status, self.output = forked_pytest(words[1:], Path.cwd())
-        elif words[0] == "taubench":
-            outcome = self._taubench(*words[1:])
+        if words[0] == "taubench" or words[0].endswith("pytest"):
+            outcome = (self._taubench if words[0] == "taubench" else self._pytest)(*words[1:])
             status, self.output = outcome.status, outcome.text
         else:
             done = subprocess.run(
