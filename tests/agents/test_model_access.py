@@ -5,12 +5,13 @@ import os
 import signal
 import threading
 
+import httpx2
 import pytest
 
 from pytest_taubench.llm.trial_errors import TrialError
 from tests.support.protocols import Say
 from tests.support.runner import until
-from tests.support.server import error
+from tests.support.server import Http, error
 from tests.support.shared import read
 from tests.support.trials import hook_in, model_on, play_task
 
@@ -158,6 +159,16 @@ def test_an_agent_that_asks_for_ever_within_a_turn_fails(server, ask):
 def test_an_apology_for_a_wrong_key_is_an_error(server):
     played = play_task(server, hook=hook_in(APOLOGISES.replace("context.api_key", "'my own'")))
     assert (played.reward, "context.api_key" in played.fault.message) == (None, True)
+
+
+def test_an_overflow_that_comes_as_a_reply_is_not_covered_up_by_an_apology(server):
+    def hook(context):
+        body = {"system": "S", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9}
+        url, key = f"{context.base_url}/v1/messages", {"x-api-key": context.api_key}
+        return lambda text: (httpx2.post(url, json=body, headers=key, verify=False), "Sorry.")[1]
+
+    server.when("agent", Http(200, {"content": [], "stop_reason": "model_context_window_exceeded"}))
+    assert play_task(server, hook=hook, protocol="anthropic").ending == "context_window_exceeded"
 
 
 def test_an_agent_may_get_past_an_overflow(server):
