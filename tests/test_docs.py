@@ -23,6 +23,7 @@ from tests.support.data import ENGINES_DATA
 from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of
 from tests.support.needs import needs
 from tests.support.shared import IS_REFERENCE, ROOT, read
+from tests.support.trials import play_task
 
 DOCS = ROOT / "docs"
 TUTORIAL = DOCS / "tutorial.md"
@@ -199,12 +200,10 @@ _, *RECIPES = blocks(DOCS / "how-to/providers.md", "toml")
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.split()[1])
-def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, recipe):
-    pytester.makefile(".toml", recipe=recipe)
+def test_each_recipe_is_a_config_that_plays_a_task(server, data, tmp_path, recipe):
+    (tmp_path / "recipe.toml").write_text(recipe, "utf-8")
     environ = {"MODEL_API_KEY": "made-up"}
-    settings = located(
-        resolve_settings({"config": "recipe.toml"}, environ, pytester.path), ["agent"]
-    )
+    settings = located(resolve_settings({"config": "recipe.toml"}, environ, tmp_path), ["agent"])
     endpoint = settings.endpoint("agent")
     assert (pricing_of(endpoint) is None) == ("localhost" in endpoint.base_url)
 
@@ -218,7 +217,7 @@ def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, 
     }
     stand_in.when(endpoint.id, lambda seen: server.gold(replace(seen, body={"model": "agent"})))
     try:
-        assert run(task="0", model=model).status == 0
+        assert play_task(server, model=model).reward == 1
     finally:
         stand_in.stop()
 

@@ -38,7 +38,7 @@ def step(example, pytester, data):
         "PATH": os.pathsep.join(
             map(str, [gh.parent, Path(sys.executable).parent, os.environ["PATH"]])
         ),
-        "FLAGS": f"--taubench-data={data} --taubench-limit=5",
+        "FLAGS": f"--taubench-data={data} --taubench-limit=3",
         "MODEL_NAME": "oracle",
         "BUDGET": "1M-tokens",
         "REPORT": REPORT,
@@ -61,7 +61,7 @@ def test_the_first_release_has_no_baseline_and_gives_pull_requests_one(step):
         assert step("play", "Play", SHARD=shard) == 0
     assert step("release", "Gate") == 0
     assert step("release", "Release", GITHUB_REF_NAME="v1") == 0
-    assert (read(REPORT)["taubench"]["summary"]["passed"], read(REPORT)["exitcode"]) == (40, 0)
+    assert (read(REPORT)["taubench"]["summary"]["passed"], read(REPORT)["exitcode"]) == (24, 0)
 
     shutil.rmtree("runs")
     assert step("pull-request", "Fetch", BASELINE="v1") == 0

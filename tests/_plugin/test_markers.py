@@ -39,7 +39,7 @@ def test_a_lone_id_is_one_task(run, pytester):
         import pytest
         @pytest.mark.taubench(skip="11")
         def test_text(): ...
-        @pytest.mark.taubench(xfail=12)
+        @pytest.mark.taubench(xfail=19)
         def test_number(): ...
         @pytest.mark.taubench(skip=["21"])
         def test_list(): ...
@@ -47,5 +47,5 @@ def test_a_lone_id_is_one_task(run, pytester):
         def test_zero(): ...
     """
     )
-    records = run("test_own.py", model="idle", task="0,1,2,11,12,21").records.values()
-    assert {each["task_id"] for each in records if each["known_bad"]} == {"0", "11", "12", "21"}
+    records = run("test_own.py", model="idle", task="0,1,9,11,19,21").records.values()
+    assert {each["task_id"] for each in records if each["known_bad"]} == {"0", "11", "19", "21"}

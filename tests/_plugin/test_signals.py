@@ -11,14 +11,21 @@ from tests.support.scenes import RUN
 from tests.support.shared import read
 
 
-def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held):
-    arguments, report = run.arguments("--junitxml=junit.xml", **RUN)
+def test_a_closed_terminal_still_leaves_the_reports(run, pytester):
+    pytester.makeconftest("""
+        import time
+        def pytest_runtest_setup(item):
+            if "retail-1" in item.name:
+                open("waiting", "w").close()
+                time.sleep(120)
+    """)
+    arguments, report = run.arguments("--junitxml=junit.xml", model="oracle", **RUN)
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
         [sys.executable, "-m", "pytest", *arguments], stdin=theirs, stdout=theirs, stderr=theirs
     )
     os.close(theirs)
-    until(lambda: len(server.started()) == 2)
+    until((pytester.path / "waiting").exists)
     os.close(ours)
     process.send_signal(signal.SIGHUP)
     process.wait(120)

@@ -1,9 +1,11 @@
-import itertools
+import contextlib
+import os
 import re
 
 import pytest
 
 from pytest_taubench._plugin import terminal
+from tests.support.runner import until
 
 
 def test_progress_is_plain_lines(run, monkeypatch):
@@ -13,14 +15,34 @@ def test_progress_is_plain_lines(run, monkeypatch):
     assert "\r" not in text
 
 
+@contextlib.contextmanager
+def errors_into(path):
+    """Unlike with `capfd`, the file can be read while others write to it."""
+    before = os.dup(2)
+    with path.open("a") as file:
+        os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(before, 2)
+        os.close(before)
+
+
 @pytest.mark.parametrize("flag", ["-n0", "-n1"])
-def test_a_watched_conversation_is_printed_as_it_happens(run, held, flag):
-    started = run.start(flag, "--taubench-watch", task="0,1")
-    lines = iter(started.process.stdout.readline, "")
-    turns = (line.split()[1:3] for line in lines if re.match(r"retail-\d +\d", line))
-    # The second conversation has only its greeting while its customer is held.
-    shown = list(itertools.islice(turns, 15))
-    held.set()
+def test_a_watched_conversation_is_printed_as_it_happens(run, server, pytester, flag):
+    screen, shown = pytester.path / "screen", []
+
+    def has_shown_the_second_greeting():
+        shown[:] = re.findall(r"(?m)^retail-\d +(\d+) +(\w+)", screen.read_text())
+        return len(shown) >= 15
+
+    def hold_the_second_customer(seen):
+        if len(server.started()) == 2 and not seen.own_turns:
+            until(has_shown_the_second_greeting)
+
+    server.when("user", hold_the_second_customer)
+    with errors_into(screen):
+        assert run(flag, "--taubench-watch", task="0,1").status == 0
     assert [int(number) for number, _ in shown] == [*range(14), 0]
     assert [word for _, word in shown[:4]] == [
         "agent",
@@ -28,4 +50,3 @@ def test_a_watched_conversation_is_printed_as_it_happens(run, held, flag):
         "agent",
         "find_user_id_by_name_zip",
     ]
-    assert started.wait().status == 0

@@ -163,9 +163,10 @@ def test_an_apology_for_a_wrong_key_is_an_error(server):
 
 def test_an_overflow_that_comes_as_a_reply_is_not_covered_up_by_an_apology(server):
     def hook(context):
-        body = {"system": "S", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9}
+        text = [{"type": "text", "text": "Hi"}]
+        body = {"system": text, "messages": [{"role": "user", "content": text}], "max_tokens": 9}
         url, key = f"{context.base_url}/v1/messages", {"x-api-key": context.api_key}
-        return lambda text: (httpx2.post(url, json=body, headers=key, verify=False), "Sorry.")[1]
+        return lambda _: (httpx2.post(url, json=body, headers=key, verify=False), "Sorry.")[1]
 
     server.when("agent", Http(200, {"content": [], "stop_reason": "model_context_window_exceeded"}))
     assert play_task(server, hook=hook, protocol="anthropic").ending == "context_window_exceeded"
