@@ -1,4 +1,5 @@
-import pkgutil
+import functools
+import importlib
 import re
 import sys
 
@@ -19,10 +20,13 @@ NEEDED = [
 
 def remove_from_tau2(monkeypatch, target):
     """Returns its full name."""
-    name = f"tau2.{target.replace(':', '.')}"
-    holder, _, last = f"tau2.{target}".rpartition("." if "." in target.partition(":")[2] else ":")
-    monkeypatch.delattr(pkgutil.resolve_name(holder), last)
-    return name
+    module, _, path = target.partition(":")
+    *parents, name = path.split(".")
+    holder = functools.reduce(getattr, parents, importlib.import_module(f"tau2.{module}"))
+    for each in holder.__mro__ if isinstance(holder, type) else [holder]:
+        if name in vars(each):
+            monkeypatch.delattr(each, name)
+    return f"tau2.{module}.{path}"
 
 
 # Every class has an __init__.
