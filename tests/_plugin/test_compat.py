@@ -43,7 +43,7 @@ def test_without_execnets_the_workers_start_the_ordinary_way_and_it_is_said(run,
         original = io.popen_args
         io.popen_args = lambda spec: original(spec)
     """)
-    outcome = run("-n1", model="oracle", task="0,1", apart=True)
+    outcome = run("-n2", model="oracle", task="0,1", apart=True)
     assert outcome.counts() == (2, 0, 0)
     assert "warning: shortcut not applied (forked_workers): execnet" in outcome.text
     assert list(outcome.ours["run"]["shortcuts"]["not_applied"]) == ["forked_workers"]

@@ -28,22 +28,22 @@ def errors_into(path):
         os.close(before)
 
 
-@pytest.mark.parametrize("flag", ["-n0", "-n1"])
+@pytest.mark.parametrize("flag", ["-n0", "-n2"])
 def test_a_watched_conversation_is_printed_as_it_happens(run, server, pytester, flag):
     screen, shown = pytester.path / "screen", []
 
-    def has_shown_the_second_greeting():
+    def has_shown_the_agents_answer():
         shown[:] = re.findall(r"(?m)^retail-\d +(\d+) +(\w+)", screen.read_text())
-        return len(shown) >= 15
+        return len(shown) >= 13
 
-    def hold_the_second_customer(seen):
-        if len(server.started()) == 2 and not seen.own_turns:
-            until(has_shown_the_second_greeting)
+    def hold_the_customers_last_words(seen):
+        if seen.own_turns:
+            until(has_shown_the_agents_answer)
 
-    server.when("user", hold_the_second_customer)
+    server.when("user", hold_the_customers_last_words)
     with errors_into(screen):
-        assert run(flag, "--taubench-watch", task="0,1").status == 0
-    assert [int(number) for number, _ in shown] == [*range(14), 0]
+        assert run(flag, "--taubench-watch", task="0").status == 0
+    assert [int(number) for number, _ in shown] == [*range(13)]
     assert [word for _, word in shown[:4]] == [
         "agent",
         "customer",

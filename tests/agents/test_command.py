@@ -205,7 +205,7 @@ def test_giving_up_on_the_simulator_is_an_error(server, command, tmp_path, first
     assert (played.reward, played.fault.kind) == (None, "gave_up")
 
 
-@pytest.mark.parametrize("flag", ["-n0", "-n1"])
+@pytest.mark.parametrize("flag", ["-n0", "-n2"])
 def test_no_secret_of_a_command_is_stored_or_shown(run, pytester, monkeypatch, flag):
     monkeypatch.setenv("CRM_TOKEN", "crm-4f9a81c27be0")
     monkeypatch.setenv("DATABASE_URL", "postgres://app:pw-27be05d36@db/app")
@@ -251,7 +251,7 @@ def test_a_command_gets_the_history_from_start_conversation(server, command):
     assert json.loads(played.trial.agent_output) == {"history": HISTORY[:-1], "message": "Go on."}
 
 
-@pytest.mark.parametrize("flags", [[], ["-n1"]])
+@pytest.mark.parametrize("flags", [[], ["-n2"]])
 def test_a_command_that_cannot_run_is_refused_before_spending(run, server, flags):
     run(*flags, agent_command="./no-such-agent --fast").refused("starts with ./no-such-agent")
     assert server.seen == []
