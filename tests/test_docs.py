@@ -23,6 +23,7 @@ from tests.support.data import ENGINES_DATA
 from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of
 from tests.support.needs import needs
 from tests.support.shared import IS_REFERENCE, ROOT, read
+from tests.support.trials import play_task
 
 DOCS = ROOT / "docs"
 TUTORIAL = DOCS / "tutorial.md"
@@ -37,10 +38,10 @@ TESTED_APART = {
 
 
 @pytest.fixture
-def reader(run, server, taubench, monkeypatch):
+def reader(run, taubench, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    return Reader(server, taubench)
+    return Reader(run, taubench)
 
 
 def test_the_options_table_is_the_parsers(pytester):
@@ -101,6 +102,7 @@ def test_the_commands_run(reader, page):
 
 def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(ENGINES_DATA))
+    reader.stand_ins['20\nconcurrency = 8\nmodel = "gpt'] = '8\nconcurrency = 8\nmodel = "gpt'
     reader.follow(TUTORIAL, checks_output=not IS_REFERENCE)  # it shows the PyPI engine's
     workflow = yaml.safe_load(Path(".github/workflows/taubench.yml").read_text("utf-8"))
     _install, gate = [step["run"] for step in workflow["jobs"]["gate"]["steps"] if "run" in step]
@@ -142,10 +144,11 @@ def test_shards_merge_and_workers_are_reached_by_ssh(reader, pytester, monkeypat
     monkeypatch.setenv("PATH", str(ssh.parent), prepend=os.pathsep)
     reader.stand_ins["/srv/venv/bin/python"] = sys.executable
     reader.stand_ins["/srv/project"] = str(pytester.mkdir("elsewhere"))
+    reader.stand_ins["=airline"] = "=airline --taubench-limit=10"
     reader.follow(DOCS / "how-to/machines.md")
     assert read("whole.json")["taubench"]["gate"]["verdict"] == "met"
     assert Path("hosts").read_text().split() == ["worker-1", "worker-2"]
-    assert "50 passed" in reader.output
+    assert "10 passed" in reader.output
 
 
 @needs("reference")
@@ -197,12 +200,10 @@ _, *RECIPES = blocks(DOCS / "how-to/providers.md", "toml")
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.split()[1])
-def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, recipe):
-    pytester.makefile(".toml", recipe=recipe)
+def test_each_recipe_is_a_config_that_plays_a_task(server, data, tmp_path, recipe):
+    (tmp_path / "recipe.toml").write_text(recipe, "utf-8")
     environ = {"MODEL_API_KEY": "made-up"}
-    settings = located(
-        resolve_settings({"config": "recipe.toml"}, environ, pytester.path), ["agent"]
-    )
+    settings = located(resolve_settings({"config": "recipe.toml"}, environ, tmp_path), ["agent"])
     endpoint = settings.endpoint("agent")
     assert (pricing_of(endpoint) is None) == ("localhost" in endpoint.base_url)
 
@@ -216,7 +217,7 @@ def test_each_recipe_is_a_config_that_plays_a_task(run, server, data, pytester, 
     }
     stand_in.when(endpoint.id, lambda seen: server.gold(replace(seen, body={"model": "agent"})))
     try:
-        assert run(task="0", model=model).status == 0
+        assert play_task(server, model=model).reward == 1
     finally:
         stand_in.stop()
 

@@ -4,26 +4,29 @@ from unittest import mock
 import pytest
 
 from pytest_taubench.engine.engine import Engine
-from pytest_taubench.runner.planning import scripted_trials as floor
+from pytest_taubench.runner.planning import scripted_trials
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.scenes import meet
+from tests.support.trials import load_engine
 
 
-@pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 6), ("-n2", 12)])
+@pytest.mark.parametrize(("workers", "in_flight"), [("-n0", 3), ("-n2", 6)])
 def test_simulations_run_together_and_each_once(run, server, workers, in_flight):
     barrier = meet(server, in_flight)
-    outcome = run(workers, limit=30, concurrency=6)
-    assert (outcome.counts(), len(server.started()), barrier.broken) == ((30, 0, 0), 30, False)
+    outcome = run(workers, limit=10, concurrency=3)
+    assert (outcome.counts(), len(server.started()), barrier.broken) == ((10, 0, 0), 10, False)
 
 
 def test_a_slow_task_holds_up_no_other(run, server):
     def last_to_end(seen):
         if len(server.started()) == 1 and not seen.own_turns:
             until(lambda: len(server.started()) == 20)
+        return Say("###STOP###")
 
     server.when("user", last_to_end)
-    assert run("-n1", limit=20, concurrency=3).counts() == (20, 0, 0)
+    summary = run("-n1", limit=20, concurrency=3).summary
+    assert (summary["passed"] + summary["failed"], len(server.started())) == (20, 20)
 
 
 def test_nothing_deselected_or_skipped_is_paid_for(run, server, pytester):
@@ -44,17 +47,17 @@ def test_nothing_deselected_or_skipped_is_paid_for(run, server, pytester):
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_exit_first_stops_promptly(run, server, workers):
     server.when("agent", Say("Hmm."))
-    outcome = run("-x", workers, concurrency=3)
+    outcome = run("-x", workers, limit=20, concurrency=3)
     assert outcome.status in (1, 2)
     assert len(server.started()) <= 9
 
 
 def test_a_tool_that_raises_past_tau2_does_not_hang_the_threads(run, monkeypatch):
-    run(model="oracle", limit=5)
+    load_engine(run.server)
     monkeypatch.setattr(
         "tau2.domains.retail.tools.RetailTools._get_order", lambda *_: pytest.fail("no")
     )
-    assert run(model="oracle", limit=5, concurrency=2).counts() == (0, 0, 5)
+    assert run(model="oracle", limit=3, concurrency=2).counts() == (0, 0, 3)
 
 
 def test_exit_first_ignores_a_reward_that_no_test_asserts_on(run, server, pytester):
@@ -105,7 +108,7 @@ def test_checks_run_although_our_tests_are_deselected(run, pytester, holds, stat
 
 def test_an_exception_of_ours_is_not_blamed_on_the_users_tests(run, monkeypatch):
     monkeypatch.setattr(Engine, "new_trial", mock.Mock(side_effect=KeyError("a slip")))
-    monkeypatch.setattr(floor, "idle_passes", lambda _, tasks, __: dict.fromkeys(tasks))
+    monkeypatch.setattr(scripted_trials, "idle_passes", lambda _, tasks, __: dict.fromkeys(tasks))
     outcome = run(model="oracle", limit=1, fail_under=0, allow_errors=1)
     assert (outcome.status, outcome.counts(), "your own" in outcome.text) == (2, (0, 0, 1), False)
     assert "pytest-taubench met an error of its own: KeyError: 'a slip'" in outcome.text

@@ -11,14 +11,21 @@ from tests.support.scenes import RUN
 from tests.support.shared import read
 
 
-def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held):
-    arguments, report = run.arguments("--junitxml=junit.xml", **RUN)
+def test_a_closed_terminal_still_leaves_the_reports(run, pytester):
+    pytester.makeconftest("""
+        import time
+        def pytest_runtest_setup(item):
+            if "retail-1" in item.name:
+                open("waiting", "w").close()
+                time.sleep(120)
+    """)
+    arguments, report = run.arguments("--junitxml=junit.xml", model="oracle", **RUN)
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
         [sys.executable, "-m", "pytest", *arguments], stdin=theirs, stdout=theirs, stderr=theirs
     )
     os.close(theirs)
-    until(lambda: len(server.started()) == 2)
+    until((pytester.path / "waiting").exists)
     os.close(ours)
     process.send_signal(signal.SIGHUP)
     process.wait(120)
@@ -26,16 +33,14 @@ def test_a_closed_terminal_still_leaves_the_reports(run, server, pytester, held)
     assert (pytester.path / "junit.xml").exists()
 
 
-def test_under_nohup_a_hangup_changes_nothing(run, server, held):
-    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        started = run.start(**RUN)
-    finally:
-        signal.signal(signal.SIGHUP, before)
-    until(lambda: len(server.started()) == 2)
-    started.process.send_signal(signal.SIGHUP)
-    held.set()
-    assert started.wait().status == 0
+def test_under_nohup_a_hangup_changes_nothing(run, pytester):
+    pytester.makeconftest("""
+        import os, signal
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as nohup leaves it
+        def pytest_taubench_check(): os.kill(os.getpid(), signal.SIGHUP)
+    """)
+    outcome = run(model="oracle", task="0,1", apart=True)
+    assert (outcome.status, outcome.counts()) == (0, (2, 0, 0))
 
 
 @pytest.mark.slow

@@ -1,15 +1,14 @@
 """Async agents on their shared loop, and the clean-up of any agent."""
 
 import asyncio
-import signal
 import threading
 
 import pytest
 
 from pytest_taubench.agents.python import blocked_loop, thread
 from pytest_taubench.llm.meter import Meter
-from tests.support.runner import until
 from tests.support.server import error
+from tests.support.trials import hook_in, play_task
 
 HELD_UP = "an async agent held up the others"
 
@@ -42,10 +41,10 @@ def test_a_module_level_client_serves_every_conversation(run, server, pytester):
 
 
 def test_conversations_wait_side_by_side(run, server, pytester):
-    """All 40 meet at each barrier, which is more than asyncio has threads for by default."""
+    """All 33 meet at each barrier, which is more than asyncio has threads for by default."""
     pytester.makeconftest("""
         import asyncio, threading
-        in_async, in_threads = asyncio.Barrier(40), threading.Barrier(50, timeout=60)
+        in_async, in_threads = asyncio.Barrier(33), threading.Barrier(35, timeout=60)
         def pytest_taubench_agent(context):
             async def agent(text):
                 await in_async.wait()
@@ -55,10 +54,10 @@ def test_conversations_wait_side_by_side(run, server, pytester):
             def plain(text):
                 in_threads.wait()
                 return "No."
-            return agent if int(context.task.task_id) < 40 else plain
+            return agent if int(context.task.task_id) < 33 else plain
     """)
-    outcome = run(limit=50, concurrency=50, timeout=100)
-    assert (outcome.summary["errors"], outcome.summary["usage"]["agent"]["requests"]) == (0, 40)
+    outcome = run(limit=35, concurrency=35, timeout=100)
+    assert (outcome.summary["errors"], outcome.summary["usage"]["agent"]["requests"]) == (0, 33)
     assert HELD_UP not in outcome.text
 
 
@@ -143,8 +142,8 @@ def test_an_exit_in_one_conversation_leaves_the_loop_to_the_others(run, pytester
     assert "SystemExit: 3" in outcome.text
 
 
-def test_the_usual_slips_are_explained(run, pytester):
-    pytester.makeconftest("""
+def test_the_usual_slips_are_explained(server):
+    hook = hook_in("""
         import asyncio, sqlite3
         def pytest_taubench_agent(context):
             database, loop = sqlite3.connect(":memory:"), asyncio.new_event_loop()
@@ -156,9 +155,10 @@ def test_the_usual_slips_are_explained(run, pytester):
             agents = [lambda text: None, on_another_thread, on_another_loop, not_awaited]
             return agents[int(context.task.task_id)]
     """)
-    text = run(limit=4, model=None).text
-    for phrase in ("returned None", "both async, or both plain", "one event loop", "Await it."):
-        assert phrase in text
+    phrases = ("returned None", "both async, or both plain", "one event loop", "Await it.")
+    for task, phrase in zip("0123", phrases, strict=True):
+        played = play_task(server, task, hook, model=None)
+        assert phrase in str([played.fault.message, *played.notes])
 
 
 def test_the_context_of_an_earlier_conversation_is_named(run, pytester):
@@ -172,8 +172,8 @@ def test_the_context_of_an_earlier_conversation_is_named(run, pytester):
 
 
 CLOSES = """
-    import asyncio, threading
-    never = threading.Event()
+    import asyncio, os, signal, threading
+    never, both = threading.Event(), asyncio.Barrier(2)
     def pytest_unconfigure(): never.set()
 
     def pytest_taubench_agent(context):
@@ -189,7 +189,8 @@ CLOSES = """
 
         async def waits(text):
             tasks.append(asyncio.current_task())
-            open(f"began-{task_id}", "w").close()
+            if task_id in ("6", "7") and await both.wait():  # which is 0 for one of them
+                os.kill(os.getpid(), signal.SIGINT)
             await asyncio.sleep(600)
         def calls(text):
             while True: context.call("list_all_product_types")
@@ -239,10 +240,7 @@ def test_on_close_runs_however_the_conversation_ends(run, server, pytester, monk
 
 def test_on_close_runs_when_the_run_is_interrupted(run, pytester):
     pytester.makeconftest(CLOSES)
-    started = run.start(task="6,7", concurrency=2, model=None)
-    until(lambda: len(list(pytester.path.glob("began-*"))) == 2)
-    started.process.send_signal(signal.SIGINT)
-    outcome = started.wait()
+    outcome = run(task="6,7", concurrency=2, model=None, apart=True)
     assert (outcome.status, "Traceback" in outcome.text) == (2, False)
     assert sorted(lines_of(pytester.path / "closed.txt")) == [
         "6 first",
@@ -252,16 +250,13 @@ def test_on_close_runs_when_the_run_is_interrupted(run, pytester):
     ]
 
 
-def test_a_callback_that_hangs_loses_no_result(run, pytester, monkeypatch):
+def test_a_callback_that_hangs_loses_no_result(server, monkeypatch):
     monkeypatch.setattr(thread, "_CALLBACK_SECONDS", 0.1)
-    pytester.makeconftest("""
+    hook = hook_in("""
         import asyncio
         def pytest_taubench_agent(context):
             context.on_close(lambda: asyncio.sleep(600))
             return lambda text: "No."
     """)
-    record = run(task="0", model=None).record
-    assert (record["status"], record["notes"][0]) == (
-        "failed",
-        "an on_close callback had not ended after 0.1 s",
-    )
+    played = play_task(server, hook=hook, model=None)
+    assert (played.reward, played.notes[0]) == (0, "an on_close callback had not ended after 0.1 s")

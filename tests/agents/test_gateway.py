@@ -88,7 +88,7 @@ def test_a_request_arrives_as_it_was_sent_and_is_counted(begin, server, protocol
     assert conversation.api_key() not in str(seen.headers)
     counted = usage(conversation)
     assert (counted.requests, counted.input_tokens, counted.cost) == (1, 100, 120)
-    assert conversation.trial.notes == []
+    assert list(conversation.trial.notes) == []
 
 
 def test_half_an_emoji_is_mended_as_for_the_stock_agent(begin, server):
@@ -126,7 +126,7 @@ def test_whatever_model_is_named_the_one_under_test_answers(begin, server):
     conversation = begin()
     post(conversation, CHAT | {"model": "judge"})
     assert server.seen[0].model == "m"
-    assert conversation.trial.notes == [
+    assert list(conversation.trial.notes) == [
         'agent: requests for the model "judge" went to the model under test, m'
     ]
     url, key = conversation.base_url("openai"), conversation.api_key()

@@ -87,6 +87,8 @@ def test_a_digest_follows_the_code_and_not_its_form():
         "def f(a=0): return a",
         "def f(a=False): return a",
         "def g(): ...",
+        "def f(a): return f'{a}!'",
+        "def f(a): return f'!{a}'",
     ]
     assert len(set(map(digest_of, same))) == 1
     assert len(set(map(digest_of, same + others))) == 1 + len(others)
