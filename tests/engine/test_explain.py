@@ -50,7 +50,9 @@ def test_an_early_ending_is_noted_and_counted_whatever_the_reward(run, server):
     server.when("user", Say("###OUT-OF-SCOPE###"))
     outcome = run(category="airline,retail", task="0")
     assert outcome.outcomes == {"airline-0": "passed", "retail-0": "failed"}
-    assert [each["notes"] for each in outcome.records.values()] == [["never_asked"]] * 2
+    for record in outcome.records.values():
+        assert record["note_kinds"] == ["ended_early"]
+        assert record["notes"][0].endswith("early, before the agent was asked anything")
     assert outcome.summary["ended_early"] == 2
     assert "the simulator ended 2 conversations early" in outcome.text
 

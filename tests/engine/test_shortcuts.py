@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pytest_taubench.engine.shortcuts import databases
+from pytest_taubench.schema.domain import domain_named
 from tests.support.needs import needs
 from tests.support.playback import RECORDINGS, play_back, playable
 from tests.support.protocols import Say
@@ -134,14 +135,17 @@ def test_shared_tables_still_serve_dumps_and_updates(server, few_records):
     server.data = few_records
     load_engine(server)
     constructor = sys.modules["tau2.registry"].registry.get_env_constructor("retail")
-    fast, plain = constructor(**databases.fresh_databases("retail")), constructor()
+    fast, plain = constructor(**databases.fresh_databases(domain_named("retail"))), constructor()
     for environment in (fast, plain):
         environment.tools.db.orders["#W2378156"].status = "cancelled"
     assert fast.get_db_hash() == plain.get_db_hash()
     for environment in (fast, plain):
         environment.tools.update_db({"orders": {"#W2378156": {"status": "pending"}}})
     assert fast.tools.db.model_dump() == plain.tools.db.model_dump()
-    assert databases.fresh_databases("retail")["db"].orders["#W2378156"].status == "delivered"
+    assert (
+        databases.fresh_databases(domain_named("retail"))["db"].orders["#W2378156"].status
+        == "delivered"
+    )
 
 
 @pytest.mark.slow
