@@ -11,13 +11,13 @@ from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report, RunSummary
 from pytest_taubench.store.baseline_copy import read_baseline_copy
-from pytest_taubench.store.load import open_folder
+from pytest_taubench.store.load import read_its_folder
 from pytest_taubench.store.run import Run
 
 
 def load_run(path: str | os.PathLike[str]) -> "StoredRun":
     """Open a run folder, or the folder of a JSON report. Raises Refusal if that cannot be done."""
-    return StoredRun(open_folder(Path(path).expanduser()).without_unchecked())
+    return StoredRun(read_its_folder(Path(path).expanduser()).without_unchecked())
 
 
 class StoredRun:

@@ -22,7 +22,7 @@ from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.planning.checks import check_plan
 from pytest_taubench.runner.planning.plan import Plan
-from pytest_taubench.runner.session import Invocation, Session
+from pytest_taubench.runner.session import Invocation, RunSession
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner
 from pytest_taubench.schema.manifest import StopReason
@@ -34,7 +34,7 @@ class Controller:
         self._config, self._plan, self._node_ids = config, plan, node_ids
         self._cleanup = contextlib.ExitStack()
         config.add_cleanup(self._cleanup.close)
-        self._opened: tuple[Session, Outcomes] | None = None
+        self._opened: tuple[RunSession, Outcomes] | None = None
         self._other_errors = 0
         self._uncollected_files: set[str] = set()
         self._is_distributed = compat.is_distributed(config)
@@ -104,7 +104,7 @@ class Controller:
             say(config, f"taubench warning: {text}")
 
         with as_usage_error(), gc_paused():
-            ours = Session(self._checked, collected, invocation, self._cleanup, warn)
+            ours = RunSession(self._checked, collected, invocation, self._cleanup, warn)
         coordinator = ours.coordinator
         outcomes = Outcomes(self._session, coordinator, collected, self._uncollected_files)
         config.pluginmanager.register(RecordsInReports(config, coordinator, collected))
@@ -113,7 +113,9 @@ class Controller:
         self._opened = ours, outcomes
         return coordinator
 
-    def _conclude(self, session: pytest.Session, ours: Session, outcomes: Outcomes) -> str | None:
+    def _conclude(
+        self, session: pytest.Session, ours: RunSession, outcomes: Outcomes
+    ) -> str | None:
         """Set pytest's exit status and its reports. Return the command that resumes the run."""
         ours.coordinator.shut_down()
         ending = SessionEnd(

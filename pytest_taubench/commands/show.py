@@ -16,14 +16,14 @@ from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.store.load import open_folder, read_outcomes
+from pytest_taubench.store.load import read_its_folder, read_outcomes
 from pytest_taubench.store.run import NoConversation, Run
 
 _LOST = "its conversation is missing. Repeating the run with --taubench-resume may restore it."
 
 
 def run(options: argparse.Namespace) -> int:
-    stored = open_folder(options.folder)
+    stored = read_its_folder(options.folder)
     stored.require_conversations()
     trial = _trial_named(options.test, stored)
     turns, record = stored.turns(trial), stored.whole_record(trial)

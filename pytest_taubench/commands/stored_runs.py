@@ -24,14 +24,14 @@ from pytest_taubench.store import layout
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.conditions import differences
 from pytest_taubench.store.errors import writing
-from pytest_taubench.store.load import open_folder, read_outcomes
+from pytest_taubench.store.load import read_its_folder, read_outcomes
 from pytest_taubench.store.merge import copy_shards, merged_manifest
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter, lock_folder
 
 
 def report(options: argparse.Namespace) -> int:
-    run = open_folder(options.folder).without_unchecked()
+    run = read_its_folder(options.folder).without_unchecked()
     baseline_path = path_or_none(options.taubench_baseline)
     require_usable_outputs(options, baseline_path, options.folder, run.path)
     gates, baseline = _gates(run, run.manifest, options)
@@ -49,7 +49,7 @@ def compare(options: argparse.Namespace) -> int:
 
 
 def merge(options: argparse.Namespace) -> int:
-    folder, shards = options.out, [open_folder(path) for path in options.shards]
+    folder, shards = options.out, [read_its_folder(path) for path in options.shards]
     sources = [*options.shards, *(shard.path for shard in shards)]
     require_usable_outputs(options, path_or_none(options.taubench_baseline), folder, *sources)
     manifest = merged_manifest(shards)

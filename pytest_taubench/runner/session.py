@@ -84,7 +84,7 @@ class Conclusion:
     resume_command: str | None  # if there is something to finish
 
 
-class Session:
+class RunSession:
     def __init__(
         self,
         checked: CheckedPlan,

@@ -11,7 +11,7 @@ from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.explanation import Party, party_of
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.prompts import PromptName
-from pytest_taubench.schema.record import NoteKinds, Turns
+from pytest_taubench.schema.record import NoteKinds, TurnCounts
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import RoleUsage, Usage
 
@@ -129,7 +129,7 @@ class Conversation:
         return calls_in(self._messages)
 
     @property
-    def turn_counts(self) -> Turns:
+    def turn_counts(self) -> TurnCounts:
         agents = [turn for turn in self.turns if turn.is_said_by("agent")]
         return {
             "agent": len(agents),
@@ -176,10 +176,7 @@ def turns_in(messages: list[Json]) -> list[Turn]:
             turns.append(Turn(number, party, text, (), tool, bool(message.get("error"))))
         else:
             party = party_of(message["role"])
-            unanswered = [
-                Call(str(call["name"]), dict(call["arguments"]))
-                for call in message.get("tool_calls") or []
-            ]
+            unanswered = list(map(_as_call, message.get("tool_calls") or []))
             turns.append(Turn(number, party, text, tuple(unanswered)))
     return turns
 
@@ -198,6 +195,12 @@ def calls_in(messages: list[Json]) -> list[ToolCall]:
             call["result"] = message.get("content")
             call["error"] = bool(message.get("error"))
     return calls
+
+
+def _as_call(call: Json) -> Call:
+    """Read a call even if its arguments are malformed, which should cost only its own trial."""
+    given = call.get("arguments")
+    return Call(str(call["name"]), given if isinstance(given, dict) else {"arguments": given})
 
 
 def _as_text(content: Any) -> str:

@@ -14,7 +14,7 @@ from pytest_taubench.schema.usage import Usage
 
 Status = Literal["passed", "failed", "error", "skipped"]
 TurnKind = Literal["agent", "user", "tool_calls"]
-Turns = dict[Extensible[TurnKind], Count]
+TurnCounts = dict[Extensible[TurnKind], Count]
 Patches = dict[str, str]
 KnownPatches = Annotated[
     Patches | None,
@@ -118,7 +118,7 @@ class TrialRecord(TrialEntry):
         MAY_BE_ABSENT,
         Field(description="The agent's system prompts and tool schemas, in the run's prompts/."),
     ] = []
-    turns: Turns = {}
+    turns: TurnCounts = {}
     seconds: float = 0.0
     notes: list[str] = []
     note_kinds: NoteKinds = []

@@ -19,7 +19,7 @@ from pytest_taubench.schema.manifest import (
     RunState,
 )
 from pytest_taubench.schema.prompts import PromptChange, PromptName
-from pytest_taubench.schema.record import TrialEntry, TrialRecord, Turns
+from pytest_taubench.schema.record import TrialEntry, TrialRecord, TurnCounts
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
@@ -54,7 +54,7 @@ class Summary(Scores):
     interval: Annotated[list[Share], Field(min_length=2, max_length=2)]
     usage: Usage
     cost: float | None
-    turns: Turns
+    turns: TurnCounts
     seconds: float
     terminations: dict[str, Count]
     faults: dict[str, Count]

@@ -34,6 +34,10 @@ class TrialKey:
     task_id: str
     trial: int = 0
 
+    def __repr__(self) -> str:
+        """Show it under the name by which users import it."""
+        return f"Task(domain={self.domain!r}, task_id={self.task_id!r}, trial={self.trial})"
+
     @property
     def task(self) -> TaskKey:
         return TaskKey(self.domain, self.task_id)

@@ -8,7 +8,7 @@ from pytest_taubench._util.files import write_json
 from pytest_taubench.schema.base import UNLESS_FALSE, StoredModel
 from pytest_taubench.schema.manifest import Manifest, Participants, PlanEntry
 from pytest_taubench.schema.prompts import PromptName
-from pytest_taubench.schema.record import Patches, TrialEntry, TrialRecord, Turns
+from pytest_taubench.schema.record import Patches, TrialEntry, TrialRecord, TurnCounts
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
 from pytest_taubench.schema.usage import Usage
 from pytest_taubench.store import layout
@@ -16,8 +16,8 @@ from pytest_taubench.store.conditions import Conditions, patches_in_play
 from pytest_taubench.store.errors import reading
 from pytest_taubench.store.formats import migrations
 from pytest_taubench.store.formats.folder import prompt_texts_in
-from pytest_taubench.store.load import read_run
-from pytest_taubench.store.run import Archive, ArchiveElsewhere, NoConversation, Run
+from pytest_taubench.store.load import archive_at
+from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 
 
@@ -27,7 +27,7 @@ class _CopiedTrial(TrialEntry):
     prompts: list[PromptName] = []
     # Each is empty if its source does not say.
     usage: Usage = {}
-    turns: Turns = {}
+    turns: TurnCounts = {}
     seconds: float = 0.0
 
 
@@ -71,7 +71,7 @@ def save_baseline_copy(run: RunWriter, baseline: Run) -> None:
         agent=baseline.manifest.tau2_names.agent,
         picked_by=baseline.manifest.picked_by,
         patches=patches_in_play(baseline.records.values()),
-        created=baseline.manifest.created,
+        created=baseline.manifest.created or None,
         conversations=str(baseline.path),
     )
     write_json(run.path / layout.BASELINE_COPY, copied.model_dump())
@@ -88,20 +88,11 @@ def read_baseline_copy(folder: Path) -> Run:
     manifest.picked_by, manifest.created = copied.picked_by, copied.created or ""
     manifest.was_sure = any(trial.not_needed for trial in copied.trials)
     original = Path(copied.conversations or copied.source)
-
-    def open_original() -> Archive:
-        run = read_run(original)
-        if copied.created not in (None, run.manifest.created):
-            raise NoConversation(
-                f"no conversations of it are left: {original} now holds another run."
-            )
-        return run.archive
-
     return Run(
         copied.source,
         original.absolute(),
         manifest,
-        ArchiveElsewhere(copied.source, open_original),
+        archive_at(original, copied.source, copied.created),
         {each.key: _record(each, copied.patches) for each in copied.trials if not each.not_needed},
         prompt_texts_in(folder, {name for trial in copied.trials for name in trial.prompts}),
         migrations.upgraded_conditions(copied.conditions),

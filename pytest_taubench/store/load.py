@@ -9,7 +9,7 @@ from pytest_taubench.store.errors import well_formed
 from pytest_taubench.store.formats.folder import read_folder
 from pytest_taubench.store.formats.json_report import read_json_report
 from pytest_taubench.store.formats.tau2_results import read_tau2_results
-from pytest_taubench.store.run import Run
+from pytest_taubench.store.run import Archive, ArchiveElsewhere, NoConversation, Run
 
 _DEPTH = 3
 _TAU2_RESULTS = "results.json"  # in its directory format
@@ -38,11 +38,25 @@ def read_run(path: Path) -> Run:
 def read_outcomes(path: Path) -> Run:
     """Read a run to score or to compare with. None of its conversations stays in memory."""
     run = read_run(path).without_unchecked()
-    run.archive.unload()
+    run.prompts = run.used_prompts()
+    run.archive = archive_at(run.path, run.source, run.manifest.created)
     return run
 
 
-def open_folder(path: Path) -> Run:
+def archive_at(path: Path, source: str, created: str | None) -> Archive:
+    """Stand for a run's archive, which is opened on demand unless another run is there by then."""
+
+    def open_archive() -> Archive:
+        run = read_run(path)
+        run.require_conversations()
+        if created and created != run.manifest.created:
+            raise NoConversation(f"no conversations of it are left: {path} now holds another run.")
+        return run.archive
+
+    return ArchiveElsewhere(source, open_archive)
+
+
+def read_its_folder(path: Path) -> Run:
     """Read a run folder, or the one that its manifest, its summary or its JSON report is of."""
     path = layout.folder_named_by(path)
     if not path.is_file():

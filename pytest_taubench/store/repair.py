@@ -5,8 +5,10 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_taubench._util.documents import read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count
+from pytest_taubench.config.settings import stored_gate_options
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest
@@ -14,12 +16,13 @@ from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store import layout
+from pytest_taubench.store.baseline_copy import read_baseline_copy
 from pytest_taubench.store.errors import Damaged
 from pytest_taubench.store.formats import migrations
 from pytest_taubench.store.formats.folder import read_manifest, read_summary
 from pytest_taubench.store.formats.json_report import with_reported
+from pytest_taubench.store.formats.tau2_results import tau2_contents
 from pytest_taubench.store.layout import MANIFEST, SET_ASIDE, SUMMARY, TASKS
-from pytest_taubench.store.load import read_run
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 
@@ -49,9 +52,20 @@ class Repair:
         except Damaged as damage:
             self._damaged.add(damage.path)
             self._repaired.append(f"{TASKS} was written again")
-            exports = filter(None, map(self._export, run.domains))
-            definitions = {key: d for each in exports for key, d in each.definitions().items()}
+            definitions = {k: d for name in run.domains for k, d in self._export(name)[0].items()}
         migrations.add_setup_digests(manifest, lambda: definitions)
+
+    def make_room_for_baseline(self) -> None:
+        """Set a damaged copy aside, but refuse to touch the user's file in a run that had none."""
+        path = self.run.path / layout.BASELINE_COPY
+        try:
+            if path.exists():
+                read_baseline_copy(self.run.path)
+        except Damaged:
+            if not stored_gate_options(self.run.manifest.config)["baseline"]:
+                problem = f"this run's copy of its baseline would overwrite {path}."
+                raise Refusal(f"{problem} Move that file.") from None
+            self._damaged.add(path)
 
     def apply(self, definitions: Definitions) -> None:
         """Mend the folder. The caller has found that `definitions` are the run's."""
@@ -77,7 +91,7 @@ class Repair:
         lost = {trial for trial in absent if all_lost or self._was_played(trial)}
         found: dict[TrialKey, Conversation] = {}
         for domain in dict.fromkeys(trial.domain for trial in absent):
-            exported = self._exported_conversations(domain)
+            exported = self._export(domain)[1]
             found |= {trial: exported[trial] for trial in lost if trial in exported}
             if any(trial in exported and trial not in lost for trial in absent):
                 # The next export may lack it.
@@ -127,16 +141,13 @@ class Repair:
         record = self.run.records.get(trial)
         return record.termination_reason if record else None
 
-    def _exported_conversations(self, domain: str) -> dict[TrialKey, Conversation]:
-        if export := self._export(domain):
-            return {trial: each for trial in export.plan if (each := export.conversation(trial))}
-        self._damaged.update(filter(Path.exists, [layout.export_path(self.run.path, domain)]))
-        return {}
-
-    def _export(self, domain: str) -> Run | None:
+    def _export(self, domain: str) -> tuple[Definitions, dict[TrialKey, Conversation]]:
+        path = layout.export_path(self.run.path, domain)
         with contextlib.suppress(Refusal):
-            return read_run(layout.export_path(self.run.path, domain))
-        return None
+            return tau2_contents(read_json(path), path)
+        if path.exists():
+            self._damaged.add(path)
+        return {}, {}
 
     def _set_aside(self, path: Path) -> None:
         first = self.run.path / SET_ASIDE / path.absolute().relative_to(self.run.path)

@@ -23,7 +23,7 @@ class NoConversation(Refusal):
 
 
 class Archive(ABC):
-    """The bulk of a run, which is read on demand so that memory does not grow with the run."""
+    """The bulk of a run. It is asked for one conversation at a time."""
 
     @abstractmethod
     def conversation(self, trial: TrialKey) -> Conversation | None: ...
@@ -43,9 +43,6 @@ class Archive(ABC):
 
     def prompt_texts(self, names: Iterable[str]) -> PromptTexts:
         return {}
-
-    def unload(self) -> None:  # noqa: B027 (most hold nothing)
-        """Free what is held in memory. It is read again if it is asked for."""
 
 
 @dataclass(eq=False)

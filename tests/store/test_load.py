@@ -15,6 +15,8 @@ from pytest_taubench.schema.manifest import RandomOrder
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.load import read_outcomes
+from pytest_taubench.store.repair import Repair
+from pytest_taubench.store.run import NoConversation
 from tests.support.runs import conversation, store_run
 from tests.support.shared import read, write
 from tests.support.strategies import damaged
@@ -72,6 +74,41 @@ def test_history_scores_a_cut_short_run_alike_from_each_of_its_files(run, tauben
     shutil.rmtree(outcome.folder)
     assert score(outcome.report_path) == (4, 10, 5)
     assert score(as_released)[1:] == (10, 5)
+
+
+def test_a_malformed_call_does_not_cost_the_other_results(tmp_path):
+    said = {"role": "assistant", "tool_calls": [{"name": "a", "arguments": "{}"}]}
+    simulation = RESULTS["simulations"][0] | {"messages": [said]}
+    write(tmp_path / "results.json", RESULTS | {"simulations": [simulation]})
+    assert [record.correct for record in read_outcomes(tmp_path).measured] == [True]
+
+
+@pytest.mark.parametrize("form", ["run", "run/tau2-results/shop.json", "report.json"])
+def test_a_baseline_that_was_replaced_gives_no_conversations(tmp_path, form):
+    def store(created):
+        run = played(tmp_path / "run", {"0": "p"}, was_sure=False)
+        run.manifest.created = created
+        report = build_report(run, Gates(), None)
+        publish.write_into_folder(run, report)
+        write(tmp_path / "report.json", publish.json_report(run, report).model_dump())
+
+    store("Monday")
+    read_outcomes(tmp_path / form).require_conversations()
+    baseline = read_outcomes(tmp_path / form)
+    store("Tuesday")
+    with pytest.raises(NoConversation, match="now holds another run"):
+        baseline.require_conversations()
+
+
+def test_a_resume_finds_no_damage_in_an_empty_export_and_keeps_an_unreadable_copy(tmp_path):
+    run = played(tmp_path, {"0": "--"}, was_sure=False)
+    run.manifest.config = run.manifest.config.with_options({"baseline": "last"})
+    publish.write_into_folder(run, build_report(run, Gates(), None))
+    write(tmp_path / "baseline.json", {"mine": 1})
+    repair = Repair(run)
+    repair.make_room_for_baseline()
+    repair.apply(run.definitions())
+    assert [path.name for path in (tmp_path / "set-aside").rglob("*")] == ["baseline.json.1"]
 
 
 def played(folder, outcomes, was_sure):

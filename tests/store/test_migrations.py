@@ -5,7 +5,10 @@ import shutil
 import pytest
 
 from pytest_taubench import load_run
+from pytest_taubench._util.documents import short_digest
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench.analysis.baseline import mismatches
+from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.reports.marks import marks_of
 from pytest_taubench.schema.manifest import NODE_IDS
 from pytest_taubench.store.baseline_copy import read_baseline_copy
@@ -71,6 +74,7 @@ def test_a_run_resumes_against_its_copy_of_a_baseline(run, released, own_domain)
     resumed = run(out="stopped", resume=True, **config)
     assert (resumed.counts(), resumed.ours["run"]["reused"]) == ((0, 2, 0), 1), resumed.text
     assert len(resumed.ours["comparison"]["broke"]) == 2
+    assert read("stopped/baseline.json")["created"] != ""
 
 
 def test_a_stored_record_means_the_same_in_any_words(released):
@@ -89,6 +93,14 @@ def test_a_stored_record_means_the_same_in_any_words(released):
     reworded.notes, reworded.explanation.cause = ["one", "two"], "three"
     write(path, reworded.model_dump())
     assert meaning() == before
+
+
+def test_a_command_that_was_stored_whole_gets_the_digest_that_a_resume_gives_it():
+    command, stored = "true -u bob:hunter2hunter2", read(STORED / "0.2/stopped/run.json")
+    stored["config"]["agent_command"] = command
+    manifest = parse_manifest(stored)
+    assert "hunter2" not in manifest.model_dump_json()
+    assert manifest.agent_digest == short_digest(scrub(parse_command("", command)))
 
 
 def test_what_a_manifest_said_only_in_words_is_read_as_state():

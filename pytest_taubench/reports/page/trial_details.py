@@ -50,27 +50,27 @@ class TrialDetails:
         return detail | (_record(record) if record else {})
 
     def _beside_the_baseline(
-        self, key: TrialKey, record: TrialRecord | None, turns: list[Turn]
+        self, trial: TrialKey, record: TrialRecord | None, turns: list[Turn]
     ) -> Json | None:
         if self._baseline is None or not turns:
             return None
         correct = bool(record and record.correct)
-        trial = counterpart(key, correct, self._baseline_trials.get(key.task, []))
-        if trial is None:
+        other = counterpart(trial, correct, self._baseline_trials.get(trial.task, []))
+        if other is None:
             return {"summary": "The baseline measured no trial of this task."}
-        outcome = "passed" if trial.correct else "failed"
-        summary = f"In the baseline, {trial.key.name} {outcome}."
+        outcome = "passed" if other.correct else "failed"
+        summary = f"In the baseline, {other.name} {outcome}."
         if self.why_no_baseline:
             return {"summary": summary, "lack": self.why_no_baseline}
         try:
-            theirs = self._baseline.turns_behind(trial)
+            theirs = self._baseline.turns_behind(other)
         except Refusal as reason:  # which must not cost this run its page
             return {"summary": summary, "lack": str(reason)}
         alignment = align(turns, theirs)
         parting = alignment.parting
         return {
             "summary": f"{summary} {parting_in_words(parting, 'the baseline')}",
-            "title": f"The baseline: {trial.key.name}, {outcome}",
+            "title": f"The baseline: {other.name}, {outcome}",
             "turns": list(map(_turn, theirs)),
             "rows": alignment.rows,
             "parting": parting

@@ -1,7 +1,6 @@
 """Checking that a stored run is the one that the settings ask for, and taking it up again."""
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.config.settings import stored_gate_options
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.runner.opening.agent_changes import adopt_agent
 from pytest_taubench.runner.planning.plan import Plan
@@ -10,9 +9,8 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.roles import ROLE_KEYS, ROLES
 from pytest_taubench.schema.task import TaskKey
-from pytest_taubench.store import conditions, layout
-from pytest_taubench.store.baseline_copy import read_baseline_copy
-from pytest_taubench.store.errors import Damaged, writing
+from pytest_taubench.store import conditions
+from pytest_taubench.store.errors import writing
 from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
@@ -35,7 +33,7 @@ def resume(fresh: Run, plan: Plan) -> RunWriter:
             f"Restore those settings, or start a new run in another folder. {growing}"
         )
     if plan.settings.gates.baseline:
-        _require_room_for_baseline(run)
+        repair.make_room_for_baseline()
     for entry in run.manifest.plan:
         entry.set_digests(digests[entry.key.task])
         if run.manifest.engine.fingerprint != fresh.manifest.engine.fingerprint:
@@ -91,18 +89,6 @@ def _grow(stored: Manifest, fresh: Manifest) -> None:
     stored.subset, stored.pytest_filters = fresh.subset, fresh.pytest_filters
     stored.split_sizes, stored.source_gap = fresh.split_sizes, fresh.source_gap
     stored.order, stored.picked_by = fresh.order, fresh.picked_by
-
-
-def _require_room_for_baseline(run: Run) -> None:
-    """Refuse to overwrite a file that the user has put into a run that had no baseline."""
-    path = run.path / layout.BASELINE_COPY
-    if path.is_file() and not stored_gate_options(run.manifest.config)["baseline"]:
-        try:
-            read_baseline_copy(run.path)
-        except Damaged:
-            raise Refusal(
-                f"this run's copy of its baseline would overwrite {path}. Move that file."
-            ) from None
 
 
 def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:

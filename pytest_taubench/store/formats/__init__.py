@@ -1,1 +1,1 @@
-"""A loader for each form of a stored run. Only these know what earlier releases stored."""
+"""A loader for each form of a stored run, and the migrations of what earlier releases stored."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench.config.agent_command import shown_command
+from pytest_taubench.config.agent_command import parse_command, shown_command
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.conversation import Annotation, Conversation
 from pytest_taubench.schema.definition import Definitions
@@ -67,7 +67,7 @@ def parse_manifest(document: Any) -> Manifest:
     if command and manifest.agent_files is None and shown_command(command) != command:
         # It was stored whole, and any report made now would repeat its secrets.
         manifest.config.agent_command, manifest.arguments = shown_command(command), None
-        manifest.agent_digest = short_digest(scrub(command))
+        manifest.agent_digest = short_digest(scrub(parse_command("agent_command", command)))
     return manifest
 
 

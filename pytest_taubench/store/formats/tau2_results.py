@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,6 +43,7 @@ class ExportNote(StoredModel):
     """What we add to an export under the key `taubench`, which tau2 ignores."""
 
     engine: EngineInfo | None = None
+    subset: list[str] = []
     picked_by: list[str] = []
     gap: str | None = None  # why it is only a part of a run, where its trials would not show that
     stopped_early: bool = False
@@ -74,6 +75,7 @@ def _note(run: Run, domain: str) -> ExportNote:
     records = {trial.name: run.records.get(trial) for trial in run.plan if trial.domain == domain}
     return ExportNote(
         engine=manifest.engine,
+        subset=manifest.subset,
         picked_by=[manifest.picked_by] if manifest.picked_by else [],
         gap=manifest.config.shard_gap or manifest.source_gap,
         stopped_early=manifest.was_sure,
@@ -124,9 +126,10 @@ def _participant(manifest: Manifest, role: ModelRole, implementation: str) -> Js
 
 def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
     """Read the document in `path`. `source` is that file, or its folder."""
-    archive = _Results(path, results)
-    definitions, conversations = archive.definitions(), archive.conversations()
+    definitions, conversations = tau2_contents(results, path)
     with well_formed(path, _WHAT):
+        if not conversations:
+            raise ValueError("it holds no simulations")
         info, note = results["info"], ExportNote.model_validate(results.get("taubench") or {})
         trials = _meant_trials(definitions, conversations, int(info.get("num_trials") or 1))
         if note.statuses:
@@ -142,7 +145,10 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
         )
         manifest = Manifest.outline(_config(info), names, plan)
     manifest.created = str(results.get("timestamp") or "")
-    manifest.subset = [f"the {len(definitions)} tasks of {path.name}", *note.picked_by]
+    manifest.subset = [
+        f"the {len(definitions)} tasks of {path.name}",
+        *(note.subset or note.picked_by),
+    ]
     manifest.picked_by = next(iter(note.picked_by), None)
     manifest.source_gap = note.gap or _shard_gap(path)
     manifest.was_sure, manifest.crashed = note.stopped_early, note.crashed
@@ -151,40 +157,30 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
         str(source),
         source.absolute(),
         manifest,
-        archive,
+        _Results(definitions, conversations),
         {record.key: record for record in records if record},
         stated_conditions=_conditions(manifest, note),
     )
 
 
+@dataclass(frozen=True)
 class _Results(Archive):
-    def __init__(self, path: Path, results: Any) -> None:
-        self._path = path.absolute()
-        self._held: tuple[Definitions, dict[TrialKey, Conversation]] | None = _contents(
-            results, path
-        )
+    """One file's, which can only be parsed whole."""
 
-    def conversations(self) -> dict[TrialKey, Conversation]:
-        return self._loaded()[1]
+    _definitions: Definitions
+    _conversations: dict[TrialKey, Conversation]
 
     def conversation(self, trial: TrialKey) -> Conversation | None:
-        return self.conversations().get(trial)
+        return self._conversations.get(trial)
 
     def definitions(self) -> Definitions:
-        return self._loaded()[0]
+        return self._definitions
 
     def require_conversations(self, records: Iterable[TrialRecord]) -> None:
-        self._loaded()
-
-    def unload(self) -> None:
-        self._held = None
-
-    def _loaded(self) -> tuple[Definitions, dict[TrialKey, Conversation]]:
-        self._held = self._held or _contents(read_json(self._path), self._path)
-        return self._held
+        pass
 
 
-def _contents(results: Any, path: Path) -> tuple[Definitions, dict[TrialKey, Conversation]]:
+def tau2_contents(results: Any, path: Path) -> tuple[Definitions, dict[TrialKey, Conversation]]:
     conversations: dict[TrialKey, Conversation] = {}
     with well_formed(path, _WHAT):
         domain = results["info"]["environment_info"]["domain_name"]
@@ -197,8 +193,8 @@ def _contents(results: Any, path: Path) -> tuple[Definitions, dict[TrialKey, Con
             if task in conversations:
                 raise Refusal(f"{path} holds trial {task.trial} of {task.task_name} twice.")
             conversations[task] = migrations.parse_conversation(simulation)
-        if not conversations or not isinstance(domain, str):
-            raise ValueError("it holds no simulations")
+        if not isinstance(domain, str):
+            raise ValueError("its domain's name is not text")
     return definitions, conversations
 
 
