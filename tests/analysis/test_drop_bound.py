@@ -13,6 +13,7 @@ from benchmarks.simulated_runs import SimulatedRun
 from pytest_taubench.analysis import drop_bound, paired, run_size
 from pytest_taubench.schema.task import TrialKey
 from tests.support.protocols import Say
+from tests.support.runs import store_run
 from tests.support.shared import read, write
 
 CHANGES = st.lists(st.sampled_from([-1, -0.5, -0.25, 0, 0, 0, 0.25, 1]), min_size=1, max_size=200)
@@ -94,24 +95,22 @@ def test_the_drop_that_a_plan_says_it_rules_out_is_ruled_out_about_four_times_in
     assert 0.7 <= bound_verdicts(114, 4, 0, claimed, 300)["met"] / 300 <= 0.9
 
 
-def test_each_of_the_three_verdicts_over_http(run, server, taubench):
-    config = {"limit": 8, "concurrency": 4}
-    gated = config | {"baseline": str(run(**config).folder), "max_drop": "5%"}
-    same = run(**gated)
+def test_each_of_the_three_verdicts(taubench, tmp_path):
+    good = store_run(tmp_path / "good", "p " * 8).path
+    bad = store_run(tmp_path / "bad", "f " * 8).path
+    same = taubench("compare", good, good, "--max-drop=5%", report=tmp_path / "same.json")
     assert (same.status, same.ours["gate"]["verdict"]) == (1, "inconclusive")
     trials = same.ours["comparison"]["trials_to_settle"]
     assert f"play about {trials} trials (1 of each of {trials} tasks)" in same.text
-    wider = taubench("report", same.folder, "--max-drop=40%")
+    wider = taubench("compare", good, good, "--max-drop=40%")
     assert (wider.status, "more than 40 points is ruled out" in wider.text) == (0, True)
-    assert taubench("report", same.folder, "--baseline-tolerance=0").status == 0
-    server.when("agent", Say("Hmm."))
-    worse = run(**gated)
+    worse = taubench("compare", good, bad, "--max-drop=5%", report=tmp_path / "worse.json")
     assert (worse.status, worse.ours["gate"]["verdict"]) == (1, "unmet")
     assert "a drop of more than 5 points is shown, at 95% confidence" in worse.text
 
 
 def test_a_comparison_gives_a_gain_with_its_interval_and_what_it_cost(run, server, taubench):
-    config = {"task": "0,1,5", **run.models("openai-chat", prices={"input": 10, "output": 0})}
+    config = {"task": "0,1", **run.models("openai-chat", prices={"input": 10, "output": 0})}
     better = run(**config)
     server.when("agent", Say("Hmm."))
     worse = run(max_steps=4, **config)
@@ -123,8 +122,8 @@ def test_a_comparison_gives_a_gain_with_its_interval_and_what_it_cost(run, serve
         means = comparison["per_conversation"]
         for side, outcome in (("before", worse), ("now", better)):
             turns = outcome.summary["turns"]
-            assert means["cost"][side] == pytest.approx(outcome.summary["cost"] / 3)
-            assert means["turns"][side] == pytest.approx((turns["agent"] + turns["user"]) / 3)
+            assert means["cost"][side] == pytest.approx(outcome.summary["cost"] / 2)
+            assert means["turns"][side] == pytest.approx((turns["agent"] + turns["user"]) / 2)
         assert "change for each conversation: cost $" in compared.text
 
 
@@ -143,7 +142,10 @@ def test_tau2s_own_notes_of_usage_are_read_and_odd_ones_are_passed_over(run, tau
         ) == tokens
 
 
-def test_max_drop_is_refused_with_a_tolerance_and_idle_without_a_baseline(run):
-    run(max_drop="5%", baseline_tolerance=0).refused("max_drop or baseline_tolerance, not both")
-    run(max_drop=5).refused("write 0.05 or 5%")
-    assert "max_drop has no effect" in run(max_drop="5%", model="oracle", limit=1).text
+def test_max_drop_is_idle_without_a_baseline_and_a_later_tolerance_replaces_it(run, taubench):
+    config = {"max_drop": "5%", "model": "oracle", "limit": 1}
+    first = run(**config)
+    assert "max_drop has no effect" in first.text
+    same = run(baseline=str(first.folder), **config)
+    assert (same.status, same.ours["gate"]["verdict"]) == (1, "inconclusive")
+    assert taubench("report", same.folder, "--baseline-tolerance=0").status == 0

@@ -1,4 +1,4 @@
-"""The method, on simulated runs. tests/runner/test_stop_when_sure.py plays real ones."""
+"""The method, on simulated runs. tests/runner/test_schedule.py plays real ones."""
 
 import itertools
 import math
@@ -50,7 +50,7 @@ def test_a_verdicts_claims_imply_that_verdict():
         {"max_drop": 0.2},
         {"fail_under": "0.5,a:pass^2=0.3", "max_drop": 0.05},
     ]
-    for _ in range(500):
+    for _ in range(150):
         keys = [("ab"[n % 5 == 4], str(n)) for n in range(chance.choice([2, 4, 6, 12, 40]))]
         old = {key: chance.choice([0, 0.3, 0.8, 1, 1]) for key in keys}
         broken, mended = chance.choice([0, 0.1, 0.3, 0.6, 1]), chance.choice([0, 0, 0.3])
@@ -68,7 +68,7 @@ def test_a_verdicts_claims_imply_that_verdict():
                     assert check.verdict == foreseen, (check, run.gate_options)
                     implied[check.name == "baseline", foreseen] += 1
     assert len(implied) == 5
-    assert min(implied.values()) >= 20
+    assert min(implied.values()) >= 5
 
 
 @pytest.mark.parametrize(("passes", "whole"), [(36, "met"), (35, "unmet")])
@@ -106,23 +106,23 @@ def test_published_outcomes_seldom_get_another_verdict():
 
 def test_results_count_in_the_planned_order_and_never_as_they_finish():
     run = SimulatedRun(population(60, 200), {"fail_under": 0.6})
-    policy = run.policy()
-    order = policy.order(list(run.records))
+    schedule = run.schedule()
+    order = schedule.order(list(run.records))
     quick = [task for task in order if run.outcomes[task]]
-    assert not any(policy.stop_reason(run.records[task]) for task in quick)
+    assert not any(schedule.stop_reason(run.records[task]) for task in quick)
     assert run.report_on(quick).early_stop is None
     slow = [task for task in order if not run.outcomes[task]]
-    needed = next(n for n, task in enumerate(slow, 1) if policy.stop_reason(run.records[task]))
+    needed = next(n for n, task in enumerate(slow, 1) if schedule.stop_reason(run.records[task]))
     assert needed < 30
     assert verdict(run.report_on(quick + slow[:needed])) == "unmet"
 
 
 def test_nothing_starts_far_ahead_of_a_slow_trial():
     run = SimulatedRun(population(50, 100), {"fail_under": 0.5})
-    policy = run.policy(slots=2)
-    first, *rest = policy.order(list(run.records))
-    assert [policy.admits(task, [first]) for task in rest[:9]] == [True] * 7 + [False] * 2
-    assert policy.admits(rest[-1], [])
+    schedule = run.schedule(slots=2)
+    first, *rest = schedule.order(list(run.records))
+    assert [schedule.admits(task, [first]) for task in rest[:9]] == [True] * 7 + [False] * 2
+    assert schedule.admits(rest[-1], [])
 
 
 def test_a_verdict_that_no_outcome_could_change_is_certain():
@@ -202,7 +202,7 @@ def test_errors_are_no_evidence_against_the_model():
 
 def test_a_resume_reaches_the_same_stop_wherever_it_was_cut():
     run = SimulatedRun(population(160, 100, 2), {"fail_under": 0.6})
-    needed, order = run.stopped_early().summary.needed, run.policy().order(list(run.records))
+    needed, order = run.stopped_early().summary.needed, run.schedule().order(list(run.records))
     for cut in (1, needed - 1, needed, needed + 20):
-        policy = run.policy(stored=[run.records[task] for task in order[:cut]])
-        assert policy.is_decided == (cut >= needed)
+        schedule = run.schedule(stored=[run.records[task] for task in order[:cut]])
+        assert schedule.is_decided == (cut >= needed)

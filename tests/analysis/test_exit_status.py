@@ -3,8 +3,7 @@ import pytest
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.settings import Gates
-from tests.support.runs import TASKS, errored, failed, new_run, passed
-from tests.support.server import error
+from tests.support.runs import TASKS, errored, failed, new_run, passed, report_on, run_of
 
 OUTCOMES = {"p": passed, "f": failed, "e": errored}
 
@@ -14,6 +13,7 @@ OUTCOMES = {"p": passed, "f": failed, "e": errored}
     [
         ("pppp", None, None, 0),
         ("pppf", None, None, 1),
+        ("pppe", None, None, 1),
         ("ppp", None, None, 2),
         ("pppp", None, SessionEnd(status=1), 1),
         ("pppf", 0.75, SessionEnd(status=1), 0),
@@ -40,26 +40,39 @@ def test_a_run_that_was_never_opened_is_never_green(pytests, ours):
     assert exit_status(None, SessionEnd(pytests)) == ours
 
 
+def test_a_sound_shard_is_neutral_and_exits_0_if_asked(run, taubench):
+    outcome = run("--color=yes", model="idle", limit=2, shard="1/2", await_merge=True)
+    assert (outcome.status, taubench("report", outcome.folder).status) == (0, 0)
+    assert outcome.ours["run"]["awaits_merge"]
+    assert (outcome.folder / "summary.md").read_text().startswith("## ⏳")
+    assert "\x1b[1m\x1b[33mshard 1/2" in outcome.text
+
+
 @pytest.mark.parametrize("gate", [{"fail_under": 0.9}, {}])
-def test_a_sound_shard_is_neutral_and_exits_0_only_if_asked(run, taubench, gate):
-    config = {"model": "idle", "limit": 4, "shard": "1/2", **gate}
-    for await_merge, status in ((False, 1), (True, 0)):
-        outcome = run("--color=yes", await_merge=await_merge, **config)
-        assert (outcome.status, taubench("report", outcome.folder).status) == (status, status)
-        assert outcome.ours["run"]["awaits_merge"]
-        assert (outcome.folder / "summary.md").read_text().startswith("## ⏳")
-        assert "\x1b[1m\x1b[33mshard 1/2" in outcome.text
-    assert run(await_merge=True, **config | {"shard": None}).status == 1
+@pytest.mark.parametrize(
+    ("outcomes", "shard", "allow_errors", "is_sound", "statuses"),
+    [
+        ("p f", "1/2", 0, True, [1, 0]),
+        ("p f", None, 0, False, [1, 1]),
+        ("p -", "1/2", 0, False, [2, 2]),
+        ("p e", "1/2", 0, False, [1, 1]),
+        ("p e", "1/2", 1, True, [1, 0]),
+    ],
+)
+def test_only_a_sound_shard_may_await_the_merge(
+    gate, outcomes, shard, allow_errors, is_sound, statuses
+):
+    for await_merge, status in zip((False, True), statuses, strict=True):
+        run = run_of(outcomes, shard=shard, await_merge=await_merge)
+        report = report_on(run, allow_errors=allow_errors, **gate)
+        assert report.run.awaits_merge == is_sound
+        assert [exit_status(report), exit_status(report, SessionEnd(status=1))] == [status] * 2
 
 
-def test_a_broken_shard_is_red_whatever_was_asked(run, server, pytester):
-    config = {"limit": 4, "shard": "1/2", "await_merge": True, "fail_under": 0}
+def test_a_broken_shard_is_red_whatever_was_asked(run, pytester):
     pytester.makepyfile(test_own="def test_own(): assert False")
-    broken = [run("test_own.py", **config), run(budget="500-tokens", **config)]
-    server.when("agent", lambda seen: error(400, "no") if "<<0>>" in str(seen.messages) else None)
-    broken.append(run(**config))
-    assert [outcome.status for outcome in broken] == [1, 2, 1]
-    for outcome in broken:
-        assert not outcome.ours["run"]["awaits_merge"]
-        assert (outcome.folder / "summary.md").read_text().startswith("## ❌")
-    assert run(allow_errors=1, **config).status == 0
+    outcome = run(
+        "test_own.py", model="oracle", limit=2, shard="1/2", await_merge=True, fail_under=0
+    )
+    assert (outcome.status, outcome.ours["run"]["awaits_merge"]) == (1, False)
+    assert (outcome.folder / "summary.md").read_text().startswith("## ❌")

@@ -107,6 +107,16 @@ def collected(run, *flags, **config):
 IDLE = {"model": "idle", "category": "airline"}
 
 
+HALF = IDLE | {"task": "0,1,3,7"}  # of which idle passes two
+
+
+def gate_and_status(outcome):
+    gate = outcome.ours["gate"]
+    assert gate["met"] == (gate["verdict"] == "met")
+    assert bool(gate["settle"]) == (gate["verdict"] == "inconclusive")
+    return gate["verdict"], outcome.status
+
+
 def unmet(outcome):
     return [check["name"] for check in outcome.ours["gate"]["checks"] if not check["met"]]
 
