@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import threading
@@ -7,6 +8,9 @@ import pytest
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import error
+from tests.support.shared import read
+
+ORACLE = {"model": "oracle", "out": "run", "resume": True}
 
 
 def test_resume_plays_only_what_is_missing_or_errored(run, server):
@@ -37,32 +41,29 @@ def test_resume_plays_only_what_is_missing_or_errored(run, server):
     assert (run(resume=True, **config).counts(), server.seen) == ((3, 1, 0), [])
 
 
-@pytest.mark.parametrize(
-    ("change", "phrase"),
-    [
-        ({"model": "other"}, 'model.id was "agent" and is now "other"'),
-        ({"user_model": {"id": "user", "params": {"temperature": 1}}}, "user_model.params"),
-        ({"judge_model": "other"}, "judge_model.id"),
-        ({"max_steps": 50}, "max_steps was 200"),
-        ({"seed": 1}, "seed was 300"),
-        ({"data": "copied-data"}, "data (retail)"),
-    ],
-)
-def test_resume_refuses_a_change_that_affects_scores(run, server, change, phrase):
+def test_resume_names_each_change_that_affects_scores(run, server):
     (run.copy_of_data("retail") / "tau2/domains/retail/policy.md").write_text("Be kind.")
     run(task="0", out="run")
     server.seen = []
-    run(task="0", out="run", resume=True, **change).refused(phrase)
+    changes = {
+        'model.id was "agent" and is now "other"': ("model", "other"),
+        "user_model.params": ("user_model", {"id": "user", "params": {"temperature": 1}}),
+        "judge_model.id": ("judge_model", "other"),
+        "max_steps was 200": ("max_steps", 50),
+        "seed was 300": ("seed", 1),
+        "data (retail)": ("data", "copied-data"),
+    }
+    run(task="0", out="run", resume=True, **dict(changes.values())).refused(*changes)
     assert not server.seen
 
 
 def test_an_endpoint_that_dies_stops_the_run_resumably(run, server, servers):
-    server.when("user", lambda seen: server.stop() if len(server.started()) == 3 else None)
-    outcome = run(limit=6, out="run")
-    assert (outcome.status, outcome.counts(), outcome.summary["missing"]) == (2, (2, 0, 1), 3)
+    server.when("user", lambda seen: server.stop() if len(server.started()) == 2 else None)
+    outcome = run(limit=3, out="run")
+    assert (outcome.status, outcome.counts(), outcome.summary["missing"]) == (2, (1, 0, 1), 1)
     run.server = servers()
-    resumed = run(limit=6, out="run", resume=True)
-    assert (resumed.counts(), len(run.server.started())) == ((6, 0, 0), 4)
+    resumed = run(limit=3, out="run", resume=True)
+    assert (resumed.counts(), len(run.server.started())) == ((3, 0, 0), 2)
     assert "model moved from" in resumed.text
 
 
@@ -97,14 +98,19 @@ def test_a_task_played_ahead_has_no_verdict_until_its_checks_run(run, server, py
     assert (whole.status, whole.counts(), len(server.started())) == (1, (1, 1, 0), 1)
 
 
-def test_the_budget_remembers_conversations_that_were_cut_off(run, server):
+def test_the_budget_remembers_conversations_that_were_cut_off(run, server, pytester):
+    pytester.makeconftest("import os, pathlib; pathlib.Path('pid').write_text(str(os.getpid()))")
     released = threading.Event()
-    server.when("agent", lambda seen: (seen.own_turns == 4 and released.wait(120) and None) or None)
+    together = threading.Barrier(2, lambda: os.kill(read("pid"), signal.SIGINT), timeout=120)
+
+    def interrupt_both(seen):
+        if seen.own_turns == 4 and not released.is_set():
+            together.wait()
+            released.wait(120)
+
+    server.when("agent", interrupt_both)
     config = {"limit": 2, "out": "run", "concurrency": 2, "budget": "1M-tokens"}
-    started = run.start(**config)
-    until(lambda: sum(seen.own_turns == 4 for seen in server.asked("agent")) == 2)
-    started.process.send_signal(signal.SIGINT)
-    assert started.wait().status == 2
+    assert run(apart=True, **config).status == 2
     released.set()
     outcome = run(resume=True, **config)
     counted = [*outcome.summary["usage"].values(), *outcome.ours["run"]["other_usage"].values()]
@@ -114,9 +120,9 @@ def test_the_budget_remembers_conversations_that_were_cut_off(run, server):
 
 def test_the_command_to_resume_gets_past_the_failure_that_ended_the_run(run, server):
     server.when("agent", Say("Hmm."))
-    outcome = run("-x", limit=3)
+    outcome = run("-x", limit=2)
     resumed = run.resume(outcome)
-    assert resumed.counts() == (0, 3, 0)
+    assert resumed.counts() == (0, 2, 0)
 
 
 def test_a_runs_gates_stand_unless_others_are_given(run):
@@ -182,3 +188,48 @@ def test_a_resume_forgets_no_failure_that_it_has_not_tried_again(run, pytester, 
     config = {"model": "oracle", "limit": 1, "out": "run", "resume": True, "fail_under": 1}
     flags = ("test_own.py", "--continue-on-collection-errors")
     assert [run(*flags, **config).status, run(*flags, **config).status] == [1, 1]
+
+
+def test_more_trials_and_tasks_play_only_what_is_new(run, server, taubench):
+    config = {"out": "run", "resume": True, "fail_under": 1}
+    assert "second look" not in run(limit=1, **config).text
+    run(limit=1, trials=2, **config)
+    grown = run(limit=2, trials=2, **config)
+    assert (grown.status, grown.counts(), len(server.started())) == (0, (4, 0, 0), 4)
+    assert (grown.ours["run"]["grown_from"], grown.ours["run"]["reused"]) == ([1, 2], 2)
+    assert grown.ours["run"]["subset"] == ["the first 2 of each domain"]
+    for text in (grown.text, taubench("report", "run").text, run(limit=2, trials=2, **config).text):
+        assert "grew from 1 to 2 to 4 trials, so this is a second look" in text
+    assert len(read("run/tau2-results/retail.json")["tasks"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "planned"),
+    [
+        ({"sample": 1}, {"sample": 2}, 2),
+        ({"task": "1"}, {"limit": 2}, 2),
+        ({"limit": 1}, {"limit": 1, "category": "airline,retail"}, 2),
+    ],
+)
+def test_any_wider_choice_of_tasks_grows_a_run(run, first, then, planned):
+    stored = run(**ORACLE, **first).summary["planned"]
+    grown = run(**ORACLE, **then)
+    assert (grown.counts(), grown.ours["run"]["reused"]) == ((planned, 0, 0), stored)
+
+
+def test_a_run_neither_shrinks_nor_changes_as_it_grows(run):
+    run(limit=2, trials=2, **ORACLE)
+    stored = read("run/run.json")
+    run(limit=3, **ORACLE).refused("trials was 2 and is now 1")
+    run(limit=1, trials=3, **ORACLE).refused("limit was 2 and is now 1")
+    run("-k", "retail-0", limit=2, trials=3, **ORACLE).refused("all that it has are selected too")
+    run(limit=3, trials=2, max_steps=50, **ORACLE).refused("max_steps was 200")
+    assert read("run/run.json") == stored
+
+
+def test_grown_shards_merge_and_the_merge_notes_the_second_look(run, taubench):
+    for trials in (1, 2):
+        for part in (1, 2):
+            run(limit=2, trials=trials, shard=f"{part}/2", **ORACLE | {"out": f"shard{part}"})
+    merged = taubench("merge", "shard1", "shard2", "--out=whole")
+    assert (merged.status, "grew from 2 to 4 trials" in merged.text) == (0, True)

@@ -4,20 +4,36 @@ import shutil
 
 import pytest
 
-from tests.support.examples import edit_first_task
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.schema.manifest import PlanEntry
+from pytest_taubench.store.conditions import changed_tasks
+from tests.support.examples import EXAMPLES, edit_first_task
+from tests.support.runs import TASKS
 from tests.support.shared import read, write
 
 LOCK = {"category": "smart_lock", "model": "oracle"}
 
 
 @pytest.mark.parametrize("name", ["env_assertions", "initial_state", "ticket"])
-def test_an_edited_task_is_named_and_refused(run, own_domain, name):
+def test_each_part_of_a_task_is_in_its_digests(tmp_path, name):
+    path = shutil.copy(EXAMPLES / "own_domain/tasks.json", tmp_path)
+    entry = PlanEntry.of(TASKS[0], task_digests(read(path)[0]))
+    assert changed_tasks([entry], {entry.key.task: task_digests(read(path)[0])}) == []
+    edit_first_task(path, name)
+    assert changed_tasks([entry], {entry.key.task: task_digests(read(path)[0])}) == [
+        "shop-0 has changed"
+    ]
+
+
+def test_an_edited_task_is_named_and_refused(run, own_domain, taubench):
     first = run(out="run", **LOCK)
-    edit_first_task(own_domain / "tasks.json", name)
-    for flags in ([], ["-k", "new_code"]):
-        run(*flags, out="run", resume=True, **LOCK).refused("smart_lock-dead_battery has changed")
-    for baseline in (first.folder, first.report_path, "run/tau2-results/smart_lock.json"):
-        run(baseline=str(baseline), **LOCK).refused("smart_lock-dead_battery has changed")
+    edit_first_task(own_domain / "tasks.json", "initial_state")
+    changed = "smart_lock-dead_battery has changed"
+    run("-k", "new_code", out="run", resume=True, **LOCK).refused(changed)
+    run(baseline="run", **LOCK).refused(changed)
+    later = run(**LOCK).folder
+    for baseline in (first.report_path, "run/tau2-results/smart_lock.json"):
+        taubench("compare", baseline, later).refused(changed)
 
 
 def test_an_edited_standard_task_is_named_too(run):
@@ -27,27 +43,25 @@ def test_an_edited_standard_task_is_named_too(run):
     run(out="run", resume=True, **config).refused("retail-0 has changed")
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("Look the lock up", "Never look"),
-        ("len(code) == 4", "True"),
-        ('"1234"', '"54321"'),
-        ("return True", "return False"),
-        ("DIGITS = 4", "DIGITS = 44"),
-    ],
-    ids=["policy", "tool", "database", "helper", "constant"],
-)
-def test_an_edited_own_domain_is_refused(run, own_domain, old, new):
+def test_an_edited_own_domain_is_refused(run, own_domain):
     source = own_domain / "smart_lock.py"
     helper = "DIGITS = 4\ndef is_code(code):\n    return True and len(code) == DIGITS\n"
-    source.write_text(source.read_text().replace("code.isdigit()", "is_code(code)") + helper)
-    run(out="run", **LOCK)
-    source.write_text(source.read_text().replace('"Done."', '"Done."  # changes nothing\n'))
-    assert run(out="run", resume=True, **LOCK).status == 0
-    source.write_text(source.read_text().replace(old, new))
-    run(out="run", resume=True, **LOCK).refused("the policy, tools or database of smart_lock")
-    run(baseline="run", **LOCK).refused("the policy, tools or database of smart_lock")
+    text = source.read_text().replace("code.isdigit()", "is_code(code)") + helper
+    source.write_text(text)
+    config, changed = LOCK | {"limit": 1}, "the policy, tools or database of smart_lock"
+    run(out="run", **config)
+    source.write_text(text.replace('"Done."', '"Done."  # changes nothing\n'))
+    assert run(out="run", resume=True, **config).status == 0
+    for old, new in (
+        ("Look the lock up", "Never look"),  # the policy
+        ("len(code) == 4", "True"),  # a tool
+        ('"1234"', '"54321"'),  # the database
+        ("return True", "return False"),  # a helper
+        ("DIGITS = 4", "DIGITS = 444"),  # its constant
+    ):
+        source.write_text(text.replace(old, new))
+        run(out="run", resume=True, **config).refused(changed)
+    run(baseline="run", **config).refused(changed)
 
 
 def test_a_policy_that_tells_the_time_can_be_resumed(run, own_domain):
@@ -101,33 +115,32 @@ def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
     assert "a change in those cannot be seen" in run(baseline=str(first.report_path), **LOCK).text
 
 
-def relabelled(run, side, implementation):
-    path = run(task="0").folder / "tau2-results/retail.json"
-    results = read(path)
+def relabelled(folder, side, implementation):
+    results = read(folder / "tau2-results/retail.json")
     results["info"][f"{side}_info"]["implementation"] = implementation
-    write(path, results)
-    return str(path)
+    write(path := f"{implementation}.json", results)
+    return path
 
 
-def test_an_agent_that_was_shown_the_solution_is_named_and_keeps_its_label(run):
-    path, named = relabelled(run, "agent", "llm_agent_gt"), "llm_agent_gt, which is shown the solu"
-    replayed = run(replay=path, judge_model=None)
+def test_an_agent_that_was_shown_the_solution_is_named_and_keeps_its_label(run, taubench, first):
+    path = relabelled(first.folder, "agent", "llm_agent_gt")
+    named = "llm_agent_gt, which is shown the solution"
+    replayed = run(replay=path, judge_model=None, task="1")
     assert named in replayed.text
     for folder in (replayed.folder, run(replay=str(replayed.folder), judge_model=None).folder):
         info = read(folder / "tau2-results/retail.json")["info"]
         assert info["agent_info"]["implementation"] == "llm_agent_gt"
-    run(task="0", baseline=path).refused(named)
-    for baseline in (replayed.folder, replayed.report_path):
-        run(task="0", baseline=str(baseline)).refused(named)
-    assert named in run(task="0", baseline=path, accept_baseline=True).text
+    for baseline in (path, replayed.folder, replayed.report_path):
+        taubench("compare", baseline, "run").refused(named)
+    assert named in taubench("compare", path, "run", "--accept-baseline").text
 
 
-def test_another_agent_is_named_and_another_simulator_is_refused(run):
-    outcome = run(task="0", baseline=relabelled(run, "agent", "my_agent"))
+def test_another_agent_is_named_and_another_simulator_is_refused(run, taubench, first):
+    outcome = taubench("compare", relabelled(first.folder, "agent", "my_agent"), "run")
     assert (outcome.status, "the baseline's agent is my_agent" in outcome.text) == (0, True)
-    path = relabelled(run, "user", "my_user")
-    run(task="0", baseline=path).refused("my_user")
-    assert "it is my_user" in run(replay=path, judge_model=None).text
+    path = relabelled(first.folder, "user", "my_user")
+    taubench("compare", path, "run").refused("my_user")
+    assert "it is my_user" in run(replay=path, judge_model=None, task="1").text
 
 
 def test_the_export_of_a_built_in_agent_is_replayed_as_one(run):

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.support.runs import store_run
 from tests.support.scenes import RUN
 
 
@@ -18,15 +19,18 @@ def test_no_report_takes_the_place_of_a_stored_result(run, taubench, first):
 
 
 @pytest.mark.parametrize("name", ["baseline.json", "summary.md", "tasks.json", "results.csv"])
-def test_a_run_overwrites_no_file_of_the_users(run, taubench, pytester, name):
-    config = {"model": "oracle", "limit": 1}
-    shard = run(shard="1/1", **config)
-    mine = pytester.mkdir("ci") / name
-    mine.write_bytes(content := shard.report_path.read_bytes())
-    for resume in (False, True):
-        run(out="ci", baseline=str(mine), resume=resume, **config).refused(f"holds {name}")
-        taubench("merge", shard.folder, "--out=ci").refused(f"holds {name}")
-    assert mine.read_bytes() == content
+def test_a_merge_overwrites_no_file_of_the_users(taubench, tmp_path, name):
+    shard = store_run(tmp_path / "shard", "p", shard="1/1").path
+    (tmp_path / name).write_text("mine")
+    taubench("merge", shard, f"--out={tmp_path}").refused(f"holds {name}")
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_run_overwrites_no_file_of_the_users(run, pytester, first, resume):
+    mine = shutil.copy(first.report_path, pytester.mkdir("ci") / "baseline.json")
+    run(out="ci", baseline=str(mine), resume=resume).refused("holds baseline.json")
+    assert mine.read_bytes() == first.report_path.read_bytes()
 
 
 def test_a_resume_overwrites_no_baseline_that_was_put_into_its_folder(run):

@@ -1,5 +1,11 @@
+import itertools
+from pathlib import Path
+
 import pytest
 
+from pytest_taubench.store.baseline_copy import save_baseline_copy
+from pytest_taubench.store.load import read_run
+from tests.support.runs import store_run
 from tests.support.scenes import IDLE
 
 
@@ -7,7 +13,7 @@ def test_merged_shards_give_the_unsharded_summary(run, taubench, pytester):
     config = {
         "model": "idle",
         "category": "airline,retail",
-        "limit": 7,
+        "limit": 2,
         "trials": 2,
         "fail_under": 0.3,
     }
@@ -19,12 +25,33 @@ def test_merged_shards_give_the_unsharded_summary(run, taubench, pytester):
         assert without_seconds(merged.ours[key]) == without_seconds(whole.ours[key])
     assert taubench("report", "merged", "--fail-under=0.9").status == 1
     taubench("merge", *shards, "--out=merged").refused("already holds a run")
-    taubench("merge", *shards[:2], "--out=other").refused("shard 2/3 is missing")
-    taubench("merge", *shards, shards[0], "--out=other").refused("overlap")
-    other = run("--tb=no", shard="2/3", max_steps=9, **config).folder
-    taubench("merge", *shards[:2], other, "--out=other").refused("max_steps was 200")
-    cut = run("--tb=no", "-x", shard="2/3", **config).folder
-    assert taubench("merge", *shards[:2], cut, "--out=cut").status == 2
+
+
+@pytest.fixture
+def shard(tmp_path, monkeypatch):
+    """Stores one of two shards, which holds one task."""
+    monkeypatch.chdir(tmp_path)
+    numbers = itertools.count()
+
+    def shard(part, letters="pf", **config):
+        folder = tmp_path / f"{next(numbers)}/shard"
+        return store_run(folder, {part: letters}, shard=f"{part}/2", **config)
+
+    return shard
+
+
+def test_only_the_shards_of_one_run_are_merged_and_each_once(shard, taubench):
+    def merge(*shards):
+        return taubench("merge", *(each.path for each in shards), "--out=whole")
+
+    first, narrowed = shard(1), shard(2)
+    narrowed.manifest.pytest_filters = ["-k 'shop-2'"]
+    narrowed.save_manifest()
+    merge(first).refused("shard 2/2 is missing")
+    merge(first, shard(2), first).refused("overlap")
+    merge(first, shard(2, max_steps=9)).refused("max_steps was 200")
+    merge(first, narrowed).refused("the selection was []")
+    assert merge(first, shard(2, "f-")).status == 2
 
 
 def without_seconds(value):
@@ -33,17 +60,13 @@ def without_seconds(value):
     return value
 
 
-def test_the_order_of_shards_cannot_decide_a_verdict(run, taubench):
-    def shard(part, *flags, **config):
-        return run("--tb=no", *flags, shard=f"{part}/2", limit=4, **IDLE, **config).folder
-
-    lenient, strict = shard(1, fail_under=0.1), shard(2, fail_under=0.9)
+def test_the_order_of_shards_cannot_decide_a_verdict(shard, taubench):
+    lenient, strict = shard(1, fail_under=["0.1"]).path, shard(2, fail_under=["0.9"]).path
     taubench("merge", lenient, strict, "--out=a").refused("other gates", "0.9")
     assert taubench("merge", strict, lenient, "--out=a", "--fail-under=0.1").status == 0
-    based = shard(2, fail_under=0.1, baseline=str(run(limit=4, **IDLE).folder))
-    taubench("merge", lenient, based, "--out=b").refused("other gates", "baseline was null")
-    narrowed = shard(2, "-k", "airline-1", fail_under=0.1)
-    taubench("merge", lenient, narrowed, "--out=b").refused("the selection was []")
+    based = shard(2, fail_under=["0.1"], baseline="a")
+    save_baseline_copy(based, read_run(Path("a")))
+    taubench("merge", lenient, based.path, "--out=b").refused("other gates", "baseline was null")
 
 
 def test_shards_that_asked_a_model_at_two_addresses_name_both(run, server, servers, taubench):
@@ -73,7 +96,7 @@ def test_a_shard_that_was_killed_is_not_green(run, pytester, taubench, own_test,
             yield
             os._exit(9)
     """)
-    config = {"model": "oracle", "limit": 1, "fail_under": 1, "shard": "1/1", "out": "run"}
+    config = IDLE | {"limit": 1, "fail_under": 1, "shard": "1/1", "out": "run"}
     assert run("test_own.py", apart=True, **config).status == 9
     assert taubench("report", "run").status == status
     assert taubench("merge", "run", "--out=whole").status == status

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from pytest_taubench.store.load import read_run
+from pytest_taubench.store.repair import Repair
 from tests.support.scenes import RUN
 from tests.support.server import error
 from tests.support.shared import read, write
@@ -59,6 +61,35 @@ def conversations(folder):
         (remove, ["simulations", "records", "tasks.json"]),
     ],
     ids=lambda value: getattr(value, "__name__", None) or " ".join(value),
+)
+def test_what_the_folder_can_derive_is_put_back(first, damage, names):
+    whole = read_run(first.folder)
+    definitions, before = whole.definitions(), [whole.conversation(trial) for trial in whole.plan]
+    for name in names:
+        damage(first.folder / name)
+    Repair(whole).apply(definitions)
+    mended = read_run(first.folder)
+    assert (mended.definitions(), mended.manifest.config) == (definitions, whole.manifest.config)
+    assert [mended.conversation(trial) for trial in whole.plan] == before
+    assert all(map(mended.is_played, whole.plan))
+    lost = {
+        trial
+        for trial in whole.plan
+        if {"records", f"records/retail/{trial.task_id}.json"} & {*names}
+    }
+    assert mended.records == {trial: whole.records[trial] for trial in {*whole.plan} - lost}
+
+
+@pytest.mark.parametrize(
+    ("damage", "names"),
+    [
+        (
+            truncate,
+            ["run.json", "tasks.json", "records/retail/19.json", "simulations/retail/0.json"],
+        ),
+        (remove, ["simulations", "records", "tasks.json"]),
+    ],
+    ids=["truncated", "removed"],
 )
 def test_a_resume_mends_the_folder_and_pays_for_nothing_twice(
     run, server, taubench, first, damage, names
