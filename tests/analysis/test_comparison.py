@@ -5,9 +5,12 @@ import pytest
 from benchmarks.dependable_suites import broken_suite, unmet_share_of_halves
 from benchmarks.early_stop import published_runs
 from benchmarks.simulated_runs import SimulatedRun
+from pytest_taubench.analysis import paired
+from pytest_taubench.analysis.comparison import compare
+from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.task import TrialKey
 from tests.support.needs import needs
-from tests.support.runs import report_on, store_run
+from tests.support.runs import report_on, run_of, store_run
 from tests.support.scenes import gate_and_status
 from tests.support.shared import OUTCOMES, read, write
 
@@ -110,3 +113,64 @@ def test_tasks_that_were_fixed_do_not_hide_a_dependable_suites_broken_ones(toler
         assert {simulated.whole().gate.verdict, simulated.stopped_early().gate.verdict} == {
             expected
         }
+
+
+def test_each_change_is_listed_once_with_a_trial_that_shows_it():
+    before, now = "fpp ppp fff ppp ffp fff ffe", "ffp fff pff ppe ffp ffe fpp"
+    comparison = report_on(now, before).comparison
+    lists = (comparison.broke, comparison.fixed, comparison.not_measured)
+    assert [[change.test for change in each] for each in lists] == [
+        ["shop-1", "shop-0-trial1"],
+        ["shop-6-trial1", "shop-2"],
+        ["shop-3-trial2"],
+    ]
+    assert comparison.change == pytest.approx(comparison.now - comparison.before)
+
+
+def test_a_trial_that_the_baseline_lacks_may_show_the_change():
+    assert report_on("pf", "p").comparison.broke[0].test == "shop-0-trial1"
+
+
+def test_a_run_with_none_of_the_baselines_tasks_compares_nothing():
+    comparison = report_on("p", {"other/0": "p"}).comparison
+    assert (comparison.tasks, comparison.not_compared) == (0, 1)
+
+
+def test_lost_tasks_are_named_as_the_reason_only_if_the_mean_shows_no_drop():
+    before = "pppp " * 13 + "ffff " * 2
+    hidden = report_on("ffff " * 2 + "pppp " * 13, before)
+    assert (hidden.gate.verdict, hidden.comparison.lost_tasks) == ("unmet", 2)
+    assert "2 tasks that always passed now fail every trial" in hidden.gate.checks[-1].reason
+    plain = report_on("ffff " * 2 + "pppp " * 11 + "ffff " * 2, before)
+    assert (plain.gate.verdict, plain.comparison.lost_tasks) == ("unmet", 0)
+
+
+@pytest.mark.parametrize(("before", "now"), [("pp", "ff"), ("pppp", "pfff")])
+def test_a_small_domain_is_lost_only_with_several_trials_and_every_pass(before, now):
+    large = {f"large/{number}": "p" for number in range(20)}
+    assert report_on(large | {"small/0": now}, large | {"small/0": before}).gate.met
+
+
+def test_losing_every_pass_is_not_green_although_the_drop_is_ruled_out():
+    report = report_on("f " * 30, "p " + "f " * 29, max_drop=0.5)
+    assert (report.gate.met, report.comparison.doubt) == (False, paired.NOTHING_PASSED)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "accepted", "verdict"),
+    [
+        ({}, {"tau2.user.User": "1"}, False, "inconclusive"),
+        ({}, {"tau2.user.User": "1"}, True, "met"),
+        (None, {"tau2.user.User": "1"}, False, "met"),
+        ({"tau2.user.User": "1"}, None, False, "met"),
+    ],
+)
+def test_patches_that_are_known_to_differ_leave_the_gate_open(before, now, accepted, verdict):
+    baseline, run = run_of("p"), run_of("p")
+    baseline.measured[0].patches, run.measured[0].patches = before, now
+    assert report_on(run, baseline, accept_baseline=accepted).gate.verdict == verdict
+
+
+def test_what_an_early_stop_left_out_is_not_called_unmeasured():
+    baseline, run = run_of("ppp"), run_of("pe-")
+    assert compare(baseline, run, Gates.parse({}), {run.plan[-1]}).not_measured == []

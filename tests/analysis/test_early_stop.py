@@ -206,3 +206,41 @@ def test_a_resume_reaches_the_same_stop_wherever_it_was_cut():
     for cut in (1, needed - 1, needed, needed + 20):
         schedule = run.schedule(stored=[run.records[task] for task in order[:cut]])
         assert schedule.is_decided == (cut >= needed)
+
+
+@pytest.mark.parametrize(
+    ("passes", "options", "expected", "finding"),
+    [
+        (30, {"max_drop": 0.5}, "met", "rule out a drop of more than 50 points"),
+        (30, {"max_drop": 0.01}, "inconclusive", "neither show nor rule out a drop"),
+        (0, {"max_drop": 0.05}, "unmet", "show a drop of more than 5 points"),
+        (0, {}, "unmet", "show a significant drop"),
+        (30, {"baseline_tolerance": 0.5}, "met", "show no significant drop of more than 50 points"),
+    ],
+)
+def test_a_baseline_gate_stops_by_each_of_its_three_verdicts(passes, options, expected, finding):
+    report = SimulatedRun(population(passes, 30), options, population(30, 30)).stopped_early()
+    comparison, reason = report.comparison, report.gate.checks[-1].reason
+    assert (verdict(report), report.summary.not_needed > 0) == (expected, True)
+    assert comparison.shown == (expected == "unmet")
+    assert bool(comparison.doubt) == ("(so far, " in reason) == (expected == "inconclusive")
+    assert reason.startswith("so far 100.0% to ")
+    assert f"the whole run would {finding}" in reason
+
+
+def test_each_threshold_says_what_the_whole_run_would_do():
+    both = population(0, 200) | population(1, 1, domain="b")
+    gate = SimulatedRun(both, {"fail_under": "0.9,b=1,all=0"}).stopped_early().gate
+    assert [check.reason for check in gate.checks[2:]] == [
+        "about 0.0%; the whole run would be under 90.0%",
+        "no estimate yet; the whole run may or may not reach 100.0%",
+        "about 0.0%; the whole run would reach 0.0%",
+    ]
+    assert gate.checks[0].reason.endswith("of 201 trials were enough")
+
+
+def test_another_seed_gives_another_order():
+    trials = population(0, 20)
+    runs = [SimulatedRun(trials, {"fail_under": 0.5}, seed=seed) for seed in (0, 0, 1)]
+    first, again, other = (run.schedule().order(list(trials)) for run in runs)
+    assert first == again != other

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
+from pytest_taubench.analysis.exit_status import SessionEnd, exit_status, is_green
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.settings import Gates
 from tests.support.runs import TASKS, errored, failed, new_run, passed, report_on, run_of
@@ -76,3 +76,18 @@ def test_a_broken_shard_is_red_whatever_was_asked(run, pytester):
     )
     assert (outcome.status, outcome.ours["run"]["awaits_merge"]) == (1, False)
     assert (outcome.folder / "summary.md").read_text().startswith("## ❌")
+
+
+@pytest.mark.parametrize("field", ["other_failures", "failed_checks"])
+def test_a_failure_of_the_users_is_red_whatever_the_gate_and_however_much_is_missing(field):
+    whole, cut = (report_on(outcomes, fail_under=0) for outcomes in ("p p", "p -"))
+    for report in (whole, cut):
+        setattr(report.run, field, 1)
+    assert [exit_status(whole), exit_status(whole, SessionEnd()), exit_status(cut)] == [1, 1, 1]
+    assert exit_status(cut, SessionEnd(status=2)) == 2
+
+
+def test_without_a_gate_something_must_pass_and_only_known_failures_may_fail():
+    run = run_of("p f s")
+    run.measured[1].known_bad = "its gold solution is wrong"
+    assert [is_green(report_on(each)) for each in (run, "p f s", "s s")] == [True, False, False]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.analysis.gates import require_checkable
+from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.task import TaskKey
 from tests.support.protocols import Say
@@ -65,7 +65,43 @@ def test_a_gate_that_cannot_work_is_refused(options, phrase):
         require_checkable(Gates.parse(options), ["airline"], [TaskKey("airline", "0")], trials=1)
 
 
-def test_such_a_gate_is_refused_before_spending(run, server):
+def test_a_gate_on_all_the_trials_of_a_planned_task_can_work():
+    require_checkable(Gates.parse({"fail_under": "a-0:pass^2=1"}), ["a"], [TaskKey("a", "0")], 2)
+
+
+def test_a_shard_knows_the_domains_of_the_others_and_not_their_tasks():
+    require_checkable(Gates.parse({"fail_under": "a=1,a-8=1"}), ["a"], None, 1)
+    with pytest.raises(Refusal, match="'b-8'"):
+        require_checkable(Gates.parse({"fail_under": "b-8=1"}), ["a"], None, 1)
+
+
+def test_only_a_gate_minds_a_selection_by_earlier_outcomes():
+    require_fair_selection(Gates.parse({}), "--lf", "the run")
+    with pytest.raises(Refusal, match="cannot judge the run: --lf"):
+        require_fair_selection(Gates.parse({"fail_under": 0}), "--lf", "the run")
+
+
+@pytest.mark.parametrize(("shard", "source_gap"), [("1/2", None), (None, "lacks some")])
+def test_a_part_of_a_run_decides_nothing(shard, source_gap):
+    run = run_of("f " * 6, shard=shard)
+    run.manifest.source_gap = source_gap
+    complete, _, *others = report_on(run, "p " * 6, fail_under=0.5).gate.checks
+    assert [(check.met, check.settle) for check in others] == [(False, complete.settle)] * 2
+
+
+def test_a_score_that_the_run_lacks_is_open():
+    steps = [report_on(run, fail_under="other=0").gate.settle for run in ("p", "p -")]
+    assert steps == [
+        ["run the tasks and trials that this score needs"],
+        ["finish the run with --taubench-resume"],
+    ]
+
+
+def test_a_check_that_is_met_needs_no_settling():
+    assert report_on("p -", fail_under=0.5).gate.checks[-1].settle is None
+
+
+def test_a_gate_on_an_unknown_task_is_refused_before_spending(run, server):
     run(task="0", fail_under="retail-00=1").refused("Did you mean 'retail-0'?")
     assert not server.seen
 
@@ -95,6 +131,7 @@ def test_a_stored_run_is_gated_on_a_task_that_it_or_another_shard_has(taubench, 
         ("p p f -", None, {"fail_under": 0.8}, "unmet", ["complete", "pass_rate"]),
         ("p f", "1/2", {"fail_under": 0.1}, "inconclusive", ["complete"]),
         ("p f", "1/2", {"fail_under": 0.6}, "inconclusive", ["complete", "pass_rate"]),
+        ("s s", None, {"fail_under": 0.5}, "inconclusive", ["complete", "pass_rate"]),
         ("p e", None, {"fail_under": 0.5}, "inconclusive", ["errors"]),
         ("p e", None, {"fail_under": 1}, "inconclusive", ["errors", "pass_rate"]),
         ("p e f", None, {"fail_under": 1}, "unmet", ["errors", "pass_rate"]),
