@@ -25,5 +25,5 @@ def play_regression(run):
     mistakes = {("1", trial): give_up for trial in range(3)}
     make_mistakes(server, mistakes | {("0", 0): give_up, ("0", 1): send_the_wrong_item})
     server.when("judge", error(400, "This deployment is retired."))
-    after = run(out="after", baseline="before", fail_under=0.5, html="page.html", **config)
-    return Regression(before, after, run.pytester.path / "page.html")
+    after = run(out="after", baseline="before", fail_under=0.5, html="regression.html", **config)
+    return Regression(before, after, run.pytester.path / "regression.html")
