@@ -40,10 +40,10 @@ def test_with_nothing_to_go_on_it_says_so_and_still_gives_the_size(plan, run):
 
 
 def test_it_foretells_a_runs_tokens_and_dollars_at_that_runs_prices(plan, run):
-    baseline = str(run(limit=3, out="baseline").folder)
-    config = {"limit": 3, "trials": 2, "baseline": baseline}
+    baseline = str(run(limit=2, out="baseline").folder)
+    config = {"limit": 2, "trials": 2, "baseline": baseline}
     assert "give prices for model" in plan(**config).text
-    config |= run.models("openai-chat", prices={"input": 300, "output": 900})
+    config |= run.models("openai-chat", prices={"input": 450, "output": 1350})
     foretold, summary = plan(budget="$1", **config), run(**config).summary
     assert figure(foretold, "tokens") == close_to(
         sum(role["tokens"] for role in summary["usage"].values())

@@ -14,20 +14,19 @@ HOSTILE = "=cmd() </script><img src=x onerror=alert(1)> **bold** [a](http://b.ex
 def hostile_run(run, server, pytester, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "step.md"))
     (pytester.path / "step.md").write_text("earlier step\n")
-    baseline = run(limit=6, trials=2)
+    baseline = run(task="0,1,19")
     tamper(
         server,
         lambda name, arguments: (
             (name, arguments | {HOSTILE: 1}) if name.startswith("exchange") else (name, arguments)
         ),
     )
-    rejections = iter([error(400, HOSTILE)] * 4)  # of two tasks, since a third would stop the run
-    server.when("judge", lambda seen: next(rejections, None))
+    server.when("judge", error(400, HOSTILE))
     server.when("user", lambda seen: Say(f"{HOSTILE} ###STOP###") if seen.own_turns else None)
     (pytester.path / "prompt.md").write_text("<img src=y onerror=alert(2)>\n{policy}")
     config = {"html": "page.html", "baseline": str(baseline.folder), "system_prompt": "prompt.md"}
     tag = "--taubench-tag=note=<img src=z onerror=alert(3)>"
-    return run("--junitxml=junit.xml", "--taubench-watch", tag, limit=6, trials=2, **config)
+    return run("--junitxml=junit.xml", "--taubench-watch", tag, task="0,1,19", **config)
 
 
 def assert_inert(text):

@@ -56,7 +56,7 @@ def every_view(regression, browser, taubench, tmp_path):
         page = browser.open(regression.page)
         for trial in (None, "retail-0-trial1", "retail-1", "retail-19"):
             if trial:
-                page.goto(f"{regression.page.as_uri()}#trial={trial}&search=order")
+                page.goto(f"{page.url.partition('#')[0]}#trial={trial}&search=order")
                 shows(page, f"{trial}:")
             page.evaluate(
                 "document.querySelectorAll('details').forEach((each) => each.open = true)"
@@ -160,16 +160,24 @@ def test_the_address_keeps_the_trial_and_the_filters(page, browser, regression):
     shows(page, "retail-1:")
     page.click("#next")
     shows(page, "retail-1-trial1:")
+    address = "#" + page.url.partition("#")[2]
+
+    def is_restored():
+        shows(page, "retail-1-trial1:")
+        return (page.inner_text("#position"), page.input_value("[name=search]")) == (
+            "3 of 4",
+            "cannot do",
+        )
+
     page.reload()
-    for each in (page, browser.open(regression.page, "#" + page.url.partition("#")[2])):
-        shows(each, "retail-1-trial1:")
-        assert each.inner_text("#position") == "3 of 4"
-        assert each.input_value("[name=search]") == "cannot do"
+    assert is_restored()
     page.go_back()
     shows(page, "retail-1:")
     page.go_back()
     expect(page.locator("dialog")).to_be_hidden()
     assert page.input_value("[name=status]") == "failed"
+    browser.open(regression.page, address)
+    assert is_restored()
     lost = browser.open(regression.page, "#trial=retail-77&status=constructor")
     expect(lost.locator("#no-such-trial")).to_be_visible()
 
