@@ -69,6 +69,7 @@ def test_a_score_is_given_beside_its_threshold(name, threshold, reason):
         (0, 2, {}, "met", "no drop; this run is too small to detect a drop reliably"),
         (0, 20, {}, "met", "no drop; it could detect a drop of about"),
         (3, 10, {"baseline_tolerance": 0.3}, "met", "30.0 points, within the tolerance of 30;"),
+        (3, 10, {"baseline_tolerance": 0.2999999999}, "met", "within the tolerance of 30;"),
         (2, 10, {}, "met", "20.0 points (tolerance 0), not significant (p = 0.25, limit 0.05)"),
         (3, 10, {}, "inconclusive", "limit 0.05); but the drop is too large to accept"),
         (5, 10, {}, "unmet", "(tolerance 0), significant (p = 0.031, limit 0.05)"),
@@ -94,3 +95,8 @@ def test_a_baselines_check_says_what_it_found(broken, tasks, gates, verdict, fin
 )
 def test_an_open_comparison_says_what_would_settle_it(now, gates, ending):
     assert check("baseline", now, "p p p p", **gates).settle.endswith(ending)
+
+
+def test_a_lost_domain_without_a_drop_has_no_size_that_settles_it():
+    found = check("baseline", {"a/0": "fff", "b/0": "ppp"}, {"a/0": "ppp", "b/0": "fff"})
+    assert found.settle == "play more tasks or more trials, in the baseline and in this run"

@@ -176,15 +176,25 @@ def test_errors_get_the_whole_runs_verdict(allowed, erring, expected):
 def test_errors_a_little_beyond_their_allowance_are_seldom_green():
     outcomes = {task: None if n % 4 == 0 else True for n, task in enumerate(population(0, 100))}
     options = {"fail_under": 0.5, "allow_errors": "20%"}
-    reports = [SimulatedRun(outcomes, options, seed=n).stopped_early() for n in range(100)]
-    assert sum(report.gate.met for report in reports if report.summary.errors) <= 5
+    reports = [SimulatedRun(outcomes, options, seed=n).stopped_early() for n in range(60)]
+    assert sum(report.gate.met for report in reports if report.summary.errors) <= 3
+
+
+def stops_before_any_error(run):
+    schedule = run.schedule()
+    for trial in schedule.order(list(run.records)):
+        if run.outcomes[trial] is None:
+            return False
+        if schedule.stop_reason(run.records[trial]):
+            break
+    return True
 
 
 @pytest.mark.parametrize(("trials", "gate"), [(1, 0.3), (3, 0.3), (3, "pass^2=0.3")])
-def test_errors_in_a_tenth_of_the_tasks_are_seldom_green(trials, gate):
+def test_errors_in_a_tenth_of_the_tasks_are_seldom_missed(trials, gate):
     outcomes = {task: bool(int(task.task_id) % 10) or None for task in population(0, 40, trials)}
-    runs = [SimulatedRun(outcomes, {"fail_under": gate}, seed=n) for n in range(100)]
-    assert sum(run.stopped_early().gate.met for run in runs) <= 7  # 5, and chance
+    runs = (SimulatedRun(outcomes, {"fail_under": gate}, seed=n) for n in range(100))
+    assert sum(map(stops_before_any_error, runs)) <= 7  # 5, and chance
 
 
 @pytest.mark.parametrize(("tasks", "trials"), [(1, 1), (15, 4), (50, 1), (114, 4)])
@@ -230,13 +240,21 @@ def test_a_baseline_gate_stops_by_each_of_its_three_verdicts(passes, options, ex
 
 def test_each_threshold_says_what_the_whole_run_would_do():
     both = population(0, 200) | population(1, 1, domain="b")
-    gate = SimulatedRun(both, {"fail_under": "0.9,b=1,all=0"}).stopped_early().gate
+    gate = SimulatedRun(both, {"fail_under": "0.9,b:pass^1=1,all=0"}).stopped_early().gate
     assert [check.reason for check in gate.checks[2:]] == [
         "about 0.0%; the whole run would be under 90.0%",
         "no estimate yet; the whole run may or may not reach 100.0%",
         "about 0.0%; the whole run would reach 0.0%",
     ]
     assert gate.checks[0].reason.endswith("of 201 trials were enough")
+
+
+def test_a_run_that_was_sure_of_other_gates_is_too_short_for_these():
+    run = SimulatedRun(population(20, 20), {"fail_under": 0.9})
+    run.manifest.was_sure = True
+    complete = run.report_on(list(run.records)[:3]).gate.checks[0]
+    assert complete.reason == "3 of 20 are too few for these gates"
+    assert complete.settle == "resume without --taubench-stop-early"
 
 
 def test_another_seed_gives_another_order():

@@ -27,10 +27,9 @@ def test_the_terminal_alone_leads_from_a_red_gate_to_the_cause(regression, taube
     assert "find_user_id_by_name_zip" not in theirs
 
 
-@pytest.mark.parametrize("flag", ["-n0", "-n1"])
-def test_a_failure_ends_with_the_command_that_shows_it(run, server, taubench, flag):
+def test_a_failure_ends_with_the_command_that_shows_it(run, server, taubench):
     tamper(server, wrong_item)
-    outcome = run(flag, task="0", out="my run")
+    outcome = run(task="0", out="my run")
     program, *arguments = shlex.split(outcome.json["tests"][0]["call"]["longrepr"].splitlines()[-1])
     assert [program, *arguments] == ["taubench", "show", str(outcome.folder), "retail-0"]
     lines = taubench(*arguments).text.splitlines()

@@ -7,6 +7,7 @@ from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.runner.coordinating import budget as budgeting
 from pytest_taubench.runner.coordinating.budget import BudgetTracker, Reserve
+from pytest_taubench.schema.servers import PriceTier, Pricing, ServerInfo
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage
 from tests.support.runs import TASKS, errored, passed, used
@@ -284,3 +285,21 @@ def test_a_request_is_guessed_until_an_agent_has_answered(role, requests, admits
     tracker = tracker_of(5000)
     tracker.add_in_flight(TASKS[0], Spend({role: RoleUsage(requests=requests, tokens=100)}))
     assert tracker.admits(TASKS[1], TASKS[:1]) == admits
+
+
+def priced_at(dollars):
+    tier = PriceTier(input=dollars, output=0, cached_input=0, cache_write=0)
+    return ServerInfo(pricing=Pricing(source="your config", tiers=[tier]))
+
+
+@pytest.mark.parametrize(("dollars", "admits"), [(4.1, True), (3.9, False)])
+def test_a_budget_in_money_guesses_a_request_at_the_dearest_price(dollars, admits):
+    servers = {"agent": priced_at(2), "user": priced_at(1)}
+    tracker = BudgetTracker(Budget(dollars, in_tokens=False), servers)
+    assert tracker.admits(TASKS[0], TASKS[1:2]) == admits
+
+
+def test_usage_that_counts_no_request_is_reserved_for_as_one():
+    tracker = tracker_of(5000)
+    tracker.add_in_flight(TASKS[0], Spend({"agent": RoleUsage(requests=0, tokens=100)}))
+    assert not tracker.admits(TASKS[1], TASKS[:1])

@@ -6,8 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_taubench.runner import session
 from pytest_taubench.runner.collected import TrialTest
-from pytest_taubench.runner.coordinating.schedule import MAXFAIL_REACHED, FailFast, LongestFirst
+from pytest_taubench.runner.coordinating.schedule import (
+    MAXFAIL_REACHED,
+    FailFast,
+    LongestFirst,
+    Schedule,
+)
+from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.task import TrialKey
 from tests.support.protocols import Say
 from tests.support.runs import TASKS, errored, failed, passed
@@ -20,18 +27,16 @@ GATED = PASSED_BY_IDLING | {"trials": 2, "fail_under": 0.5, "stop_early": True, 
 CLEAN = 16  # of its 20 trials rule out errors in a tenth
 LARGE = GATED | {"trials": 6}
 QUICK = GATED | {"model": "oracle"}
-FAILING = GATED | {"model": "idle", "task": "3,7,8,11,12,14,15,16", "trials": 4}
+FAILING = GATED | {"model": "idle", "task": "3,7,8,11,12,14,15,16"}
 GIVES_UP = Say("")
 
-BACKWARDS = """
-    from pytest_taubench.runner import session
-    from pytest_taubench.runner.coordinating.schedule import Schedule
-    from pytest_taubench.schema.manifest import StopReason
-    class Backwards(Schedule):
-        def order(self, tasks): return tasks[::-1]
-        def stop_reason(self, record): return StopReason("maxfail", "decided") if record.task_id == "10" else None
-    session.choose_schedule = lambda *_: Backwards()
-"""
+
+class Backwards(Schedule):
+    def order(self, trials):
+        return trials[::-1]
+
+    def stop_reason(self, record):
+        return StopReason("maxfail", "decided") if record.task_id == "10" else None
 
 
 @given(st.lists(st.integers(0, 20), max_size=60), st.integers(2, 8))
@@ -63,9 +68,9 @@ def test_fail_fast_foresees_only_the_failures_that_pytest_will_count():
 
 
 @pytest.mark.parametrize("mode", ["-n0", "--taubench-concurrency=2", "-n2"])
-def test_a_new_schedule_orders_and_ends_a_run_in_every_mode(run, pytester, mode):
-    pytester.makeconftest(BACKWARDS)
-    outcome = run(mode, model="oracle", category="airline", limit=12, apart=True)
+def test_a_new_schedule_orders_and_ends_a_run_in_every_mode(run, monkeypatch, mode):
+    monkeypatch.setattr(session, "choose_schedule", lambda *_: Backwards())
+    outcome = run(mode, model="oracle", category="airline", limit=12)
     assert (outcome.status, outcome.ours["run"]["stopped"]) == (2, "decided")
     played = {path.stem for path in outcome.folder.glob("records/airline/*.json")}
     assert {"10", "11"} <= played
@@ -222,7 +227,9 @@ def test_with_checks_or_tests_of_the_users_it_stops_only_for_red(run, pytester, 
     outcome = run("test_own.py", **QUICK)
     assert (outcome.status, outcome.summary["not_needed"]) == (1, 0)
     assert "so this run stops early only if it is red" in outcome.text
-    red = run("test_own.py", **FAILING | {"task": "0,1,3,7", "fail_under": 1, "out": "red"})
+    red = run(
+        "test_own.py", **FAILING | {"task": "0,1,3,7", "trials": 4, "fail_under": 1, "out": "red"}
+    )
     assert (gate_and_status(red), red.summary["not_needed"] > 10) == (("unmet", 1), True)
     assert taubench("report", "red", "--fail-under=0").status == 2
 

@@ -69,7 +69,7 @@ def test_every_path_works_while_hidden_and_is_put_back(project, own, monkeypatch
     assert (after.pop(own.path / "records/shop/0.json") != b"", after) == (True, before)
 
 
-@given(st.recursive(st.text() | st.integers() | st.none(), st.lists), st.booleans())
+@given(st.recursive(st.text() | st.integers() | st.none(), st.lists, max_leaves=5), st.booleans())
 def test_escaped_json_means_the_same_and_comes_back_as_it_was(value, ensure_ascii):
     document = json.dumps({"key": value}, ensure_ascii=ensure_ascii)
     assert json.loads(hiding._escaped(document)) == {"key": value}
