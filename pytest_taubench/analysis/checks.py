@@ -98,7 +98,7 @@ def _value(threshold: Threshold, scored: ScoredRun) -> float | None:
     summary: Summary = scored.report.summary
     if threshold.scope:
         covered = [each for each in scored.run.manifest.plan if threshold.covers(each.key.task)]
-        if not covered:
+        if all(each.key in scored.not_needed for each in covered):
             return None
         summary = summarise(covered, scored.run.records, scored.not_needed)
     return summary.pass_hat_k.get(str(threshold.k)) if threshold.k else summary.pass_rate

@@ -7,6 +7,7 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.config.settings import Gates
+from pytest_taubench.schema.manifest import RandomOrder
 from pytest_taubench.schema.task import TaskKey
 from tests.support.protocols import Say
 from tests.support.runs import report_on, run_of, store_run
@@ -284,3 +285,11 @@ def test_a_refusal_after_the_workers_started_is_still_a_usage_error(run, server)
     server.intercept = lambda seen: error(401, "bad key")
     run("-n1", limit=4, fail_under=0).refused("MODEL_API_KEY")
     run("-n1", "taubench::test_task[retail-1140]").refused("Did you mean")
+
+
+def test_a_domain_that_an_early_stop_never_came_to_has_no_estimate():
+    run = run_of({"shop/0": "f", "shop/1": "f", "bank/0": "-"}, stop_early=True)
+    run.manifest.order, run.manifest.was_sure = RandomOrder(seed=0, by_task=False), True
+    *_, shop, bank = report_on(run, fail_under=["shop=0.5", "bank=0.5"]).gate.checks
+    assert (shop.value, bank.value) == (0, None)
+    assert bank.reason.startswith("no estimate yet")

@@ -7,7 +7,6 @@ import threading
 import zlib
 
 from tests.support.protocols import Say
-from tests.support.shared import read, write
 
 TRIAL_SEEDS = (626729, 373753, 361454, 1567)
 
@@ -85,15 +84,6 @@ HISTORY = [
     {"role": "assistant", "content": "What is your name?"},
     {"role": "user", "content": "Go on."},
 ]
-
-
-def with_history(run, history=HISTORY):
-    """A copy of the data in which retail's first task begins in the middle of a conversation."""
-    data = run.copy_of_data("retail")
-    tasks = read(path := data / "tau2/domains/retail/tasks.json")
-    tasks[0]["initial_state"] = {"message_history": history}
-    write(path, tasks)
-    return data
 
 
 def collected(run, *flags, **config):
