@@ -148,6 +148,7 @@ class RunState(StoredModel):
 
     created: str
     subset: list[str]  # each way in which the plan is less than whole splits
+    pytest_filters: Annotated[list[str], MAY_BE_ABSENT] = []
     picked_by: Annotated[
         str | None, MAY_BE_ABSENT, Field(description="A flag that chose it by earlier results.")
     ] = None
@@ -185,7 +186,6 @@ class Manifest(RunDescription, RunState):
     plan: list[PlanEntry]
     whole_digest: str  # of the ids of all shards' tasks
     all_shards_digest: str | None = None  # of their content, if this is a shard
-    pytest_filters: list[str] = []
     split_sizes: dict[str, int] = {}
     notices: list[str] = []
     dearest_cut_off: dict[str, Usage] = {}  # by domain, of the conversations that never finished

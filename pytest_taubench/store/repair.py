@@ -163,7 +163,7 @@ def _manifest_from_summary(fresh: Run, damage: Damaged) -> Manifest:
     stored = set(fresh.path.glob(f"{layout.RECORDS}/*/*.json"))
     is_same_plan = (
         planned == len(fresh.plan)
-        and subset == fresh.manifest.subset
+        and report.run.pytest_filters == fresh.manifest.pytest_filters
         and stored <= {layout.record_path(fresh.path, trial) for trial in fresh.plan}
     )
     if not is_same_plan:

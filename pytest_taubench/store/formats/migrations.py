@@ -18,7 +18,7 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.conversation import Annotation, Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.explanation import CauseKind, Explanation
-from pytest_taubench.schema.manifest import NODE_IDS, Manifest, picking_flag
+from pytest_taubench.schema.manifest import NODE_IDS, Manifest, RunState, picking_flag
 from pytest_taubench.schema.record import NoteKind, TrialEntry, TrialRecord
 from pytest_taubench.schema.report import IN_TEARDOWN, JsonReport, Report
 from pytest_taubench.schema.task import TrialKey
@@ -58,10 +58,7 @@ _CONDITIONS = {
 def parse_manifest(document: Any) -> Manifest:
     manifest = Manifest.model_validate(document)
     if "picked_by" not in document:
-        manifest.picked_by = picking_flag(manifest.subset)
-        manifest.pytest_filters = [
-            NODE_IDS if each == "the node ids given" else each for each in manifest.pytest_filters
-        ]
+        _add_filters(manifest, manifest.pytest_filters)
         manifest = with_teardowns_apart(manifest)
     command = manifest.config.agent_command
     if command and manifest.agent_files is None and shown_command(command) != command:
@@ -83,7 +80,7 @@ def with_teardowns_apart(manifest: Manifest) -> Manifest:
 
 def upgraded_report(report: Report) -> Report:
     if "picked_by" not in report.run.model_fields_set:
-        report.run.picked_by = picking_flag(report.run.subset)
+        _add_filters(report.run, report.run.subset)
     return report
 
 
@@ -155,6 +152,12 @@ def unplayed_trials(report: Report, played: Collection[TrialKey]) -> list[TrialE
         lacking = max(0, summary.planned - sum(trial.domain == domain for trial in played))
         meant += itertools.islice((trial for trial in trials if trial not in played), lacking)
     return [TrialEntry(**trial.identity()) for trial in meant]
+
+
+def _add_filters(run: RunState, in_words: list[str]) -> None:
+    filters = (NODE_IDS if each == "the node ids given" else each for each in in_words)
+    run.pytest_filters = [each for each in filters if each == NODE_IDS or each.startswith("-")]
+    run.picked_by = picking_flag(run.subset)
 
 
 def _add_note_kinds(noted: TrialRecord | Annotation) -> None:

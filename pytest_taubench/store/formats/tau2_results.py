@@ -188,11 +188,11 @@ def tau2_contents(results: Any, path: Path) -> tuple[Definitions, dict[TrialKey,
             TaskKey(domain, task["id"]): task for task in checked(results["tasks"], path)
         }
         for simulation in results.get("simulations") or _from_directory(results, path):
-            task = TrialKey(domain, str(simulation["task_id"]), simulation.get("trial") or 0)
-            _check(task, simulation, definitions, path)
-            if task in conversations:
-                raise Refusal(f"{path} holds trial {task.trial} of {task.task_name} twice.")
-            conversations[task] = migrations.parse_conversation(simulation)
+            trial = TrialKey(domain, str(simulation["task_id"]), simulation.get("trial") or 0)
+            _check(trial, simulation, definitions, path)
+            if trial in conversations:
+                raise Refusal(f"{path} holds trial {trial.trial} of {trial.task_name} twice.")
+            conversations[trial] = migrations.parse_conversation(simulation)
         if not isinstance(domain, str):
             raise ValueError("its domain's name is not text")
     return definitions, conversations
