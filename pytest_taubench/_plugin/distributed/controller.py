@@ -1,5 +1,6 @@
 """The controller's side of xdist: setting workers up, answering them, and coping when one dies."""
 
+import functools
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import pytest
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.distributed.forkserver import CannotFork, ForkServer
 from pytest_taubench._plugin.distributed.scheduler import ScheduledRun, TaskScheduler
-from pytest_taubench._plugin.distributed.worker import CHANNEL, SETUP
+from pytest_taubench._plugin.distributed.worker import CHANNEL, SETUP, warm_up
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.engine.shortcuts.status import TURNED_OFF
@@ -158,7 +159,7 @@ class XdistController:
             self._note_not_forked(TURNED_OFF)
             return None
         try:
-            server = ForkServer(WorkerSetup.of(self._plan).load_engine)
+            server = ForkServer(functools.partial(warm_up, WorkerSetup.of(self._plan)))
         except CannotFork as error:
             self._note_not_forked(str(error))
             return None

@@ -50,7 +50,7 @@ def why_not_forkable() -> str | None:
 
 
 class ForkServer:
-    def __init__(self, warm_up: Callable[[], object]) -> None:
+    def __init__(self, warm_up: Callable[[], None]) -> None:
         """Start the server. `warm_up` is pickled, and called once there."""
         if problem := why_not_forkable():
             raise CannotFork(problem)

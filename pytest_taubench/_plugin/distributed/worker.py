@@ -26,6 +26,11 @@ CHANNEL = "taubench_channel"
 SETUP = "taubench_setup"
 
 
+def warm_up(setup: WorkerSetup) -> None:
+    """Load in the fork server what each worker would by itself, this module included."""
+    setup.load_engine()
+
+
 class XdistWorker:
     def __init__(self, config: pytest.Config, node_ids: list[str]) -> None:
         given = compat.worker_input(config)
