@@ -51,12 +51,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
-@pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, because many tests wait for a server or a retry."""
-    return (yield) + 1
-
-
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test may meet the developer's keys, endpoints or cache."""
@@ -124,11 +118,11 @@ def _warm_process():
 
 @pytest.fixture
 def run(pytester, server, monkeypatch, _warm_process):
-    def forget_only_the_tests_modules(_):
+    def forget_only_the_tests_modules(snapshot):
         # Importing the engine and the SDKs anew for each run would take most of the suite's time.
         folder = str(pytester.path)
-        for name, module in sys.modules.copy().items():
-            if module and folder in str(vars(module).get("__file__")):
+        for name in sys.modules.keys() - snapshot._SysModulesSnapshot__saved.keys():
+            if (module := sys.modules[name]) and folder in str(vars(module).get("__file__")):
                 del sys.modules[name]
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_only_the_tests_modules)

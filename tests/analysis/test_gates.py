@@ -283,8 +283,8 @@ def test_an_unwritable_job_summary_changes_no_verdict(run, monkeypatch):
 
 def test_a_refusal_after_the_workers_started_is_still_a_usage_error(run, server):
     server.intercept = lambda seen: error(401, "bad key")
-    run("-n1", limit=4, fail_under=0).refused("MODEL_API_KEY")
-    run("-n1", "taubench::test_task[retail-1140]").refused("Did you mean")
+    run("-n2", limit=4, fail_under=0).refused("MODEL_API_KEY")
+    run("-n2", "taubench::test_task[retail-1140]").refused("Did you mean")
 
 
 def test_a_domain_that_an_early_stop_never_came_to_has_no_estimate():

@@ -5,6 +5,7 @@ Our shortcuts, our cached floors and the leaderboard hold for the code that tau2
 
 import functools
 import inspect
+import itertools
 import operator
 import re
 import sys
@@ -42,11 +43,13 @@ _EXPECTED = (sys.stdlib_module_names - {"unittest"}) | {"pydantic", "pytest_taub
 class _Scan:
     def __init__(self) -> None:
         self._module_count = len(sys.modules)
-        self._seen: list[tuple[Mapping[str, Any], list[Any]]] = []
+        self._views: list[Iterable[Any]] = []  # of each namespace's values, which stay live
+        self._seen: list[Any] = []
         self.patches: dict[str, str] = {}
         for owner, namespace, module in _namespaces():
             held = dict(namespace)
-            self._seen.append((namespace, list(held.values())))
+            self._views.append(namespace.values())
+            self._seen += held.values()
             for name, value in held.items():
                 if owner == "tau2.registry" and name not in STANDARD_DOMAINS:
                     continue  # a user's own domain is no patch
@@ -56,13 +59,9 @@ class _Scan:
                     self.patches[f"{owner}.{name}"] = short_digest(str(value))
 
     def is_current(self) -> bool:
-        return self._module_count == len(sys.modules) and all(
-            _are_same(list(namespace.values()), values) for namespace, values in self._seen
-        )
-
-
-def _are_same(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(map(operator.is_, first, second))
+        now = list(itertools.chain.from_iterable(self._views))
+        is_as_large = (len(sys.modules), len(now)) == (self._module_count, len(self._seen))
+        return is_as_large and all(map(operator.is_, now, self._seen))
 
 
 _last_scan: _Scan | None = None
