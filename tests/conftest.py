@@ -12,6 +12,7 @@ from _pytest.pytester import SysModulesSnapshot
 
 from pytest_taubench import cli
 from pytest_taubench._util import secrets
+from pytest_taubench._util.interpreter import gc_paused
 from tests.support import forks
 from tests.support.data import ENGINES_DATA, with_judged_tasks
 from tests.support.examples import EXAMPLES
@@ -49,6 +50,13 @@ gc.set_threshold(10_000)
 # The runs that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Searching the SDKs' modules for garbage would take a third of the time to import them."""
+    with gc_paused():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)
