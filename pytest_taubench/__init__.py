@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from pytest_taubench._plugin.task_result import TaskResult
     from pytest_taubench._util.errors import Refusal
     from pytest_taubench.agents.python.context import AgentContext
+    from pytest_taubench.backends.interface import Backend, Domain
     from pytest_taubench.schema.conversation import Turn
     from pytest_taubench.schema.record import TrialRecord
     from pytest_taubench.schema.task import TrialKey as Task
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentContext",
+    "Backend",
+    "Domain",
     "Refusal",
     "StoredRun",
     "Task",
@@ -24,6 +27,8 @@ __all__ = [
 ]
 _HOMES = {
     "AgentContext": "agents.python.context:AgentContext",
+    "Backend": "backends.interface:Backend",
+    "Domain": "backends.interface:Domain",
     "Refusal": "_util.errors:Refusal",
     "StoredRun": "stored_run:StoredRun",
     "Task": "schema.task:TrialKey",

@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         sub.set_defaults(run=run)
         for option in OPTIONS:
-            if keys is None or option.key in keys:
+            if keys is None or option.key.partition(".")[0] in keys:
                 _add_option(sub, option)
         return sub
 
@@ -97,11 +97,31 @@ def _parser() -> argparse.ArgumentParser:
     listing = command("tasks", "List tasks, or show the ones named.", "tasks:run", choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
     command("doctor", "Check the engine, data, endpoints and sandbox.", "doctor:run", None)
-    command("lint", "Find faulty tasks, with no model.", "lint:run", None)
+    linting = command("lint", "Find faulty tasks, with no model.", "lint:run", None)
+    linting.add_argument(
+        "--json",
+        type=Path,
+        nargs="?",
+        const="-",
+        help="write the findings here, or else print them",
+    )
+    starting = command("init", "Write a small project that tests an agent.", "init:run", ())
+    starting.add_argument("folder", type=Path, nargs="?", default=".", help="where (default: here)")
+    models = ("category", "config", "data", "model", "user_model", "retry_seconds")
+    drafting = command("draft", "Write tasks from real conversations.", "draft:run", models)
+    drafting.add_argument(
+        "transcripts",
+        type=Path,
+        nargs="+",
+        metavar="TRANSCRIPT",
+        help="messages as JSON or JSON Lines, or a run",
+    )
+    drafting.add_argument("--out", type=Path, help="a new file for the tasks (default: print them)")
     planning = command("plan", "Say what a run would play, detect and cost.", "plan:run", None)
     planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
-    command("schema", "Print the JSON Schema of our report keys.", "stored_runs:schema", ())
+    schemas = command("schema", "Print a JSON Schema.", "stored_runs:schema", ())
+    schemas.add_argument("of", nargs="?", choices=("report", "tasks"), default="report")
     return parser
 
 

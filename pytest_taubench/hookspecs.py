@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_taubench import AgentContext, TaskResult
+    from pytest_taubench import AgentContext, Domain, TaskResult
 
 
 @pytest.hookspec(firstresult=True)
@@ -16,6 +16,11 @@ def pytest_taubench_agent(context: "AgentContext") -> Any:
 @pytest.hookspec(firstresult=True)
 def pytest_taubench_api_key(role: str, model: str, base_url: str) -> str | None:
     """Return this role's key, or None for the usual one. Called again once the key is refused."""
+
+
+@pytest.hookspec
+def pytest_taubench_domains() -> "list[Domain] | Domain | None":
+    """Return your own domains: each a policy, tasks, and a function that opens a backend."""
 
 
 @pytest.hookspec

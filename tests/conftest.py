@@ -140,7 +140,7 @@ def run(pytester, server, monkeypatch, _warm_process):
 @pytest.fixture
 def own_domain(run, pytester):
     """The example domain, which several runs in this process may register. Returns its folder."""
-    shutil.copytree(ROOT / "conftest_examples/own_domain", pytester.path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "conftest_examples/tau2_classes", pytester.path, dirs_exist_ok=True)
 
     yield pytester.path
     if module := sys.modules.get("tau2.registry"):

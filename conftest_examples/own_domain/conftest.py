@@ -1,11 +1,24 @@
-"""A domain of your own, in which both the agent and the customer have tools.
+"""A domain of your own: plain methods on SQLite, graded by what becomes of the database.
 
-pytest --taubench-category=smart_lock --taubench-model=oracle
+pytest --taubench-category=gym --taubench-model=oracle
 """
 
+from pathlib import Path
 
-def pytest_taubench_register(registry):
-    import smart_lock  # here, so that tau2 is imported only when the plugin is asked for
+from gym import Gym, new_database
 
-    registry.register_domain(smart_lock.get_environment, "smart_lock")
-    registry.register_tasks(smart_lock.get_tasks, "smart_lock")
+from pytest_taubench import Backend, Domain
+
+HERE = Path(__file__).parent
+
+
+def open_gym():
+    gym = Gym(new_database())
+    tools = [gym.find_member, gym.change_plan, gym.book_class, gym.add_guest, gym.open_ticket]
+    yield Backend(tools=tools, state=gym.dump)
+    gym.close()
+
+
+def pytest_taubench_domains():
+    files = {"policy": HERE / "policy.md", "tasks": HERE / "tasks.yaml"}
+    return [Domain("gym", **files, backend=open_gym, ignore=["tickets.*.summary"])]

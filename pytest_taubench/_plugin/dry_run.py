@@ -25,6 +25,14 @@ class Setup:
         flags = flags_by_key(self._config.option)
         return bool(flags.keys() & {"category", "config"} or self._config.getini("taubench_config"))
 
+    @property
+    def has_own_domains(self) -> bool:
+        hooks = (
+            self._config.hook.pytest_taubench_domains,
+            self._config.hook.pytest_taubench_register,
+        )
+        return any(hook.get_hookimpls() for hook in hooks)
+
     def settings(self, overrides: Mapping[str, object] | None = None) -> Settings:
         return read_settings(self._config, overrides)
 

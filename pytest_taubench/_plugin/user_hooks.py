@@ -15,10 +15,17 @@ import pytest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
+from pytest_taubench.engine.domains.hooks import DomainHooks
 from pytest_taubench.runner.planning.plan import UserCode
 
 _AGENT = "pytest_taubench_agent"
-_HOOKS = (_AGENT, "pytest_taubench_check", "pytest_taubench_register", "pytest_taubench_api_key")
+_SHAPING_A_RUN = (
+    _AGENT,
+    "pytest_taubench_domains",
+    "pytest_taubench_register",
+    "pytest_taubench_api_key",
+)
+_HOOKS = (*_SHAPING_A_RUN, "pytest_taubench_check")
 _NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -36,7 +43,10 @@ def user_code(config: pytest.Config) -> UserCode:
     return UserCode(
         api_key=api_key if key_hook.get_hookimpls() else None,
         agent_hooks=tuple(each.function for each in agent_hook.get_hookimpls()),
-        register=register if register_hook.get_hookimpls() else None,
+        domain_hooks=DomainHooks(
+            register if register_hook.get_hookimpls() else None,
+            config.hook.pytest_taubench_domains,
+        ),
     )
 
 
@@ -48,11 +58,7 @@ class LateHookGuard:
     """A conftest that loads during collection comes too late for the hooks that shape a run."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._hooks = (
-            config.hook.pytest_taubench_agent,
-            config.hook.pytest_taubench_register,
-            config.hook.pytest_taubench_api_key,
-        )
+        self._hooks = [getattr(config.hook, name) for name in _SHAPING_A_RUN]
         self._in_time: set[str] = set()
 
     @pytest.hookimpl(tryfirst=True)
@@ -64,8 +70,7 @@ class LateHookGuard:
         if late := self._implementers() - self._in_time:
             raise pytest.UsageError(
                 f"taubench: {min(late)} was loaded too late to apply to the whole run. Move its "
-                "pytest_taubench_agent, pytest_taubench_register and pytest_taubench_api_key to "
-                "the top conftest.py."
+                f"hooks to the top conftest.py: any of {', '.join(_SHAPING_A_RUN)}."
             )
 
     def _implementers(self) -> set[str]:

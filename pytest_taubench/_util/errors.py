@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import importlib.metadata
 import os
 import sysconfig
 import traceback
@@ -24,6 +25,7 @@ _OUR_WORD_FOR = {
     "num_tasks": "limit",
     "retrieval_config": "retrieval_variant",
 }
+_MCP_VERSION = "2"
 _ONLY_IN_A_MODEL = ("provider", "region", "project", "rpm", "tpm")
 
 
@@ -53,6 +55,26 @@ def describe_exception(error: BaseException) -> str:
     own = [frame for frame in frames[:-1] if not is_library_file(frame.filename)]
     places = [f"  at {f.filename}:{f.lineno} in {f.name}" for f in [*own[-3:], *frames[-1:]]]
     return "\n".join([f"{type(error).__name__}: {scrub_output(str(error))[:2000]}", *places])
+
+
+def first_of(error: BaseException) -> BaseException:
+    """Return a group's first error, since its own message says only how many it holds."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def require_mcp(needed_by: str) -> None:
+    try:
+        version = importlib.metadata.version("mcp")
+    except importlib.metadata.PackageNotFoundError:
+        version = None
+    if version is None or version.partition(".")[0] != _MCP_VERSION:
+        found = f"{version} is installed" if version else "it is missing"
+        raise Refusal(
+            f"{needed_by} needs version {_MCP_VERSION} of the package mcp, and {found}. "
+            'Where the plugin is installed, run: pip install "pytest-taubench[mcp]"'
+        )
 
 
 def is_our_file(filename: str) -> bool:

@@ -14,7 +14,7 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
     run_in_this_context = contextvars.copy_context().run
-    threading.Thread(target=run_in_this_context, args=(_settle, outcome, work), daemon=True).start()
+    threading.Thread(target=run_in_this_context, args=(settle, outcome, work), daemon=True).start()
     return outcome
 
 
@@ -28,11 +28,12 @@ class ThreadForEachJob(ThreadPoolExecutor):
 def outcome_of(work: Callable[[], T]) -> Future[T]:
     """Run `work` on this thread, and return its result or its exception as a future."""
     outcome: Future[T] = Future()
-    _settle(outcome, work)
+    settle(outcome, work)
     return outcome
 
 
-def _settle(outcome: Future[T], work: Callable[[], T]) -> None:
+def settle(outcome: Future[T], work: Callable[[], T]) -> None:
+    """Run `work` on this thread, and give `outcome` its result or its exception."""
     try:
         outcome.set_result(work())
     except BaseException as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from pytest_taubench._util.errors import require_mcp
 from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.config import system_prompt
 from pytest_taubench.config.options import LOOPBACK
@@ -37,7 +38,6 @@ def require_own_agent_can_start(settings: Settings) -> None:
     """Refuse an own agent that cannot start on this machine. Each process that plays checks."""
     from pytest_taubench.agents.command.process import require_runnable
     from pytest_taubench.agents.servers.listener import listen_on
-    from pytest_taubench.agents.servers.toolbox import require_mcp
 
     if settings.agent_command:
         require_mcp("--taubench-agent-command")

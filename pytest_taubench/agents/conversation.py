@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.errors import Refusal, require_mcp
 from pytest_taubench._util.threads import in_thread
 from pytest_taubench.agents.inbox import Inbox
 from pytest_taubench.agents.model_access import ModelAccess
 from pytest_taubench.agents.servers.listener import Listener
-from pytest_taubench.agents.servers.toolbox import Toolbox, require_mcp
+from pytest_taubench.agents.servers.toolbox import Toolbox
 from pytest_taubench.config.endpoint import Vendor
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing import generate

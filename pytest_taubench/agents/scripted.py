@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing.play import llm_agent
 from pytest_taubench.engine.playing.roles import fixed_judge
@@ -18,7 +17,7 @@ class ScriptedAgent:
     name: BuiltInAgent
 
     def responders(self, trial: TrialContext) -> dict[ModelRole, Responder]:
-        return _Script(self.name, trial.definition, solo=trial.settings.solo_mode).responders()
+        return _Script(self.name, trial).responders()
 
     def build(self, trial: TrialContext, tools: list[Any], policy: str, seed: int) -> Any:
         return llm_agent(trial, tools, policy)
@@ -28,8 +27,9 @@ class ScriptedAgent:
 
 
 class _Script:
-    def __init__(self, name: BuiltInAgent, definition: Json, *, solo: bool) -> None:
-        self._name, self._definition, self._solo = name, definition, solo
+    def __init__(self, name: BuiltInAgent, trial: TrialContext) -> None:
+        self._name, self._trial, self._solo = name, trial, trial.settings.solo_mode
+        definition = trial.definition
         solves = name == "oracle"
         self._actions = list(gold_actions(definition)) if solves else []
         self._facts = (criteria(definition).get("communicate_info") or []) if solves else []
@@ -40,7 +40,7 @@ class _Script:
         reason = f"Not judged: {self._name} takes every assertion as {'met' if met else 'unmet'}."
         verdicts = [
             {"nl_assertion": assertion, "met": met, "justification": reason}
-            for assertion in judged_assertions(self._definition)
+            for assertion in judged_assertions(self._trial.definition)
         ]
         return {"agent": self._agent, "user": self._customer, "judge": fixed_judge(verdicts)}
 
@@ -65,7 +65,7 @@ class _Script:
         if not self._solo and self._actions[0].get("requestor", "assistant") != side:
             return None
         action = self._actions.pop(0)
-        call = RawCall(
-            f"call_{len(self._actions)}", action["name"], json.dumps(action["arguments"])
-        )
+        live = self._trial.live
+        arguments = live.play.resolved(action["arguments"]) if live else action["arguments"]
+        call = RawCall(f"call_{len(self._actions)}", action["name"], json.dumps(arguments))
         return Reply(calls=[call], cost=0.0)

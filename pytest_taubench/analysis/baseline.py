@@ -1,12 +1,16 @@
 """Whether a baseline is fit to compare a run with."""
 
+from collections import Counter
+
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.analysis.domain_changes import added_and_removed, edited_tasks, without_edited
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.conditions import (
+    JUDGE_ID,
     SIMULATOR_ID,
     Conditions,
     changed_tasks,
@@ -31,8 +35,15 @@ def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
             "their earlier results. Give a run that was made without it."
         )
     planned = {entry.key.task for entry in manifest.plan}
-    if planned and planned.isdisjoint(baseline_tallies(baseline)):
-        raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
+    if planned.isdisjoint(baseline_tallies(without_edited(baseline, manifest))):
+        new = {*edited_tasks(baseline, manifest), *added_and_removed(baseline, manifest)[0]}
+        if not planned <= new:
+            raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
+        if planned and not manifest.config.is_lone_shard:  # another shard may have some left
+            raise Refusal(
+                f"nothing is left to compare with the baseline {baseline.source}: each of this "
+                "run's tasks has been added or edited since. Record a new baseline."
+            )
     if not gates.accept_baseline and (found := mismatches(baseline, manifest)):
         raise Refusal(
             f"the baseline {baseline.source} is not like this run: {'; '.join(found)}. "
@@ -56,8 +67,11 @@ def require_another_run(baseline: Run, run: Run) -> None:
 
 def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
     planned = {entry.key.task: entry.digests for entry in manifest.plan}
+    added, removed = added_and_removed(baseline, manifest)
+    for key in (*added, *edited_tasks(baseline, manifest)):  # which are listed, and not compared
+        planned.pop(key, None)
     found = changed_tasks(baseline.manifest.plan, planned)
-    found += other_conditions(baseline.conditions, conditions(manifest))
+    found += other_conditions(_binding_conditions(baseline, manifest), conditions(manifest))
     if sees_the_solution(baseline.manifest.tau2_names.agent) != sees_the_solution(
         manifest.tau2_names.agent
     ):
@@ -70,7 +84,9 @@ def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
         )
     trials = [trial for trial in baseline.plan if trial.task in planned]
     held = {trial.task for trial in trials}
-    if absent := [key for key in planned if key not in held]:
+    absent = [key for key in planned if key not in held]
+    # In a sample, another task takes the place of each that was removed.
+    if Counter(key.domain for key in absent) - Counter(key.domain for key in removed):
         found.append(f"it lacks {len(absent)} of this run's tasks, first {absent[0].name}")
     unmeasured = sum(not baseline.is_measured(trial) for trial in trials)
     if unmeasured > MAX_UNMEASURED * len(trials):
@@ -81,8 +97,24 @@ def mismatches(baseline: Run, manifest: Manifest) -> list[str]:
     return found
 
 
+def _binding_conditions(baseline: Run, manifest: Manifest) -> Conditions:
+    """Leave out of the baseline's conditions what a team's pull request may change."""
+    before, own = baseline.conditions, manifest.dataset.own_domain_details
+    free = {f"own_domain:{name}" for name in own} | {f"data:{domain_named(n).folder}" for n in own}
+    if own and None in (before.get(JUDGE_ID), conditions(manifest)[JUDGE_ID]):
+        free.add(JUDGE_ID)  # no task that both have was judged
+    return {key: value for key, value in before.items() if key not in free}
+
+
 def baseline_notices(baseline: Run, manifest: Manifest) -> list[str]:
     notices = [f"{text}." for text in _other_agent(baseline, manifest)]
+    described = baseline.manifest.dataset.own_domain_details
+    for domain in manifest.dataset.own_domain_details:
+        if domain in baseline.domains and domain not in described:
+            notices.append(
+                f"the baseline does not hold {domain}'s policy and expected end states, so a "
+                "change in those cannot be shown. One that you record now will."
+            )
     # A standard domain's files have a fingerprint of their own.
     own = [each for each in baseline.manifest.plan if not domain_named(each.domain).is_standard]
     if any(baseline.is_measured(each.key) and not each.setup_digest for each in own):

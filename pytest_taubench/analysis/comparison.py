@@ -6,6 +6,7 @@ from collections.abc import Set
 
 from pytest_taubench.analysis import drop_bound, paired
 from pytest_taubench.analysis.baseline import baseline_tallies, mismatches
+from pytest_taubench.analysis.domain_changes import domain_changes, without_edited
 from pytest_taubench.analysis.effort import per_conversation
 from pytest_taubench.analysis.prompt_changes import prompt_changes
 from pytest_taubench.analysis.run_size import RunSize, size_to_settle
@@ -20,6 +21,7 @@ Pairs = dict[TaskKey, paired.Pair]
 
 
 def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) -> Comparison:
+    baseline = without_edited(baseline, run.manifest)
     before = baseline_tallies(baseline)
     now = _tallies(run, [trial for trial in run.plan if trial not in not_needed])
     compared = [trial for trial in run.plan if trial.task in before]
@@ -37,6 +39,7 @@ def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) ->
         max_drop=gates.max_drop,
         per_conversation=per_conversation(baseline, run),
         prompt_changes=prompt_changes(baseline, run),
+        own_domains=domain_changes(baseline, run.manifest),
         accepted_differences=mismatches(baseline, run.manifest),
         unlike=None if gates.accept_baseline else _other_patches(baseline, run),
     )

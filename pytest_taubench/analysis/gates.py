@@ -19,7 +19,8 @@ def require_checkable(
     scopes = [name.lower() for name in (*domains, *(task.name for task in tasks or ()))]
     for threshold in gates.fail_under or ():
         scope = threshold.scope
-        if scope and scope not in scopes and (tasks or scope.rpartition("-")[0] not in scopes):
+        may_be_elsewhere = not tasks and (scope or "").startswith(tuple(f"{s}-" for s in scopes))
+        if scope and scope not in scopes and not may_be_elsewhere:
             raise unknown("domain or task of this run in fail_under", scope, scopes)
         if threshold.k and threshold.k > trials:
             raise Refusal(f"a gate on pass^{threshold.k} needs --taubench-trials={threshold.k}.")

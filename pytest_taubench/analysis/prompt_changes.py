@@ -4,8 +4,9 @@ import difflib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from pytest_taubench._util.secrets import scrub
 from pytest_taubench.llm.exchange import tool_name
 from pytest_taubench.schema.prompts import (
     KIND_IN_WORDS,
@@ -31,7 +32,8 @@ def prompt_changes(baseline: Run, run: Run) -> list[PromptChange]:
     """List the changes that touch the most tasks."""
     before, now = _by_task(baseline.measured), _by_task(run.records.values())
     shared = [(before[key], now[key]) for key in before if key in now]
-    changes: list[PromptChange] = []
+    changes = list(_policy_changes(baseline, run))
+    of_policies = {_edits(change) for change in changes}
     for kind in KIND_IN_WORDS:
         pairs = _changed([(of_kind(kind, old), of_kind(kind, new)) for old, new in shared])
         alike: dict[str, PromptChange] = {}  # as one edit is, in several domains' prompts
@@ -40,10 +42,22 @@ def prompt_changes(baseline: Run, run: Run) -> list[PromptChange]:
                 filter(None, names)
             )
             change = PromptChange(kind=kind, tasks=0, diff=_diff(kind, names, texts))
-            edits = [line for line in change.diff or () if line.startswith(("+", "-"))]
-            alike.setdefault("\n".join(edits), change).tasks += tasks
+            if _edits(change) not in of_policies:
+                alike.setdefault(_edits(change), change).tasks += tasks
         changes += sorted(alike.values(), key=lambda each: -each.tasks)[:_MOST_CHANGES]
     return changes
+
+
+def _policy_changes(baseline: Run, run: Run) -> Iterator[PromptChange]:
+    before = baseline.manifest.dataset.own_domain_details
+    for domain, now in run.manifest.dataset.own_domain_details.items():
+        if lines := _of_texts(scrub(before.get(domain, now).policy), scrub(now.policy)):
+            tasks = len({trial.task for trial in run.plan if trial.domain == domain})
+            yield PromptChange(kind="policy", tasks=tasks, diff=_shortened(lines))
+
+
+def _edits(change: PromptChange) -> str:
+    return "\n".join(line for line in change.diff or () if line.startswith(("+", "-")))
 
 
 def _by_task(trials: Iterable[TrialRecord]) -> dict[TaskKey, list[str]]:
@@ -72,10 +86,14 @@ def _diff(kind: PromptKind, names: _Names, texts: PromptTexts) -> list[str] | No
         return None
     before, now = (texts[name] if name else "" for name in names)
     lines = _of_texts(before, now) if kind == "system" else _of_tools(before, now)
-    if len(lines) > _MOST_LINES:
-        more = len(lines) - _MOST_LINES
-        return [*lines[:_MOST_LINES], f"@@ {more:,} more lines; the texts are in prompts/ @@"]
-    return lines or ["@@ only in order, in line endings, or too far down to compare @@"]
+    return _shortened(lines) or ["@@ only in order, in line endings, or too far down to compare @@"]
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    if more <= 0:
+        return lines
+    return [*lines[:_MOST_LINES], f"@@ {more:,} more lines; the texts are in the run folder @@"]
 
 
 def _of_texts(before: str, now: str) -> list[str]:

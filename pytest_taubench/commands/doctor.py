@@ -26,6 +26,7 @@ from pytest_taubench.llm.sending.network import load_sdks, located
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.runner.opening.preflight import probe_of, servers_of
 from pytest_taubench.runner.planning.checks import check_plan
+from pytest_taubench.runner.planning.own_domains import require_gradable
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import RunDescription
@@ -86,6 +87,7 @@ def _plan(setup: Setup, settings: Settings) -> Plan | None:
         plan = setup.plan(settings)
         dataset, selection = plan.dataset, plan.selection
         plan.check_data()
+        require_gradable(plan, is_parallel=settings.concurrency > 1)
         forget_those_in(plan.public_texts())
     except Refusal as refusal:
         _print("PROBLEM", "data", str(refusal))

@@ -13,6 +13,7 @@ from pytest_taubench.analysis.baseline import require_fit
 from pytest_taubench.analysis.exit_status import exit_status
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.analysis.report import build_report
+from pytest_taubench.backends.tasks.schema import tasks_schema
 from pytest_taubench.config.options import flags_by_key
 from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.reports import publish
@@ -138,6 +139,6 @@ def require_usable_outputs(options: argparse.Namespace, *sources: Path | None) -
             raise Refusal(f"--{flag} names a folder. Try {path / f'report.{flag}'}.")
 
 
-def schema(_: argparse.Namespace) -> int:
-    print(json.dumps(json_schema(), indent=2))
+def schema(options: argparse.Namespace) -> int:
+    print(json.dumps(tasks_schema() if options.of == "tasks" else json_schema(), indent=2))
     return 0

@@ -33,6 +33,9 @@ class Selection:
     def definition(self, trial: TrialKey) -> Json:
         return self.definitions[trial.task]
 
+    def definitions_in(self, domain: Domain) -> list[Json]:
+        return [task for key, task in self.definitions.items() if key.domain == domain.name]
+
 
 def named_in_category(settings: Settings) -> list[str]:
     """List the category's domains, with `all` spelt out."""

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.backends.domain import BackendDomain
+from pytest_taubench.backends.plays import Play, Player
+from pytest_taubench.backends.session import Output
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.inspection.shortcut_guards import fits_the_engine
 from pytest_taubench.llm.asking.chat_model import ChatModel
@@ -25,10 +28,19 @@ from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 # Whatever answers tau2's prompts for a role: its model, or a script.
 Responder = Callable[[Request], Reply]
 
+_POLL_SECONDS = 0.2
 _UNSEEN_AGENT: Notes = {
     "your own agent made no request through the gateway and recorded no usage, so its tokens and "
     "its cost are unknown": "unseen_agent"
 }
+
+
+@dataclass(frozen=True)
+class LiveBackend:
+    """A team's backend while a conversation is played on it."""
+
+    play: Play
+    outputs: dict[str, Output] = field(default_factory=dict)  # by the call's id
 
 
 @dataclass
@@ -40,6 +52,8 @@ class TrialContext:
     data: Path
     models: dict[ModelRole, ChatModel]
     meter: Meter
+    backend: BackendDomain | None = None  # if the domain is a team's `Domain`
+    live: LiveBackend | None = None
     responders: dict[ModelRole, Responder] = field(default_factory=dict)
     raw_replies: list[Json | None] = field(default_factory=list)  # for the saved simulation
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -55,6 +69,10 @@ class TrialContext:
     @property
     def domain(self) -> Domain:
         return domain_named(self.key.domain)
+
+    def player(self, backend: BackendDomain) -> Player:
+        """Make a player that stops waiting for the backend once this trial must."""
+        return Player(backend.declared, lambda: self.meter.time_left("harness", _POLL_SECONDS))
 
     @property
     def is_agent_unseen(self) -> bool:

@@ -4,34 +4,35 @@ import contextlib
 import dataclasses
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_taubench._util.documents import Json
-from pytest_taubench._util.errors import Refusal, describe_exception
+from pytest_taubench._util.documents import Json, short_digest
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import one_line
+from pytest_taubench.backends.domain import BackendDomain
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.domains.registered import RegisteredDomain
+from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
+from pytest_taubench.engine.domains.registered import RegisteredDomain, check_keys
 from pytest_taubench.engine.environments import is_from_tau2
 from pytest_taubench.engine.inspection.user_patches import is_as_shipped, user_patches
+from pytest_taubench.engine.inspection.user_source import sources
 from pytest_taubench.engine.loading import SERIALIZER_WARNING, import_engine, point_at
 from pytest_taubench.engine.patches import table
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.schema.domain import Domain
+from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import TrialKey
-
-Register = Callable[[Any], object]  # given tau2's registry, adds the user's own domains
 
 _from_hooks: set[tuple[str, str]] = set()  # each entry of the registry, after its table's name
 
 
 class Engine:
-    def __init__(self, settings: Settings, data: Path, register: Register | None = None) -> None:
+    def __init__(self, settings: Settings, data: Path, hooks: DomainHooks = NO_HOOKS) -> None:
         self.settings, self.data = settings, data
         import_engine(shortcuts=not settings.no_shortcuts)
         table.install("core")
@@ -42,20 +43,22 @@ class Engine:
         point_at(data)
         warnings.filterwarnings("ignore", SERIALIZER_WARNING, UserWarning)
         self._registry = sys.modules["tau2.registry"].registry
+        self.backends: dict[str, BackendDomain] = {}
         with _registering_again(self._registry):
             self._shipped_domains = self.domains()
-            try:
-                if register:
-                    register(self._registry)
-            except Exception as error:
-                problem = describe_exception(error)
-                raise Refusal(f"pytest_taubench_register failed: {problem}") from None
+            hooks.register_with(self._registry)
+        taken = {name.lower() for name in ("all", *STANDARD_DOMAINS, *self.domains())}
+        for backend in map(BackendDomain, hooks.declared()):
+            if backend.name.lower() in taken:
+                raise Refusal(f"there is a domain named {backend.name} already. Rename yours.")
+            taken.add(backend.name.lower())
+            self.backends[backend.name] = backend
 
     def domains(self) -> list[str]:
-        return list(self._registry.get_domains())
+        return [*self._registry.get_domains(), *self.backends]
 
     def domains_from_hooks(self) -> list[str]:
-        """List the domains that the user's code registered, in its hook or as it was imported."""
+        """List the domains that the user's code gave, in a hook or as it was imported."""
         return [
             name
             for name in self.domains()
@@ -80,17 +83,25 @@ class Engine:
                     f"the {domain} database in {self.data} is damaged: {problem}"
                 ) from None
 
-    def registered(self, domain: Domain) -> RegisteredDomain:
-        return RegisteredDomain(domain.name, self._registry)
+    def own(self, domain: Domain) -> RegisteredDomain | BackendDomain:
+        """Find a domain that is not one of the standard ones."""
+        return self.backends.get(domain.name) or RegisteredDomain(domain.name, self._registry)
+
+    def digest_of(self, domain: Domain) -> str:
+        """Digest all of an own domain but its tasks: its policy, its code and its data."""
+        own = self.own(domain)
+        if isinstance(own, RegisteredDomain):
+            return short_digest(own.defining_texts())
+        return short_digest([own.defining_texts(), sources(*own.code()), own.start_digest()])
 
     def check(self, domain: Domain, definitions: list[Json]) -> None:
         """Refuse tasks that tau2 cannot read, or that name what an own domain lacks."""
         for definition in definitions:
             if not domain.is_standard:
-                self.registered(domain).check_keys(definition)
+                check_keys(domain.name, definition)
             _parse_task(domain.name, definition)
         if not domain.is_standard:
-            self.registered(domain).check_calls(definitions)
+            self.own(domain).check_calls(definitions)
 
     def new_trial(
         self, trial: TrialKey, definition: Json, models: dict[ModelRole, ChatModel], meter: Meter
@@ -101,7 +112,8 @@ class Engine:
         if not settings.no_shortcuts and not is_as_shipped():
             settings = dataclasses.replace(settings, no_shortcuts=True)
             meter.note("patched", "no shortcut was used, since tau2's tools or grading are patched")
-        return TrialContext(trial, definition, parsed, settings, self.data, models, meter)
+        backend = self.backends.get(trial.domain)
+        return TrialContext(trial, definition, parsed, settings, self.data, models, meter, backend)
 
 
 @contextlib.contextmanager

@@ -16,12 +16,20 @@ CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a request
 
 
 def for_play(trial: TrialContext) -> Any:
+    if trial.backend:
+        from pytest_taubench.engine.domains.backend_environments import LiveEnvironment
+
+        return LiveEnvironment(trial, trial.backend)
     settings = trial.settings
     retrieval_kwargs = dataclasses.asdict(settings.retrieval_kwargs)
     return _build(trial, settings.solo_mode, settings.retrieval_variant, retrieval_kwargs)
 
 
 def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
+    if trial.backend:
+        from pytest_taubench.engine.domains.backend_environments import GradingEnvironment
+
+        return GradingEnvironment(trial, trial.backend)
     # Retrieval changes no state and is skipped in replay, so grading needs no index or sandbox.
     environment = _build(trial, solo_mode, "no_knowledge", {})
     databases.compare_by_changes(environment.tools)

@@ -8,12 +8,13 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.domains.gold import GoldRun
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.lint.arguments import ArgumentCheck
+from pytest_taubench.lint.backends import BackendGold, check_backend
 from pytest_taubench.lint.findings import Finding
+from pytest_taubench.runner.planning.own_domains import ungraded_tasks
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.scripted_trials import (
     script_passes,
     trial_without_models,
-    ungraded_tasks,
 )
 from pytest_taubench.schema.definition import Definitions, criteria, reward_basis
 from pytest_taubench.schema.domain import domain_named
@@ -35,14 +36,17 @@ def lint(plan: Plan) -> list[Finding]:
         engine.check(domain, [])  # a domain that cannot be built is no fault of its tasks
     arguments = ArgumentCheck(plan.data, solo=plan.settings.solo_mode)
     findings = list(_duplicates(definitions))
-    ungraded = ungraded_tasks(plan, plan.selection.domains)
+    domains, is_parallel = plan.selection.domains, plan.settings.concurrency > 1
+    ungraded = ungraded_tasks(plan, domains, is_parallel=is_parallel)
+    findings += [Finding(task, *flaw) for task, flaw in ungraded.items()]
     for task, definition in definitions.items():
-        if task in ungraded:
-            findings.append(Finding(task, "unseen-write", ungraded[task]))
-        else:
+        if task not in ungraded:
             findings += _check_task(engine, task, definition, arguments)
-    places = {task: place for place, task in enumerate(definitions)}
-    return sorted(dict.fromkeys(findings), key=lambda finding: places[finding.task])
+    for domain in domains:
+        if backend := engine.backends.get(domain.name):
+            findings += check_backend(backend, plan.selection.definitions_in(domain))
+    places: dict[object, int] = {task: place for place, task in enumerate(definitions)}
+    return sorted(dict.fromkeys(findings), key=lambda finding: places.get(finding.about, -1))
 
 
 def _duplicates(definitions: Definitions) -> Iterator[Finding]:
@@ -63,9 +67,12 @@ def _check_task(
     except Refusal as refusal:
         return [Finding(task, "cannot-start", str(refusal))]
     findings = list(filter(None, [check_criteria(task, definition)]))
+    backend = engine.backends.get(task.domain)
+    if backend and (written := backend.written(definition)) and written.draft is not None:
+        findings.append(Finding(task, "draft", f"it is a draft. {written.draft}"))
     with trial_without_models(engine, task, definition).entered() as trial:
         try:
-            gold = GoldRun(trial)
+            gold = BackendGold(backend, definition) if backend else GoldRun(trial)
         except Exception as error:
             text = f"its initial state cannot be set up: {describe_exception(error)}"
             return [*findings, Finding(task, "cannot-start", text)]

@@ -35,6 +35,7 @@ _FIXES: dict[FaultKind, str] = {
     "needs a new run.",
     "gave_up": f"Resume once the server keeps up, or raise your client's timeout. {_CHANGED_AGENT}",
     "history_unread": f"Have the agent read context.history, and resume. {_CHANGED_AGENT}",
+    "backend": "Resume once it works again. A change to its code needs a new run.",
     "setup_failed": "Fix the fixture or hook that failed, and resume.",
     "worker_died": "Check the machine's memory, or lower -n, and resume.",
     "not_set": "Replay it again with a judge.",
@@ -64,6 +65,8 @@ def advice_on(fault: Fault) -> Advice:
         at_fault = "the agent, which took too long"
     elif fault.kind == "gave_up":
         at_fault = "a server that was slow or busy, or the timeout of your own agent's client"
+    elif fault.kind == "backend":
+        at_fault = "your domain's backend"
     elif fault.kind in _NEEDS_ANOTHER_REPLAY:
         at_fault = "the stored run, or the settings of its replay"
     fix = _FIXES.get(fault.kind, "Fix what the message names, and resume.")

@@ -5,7 +5,7 @@ from typing import Literal
 from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
 from pytest_taubench.schema.domain import has_knowledge_base
-from pytest_taubench.schema.prompts import KIND_IN_WORDS
+from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.report import (
     Comparison,
     EarlyStop,
@@ -43,6 +43,8 @@ def verdict(report: Report) -> str:
         text = f"shard {run.shard}{waits}: {text}"
     elif gate:
         text = f"gate {GATE_WORDS[gate.verdict]}: {text}"
+    if changed := _domain_changes_in_brief(report.comparison):
+        text += f"; since the baseline, {changed}"
     if run.subset:
         text += f" (subset: {'; '.join(run.subset)})"
     if own := run.other_failures + run.failed_checks:
@@ -83,7 +85,43 @@ def agent(report: Report) -> str:
 
 def remarks(report: Report) -> list[str]:
     """List the remarks that go with the verdict."""
-    return [*_savings(report), *_how_to_settle(report), *_likely_cause(report)]
+    return [
+        *_domain_changes(report.comparison),
+        *_savings(report),
+        *_how_to_settle(report),
+        *_likely_cause(report),
+    ]
+
+
+def _changed_task_lists(changes: DomainChanges) -> dict[str, list[str]]:
+    lists = {"added": changes.added, "edited": changes.edited, "removed": changes.removed}
+    return {how: names for how, names in lists.items() if names}
+
+
+def _domain_changes_in_brief(comparison: Comparison | None) -> str:
+    if not (comparison and (changes := comparison.own_domains)):
+        return ""
+    parts = [f"{count(len(n), 'task')} {how}" for how, n in _changed_task_lists(changes).items()]
+    if any(change.kind == "policy" for change in comparison.prompt_changes):
+        parts.append("the policy changed")
+    if names := [each.name for each in changes.end_states]:
+        parts.append(f"the expected end state changed in {some_of(names, 3)}")
+    return ", ".join(parts)
+
+
+def _domain_changes(comparison: Comparison | None) -> list[str]:
+    if not (comparison and (changes := comparison.own_domains)):
+        return []
+    lines = [
+        f"{how} since the baseline, and so not compared: {some_of(names, 20)}"
+        for how, names in _changed_task_lists(changes).items()
+    ]
+    if named := [f"{each.name} ({some_of(each.fields, 3)})" for each in changes.end_states]:
+        lines.append(
+            "check your tools, since a broken one misleads the gold actions and the agent alike. "
+            f"The same gold actions now end otherwise in {some_of(named, 20)}"
+        )
+    return lines
 
 
 def _likely_cause(report: Report) -> list[str]:
@@ -96,7 +134,7 @@ def _likely_cause(report: Report) -> list[str]:
     comparison = report.comparison
     if not (comparison and comparison.broke and comparison.prompt_changes) or is_green(report):
         return []
-    kinds = dict.fromkeys(KIND_IN_WORDS[change.kind] for change in comparison.prompt_changes)
+    kinds = dict.fromkeys(change.subject for change in comparison.prompt_changes)
     return [f"look first at the diff of the agent's {' and '.join(kinds)} since the baseline"]
 
 
@@ -136,7 +174,7 @@ def prompt_diffs(report: Report) -> list[tuple[str, list[str]]]:
     """List the diffs of the prompts, each with its heading."""
     diffs = []
     for change in report.comparison.prompt_changes if report.comparison else ():
-        what, tasks = KIND_IN_WORDS[change.kind], count(change.tasks, "task")
+        what, tasks = change.subject, count(change.tasks, "task")
         heading = f"the agent's {what} changed since the baseline ({tasks})"
         if change.diff is None:
             heading += ", but one of the texts is not available"
@@ -197,7 +235,8 @@ def _changed_tasks(comparison: Comparison) -> list[str]:
     ]
     if comparison.not_measured:
         lines.append(_listed("not measured in this run", comparison.not_measured))
-    if comparison.not_compared:
+    own = comparison.own_domains
+    if comparison.not_compared > (len(own.added) + len(own.edited) if own else 0):
         lines.append(f"{count(comparison.not_compared, 'task')} had no baseline result")
     return lines + [f"accepted difference: {text}" for text in comparison.accepted_differences]
 

@@ -98,7 +98,9 @@ class RunSession:
         if warning := collected.blocker_warning():
             plan.warnings.append(warning)
             warn(warning)
-        run, preflight = prepare_run(checked, collected, invocation.filters, cleanup, warn)
+        run, preflight = prepare_run(
+            checked, collected, invocation.filters, invocation.processes, cleanup, warn
+        )
         run.manifest.arguments = if_fit_to_store(self._arguments())
         tests = collected.tests
         schedule = choose_schedule(checked, run, tests, invocation.processes, invocation.maxfail)

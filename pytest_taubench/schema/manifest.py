@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_FALSE, Count, Extensible, StoredModel
+from pytest_taubench.schema.own_domain import OwnDomainInfo
 from pytest_taubench.schema.record import KnownPatches, TaskDigests, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.run_config import RunConfig
@@ -76,7 +77,8 @@ class DatasetInfo(StoredModel):
     fingerprint: str
     parts: dict[str, str]
     path: str
-    own_domains: Annotated[dict[str, str], MAY_BE_ABSENT] = {}
+    own_domains: Annotated[dict[str, str], MAY_BE_ABSENT] = {}  # a digest of each, forks' too
+    own_domain_details: Annotated[dict[str, OwnDomainInfo], UNLESS_FALSE] = {}
 
 
 class Participants(StoredModel):

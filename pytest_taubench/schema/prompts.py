@@ -18,15 +18,21 @@ PromptKind = Literal["system", "tools"]
 PromptName = Annotated[str, Field(pattern=r"^\w+-[0-9a-f]{16}\.\w+$")]
 PromptTexts = dict[str, str]  # by name
 
+ChangeKind = Literal["policy", PromptKind]  # a team's own policy, which the prompt may hold
+
 KIND_IN_WORDS: dict[PromptKind, str] = {"system": "system prompt", "tools": "tool schemas"}
 MOST_OF_A_KIND = 8  # in one conversation, since a prompt that holds the time is new at each turn
 _ENDINGS: dict[PromptKind, str] = {"system": "txt", "tools": "json"}
 
 
 class PromptChange(StoredModel):
-    kind: PromptKind
+    kind: ChangeKind
     tasks: Count
     diff: list[str] | None = Field(description="Its lines. Null if either text is not available.")
+
+    @property
+    def subject(self) -> str:
+        return "policy" if self.kind == "policy" else KIND_IN_WORDS[self.kind]
 
 
 class SentPrompts:

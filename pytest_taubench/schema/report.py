@@ -18,6 +18,7 @@ from pytest_taubench.schema.manifest import (
     RunDescription,
     RunState,
 )
+from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.prompts import PromptChange, PromptName
 from pytest_taubench.schema.record import TrialEntry, TrialRecord, TurnCounts
 from pytest_taubench.schema.usage import Usage
@@ -177,6 +178,7 @@ class Comparison(StoredModel):
     fixed: list[TaskChange] = []
     not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
     prompt_changes: Annotated[list[PromptChange], MAY_BE_ABSENT] = []
+    own_domains: Annotated[DomainChanges | None, UNLESS_NONE] = None
     accepted_differences: list[str]
     unlike: Annotated[
         str | None,

@@ -49,7 +49,7 @@ class TrialKey:
 
     @property
     def short_id(self) -> str:
-        typeable = re.fullmatch(r"[a-z0-9_]{1,32}", self.task_id)
+        typeable = re.fullmatch(r"(?!.*-trial\d+$)[a-z0-9_][a-z0-9_-]{0,31}", self.task_id)
         return self.task_id if typeable else self.sample_id[-8:]
 
     @property

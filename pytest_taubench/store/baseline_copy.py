@@ -7,6 +7,7 @@ from pytest_taubench._util.documents import read_json
 from pytest_taubench._util.files import write_json
 from pytest_taubench.schema.base import UNLESS_FALSE, StoredModel
 from pytest_taubench.schema.manifest import Manifest, Participants, PlanEntry
+from pytest_taubench.schema.own_domain import OwnDomainInfo
 from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.record import Patches, TrialEntry, TrialRecord, TurnCounts
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
@@ -40,6 +41,7 @@ class _Copy(StoredModel):
     picked_by: str | None = None
     patches: Patches | None = None  # to tau2, as its conversations met them
     created: str | None = None
+    own_domain_details: Annotated[dict[str, OwnDomainInfo], UNLESS_FALSE] = {}
     conversations: str | None = None  # the absolute path of the run that holds them
 
 
@@ -72,6 +74,7 @@ def save_baseline_copy(run: RunWriter, baseline: Run) -> None:
         picked_by=baseline.manifest.picked_by,
         patches=patches_in_play(baseline.records.values()),
         created=baseline.manifest.created or None,
+        own_domain_details=baseline.manifest.dataset.own_domain_details,
         conversations=str(baseline.path),
     )
     write_json(run.path / layout.BASELINE_COPY, copied.model_dump())
@@ -86,6 +89,7 @@ def read_baseline_copy(folder: Path) -> Run:
         plan = [PlanEntry.of(trial.key, trial.digests) for trial in copied.trials]
         manifest = Manifest.outline(config, Participants(agent=copied.agent or "", user=""), plan)
     manifest.picked_by, manifest.created = copied.picked_by, copied.created or ""
+    manifest.dataset.own_domain_details = copied.own_domain_details
     manifest.was_sure = any(trial.not_needed for trial in copied.trials)
     original = Path(copied.conversations or copied.source)
     return Run(

@@ -20,6 +20,7 @@ Conditions = dict[str, Any]
 
 SIMULATOR_CLASS = "simulator_class"
 SIMULATOR_ID = "user_model.id"
+JUDGE_ID = "judge_model.id"
 _IN_WORDS = {
     "data": "data ({})",
     "own_domain": "the policy, tools or database of {}",

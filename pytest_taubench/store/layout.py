@@ -100,6 +100,8 @@ def _files_of(source: Path) -> list[Path]:
 
 def _trial_file(trial: TrialKey) -> Path:
     name = trial.name.removeprefix(f"{trial.domain}-")
+    if "-" in trial.task_id:  # a part of the format
+        name = name.replace(trial.short_id, trial.sample_id[-8:], 1)
     return Path(_safe_name(trial.domain), f"{name}.json")
 
 

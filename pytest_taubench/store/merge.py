@@ -29,6 +29,9 @@ def merged_manifest(shards: list[Run]) -> Manifest:
     for each in manifests:
         if not merged.engine.fingerprint:
             merged.engine = each.engine.with_unknown_keys_of(merged.engine)
+        for domain, details in each.dataset.own_domain_details.items():
+            whole = merged.dataset.own_domain_details.setdefault(domain, details)
+            whole.end_states = whole.end_states | details.end_states
     merged.shortcuts = _merged_shortcuts([each.shortcuts for each in manifests if each.shortcuts])
     merged.servers = join_servers(each.servers for each in manifests)
     merged.other_usage = sum_usage(each.other_usage for each in manifests)

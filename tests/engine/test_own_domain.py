@@ -6,7 +6,7 @@ from tests.support.examples import EXAMPLES
 
 
 def test_a_domain_registered_at_import_as_a_fork_does(run, pytester, example, monkeypatch):
-    example("own_domain")
+    example("tau2_classes")
     pytester.makeconftest("""
         import smart_lock
         from tau2.registry import registry

@@ -5,7 +5,7 @@ from tests.support.shared import ROOT, read, write
 EXAMPLES = ROOT / "conftest_examples"
 
 
-[DEAD_BATTERY, *_] = read(ROOT / "conftest_examples/own_domain/tasks.json")
+[DEAD_BATTERY, *_] = read(ROOT / "conftest_examples/tau2_classes/tasks.json")
 
 EDITS = {
     "env_assertions": lambda task: task["evaluation_criteria"]["env_assertions"][0].update(

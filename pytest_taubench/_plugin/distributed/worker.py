@@ -71,7 +71,7 @@ class XdistWorker:
 
     def _load_engine(self) -> Engine:
         if self._engine is None:
-            self._engine = self._setup.load_engine(user_code(self._config).register, self._host)
+            self._engine = self._setup.load_engine(user_code(self._config).domain_hooks, self._host)
         return self._engine
 
     def _handle(self, event: Event) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pytest_taubench._util.errors import describe_exception
+from pytest_taubench._util.errors import describe_exception, first_of
 from pytest_taubench.agents.adapter import STOP, Adapter
 from pytest_taubench.agents.conversation import LiveConversation, LiveConversations
 from pytest_taubench.agents.inbox import Event, ToolRequest
@@ -161,7 +161,7 @@ def _next_event(conversation: LiveConversation) -> Event:
     if ours:
         raise ours
     # It may be the agent's own endpoint that failed, so nothing valid was measured.
-    problem = describe_exception(_first_of(error))
+    problem = describe_exception(first_of(error))
     fixes = [fix for words, fix in _FIXES.items() if re.search(words, problem)]
     raised = TrialError("agent", "exception", "\n".join([problem, *fixes]))
     raise conversation.model.blame.cause_of(raised)
@@ -180,10 +180,3 @@ def _ours_within(error: BaseException) -> TrialError | Cancelled | None:
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_ours_within, error.exceptions)), None)
     return error if isinstance(error, TrialError | Cancelled) else None
-
-
-def _first_of(error: BaseException) -> BaseException:
-    """Return a group's first error, since its own message says only how many it holds."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

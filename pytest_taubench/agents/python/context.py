@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import functools
 import json
 import math
 import threading
@@ -13,7 +14,9 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.threads import in_thread
 from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
+from pytest_taubench.agents.python.own_tools import agents_backend
 from pytest_taubench.agents.python.thread import AgentThread
+from pytest_taubench.backends.interface import Backend
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.llm.exchange import Defaults, Request, Tokens
 
@@ -45,6 +48,12 @@ class AgentContext:
     def history(self) -> list[Json]:
         """The turns before the agent's first, as chat-completions messages. Mostly empty."""
         return self._conversation.history.read()
+
+    @functools.cached_property
+    def backend(self) -> Backend | None:
+        """This conversation's tools as functions, in a domain that has a `Backend`."""
+        live = self._conversation.trial.live
+        return agents_backend(live, self._conversation.inbox) if live else None
 
     @property
     def model(self) -> str:

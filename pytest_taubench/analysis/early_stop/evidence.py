@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from pytest_taubench.analysis.baseline import baseline_tallies
+from pytest_taubench.analysis.domain_changes import without_edited
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
 from pytest_taubench.config.settings import Gates
@@ -43,7 +44,7 @@ class Evidence:
         plan = [entry.key for entry in manifest.plan]
         self.order = shuffled(plan, order)
         trials = Counter(trial.task for trial in plan)
-        tallies = baseline_tallies(baseline) if baseline else {}
+        tallies = baseline_tallies(without_edited(baseline, manifest)) if baseline else {}
         self._gate_claims = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK

@@ -1,1 +1,1 @@
-"""Checking a domain and its tasks without a model, for a run's start and for lint."""
+"""Users' own domains in the engine, and checking any domain's tasks without a model."""

@@ -57,17 +57,9 @@ class RegisteredDomain:
                 texts.append(text)
         return texts
 
-    def check_keys(self, definition: Json) -> None:
-        from tau2.data_model.tasks import EvaluationCriteria, InitialState, Task
-
-        for given, model in (
-            (definition, Task),
-            (criteria(definition), EvaluationCriteria),
-            (initial_state(definition), InitialState),
-        ):
-            for key in sorted(set(given) - model.model_fields.keys()):
-                problem = unknown("key", key, model.model_fields)
-                raise Refusal(f"{self.name} task {definition['id']!r}: {problem}")
+    @property
+    def policy(self) -> str:
+        return str(self._build().get_policy())
 
     def check_calls(self, definitions: list[Json]) -> None:
         environment = self._build()
@@ -91,6 +83,19 @@ class RegisteredDomain:
         except Exception as error:
             raise Refusal(f"building {self.name} failed: {describe_exception(error)}") from None
         return environment
+
+
+def check_keys(domain: str, definition: Json) -> None:
+    from tau2.data_model.tasks import EvaluationCriteria, InitialState, Task
+
+    for given, model in (
+        (definition, Task),
+        (criteria(definition), EvaluationCriteria),
+        (initial_state(definition), InitialState),
+    ):
+        for key in sorted(set(given) - model.model_fields.keys()):
+            problem = unknown("key", key, model.model_fields)
+            raise Refusal(f"{domain} task {definition['id']!r}: {problem}")
 
 
 def _data(environment: Any) -> str:

@@ -8,6 +8,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.explain.actions import paired_actions
+from pytest_taubench.engine.explain.backend_diff import compare_backends
 from pytest_taubench.engine.explain.early_endings import ENDED_EARLY, early_ending
 from pytest_taubench.engine.explain.mistakes import (
     Mistake,
@@ -17,7 +18,7 @@ from pytest_taubench.engine.explain.mistakes import (
 )
 from pytest_taubench.engine.explain.state_diff import EndState, compare_states
 from pytest_taubench.engine.grade import checks_as_it_stood
-from pytest_taubench.engine.patches.stored_outputs import OutputDiffers
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import compares_databases, gold_actions, reward_basis
 from pytest_taubench.schema.explanation import (
@@ -81,8 +82,12 @@ def explain_failure(trial: TrialContext, conversation: Conversation) -> Explanat
     """Say why the reward is not 1. If the states cannot be compared, tau2's checks must do."""
     try:
         checks = checks_as_it_stood(trial, conversation)
-        return _explain(trial.definition, conversation, checks, compare_states(trial, conversation))
-    except (OutputDiffers, Exception) as error:
+        if trial.backend:
+            state = compare_backends(trial.player(trial.backend), trial.definition, conversation)
+        else:
+            state = compare_states(trial, conversation)
+        return _explain(trial.definition, conversation, checks, state)
+    except (TrialError, Exception) as error:
         problem = f"the end state could not be compared ({type(error).__name__})"
         trial.meter.note("unexplained", problem)
     return _explain(trial.definition, conversation, conversation.reward_info or {}, EndState())
@@ -91,7 +96,7 @@ def explain_failure(trial: TrialContext, conversation: Conversation) -> Explanat
 def _explain(
     definition: Json, conversation: Conversation, reward_info: Json, state: EndState
 ) -> Explanation:
-    gold, calls = gold_actions(definition), conversation.calls
+    gold, calls = state.gold or gold_actions(definition), conversation.calls
     checks = list(_checks(reward_info, definition))
     actions = paired_actions(gold, calls, state.write_tools)
     if not state.customer_has_tools:  # as in solo mode, where the agent has both sides' tools

@@ -33,6 +33,7 @@ class EndState:
     customer_has_tools: bool = False
     # Whether these calls, in place of the gold ones, fail an assertion that the conversation did.
     fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
+    gold: list[Json] | None = None  # the actions to show, if not those of the task as it is written
 
 
 def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
@@ -74,6 +75,17 @@ def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
     )
 
 
+def gold_states(trial: TrialContext) -> tuple[Json, Json]:
+    """Dump the state before a task's gold actions, and after them."""
+    environment = environments.at_the_start(trial, solo=False)
+    for call in initial_calls(trial.definition):
+        environments.make_call(environment, call, sync=True)
+    before = _snapshot(environment)
+    for action in gold_actions(trial.definition):
+        environments.make_call(environment, action, sync=syncs_gold(trial.definition))
+    return before, _snapshot(environment)
+
+
 class _Replay:
     """An environment that notes which call changed each field."""
 
@@ -82,7 +94,7 @@ class _Replay:
         self.write_tools: list[str] = []
         self._writes: list[tuple[FieldPath, Write]] = []
         self.environment = environments.at_the_start(trial, solo)
-        self.state = self._snapshot()
+        self.state = _snapshot(self.environment)
 
     def make(self, call: environments.CallOrAction, write: Write, *, sync: bool) -> None:
         if not environments.changes_state(self.environment, write.name):
@@ -92,7 +104,7 @@ class _Replay:
             self.write_tools.append(write.name)
             if environments.is_error(result):
                 self.failed_writes.append(FailedWrite(write.name, one_line(result, 300)))
-        before, self.state = self.state, self._snapshot()
+        before, self.state = self.state, _snapshot(self.environment)
         self._writes += [(path, write) for path, _, _ in _differences(before, self.state)]
 
     def last_write(self, path: FieldPath) -> Write | None:
@@ -102,13 +114,14 @@ class _Replay:
                 return write
         return None
 
-    def _snapshot(self) -> Json:
-        tools, user_tools = self.environment.tools, self.environment.user_tools
-        database = tools.db if tools else None
-        state = databases.dump(database)
-        if user_tools and user_tools.db is not None and user_tools.db is not database:
-            state["user"] = databases.dump(user_tools.db)
-        return state
+
+def _snapshot(environment: Any) -> Json:
+    tools, user_tools = environment.tools, environment.user_tools
+    database = tools.db if tools else None
+    state = databases.dump(database)
+    if user_tools and user_tools.db is not None and user_tools.db is not database:
+        state["user"] = databases.dump(user_tools.db)
+    return state
 
 
 def _unmet_assertions(trial: TrialContext, environment: Any) -> set[int]:

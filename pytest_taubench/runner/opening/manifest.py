@@ -15,6 +15,7 @@ from pytest_taubench.engine.inspection.user_source import source_digest
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
 from pytest_taubench.runner.opening.agent_changes import agent_files
 from pytest_taubench.runner.planning.checks import CheckedPlan
+from pytest_taubench.runner.planning.own_domains import describe_own_domain
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import (
     FORMAT_VERSION,
@@ -76,8 +77,9 @@ def describe_user_code(manifest: Manifest, plan: Plan) -> None:
     engine = plan.prepared_engine()
     own = [domain for domain in plan.selection.domains if not domain.is_standard]
     manifest.engine.patches = user_patches()
-    manifest.dataset.own_domains = {
-        domain.name: short_digest(engine.registered(domain).defining_texts()) for domain in own
+    manifest.dataset.own_domains = {domain.name: engine.digest_of(domain) for domain in own}
+    manifest.dataset.own_domain_details = {
+        domain.name: describe_own_domain(plan, domain) for domain in plan.own_domains
     }
 
 

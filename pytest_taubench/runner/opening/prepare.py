@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import remove_partials
 from pytest_taubench._util.scratch import remove_abandoned
 from pytest_taubench.analysis.baseline import require_another_run, require_fit
@@ -17,8 +16,8 @@ from pytest_taubench.runner.opening.preflight import PreflightResult, run_prefli
 from pytest_taubench.runner.opening.resume import resume
 from pytest_taubench.runner.planning import scripted_trials
 from pytest_taubench.runner.planning.checks import CheckedPlan, require_unused
+from pytest_taubench.runner.planning.own_domains import require_gradable
 from pytest_taubench.runner.planning.plan import Plan
-from pytest_taubench.runner.planning.scripted_trials import ungraded_tasks
 from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.manifest import Manifest, StopReason
 from pytest_taubench.store import layout
@@ -34,6 +33,7 @@ def prepare_run(
     checked: CheckedPlan,
     collected: Collected,
     filters: list[str],
+    processes: int,
     cleanup: contextlib.ExitStack,
     warn: Callable[[str], None],
 ) -> tuple[RunWriter, PreflightResult]:
@@ -45,7 +45,7 @@ def prepare_run(
         return run, PreflightResult()
     if not _is_known_to_load(plan):
         plan.check_data()
-        _require_gradable(plan)
+        require_gradable(plan, is_parallel=max(processes, plan.settings.concurrency) > 1)
     _take_folder(checked, cleanup)
     resumes = layout.holds_a_run(folder)
     must_compare = resumes or baseline is not None
@@ -115,14 +115,6 @@ def _is_known_to_load(plan: Plan) -> bool:
         return False
     may_be_changed = "tau2" in sys.modules  # by whoever imported it
     return plan.installed.is_known and plan.dataset.name != CUSTOM and not may_be_changed
-
-
-def _require_gradable(plan: Plan) -> None:
-    """Refuse own tasks that cannot be graded. A fork's must score as they do there."""
-    own = plan.engine.domains_from_hooks()
-    domains = [domain for domain in plan.selection.domains if domain.name in own]
-    for task, problem in ungraded_tasks(plan, domains).items():
-        raise Refusal(f"{task.name} cannot be graded: {problem}")
 
 
 def _take_folder(checked: CheckedPlan, cleanup: contextlib.ExitStack) -> None:

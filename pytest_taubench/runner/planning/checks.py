@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.text import some_of
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sending.network import located
+from pytest_taubench.runner.planning.own_domains import drafts_among
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS
@@ -54,7 +56,7 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     baseline = baseline_of(settings)
     require_fair_selection(settings.gates, plan.source.picked_by, str(settings.replay))
     _add_warnings(plan)
-    if plan.user_code.register:  # which may patch tau2, and so rule shortcuts out
+    if plan.user_code.domain_hooks.register:  # which may patch tau2, and so rule shortcuts out
         plan.prepared_engine()
     return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
 
@@ -118,6 +120,8 @@ def _add_warnings(plan: Plan) -> None:
                 f"{ROLE_KEYS[endpoint.role]} has a tpm of less than one prompt's tokens, so a "
                 "request may wait a minute. To limit requests, give rpm."
             )
+    if drafts := drafts_among(plan):
+        plan.warnings.append(f"these tasks are still marked as drafts: {some_of(drafts, 5)}.")
     if settings.gates and "user" in plan.roles and not settings.simulator_named:
         plan.warnings.append(
             "this gated run names no simulator, so the model under test plays the "

@@ -21,9 +21,11 @@ from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data, in_plain_text
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.data.selection import Selection, choose_domains, named_in_category, select
+from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
 from pytest_taubench.engine.inspection.installed import deciding_files, find_engine
 from pytest_taubench.runner.planning.source import TurnSource
 from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import DatasetInfo
 from pytest_taubench.schema.roles import AgentKind, ModelRole, role_name
@@ -38,7 +40,7 @@ class UserCode:
     """What the user's conftests and plugins add to a run."""
 
     agent_hooks: tuple[Callable[..., Any], ...] = ()
-    register: Callable[[Any], object] | None = None  # given tau2's registry
+    domain_hooks: DomainHooks = NO_HOOKS
     api_key: Callable[[Endpoint], object] | None = None
 
 
@@ -91,7 +93,7 @@ class Plan:
         """The engine. Loading it takes a second or more, which listing standard tasks is spared."""
         from pytest_taubench.engine.engine import Engine
 
-        return Engine(self.settings, self.data, self.user_code.register)
+        return Engine(self.settings, self.data, self.user_code.domain_hooks)
 
     def prepared_engine(self) -> "Engine":
         self.engine.prepare(self.selection.domains)
@@ -120,7 +122,23 @@ class Plan:
 
     @property
     def required_roles(self) -> list[ModelRole]:
-        return self.source.required_roles(self.selection.domains)
+        roles = self.source.required_roles(self.selection.domains)
+        return [role for role in roles if role != "judge" or self._wants_a_judge]
+
+    @functools.cached_property
+    def own_domains(self) -> list[Domain]:
+        """The chosen domains that the user's code gives, which are not a fork's."""
+        others = [domain for domain in self.selection.domains if not domain.is_standard]
+        return [domain for domain in others if domain.name in self.engine.domains_from_hooks()]
+
+    @property
+    def _wants_a_judge(self) -> bool:
+        """A team's own tasks need none, unless one of them is judged."""
+        return (
+            "judge" in self.settings.endpoints
+            or self.own_domains != self.selection.domains
+            or any(map(judged_assertions, self.selection.definitions.values()))
+        )
 
     @property
     def roles(self) -> list[ModelRole]:
@@ -163,11 +181,9 @@ class Plan:
 
     def check_data(self) -> None:
         """Refuse a database or a task that the engine cannot read."""
-        engine, definitions = self.prepared_engine(), self.selection.definitions
+        engine = self.prepared_engine()
         for domain in self.selection.domains:
-            engine.check(
-                domain, [definitions[key] for key in definitions if key.domain == domain.name]
-            )
+            engine.check(domain, self.selection.definitions_in(domain))
 
     def data_files(self) -> list[Path]:
         return [path for part in self.dataset.parts for path in files_read(self.data, part)]
@@ -184,7 +200,7 @@ class Plan:
             yield path.read_text("utf-8", "replace")
         for domain in selection.domains:
             if not domain.is_standard:
-                yield from self.engine.registered(domain).defining_texts()
+                yield from self.engine.own(domain).defining_texts()
 
     def _select(self) -> Selection:
         settings, standard = self.settings, self.installed.standard_domains
@@ -199,7 +215,7 @@ class Plan:
         if domain.name in self.installed.standard_domains:
             found = read_definitions(self.data, domain, split)
         else:
-            found = self.engine.registered(domain).definitions(split)
+            found = self.engine.own(domain).definitions(split)
         if not found:
             raise Refusal(f"{domain} has no tasks in split {split!r}.")
         return found

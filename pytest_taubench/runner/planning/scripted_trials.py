@@ -10,15 +10,13 @@ from pytest_taubench._util.files import cache_folder, locked, remove_partials, w
 from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.engine.domains.registered import unseen_writes
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.grade import grade
 from pytest_taubench.engine.inspection.user_patches import is_as_shipped
 from pytest_taubench.engine.playing.play import play
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.runner.planning.plan import Plan
-from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.domain import Domain, domain_named
+from pytest_taubench.schema.definition import Definitions, reward_basis
+from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.roles import BuiltInAgent
 from pytest_taubench.schema.task import TaskKey, TrialKey
@@ -29,10 +27,14 @@ def script_passes(
 ) -> bool | None:
     """Whether a scripted agent passes a task. None if the task does not even start."""
     agent, trial = ScriptedAgent(name), trial_without_models(engine, key, definition)
+    backend = trial.backend if "DB" in reward_basis(definition) else None
+    if name == "idle" and backend and backend.survey(definition).end_state:
+        return False  # which spares opening the backend several times
     with trial.entered():
         trial.responders = agent.responders(trial)
         try:
-            conversation = play(trial, agent)
+            with trial.agent_cleanup:
+                conversation = play(trial, agent)
             if conversation.annotation.fault:
                 return None
             return is_correct(grade(trial, conversation)["reward"])
@@ -40,22 +42,6 @@ def script_passes(
             raise
         except BaseException:  # a user's tool may raise anything; the task's test will say so
             return None
-
-
-def ungraded_tasks(plan: Plan, domains: list[Domain]) -> dict[TaskKey, str]:
-    """Find the selected tasks of own domains whose writes tau2 cannot see, with the fix."""
-    engine = plan.prepared_engine()
-    found: dict[TaskKey, str] = {}
-    for domain in domains:
-        if domain.is_standard or not plan.source.is_live:
-            continue
-        definitions = engine.registered(domain).definitions(plan.settings.task_split)
-        problems = unseen_writes(
-            definitions,
-            lambda task: trial_without_models(engine, TaskKey(domain.name, task["id"]), task),  # noqa: B023 (used at once)
-        )
-        found |= {TaskKey(domain.name, task_id): text for task_id, text in problems.items()}
-    return {key: text for key, text in found.items() if key in plan.selection.definitions}
 
 
 def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:

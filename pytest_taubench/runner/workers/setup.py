@@ -13,7 +13,8 @@ from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.download import cached_data
-from pytest_taubench.engine.engine import Engine, Register
+from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
+from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.llm.sending.network import load_sdks
 from pytest_taubench.runner.planning.checks import allow_open_files
@@ -67,10 +68,10 @@ class WorkerSetup:
         if command := self.settings.agent_command:
             parse_command("agent_command", command)
 
-    def load_engine(self, register: Register | None = None, host: Host | None = None) -> Engine:
+    def load_engine(self, hooks: DomainHooks = NO_HOOKS, host: Host | None = None) -> Engine:
         """Load the engine and the SDKs. On another machine, the `host` sends the data."""
         data = self._copy_of_data(host) if host and self.is_remote else self.data
-        engine = Engine(self.settings, data, register)
+        engine = Engine(self.settings, data, hooks)
         engine.prepare(self.domains)
         load_sdks(self.endpoints)
         return engine

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pytest_taubench._util.files import unpack_files
 from pytest_taubench._util.secrets import scrub
+from pytest_taubench.backends.session import Session
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.patches import sandbox
@@ -102,6 +103,7 @@ class TrialRunner:
     def close(self) -> None:
         self.cancel()
         self.config.agent.close()
+        Session.close_all()
         sandbox.remove_leftovers()
         for model in self._models.values():
             model.close()

@@ -1,0 +1,85 @@
+"""Digests of states that stay the same from run to run, whatever the new ids and the date."""
+
+import datetime
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_taubench._util.documents import digest, short_digest
+from pytest_taubench.backends.states.compare import changes_between
+from pytest_taubench.backends.states.rows import BLANK, Id, Masking, ids_in
+from pytest_taubench.backends.states.tables import (
+    Key,
+    Path,
+    Place,
+    State,
+    leaves,
+    spelt,
+    without_shared_rows,
+)
+from pytest_taubench.backends.states.words import DAY, UUID, WORD, Time, instants_in, time_in
+from pytest_taubench.schema.own_domain import EndStateDigests
+
+_EPOCH = datetime.date(1970, 1, 1)
+
+
+def end_state_digests(start: State, end: State, twin: State, given: set[str]) -> EndStateDigests:
+    """Digest what some calls change, field by field. `given` are the words of their arguments.
+
+    A time may be fixed, or reckoned from today, so each field has a digest for either reading.
+    """
+    tables, fixed = list(end), instants_in(given)
+    ours, twins = (set(ids_in(part, tables)) for part in without_shared_rows([end, twin]))
+    written = list(_written(start, end))
+    words = {word for _, *values in written for word in WORD.findall(repr(values))}
+    new_ids = {each for each in ours - twins if not time_in(each.text)}
+    new_ids |= {Id(None, word) for word in words - given if UUID.fullmatch(word)}
+    movable = {w: t for w in words if (t := time_in(w)) and t.seconds not in fixed}
+    readings = [
+        Masking(new_ids, times, tables)
+        for times in ({}, {word: _from_today(moment) for word, moment in movable.items()})
+    ]
+    values: dict[str, list[list[str]]] = defaultdict(lambda: [[], []])
+    for path, row, value in written:
+        for found, masking in zip(values[column_of(path, readings[0])], readings, strict=True):
+            found.append(masking.shape_of(row, path[:1]) + masking.shape_of(value, path))
+    return {name: [digest(sorted(each))[:8] for each in both] for name, both in values.items()}
+
+
+def start_digest(start: State, twin: State) -> str:
+    """Digest a starting state without its ids and times, which a seed may make afresh."""
+    tables = list(start)
+    ours, twins = (set(ids_in(part, tables)) for part in without_shared_rows([start, twin]))
+    times = {i.text: "" for i in set(ids_in(start, tables)) if time_in(i.text)}
+    [table_rows, _] = without_shared_rows([start, {}])
+    rows = Masking(ours - twins, times, tables).rows(table_rows, set(), set())
+    shapes = ([r.address.shape, sorted(f.masked.shape for f in r.fields.values())] for r in rows)
+    return short_digest(sorted(shapes))
+
+
+def _written(start: State, end: State) -> Iterator[tuple[Path, Any, Any]]:
+    """Give the path of each value that has changed, its row's key, and what it now is."""
+    for change in changes_between(start, end):
+        row = next((key for key in change.path[1:2] if not isinstance(key, Place)), None)
+        now = change.actual if change.actual_path else "removed"
+        yield from ((path, row, value) for path, value in leaves(now, change.path))
+
+
+def column_of(path: Path, masking: Masking) -> str:
+    """Name a field for all of its rows, as `ignore` would."""
+
+    def varies(place: int, key: Key) -> bool:
+        if isinstance(key, int) or (place == 1 and len(path) > 2):
+            return True
+        return BLANK in masking.shape_of(key, ()) or any(map(time_in, WORD.findall(key)))
+
+    return spelt(tuple("*" if varies(*step) else step[1] for step in enumerate(path)))
+
+
+def _from_today(moment: Time) -> str:
+    if not moment.has_date:
+        return "a time"
+    if moment.resolution == DAY:
+        return f"day {moment.seconds // DAY - (datetime.date.today() - _EPOCH).days}"
+    return f"day {round((moment.seconds - time.time()) / DAY)}"

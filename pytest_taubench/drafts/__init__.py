@@ -1,0 +1,1 @@
+"""Tasks drafted from real conversations."""

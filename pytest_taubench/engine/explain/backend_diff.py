@@ -1,0 +1,105 @@
+"""Where a team's backend ends otherwise than the gold actions leave it."""
+
+import json
+from typing import Any
+
+from pytest_taubench._util.documents import Json, to_json_safe
+from pytest_taubench.backends.plays import Contest, Player, Renaming, Script, Step, setup_of
+from pytest_taubench.backends.states.pairing import Change
+from pytest_taubench.backends.states.tables import Path, spelt
+from pytest_taubench.backends.survey import free_arguments
+from pytest_taubench.backends.tools import in_one_form
+from pytest_taubench.engine.explain.state_diff import EndState
+from pytest_taubench.schema.conversation import Conversation, ToolCall
+from pytest_taubench.schema.definition import compares_databases, gold_actions
+from pytest_taubench.schema.explanation import Difference, Write
+
+_SHORT_VALUE = 18
+
+
+def compare_backends(player: Player, definition: Json, conversation: Conversation) -> EndState:
+    if not compares_databases(definition):
+        return EndState()
+    made = {n: call for n, call in enumerate(conversation.calls) if call["result"] is not None}
+    script = Script(setup_of(definition), list(map(Step.of, made.values())))
+    contest = player.contest(Script.of_gold(definition), script, watched=True)
+    gold = gold_actions(definition)
+    earlier = len(contest.expected.changes) - len(gold)  # calls in the task's history
+    gold_writes = [
+        (Write(name=action["name"], turn=None, action=n), contest.expected.changes[earlier + n])
+        for n, action in enumerate(gold)
+    ]
+    writes = [
+        (Write(name=call["name"], turn=call["turn"], call=n), changes)
+        for (n, call), changes in zip(made.items(), contest.actual.changes, strict=True)
+    ]
+    names = _AsInTheConversation(contest)
+    differences = [
+        Difference(
+            path=names.path(change),
+            expected=_shown(names.expected(change.expected)),
+            actual=_shown(names.actual(change.actual)),
+            expected_by=_last_write(gold_writes, change.expected_path or change.path),
+            actual_by=_last_write(writes, change.path),
+        )
+        for change in contest.comparison.changes
+    ]
+    return EndState(
+        differences,
+        write_tools=[write.name for write, changes in (*gold_writes, *writes) if changes],
+        gold=_as_meant(gold, contest, names, conversation.calls),
+    )
+
+
+class _AsInTheConversation:
+    """Each play has new ids of its own, and a reader knows only the conversation's."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._recorded, self._paired = contest.actual.play.to_recorded, Renaming()
+        self._paired.learn(contest.comparison)
+
+    def actual(self, value: Any) -> Any:
+        return self._recorded.applied_to(value)
+
+    def expected(self, value: Any) -> Any:
+        return self.actual(self._paired.applied_to(value))
+
+    def path(self, change: Change) -> str:
+        rename = self.actual if change.actual_path else self.expected
+        return spelt(tuple(rename(list(change.path))))
+
+
+def _shown(value: Any) -> Any:
+    """Put a row's long fields last, or its ids would fill the line that it gets."""
+    if isinstance(value, dict):
+        value = dict(sorted(value.items(), key=lambda item: len(str(item[1])) > _SHORT_VALUE))
+    return to_json_safe(json.loads(json.dumps(value)))
+
+
+def _last_write(writes: list[tuple[Write, list[Change]]], path: Path) -> Write | None:
+    """Find the last call that changed this field, or one inside or around it."""
+    for write, changes in reversed(writes):
+        if any(path[: len(change.path)] == change.path[: len(path)] for change in changes):
+            return write
+    return None
+
+
+def _as_meant(
+    gold: list[Json], contest: Contest, names: _AsInTheConversation, calls: list[ToolCall]
+) -> list[Json]:
+    """Write the gold actions so that a call differs from one only where that counts."""
+    tools, free = contest.expected.play.session.tools, free_arguments(contest.expected)
+    meant = []
+    for action, made in zip(gold[::-1], contest.expected.calls[::-1], strict=False):
+        arguments, tool = names.expected(made.arguments), tools[action["name"]]
+        wanted = in_one_form(tool, arguments)
+        its_calls = [call["arguments"] for call in calls if call["name"] == tool.name]
+        for given in its_calls:  # as the agent wrote it, if that means the same
+            found = in_one_form(tool, given)
+            arguments |= {k: given[k] for k in given if k in wanted and wanted[k] == found.get(k)}
+        written = dict.fromkeys(key for each in (arguments, *its_calls) for key in each)
+        compared = [
+            key for key in written if not (isinstance(v := arguments.get(key), str) and v in free)
+        ]
+        meant.append(action | {"arguments": arguments, "compare_args": compared})
+    return meant[::-1]
