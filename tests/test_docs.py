@@ -18,6 +18,7 @@ from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sending.network import located
+from tests.support.backends import GYM, one_turn_customer
 from tests.support.clouds import Cloud
 from tests.support.data import ENGINES_DATA
 from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of
@@ -127,7 +128,64 @@ def test_comparing_models_ends_in_a_notebook(reader, capsys):
 
 def test_the_example_domain_is_a_start(reader):
     reader.follow(DOCS / "how-to/own-domain.md")
-    assert "smart_lock" in reader.output
+    assert "12 of 12 passed" in reader.output
+
+
+ON_POSTGRES = """
+from pytest_taubench import Domain
+
+class Gym:
+    def __init__(self, db):
+        self.db = db
+
+    def book_class(self, member_id: str, name: str, day: str):
+        insert = "INSERT INTO bookings (member_id, class, day) VALUES (%s, %s, %s) RETURNING *"
+        return self.db.execute(insert, [member_id, name, day]).fetchone()
+
+    def add_guest(self, booking_id: uuid.UUID, name: str):
+        self.db.execute("INSERT INTO guests (booking_id, name) VALUES (%s, %s)", [booking_id, name])
+
+    def dump(self):
+        return {table: self.db.execute(f"SELECT * FROM {table}") for table in ("bookings", "guests")}
+
+def pytest_taubench_domains():
+    return [Domain("gym", policy="Be kind.", tasks="tasks.yaml", backend=open_gym)]
+
+def pytest_taubench_agent(context):
+    def agent(text):
+        for _ in range(1 + (context.task.trial == 7)):
+            booking = context.backend.book_class("m2", "yoga", "2027-01-05")
+        return str(context.backend.add_guest(booking["id"], "Eva Lund"))
+    return agent
+"""
+
+
+@needs("postgres")
+def test_each_conversation_gets_a_database_of_its_own_on_postgres(
+    run, server, pytester, monkeypatch
+):
+    import psycopg
+
+    monkeypatch.setenv("TEST_DATABASE_URL", url := os.environ["TAUBENCH_TEST_POSTGRES"])
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("DROP DATABASE IF EXISTS gym_template")
+        admin.execute("CREATE DATABASE gym_template")
+        with psycopg.connect(url, dbname="gym_template") as template:
+            template.execute("""
+                CREATE TABLE bookings (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), member_id text,
+                    class text, day date, made timestamptz DEFAULT now());
+                CREATE TABLE guests (id serial, booking_id uuid REFERENCES bookings, name text,
+                    made timestamp(0) DEFAULT now())
+            """)
+        pytester.makeconftest(blocks(DOCS / "how-to/own-domain.md", "python")[-1] + ON_POSTGRES)
+        [*_, guest, _] = yaml.safe_load((GYM / "tasks.yaml").read_text())
+        Path("tasks.yaml").write_text(yaml.safe_dump([guest]))
+        one_turn_customer(server)
+        outcome = run("-n2", category="gym", trials=8, concurrency=4)
+        assert outcome.counts() == (7, 1, 0), outcome.text
+        assert outcome.records["gym-guest-trial7"]["explanation"]["difference_count"] == 1
+        left = admin.execute("SELECT datname FROM pg_database WHERE datname LIKE 'gym%'").fetchall()
+        assert left == [("gym_template",)]
 
 
 def test_moving_from_tau2_replays_its_results(reader, run):
@@ -187,7 +245,7 @@ def test_the_config_examples_are_valid(page):
 
 
 def test_the_python_examples_run(run, pytester):
-    _, check, function = blocks(DOCS / "reference/python.md", "python")
+    check, function = blocks(DOCS / "reference/python.md", "python")
     [agent] = blocks(DOCS / "how-to/own-agent.md", "python")
     pytester.makeconftest(agent + check)
     pytester.makepyfile(test_own=function)

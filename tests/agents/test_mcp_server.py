@@ -3,8 +3,8 @@
 import httpx2
 import pytest
 
+from pytest_taubench._util import errors
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.agents.servers import toolbox
 from tests.support.conversations import conversation_of
 from tests.support.needs import needs
 from tests.support.shared import read
@@ -85,6 +85,6 @@ def test_an_agent_that_uses_neither_starts_no_server(run, pytester, monkeypatch)
 
 
 def test_without_the_extra_the_fix_is_named(monkeypatch):
-    monkeypatch.setattr(toolbox.importlib.metadata, "version", lambda name: "1.30.0")
+    monkeypatch.setattr(errors.importlib.metadata, "version", lambda name: "1.30.0")
     with pytest.raises(Refusal, match=r"1\.30\.0 is installed.*pytest-taubench\[mcp\]"):
-        toolbox.require_mcp("context.mcp_url")
+        errors.require_mcp("context.mcp_url")

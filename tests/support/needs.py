@@ -66,6 +66,10 @@ NEEDS = {
         "TAUBENCH_TEST_LITELLM" in os.environ,
         "install LiteLLM's proxy, as tests/llm/test_real_server.py says",
     ),
+    "postgres": Need(
+        "TAUBENCH_TEST_POSTGRES" in os.environ,
+        "install psycopg and a PostgreSQL server, as CONTRIBUTING.md says",
+    ),
     "full": Need(False, "a long acceptance run, with nothing to install: give --full"),
 }
 needs = pytest.mark.needs
