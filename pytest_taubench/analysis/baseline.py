@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.analysis.domain_changes import added_and_removed, edited_tasks, without_edited
+from pytest_taubench.analysis.domain_changes import added_and_removed, edited_tasks
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.domain import domain_named
@@ -35,15 +35,15 @@ def require_fit(baseline: Run, manifest: Manifest, gates: Gates) -> None:
             "their earlier results. Give a run that was made without it."
         )
     planned = {entry.key.task for entry in manifest.plan}
-    if planned.isdisjoint(baseline_tallies(without_edited(baseline, manifest))):
-        new = {*edited_tasks(baseline, manifest), *added_and_removed(baseline, manifest)[0]}
-        if not planned <= new:
-            raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
-        if planned and not manifest.config.is_lone_shard:  # another shard may have some left
-            raise Refusal(
-                f"nothing is left to compare with the baseline {baseline.source}: each of this "
-                "run's tasks has been added or edited since. Record a new baseline."
-            )
+    new = planned & {*edited_tasks(baseline, manifest), *added_and_removed(baseline, manifest)[0]}
+    if planned - new and (planned - new).isdisjoint(baseline_tallies(baseline)):
+        raise Refusal(f"the baseline {baseline.source} measured none of this run's tasks.")
+    is_telling = any(not each.idle_passes for each in manifest.plan if each.key.task not in new)
+    if new and not is_telling and not manifest.config.is_lone_shard:  # another may have some left
+        raise Refusal(
+            f"nothing is left to compare with the baseline {baseline.source}: each of this run's "
+            "tasks has been added or edited since, or is passed by doing nothing. Record a new one."
+        )
     if not gates.accept_baseline and (found := mismatches(baseline, manifest)):
         raise Refusal(
             f"the baseline {baseline.source} is not like this run: {'; '.join(found)}. "

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import json
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from pytest_taubench.backends.survey import Flaw, Survey, survey
 from pytest_taubench.backends.tasks.files import WrittenTask, read_tasks
 from pytest_taubench.backends.tools import FunctionTool, Tool
 from pytest_taubench.data.catalogue import match_split
-from pytest_taubench.schema.definition import gold_actions
+from pytest_taubench.schema.definition import gold_actions, reward_basis
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 _MISTAKES_SHOWN = 10
@@ -35,6 +36,8 @@ class BackendDomain:
         self.player = Player(declared, patience=lambda: None)
         self._tasks_path = Path(declared.tasks).absolute()
         self._surveys: dict[str, Survey] = {}
+        self._fresh_state: FreshState | None = None
+        self._reading = threading.Lock()
 
     @functools.cached_property
     def tools(self) -> dict[str, Tool]:
@@ -78,23 +81,23 @@ class BackendDomain:
     @property
     def start(self) -> State:
         """The state before any task's setup."""
-        return self._fresh_state.twins[0]
+        return self.fresh_state().twins[0]
 
     def start_digest(self) -> str:
-        return start_digest(*self._fresh_state.twins)
+        return start_digest(*self.fresh_state().twins)
 
     def survey(self, definition: Json) -> Survey:
         key, written = short_digest(definition), self.written(definition)
         if written and written.mistake:
             return Survey(Flaw("cannot-start", written.mistake))
         if key not in self._surveys:
-            fresh = self._fresh_state
             is_first_write = not any(any(each.writes) for each in self._surveys.values())
             with self.refusing():
+                fresh = self.fresh_state()
                 found = self._surveys[key] = survey(self.player, definition)
                 # A shared state would make the task look wrong, and a later task may undo this one.
                 if found.flaw or (is_first_write and any(found.writes)):
-                    fresh.require_unchanged()
+                    fresh.require_unchanged(self.player)
         return self._surveys[key]
 
     def flaws(self, definitions: list[Json], *, is_parallel: bool) -> dict[str, Flaw]:
@@ -108,10 +111,18 @@ class BackendDomain:
             surveyed += itertools.islice(filter(self._tells_of_writes, others), 1)
         writing = next((each for each in surveyed if any(self.survey(each).writes)), None)
         with self.refusing():
-            self._fresh_state.require_unchanged()
+            self.fresh_state().require_unchanged(self.player)
             if writing and is_parallel:
                 require_apart(self.player, Script.of_gold(writing))
-        return {each["id"]: flaw for each in surveyed if (flaw := self.survey(each).flaw)}
+        found = {each["id"]: flaw for each in surveyed if (flaw := self.survey(each).flaw)}
+        if writing or found:
+            return found
+        unproven = Flaw(
+            "unseen-write",
+            "no task's gold actions change the state, so nothing shows that `state` would see an "
+            "agent's change. Add a task whose actions write, or leave `actions` out.",
+        )
+        return {each["id"]: unproven for each in definitions if "DB" in reward_basis(each)}
 
     def _tells_of_writes(self, definition: Json) -> bool:
         found = self.survey(definition)
@@ -124,10 +135,11 @@ class BackendDomain:
         except BackendError as error:
             raise Refusal(f"{self.name}: {error}") from None
 
-    @functools.cached_property
-    def _fresh_state(self) -> FreshState:
-        with self.refusing():
-            return FreshState(self.player)
+    def fresh_state(self, player: Player | None = None) -> FreshState:
+        """Read the state as it is opened. The first call must come before any conversation."""
+        with self._reading:
+            self._fresh_state = self._fresh_state or FreshState(player or self.player)
+        return self._fresh_state
 
 
 def _require_well_formed(declared: Domain) -> None:

@@ -16,22 +16,24 @@ class FreshState:
     """The state of a backend that has just been opened, as it was before any call."""
 
     def __init__(self, player: Player) -> None:
-        self._player, self._read_at = player, time.time()
-        self.twins = self._read()
+        self._read_at = time.time()
+        self.twins = self._read(player)
+        self.sharing: BackendError | None = None  # once it has been found
 
-    def require_unchanged(self) -> None:
-        now = self._read()
+    def require_unchanged(self, player: Player) -> None:
+        now = self._read(player)
         known = Circumstances(Span(self._read_at, time.time()))
         if changes := compare(self.twins, now, known).changes:
-            raise Refusal(
-                f"{self._player.domain.name}'s state is shared between conversations: one began "
-                f"with {spelt(changes[0].path)} as an earlier one had left it. Have `backend` "
-                "make a new database each time, from the same data."
+            self.sharing = BackendError(
+                f"its state is shared between conversations: one began with "
+                f"{spelt(changes[0].path)} as an earlier one had left it. Have `backend` make a "
+                "new database each time, from a deep copy of the same data."
             )
+            raise self.sharing
 
-    def _read(self) -> Twins:
+    def _read(self, player: Player) -> Twins:
         nothing = Script([], [])
-        return self._player.play(nothing).end, self._player.play(nothing).end
+        return player.play(nothing).end, player.play(nothing).end
 
 
 def require_apart(player: Player, script: Script) -> None:

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import first_of
-from pytest_taubench._util.secrets import remember
+from pytest_taubench._util.secrets import remember_agents_variables
 from pytest_taubench._util.text import one_line
 from pytest_taubench.backends.interface import BackendError, McpAddress
 from pytest_taubench.backends.tools import Tool, WrongArgument, WrongArguments
@@ -93,17 +93,16 @@ async def connected(address: McpAddress) -> AsyncIterator[list[Tool]]:
 
 async def _transport(address: McpAddress, stack: contextlib.AsyncExitStack, log: IO[str]) -> Any:
     server = address.server
+    env = {name: str(value) for name, value in (address.env or {}).items()}
+    remember_agents_variables({**(address.headers or {}), **env})
     if isinstance(server, str) and server.startswith(("http://", "https://")):
-        for name, value in (address.headers or {}).items():
-            if any(word in name.lower() for word in ("auth", "key", "token")):
-                remember(value.rpartition(" ")[2])
         http = httpx2.AsyncClient(headers=address.headers, timeout=_TIMEOUT, follow_redirects=True)
         return streamable_http_client(server, http_client=await stack.enter_async_context(http))
     command, *arguments = shlex.split(server) if isinstance(server, str) else map(str, server)
     started = StdioServerParameters(
         command=command,
         args=arguments,
-        env={name: str(value) for name, value in (address.env or {}).items()},
+        env=env,
         cwd=str(address.cwd) if address.cwd else None,
     )
     return stdio_client(started, errlog=log)  # type: ignore[arg-type]

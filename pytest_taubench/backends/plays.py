@@ -5,27 +5,29 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import compact, one_line
 from pytest_taubench.backends.interface import BackendError, Domain
-from pytest_taubench.backends.references import Returned, resolved, with_each_value
+from pytest_taubench.backends.references import Returned, reference_in, resolved, with_each_value
 from pytest_taubench.backends.session import Output, Patience, Session
 from pytest_taubench.backends.states.compare import (
     Circumstances,
     Comparison,
+    are_identical,
     changes_between,
     compare,
 )
 from pytest_taubench.backends.states.pairing import Change
-from pytest_taubench.backends.states.tables import State, as_tables, remove
+from pytest_taubench.backends.states.tables import State, as_tables, leaves, remove
 from pytest_taubench.backends.states.words import DAY, Span, time_in, words_in
 from pytest_taubench.schema.conversation import ToolCall
 from pytest_taubench.schema.definition import gold_actions, initial_calls, initial_state
 
-_LOWEST_RARE_NUMBER = 1000  # a lower one may as well be a quantity, or another table's id
+# When a play reads the state, apart from at its end.
+Reading = Literal["end", "start", "each step"]
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class Script:
 
     @property
     def words(self) -> set[str]:
-        return words_in([step.arguments for step in self.steps])
+        """The words that its arguments spell out."""
+        values = (value for step in self.steps for _, value in leaves(step.arguments))
+        return words_in([value for value in values if not reference_in(value)])
 
 
 def setup_of(definition: Json) -> list[Step]:
@@ -66,6 +70,17 @@ def setup_of(definition: Json) -> list[Step]:
 
 class StepFailed(BackendError):
     """A task's call failed, or a conversation's did not succeed or fail as it had."""
+
+
+def _is_small_number(text: str) -> bool:
+    """Such an id may as well be a quantity or another table's, so only a name can tell."""
+    return bool(re.fullmatch(r"0|[1-9]\d?\d?", text))
+
+
+def _is_date(text: str) -> bool:
+    """Today's date in an output says nothing about the same date in an argument."""
+    moment = time_in(text) if text else None
+    return moment is not None and moment.resolution == DAY
 
 
 class Renaming:
@@ -78,29 +93,29 @@ class Renaming:
 
     def learn(self, found: Comparison, *, backwards: bool = False, source: str = "") -> None:
         """Learn the actual id for each expected one, or `backwards`."""
+        for values in found.values_with_ids:
+            before, after = map(str, values[::-1] if backwards else values)
+            if not (_is_small_number(before) or _is_date(before)):
+                self._whole_values[before] = after
         for pair in found.expected_ids.items():
             old, new = pair if backwards else pair[::-1]
-            moment = time_in(old.text)
-            # Today's date in an output says nothing about the same date in an argument.
-            if isinstance(old.scope, tuple) or (moment and moment.resolution == DAY):
+            if isinstance(old.scope, tuple) or _is_date(old.text):
                 continue
-            if (old.text + new.text).isdecimal() and int(old.text) < _LOWEST_RARE_NUMBER:
+            if _is_small_number(old.text) and new.text.isdecimal():
                 origin = f"{old.scope} {source}".lower()
                 self._small_numbers.setdefault(int(old.text), []).insert(0, (origin, int(new.text)))
-                continue
-            self._words[old.text] = new.text
-            if old in found.spellings and new in found.spellings:
-                self._whole_values[found.spellings[old]] = found.spellings[new]
+            else:
+                self._words[old.text] = new.text
 
     def applied_to(self, data: Any) -> Any:
-        return with_each_value(data, self._renamed) if self._words or self._small_numbers else data
+        return with_each_value(data, self._renamed)
 
     def _renamed(self, name: str, value: Any) -> Any:
         if type(value) not in (str, int, float):
             return value
         text = str(value)
-        if len(text) < 4 and text.isdecimal() and re.search(r"(?i)ids?$", name):
-            stem = re.sub(r"_?ids?$", "", name.lower())[:4]
+        if _is_small_number(text) and name:
+            stem = re.sub(r"_?(ids?|no|number)$", "", name.lower()).rpartition("_")[2][:4]
             found = (new for at, new in self._small_numbers.get(int(text), ()) if stem in at)
             return type(value)(next(found, value))
         if text in self._whole_values:
@@ -121,6 +136,7 @@ class Play:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.returned: list[Returned] = []
+        self.outputs: list[Output] = []  # of the same calls
         self.from_recorded, self.to_recorded = Renaming(), Renaming()
 
     def call(self, name: str, arguments: Json) -> Output:
@@ -156,6 +172,7 @@ class Play:
 
     def _call(self, name: str, arguments: Json) -> Output:
         output = self.session.call(name, arguments)
+        self.outputs.append(output)
         self.returned.append(Returned(name, arguments, output.data))
         return output
 
@@ -164,7 +181,8 @@ class Play:
 class Played:
     play: Play
     end: State
-    start: State  # after the setup, if the play was watched
+    opening: State  # these two are empty unless they were asked for
+    start: State  # after the setup
     outputs: list[Output]
     changes: list[list[Change]]  # by each step, if the play was watched
     ignored: dict[str, list[Any]] = field(default_factory=dict)  # in the end state, by pattern
@@ -173,6 +191,10 @@ class Played:
     def calls(self) -> Sequence[Returned]:
         """The steps as they were made, without the setup."""
         return self.play.returned[len(self.play.returned) - len(self.outputs) :]
+
+    def as_recording(self) -> Script:
+        made = zip(self.play.returned, self.play.outputs, strict=True)
+        return Script([], [Step(call.tool, call.arguments, output) for call, output in made])
 
 
 @dataclass(frozen=True)
@@ -201,31 +223,46 @@ class Player:
         state = play.session.state()
         return state, {pattern: list(remove(state, pattern)) for pattern in self.domain.ignore}
 
-    def play(self, script: Script, *, watched: bool = False) -> Played:
+    def play(self, script: Script, reading: Reading = "end") -> Played:
         with self.opened() as play:
+            start = opening = {} if reading == "end" else self.state_of(play)[0]
             for step in script.setup:
                 play.take(step)
-            start = state = self.state_of(play)[0] if watched else {}
-            outputs, changes = [], []
+            if script.setup and reading != "end":
+                start, _ = self.state_of(play)
+            outputs, changes, state = [], [], start
             for step in script.steps:
                 outputs.append(play.take(step))
-                if watched:
-                    before, state = state, self.state_of(play)[0]
+                if reading == "each step":
+                    before, (state, _) = state, self.state_of(play)
                     changes.append(changes_between(before, state))
             end, ignored = self.state_of(play)
-        return Played(play, end, start, outputs, changes, ignored)
+        return Played(play, end, opening, start, outputs, changes, ignored)
 
     def contest(self, gold: Script, actual: Script, *, watched: bool = False) -> "Contest":
         started = time.time()
-        expected, found = self.play(gold, watched=watched), self.play(actual, watched=watched)
-        twins = expected, found
-        if expected.end != found.end:
-            twins = self.play(gold, watched=len(gold.steps) > 1), self.play(actual)
+        expected = self.play(gold, "each step" if watched else "start")
+        found = self.play(actual, "each step" if watched else "end")
+        if are_identical(expected.end, found.end):
+            return Contest(expected, found, Comparison([], [], {}, []))
         passed = words_in([call.arguments for call in expected.calls])
-        span = Span(started, time.time())
-        known = Circumstances(span, twins[0].start, gold.words, passed, actual.words)
-        comparison = compare((expected.end, twins[0].end), (found.end, twins[1].end), known)
+
+        def compared() -> Comparison:
+            twins = self.play(gold).end, self.play(actual).end
+            span = Span(started, time.time())
+            known = Circumstances(span, expected.start, gold.words, passed, actual.words)
+            return compare((expected.end, twins[0]), (found.end, twins[1]), known)
+
+        played_at, comparison = time.time(), compared()
+        if time.time() // 1 > started // 1 and any(map(_may_be_a_stamp, comparison.changes)):
+            # Twins from a later second show a stamp in a form unknown to us for what it is.
+            time.sleep(max(0, played_at // 1 + 1 - time.time()))
+            comparison = compared()
         return Contest(expected, found, comparison)
+
+
+def _may_be_a_stamp(change: Change) -> bool:
+    return bool(re.search(r"\d{6}", f"{change.path} {change.expected}"))
 
 
 @dataclass(frozen=True)

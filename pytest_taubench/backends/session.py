@@ -7,6 +7,7 @@ import contextvars
 import inspect
 import json
 import queue
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ T = TypeVar("T")
 # Returns the seconds to wait before it is asked again, or raises if the caller must stop waiting.
 Patience = Callable[[], float | None]
 
-_TEARDOWN_SECONDS = 30.0
+_UNWINDING_SECONDS, _TEARDOWN_SECONDS = 3.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Session:
         self._context = contextvars.Context()  # so that tools see what the opening has set
         self._teardown = contextlib.ExitStack()
         self._awaiting: asyncio.Task[Any] | None = None
+        self._is_free = threading.Event()  # of its last job
         self.tools: dict[str, Tool] = {}
         self._ended = in_thread(self._serve)
         self._open_ones.add(self)
@@ -82,11 +84,15 @@ class Session:
         if task := self._awaiting:
             with contextlib.suppress(RuntimeError):  # its loop has closed
                 task.get_loop().call_soon_threadsafe(task.cancel)
-        has_ended = concurrent.futures.wait([self._ended], _TEARDOWN_SECONDS).done
+        closing = self._ended
+        if not self._is_free.wait(_UNWINDING_SECONDS):  # a plain tool blocks its thread
+            self._context = self._context.copy()
+            closing = in_thread(self._teardown.pop_all().close)
+        has_ended = concurrent.futures.wait([closing], _TEARDOWN_SECONDS).done
         self._open_ones.discard(self)
         if not has_ended:
             raise BackendError(f"the backend had not closed after {_TEARDOWN_SECONDS:g} s")
-        if error := self._ended.exception():
+        if error := closing.exception():
             raise BackendError(f"closing the backend failed: {describe_exception(first_of(error))}")
 
     def _run(self, doing: str, job: Callable[[], T]) -> T:
@@ -109,6 +115,7 @@ class Session:
             self._loop = runner.get_loop()
             while job := self._jobs.get():
                 settle(*job)
+            self._is_free.set()
 
     def _open(self, open_backend: Callable[[], Any]) -> Backend:
         opened = self._awaited(self._context.run(open_backend))
@@ -139,7 +146,7 @@ class Session:
         """Enter a context. It is left with no exception, so that a teardown needs no `finally`."""
         if isinstance(manager, contextlib.AbstractContextManager):
             value = self._context.run(manager.__enter__)
-            self._teardown.callback(self._context.run, manager.__exit__, None, None, None)
+            self._teardown.callback(lambda: self._context.run(manager.__exit__, None, None, None))
             return value
         if not isinstance(manager, contextlib.AbstractAsyncContextManager):
             return manager

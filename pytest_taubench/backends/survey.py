@@ -1,6 +1,7 @@
 """Playing a task's gold actions before anything is spent, to see what they do to the state."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from pytest_taubench.backends.tools import sounds_like_a_read
 from pytest_taubench.schema.definition import reward_basis
 from pytest_taubench.schema.own_domain import EndStateDigests
 
-SetAside = Literal["id", "time"]
+SetAside = Literal["id", "time", "order"]
 
 
 class Flaw(NamedTuple):
@@ -40,9 +41,14 @@ class Survey:
 def survey(player: Player, definition: Json) -> Survey:
     script, started = Script.of_gold(definition), time.time()
     try:
-        first, twin = player.play(script, watched=True), player.play(script)
+        first = player.play(script, "each step")
     except StepFailed as error:
         return Survey(Flaw("gold-write-fails", str(error)))
+    try:
+        twin = player.play(first.as_recording())  # as a right agent's calls will be
+    except StepFailed as error:
+        fix = "Have each backend count its ids afresh, or name such an argument after its table."
+        return Survey(Flaw("unrepeatable", f"{error}\n{fix}"))
     passed = words_in([call.arguments for call in first.calls])
     known = Circumstances(Span(started, time.time()), first.start, script.words, passed)
     both = compare((first.end, twin.end), (twin.end, first.end), known)
@@ -111,6 +117,9 @@ def _set_aside(played: Played, both: Comparison, known: Circumstances) -> dict[s
         if is_under_a_new_id and not any(row.path[-1] == f.value for f in row.fields.values()):
             found[column_of(row.path, new_ids)] = "id"
         found |= {column_of(f.path, new_ids): "id" for f in row.fields.values() if f.masked.ids}
+    made = (change for changes in played.changes for change in changes if not change.expected_path)
+    tables = Counter(change.path[0] for change in made if len(change.path) == 2)
+    found |= {str(table): "order" for table, new_rows in tables.items() if new_rows > 1}
     fixed = instants_in(known.stated)
     for change in (change for changes in played.changes for change in changes):
         for path, value in leaves(change.actual, change.path):

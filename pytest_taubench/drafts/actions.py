@@ -33,23 +33,25 @@ def writes_by_name(transcript: Transcript, known: dict[str, bool]) -> Writes:
 
 def writes_in_play(transcript: Transcript, backend: BackendDomain) -> Writes:
     """Pick the writes by making the calls on a fresh backend, as far as its data allow."""
-    writes, failing, player = [], [], backend.player
+    writes, in_vain, player = [], [], backend.player
     with backend.refusing(), player.opened() as play:
         state, _ = player.state_of(play)
         for call in _succeeded(transcript):
             try:
                 play.take(Step(call.name, call.arguments, call.output))
             except StepFailed:
-                failing.append(call.name)
-                writes += [] if sounds_like_a_read(call.name) else [call]
-            else:
-                before, (state, _) = state, player.state_of(play)
-                writes += [] if state == before else [call]
+                in_vain.append(call.name)
+            before, (state, _) = state, player.state_of(play)
+            if state != before:
+                writes.append(call)
+            elif not sounds_like_a_read(call.name):  # it may have been about someone unknown here
+                writes.append(call)
+                in_vain.append(call.name)
     doubt = (
-        f"On {backend.name}'s own data, {some_of(list(dict.fromkeys(failing)), 10)} failed: change "
-        "the task to people and things that it has, or add a setup."
+        f"On {backend.name}'s own data, {some_of(list(dict.fromkeys(in_vain)), 10)} failed or "
+        "changed nothing: use people and things that it has, add a setup, or drop what only reads."
     )
-    return Writes(writes, [doubt] if failing else [])
+    return Writes(writes, [doubt] if in_vain else [])
 
 
 def _succeeded(transcript: Transcript) -> list[Called]:

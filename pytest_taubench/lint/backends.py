@@ -22,6 +22,7 @@ from pytest_taubench.schema.domain import domain_named
 _WHAT_IS_SET_ASIDE: dict[SetAside, str] = {
     "id": "new ids, which need only match up",
     "time": "times that the clock gave",
+    "order": "the order in which rows were added to",
 }
 _MOST_FIELDS_SEARCHED = 10_000
 

@@ -25,6 +25,10 @@ IDS = {
     "uuid object": lambda *_: uuid.uuid4(),
     "prefixed": lambda *_: f"bk_{uuid.uuid4().hex[:12]}",
     "url-safe": lambda *_: secrets.token_urlsafe(16),
+    "dated": lambda *_: f"BK-20270104-{random.randrange(10**6):06}",
+    "cut short": lambda *_: str(uuid.uuid4())[:10],
+    "padded counter that goes on": lambda *_: f"INV-2026-{next(_shared):03}",
+    "stamped": lambda *_: f"BK-{int(time.time() * 1000)}{os.urandom(4).hex().upper()}",
     "letters": lambda *_: "".join(random.choices("ABCDEFGHJKLMNPQRSTUVWXYZ", k=8)),
     "random number": lambda *_: random.randrange(10**8, 10**11),
     "counter": lambda _, n: n,
@@ -224,6 +228,99 @@ def test_a_seed_may_have_new_ids_too():
     gold = booking("Ana", "mon", "tue")
     assert differences(opening(Seeded), gold, booking("Ana", "tue", "mon")) == []
     assert differences(opening(Seeded), gold, booking("Bo", "mon", "tue"))
+
+
+class Desk:
+    """Rows with numbers from a counter, which a refused booking uses up too."""
+
+    def __init__(self, reference="booking_id", kind=int):
+        self._reference, self._kind, self._numbers = reference, kind, itertools.count(1)
+        self._state = {"bookings": [], "guests": [], "balance": 179.96}
+
+    def book(self, day: str):
+        number = next(self._numbers)
+        datetime.date.fromisoformat(day)
+        self._state["bookings"].append({"id": number, "day": day})
+        return {"id": number}
+
+    def invite(self, booking_id: int, name: str):
+        self._state["guests"].append({self._reference: self._kind(booking_id), "name": name})
+
+    def refund(self, amount: float):
+        self._state["balance"] -= amount
+
+    def dump(self):
+        return self._state
+
+
+@pytest.mark.parametrize(
+    ("reference", "kind", "is_followed"),
+    [
+        ("booking_id", int, True),
+        ("booking", int, True),
+        ("booking_no", int, True),
+        ("visit", int, False),
+        ("booking_id", str, False),
+    ],
+)
+def test_the_same_number_is_a_wrong_reference_once_the_rows_are_swapped(
+    reference, kind, is_followed
+):
+    desk = opening(Desk, reference, kind)
+    assert differences(desk, GOLD, [TUESDAY, MONDAY, inviting(1)])
+    assert (differences(desk, GOLD, [TUESDAY, MONDAY, inviting(2)]) == []) == is_followed
+
+
+def test_a_counter_may_skip_a_number_and_a_sum_may_be_made_in_any_order():
+    calls = [("book", {"day": "soon"}), MONDAY, inviting(2)]
+    assert differences(opening(Desk), [MONDAY, inviting(1)], calls) == []
+    refunds = [("refund", {"amount": amount}) for amount in (9.99, 29.99)]
+    assert differences(opening(Desk), refunds, refunds[::-1]) == []
+
+
+class Route:
+    def __init__(self, new_id, shape):
+        self._stops = [
+            {"id": f"s{n}", "city": city} for n, city in enumerate(["Oslo", "Bonn", "Rome"])
+        ]
+        self._new_id, self._shape = new_id, shape
+
+    def add(self, place: int):
+        self._stops.insert(place, {"id": self._new_id("stops", 3), "city": "Graz"})
+
+    def dump(self):
+        return self._shape(self._stops)
+
+
+@pytest.mark.parametrize("ids", ["uuid", "lettered counter"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda stops: {"stops": stops},
+        lambda stops: {"stops": [list(stop.values()) for stop in stops]},
+        lambda stops: {"routes": {"r1": {"stops": stops}}},
+    ],
+)
+def test_a_new_rows_place_among_the_old_ones_counts(ids, shape):
+    route, (first, last) = (
+        opening(Route, IDS[ids], shape),
+        ([("add", {"place": n})] for n in (0, 3)),
+    )
+    assert (differences(route, first), differences(route, last)) == ([], [])
+    assert differences(route, first, last)
+    assert differences(route, last, first)
+
+
+def test_a_stamp_in_an_unknown_form_may_tick_between_the_plays(monkeypatch):
+    clock = [1_800_000_000.7]
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    monkeypatch.setattr(time, "sleep", lambda seconds: clock.append(clock.pop() + seconds))
+
+    def stamped(*_):
+        clock[0] += 0.12
+        return f"ORD-270104{int(clock[0]) % 10**6:06}"
+
+    assert differences(opening(Gym, stamped, list, int), [MONDAY]) == []
 
 
 class Rooms:

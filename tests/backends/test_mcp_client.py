@@ -72,6 +72,7 @@ def test_by_url(tmp_path):
 
 
 def test_a_command_that_fails_says_what_it_printed():
-    failing = Backend.from_mcp([sys.executable, "-c", "exit('no licence')"], state=dict)
-    with pytest.raises(BackendError, match=r"cannot be reached .* It said: no licence"):
+    command = [sys.executable, "-c", "import os; exit('no licence ' + os.environ['CRM_API_KEY'])"]
+    failing = Backend.from_mcp(command, state=dict, env={"CRM_API_KEY": "made-up-value-1"})
+    with pytest.raises(BackendError, match=r"cannot be reached .* It said: no licence \*\*\*"):
         player_of(lambda: failing).open()

@@ -147,6 +147,30 @@ def test_a_mistake_is_refused_before_spending(gym, server, file, right, wrong, p
     assert not server.seen
 
 
+SHALLOW = """
+    PLANS = {"m2": {"plan": "annual"}}
+
+    def open_gym():
+        gym, plans = Gym(new_database()), dict(PLANS)
+
+        def downgrade():
+            plans["m2"]["plan"] = "monthly"
+
+        tools = [gym.change_plan, gym.book_class, gym.add_guest, gym.open_ticket, downgrade]
+        return Backend(tools, lambda: gym.dump() | {"plans": plans})
+
+    def pytest_taubench_agent(context):
+        return lambda text: context.backend.downgrade() or "Done."
+"""
+
+
+def test_a_write_that_leaks_into_the_gold_play_is_an_error(gym, server):
+    append("conftest.py", SHALLOW)
+    outcome = gym(task="no-downgrade", trials=2)
+    assert (outcome.counts(), len(server.started())) == ((0, 0, 2), 1)
+    assert "shared between conversations: one began with plans.m2.plan" in outcome.text
+
+
 NEW_TASK = """
     - id: new
       customer: You want the impossible.

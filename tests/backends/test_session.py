@@ -160,12 +160,18 @@ def test_a_backend_that_cannot_be_used_says_why(backend, phrase):
         session.state()
 
 
-def test_teardown_runs_after_a_refused_opening_and_after_a_call_that_was_given_up():
-    closed, started = [], threading.Event()
+@pytest.mark.parametrize("is_async", [True, False])
+def test_teardown_runs_after_a_refused_opening_and_after_a_call_that_hangs(
+    is_async, monkeypatch, request
+):
+    closed, started, released = [], threading.Event(), threading.Event()
+    request.addfinalizer(released.set)
 
-    async def hang():
+    def hang():
+        if not is_async:
+            monkeypatch.setattr("pytest_taubench.backends.session._UNWINDING_SECONDS", 0)
         started.set()
-        await asyncio.Event().wait()
+        return asyncio.Event().wait() if is_async else released.wait()
 
     def backend(*tools):
         yield Backend(tools, dict)

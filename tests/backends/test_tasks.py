@@ -213,6 +213,11 @@ def test_a_state_that_follows_no_write_is_found_although_the_chosen_task_has_non
     assert flaws(domain, chosen=slice(1)) == {"a": "unseen-write"}
 
 
+def test_a_state_that_no_task_changes_is_refused_where_it_counts(tmp_path):
+    tasks = "- {id: none, customer: Hi, actions: []}\n- {id: said, customer: Hi, says: Hello}"
+    assert flaws(domain_of(opening(Shop), tasks, tmp_path)) == {"none": "unseen-write"}
+
+
 def test_a_tool_that_is_not_repeatable_is_found(tmp_path):
     lengths = iter(range(1, 99))
 

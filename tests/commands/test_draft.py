@@ -4,18 +4,18 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pytest_taubench import Refusal
+from pytest_taubench import Backend, Refusal
 from pytest_taubench.backends.references import Returned, resolved
 from pytest_taubench.backends.session import Output
-from pytest_taubench.drafts.actions import as_actions, writes_by_name
+from pytest_taubench.drafts.actions import as_actions, writes_by_name, writes_in_play
 from pytest_taubench.drafts.customer import looked_up, worded_by_model
-from pytest_taubench.drafts.transcripts import read_transcripts
+from pytest_taubench.drafts.transcripts import Called, Transcript, read_transcripts
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.domains.gold import _as_text
 from pytest_taubench.runner.planning.scripted_trials import trial_without_models
 from pytest_taubench.schema.definition import gold_actions
 from pytest_taubench.store.load import read_run
-from tests.support.backends import copy_gym, edit
+from tests.support.backends import copy_gym, domain_of, edit
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.shared import RECORDED
@@ -100,6 +100,18 @@ def test_a_model_may_not_give_away_what_was_looked_up(tmp_path):
         "You are Bo.",
         None,
     ]
+
+
+def test_a_write_about_someone_whom_the_test_data_lack_is_kept(tmp_path):
+    def cancel(order_id: str):
+        """Updates no row."""
+
+    transcript = Transcript("log", [Called("cancel", {"order_id": "A9"})])
+    writes = writes_in_play(transcript, domain_of(lambda: Backend([cancel], dict), "", tmp_path))
+    assert (writes.calls, "cancel failed or changed nothing" in writes.doubts[0]) == (
+        transcript.calls,
+        True,
+    )
 
 
 def test_an_incident_becomes_a_task_that_runs(run, server, pytester, taubench):

@@ -171,7 +171,11 @@ def _value_returned(conversation: LiveConversation) -> Any:
     """Wait for the result of a job that may call no tool."""
     event = _next_event(conversation)
     if isinstance(event, ToolRequest):
-        raise TrialError("agent", "bad_parameter", "context.call works only while replying.")
+        problem = (
+            f"the agent called {event.call.name} before it had a message to answer. A call is a "
+            "turn of the conversation, so it works only while replying."
+        )
+        raise TrialError("agent", "bad_parameter", problem)
     return event.result()
 
 

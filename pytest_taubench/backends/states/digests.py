@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import digest, short_digest
 from pytest_taubench.backends.states.compare import changes_between
+from pytest_taubench.backends.states.new_rows import counted_ids
 from pytest_taubench.backends.states.rows import BLANK, Id, Masking, ids_in
 from pytest_taubench.backends.states.tables import (
     Key,
@@ -18,7 +19,15 @@ from pytest_taubench.backends.states.tables import (
     spelt,
     without_shared_rows,
 )
-from pytest_taubench.backends.states.words import DAY, UUID, WORD, Time, instants_in, time_in
+from pytest_taubench.backends.states.words import (
+    DAY,
+    UUID,
+    WORD,
+    Time,
+    instants_in,
+    time_in,
+    words_in,
+)
 from pytest_taubench.schema.own_domain import EndStateDigests
 
 _EPOCH = datetime.date(1970, 1, 1)
@@ -32,9 +41,11 @@ def end_state_digests(start: State, end: State, twin: State, given: set[str]) ->
     tables, fixed = list(end), instants_in(given)
     ours, twins = (set(ids_in(part, tables)) for part in without_shared_rows([end, twin]))
     written = list(_written(start, end))
-    words = {word for _, *values in written for word in WORD.findall(repr(values))}
+    words = words_in([values for _, *values in written])
     new_ids = {each for each in ours - twins if not time_in(each.text)}
     new_ids |= {Id(None, word) for word in words - given if UUID.fullmatch(word)}
+    [_, changed] = without_shared_rows([start, end])
+    new_ids |= counted_ids(start, changed, changed, given)
     movable = {w: t for w in words if (t := time_in(w)) and t.seconds not in fixed}
     readings = [
         Masking(new_ids, times, tables)

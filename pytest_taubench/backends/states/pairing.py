@@ -1,7 +1,7 @@
 """Pairing two states' rows, and thereby their new ids.
 
-A state passes only if no difference is left once its ids are renamed, so a poor pairing can fail a
-right state, but never pass a wrong one.
+A state passes only if no difference is left once its ids are renamed. So a poor pairing can fail a
+right state, but cannot hide a difference.
 """
 
 from collections import defaultdict
@@ -36,6 +36,7 @@ class Pairing:
     def __init__(self, expected: list[Row], actual: list[Row]) -> None:
         self._expected, self._actual = expected, actual
         self.expected_ids: dict[Id, Id] = {}  # by the actual id
+        self.values_with_ids: list[tuple[Any, Any]] = []  # each expected one, with the actual one
         self._taken: set[Id] = set()
         self._layouts = {row: _layout(row) for row in (*expected, *actual)}
         while expected and actual and (pairs := self._next_pairs(expected, actual)):
@@ -133,10 +134,13 @@ class Pairing:
         return tuple(each if each in self._taken else None for each in ids)
 
     def _join(self, expected: Row, actual: Row) -> None:
-        parts = [(expected.address, actual.address)]
-        shared = (name for name in expected.fields if name in actual.fields)
-        parts += [(expected.fields[name].masked, actual.fields[name].masked) for name in shared]
-        for left, right in parts:
+        parts = [(expected.address, actual.address, expected.path[-1], actual.path[-1])]
+        for name, ours in expected.fields.items():
+            if theirs := actual.fields.get(name):
+                parts.append((ours.masked, theirs.masked, ours.value, theirs.value))
+        for left, right, *values in parts:
+            if left.ids and left.shape == right.shape:
+                self.values_with_ids.append((values[0], values[1]))
             for wanted, found in zip(left.ids, right.ids, strict=False):
                 is_free = wanted not in self._taken and found not in self.expected_ids
                 if is_free and left.shape == right.shape:

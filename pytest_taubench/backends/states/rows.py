@@ -84,8 +84,6 @@ class Masking:
     new_ids: Set[Id]
     times: Mapping[str, str]  # one spelling for those that only the clock has moved
     tables: Sequence[Key]
-    # The ids that were a whole value, with the punctuation at their ends.
-    spellings: dict[Id, str] = field(default_factory=dict)
 
     def rows(self, state: State, unordered: set[str], passed: Set[str] | None) -> list[Row]:
         """Split a state into rows.
@@ -109,8 +107,11 @@ class Masking:
             if isinstance(node, list):
                 if passed is not None and self._is_a_set_of_new_things(node, passed):
                     unordered.add(address.shape)
-                as_key = Place if address.shape in unordered else int
-                children = [(as_key(place), name, child) for place, child in enumerate(node)]
+                is_a_set = address.shape in unordered  # in which the old items keep their places
+                children = [
+                    (Place(n) if is_a_set and self._new_ids_of(child) else n, name, child)
+                    for n, child in enumerate(node)
+                ]
             else:
                 children = [(key, key, child) for key, child in node.items()]
             for key, its_name, child in children:
@@ -130,10 +131,11 @@ class Masking:
 
         That holds for rows with new ids, and for new ids that no call can have moved.
         """
-        if all(isinstance(item, dict) for item in items):
-            return any(self._masked(item.get("id"), None).ids for item in items)
-        ids = [each.text for item in items for each in self._masked(item, None).ids]
-        return bool(ids) and passed.isdisjoint(ids)
+        ids = [each.text for item in items for each in self._new_ids_of(item)]
+        return bool(ids) and (isinstance(items[0], dict) or passed.isdisjoint(ids))
+
+    def _new_ids_of(self, item: Any) -> tuple[Id, ...]:
+        return self._masked(item.get("id") if isinstance(item, dict) else item, None).ids
 
     def shape_of(self, value: Any, path: Path) -> str:
         """Write a value with blanks. `path` leads to it or, for a row's key, to its table."""
@@ -153,8 +155,6 @@ class Masking:
         )
         if not ids:
             return Masked(quote + marked)
-        if text.strip(_EDGE) == ids[0].text:
-            self.spellings[ids[0]] = text
         return Masked(quote + _MARKED_ID.sub(BLANK, marked), ids)
 
     def _marked(self, found: re.Match[str]) -> str:

@@ -61,11 +61,15 @@ def as_tables(value: Any) -> State:
 def _by_id(name: Key, table: Any) -> Any:
     if not (is_list_of_rows(table) and table and isinstance(table[0], dict)):
         return table
-    column = next((each for each in table[0] if table_named_by(each, name, [name]) == name), None)
+    column = next((each for each in table[0] if is_own_id(each, name)), None)
     ids = [row.get(column) if isinstance(row, dict) else None for row in table]
     if all(type(each) in (str, int) for each in ids) and len(set(ids)) == len(ids):
         return dict(zip(ids, table, strict=True))
     return table
+
+
+def is_own_id(field: Key, table: Key) -> bool:
+    return table_named_by(field, table, [table]) == table and str(field).lower().endswith("id")
 
 
 def is_list_of_rows(value: Any) -> bool:
@@ -73,15 +77,15 @@ def is_list_of_rows(value: Any) -> bool:
 
 
 def table_named_by(field: Key, own_table: Key, tables: Iterable[Key]) -> Key | None:
-    """Find whose ids a field holds: `booking_id` names `bookings`, or else just `booking`."""
+    """Find whose ids a field holds: `booking_id` and `booking` name `bookings`, if there is one."""
     if str(field).lower() == "id":
         return own_table
     stem, is_id = _ID_SUFFIX.subn("", str(field))
-    if not is_id:
-        return None
-    stem = stem.lower()
-    spellings = (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
-    return next((table for table in tables if str(table).lower() in spellings), stem)
+    stem = stem.lower() if is_id else re.sub(r"(_no|_number|id)$", "", stem.lower())
+    plurals = [f"{stem}s", f"{stem}es", f"{stem[:-1]}ies"]
+    spellings = [stem, *plurals] if is_id else plurals  # a field `tickets` is likelier a count
+    named = (table for table in tables if stem and str(table).lower() in spellings)
+    return next(named, stem if is_id else None)
 
 
 def remove(node: Any, pattern: str) -> Iterator[Any]:

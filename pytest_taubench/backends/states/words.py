@@ -17,15 +17,17 @@ UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _HOUR = r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _TIME = re.compile(
     rf"(?P<date>\d{{4}}-\d\d-\d\d)(?:[T ](?P<its_hour>{_HOUR}))?|(?P<hour>{_HOUR})"
-    r"|(?P<compact>20\d{6}[T_-]?\d{6})|(?P<milliseconds>[1-3]\d{12})|[1-3]\d{9}(?:\.\d+)?"
+    r"|(?P<compact>20\d{6}T?\d{6})|(?P<milliseconds>[1-3]\d{12})|[1-3]\d{9}(?:\.\d+)?"
 )
-_WHOLE_TIME = "(?:{})(?![\\da-z])".format(re.sub(r"\?P<\w+>", "?:", _TIME.pattern))
+_WHOLE_TIME = r"(?:{})(?!(?!Z\b)[^\W_])".format(re.sub(r"\?P<\w+>", "?:", _TIME.pattern))
 # What is short stays with its neighbour, since alone it would be any 3, or any x.
 _NUMBERED = r"[A-Za-z]+[-_#]\d{1,3}(?![^\W_])"
 _RANDOM = r"(?=[^\W_]*[a-z])(?=[^\W_]+[A-Z])[^\W_]+"
 _TOKEN = rf"(?:[^\W_][-_]{{1,2}}){{0,2}}{_RANDOM}(?:[-_]+[^\W_](?![^\W_]))*"
+_CUT_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4})*-[0-9a-f]{1,3}(?![^\W_])"
 WORD = re.compile(
-    rf"{UUID.pattern}|{_WHOLE_TIME}|[A-Z]{{1,4}}(?={_WHOLE_TIME})|{_TOKEN}|{_NUMBERED}|[^\W_]+"
+    rf"{UUID.pattern}|{_WHOLE_TIME}|[A-Z]{{1,4}}(?={_WHOLE_TIME})"
+    rf"|{_CUT_UUID}|{_TOKEN}|{_NUMBERED}|[^\W_]+"
 )
 
 
@@ -36,7 +38,11 @@ class Time(NamedTuple):
 
 
 def text_of(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    # The last digits of a sum depend on the order of its terms.
+    rounded = value if value.is_integer() else float(f"{round(value, 10):.13g}")
+    return str(int(rounded)) if rounded.is_integer() else str(rounded)
 
 
 def words_in(value: Any) -> set[str]:

@@ -40,7 +40,9 @@ class LiveEnvironment(Environment):  # type: ignore[misc]
     def __init__(self, trial: TrialContext, backend: BackendDomain) -> None:
         super().__init__(backend.name, backend.policy)
         with _as_trial_error():
-            self._live = trial.live = LiveBackend(trial.player(backend).open())
+            if sharing := backend.fresh_state(player := trial.player(backend)).sharing:
+                raise sharing
+            self._live = trial.live = LiveBackend(player.open())
 
         @trial.agent_cleanup.callback
         def close() -> None:
@@ -111,7 +113,7 @@ class GradingEnvironment(Environment):  # type: ignore[misc]
 
     def __init__(self, trial: TrialContext, backend: BackendDomain, **_: object) -> None:
         super().__init__(backend.name, backend.policy)
-        self._end = _End(trial.player(backend), Script.of_gold(trial.definition))
+        self._end = _End(backend, trial.player(backend), Script.of_gold(trial.definition))
 
     def set_state(self, **initial: Any) -> None:
         self._end.played, self._end.turns = _script(**initial), len(initial["message_history"])
@@ -127,6 +129,7 @@ class GradingEnvironment(Environment):  # type: ignore[misc]
 class _End:
     """Stands for a hash, which could not say that two states differ only in their new ids."""
 
+    backend: BackendDomain
     player: Player
     gold: Script
     played: Script = dataclasses.field(init=False)
@@ -136,7 +139,12 @@ class _End:
         assert isinstance(other, _End)
         conversations = max(self, other, key=lambda end: end.turns)
         with _as_trial_error():
-            return not self.player.contest(self.gold, conversations.played).comparison.changes
+            fresh = self.backend.fresh_state(self.player)
+            contest = self.player.contest(self.gold, conversations.played)
+            # A write that no gold action makes can have leaked unseen, into the gold play too.
+            if contest.expected.opening != fresh.twins[0]:
+                fresh.require_unchanged(self.player)
+        return not contest.comparison.changes
 
 
 def _script(

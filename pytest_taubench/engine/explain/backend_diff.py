@@ -37,12 +37,13 @@ def compare_backends(player: Player, definition: Json, conversation: Conversatio
     differences = [
         Difference(
             path=names.path(change),
-            expected=_shown(names.expected(change.expected)),
-            actual=_shown(names.actual(change.actual)),
+            expected=_shown(names.expected({field: change.expected})[field]),
+            actual=_shown(names.actual({field: change.actual})[field]),
             expected_by=_last_write(gold_writes, change.expected_path or change.path),
             actual_by=_last_write(writes, change.path),
         )
         for change in contest.comparison.changes
+        for field in [str(change.path[-1])]
     ]
     return EndState(
         differences,

@@ -57,6 +57,8 @@ def prepare_run(
         if baseline and not plan.settings.keeps_baseline:
             require_another_run(baseline, run)
     if baseline:
+        if plan.own_domains:  # whose comparison must not rest on tasks that doing nothing passes
+            _add_floor(run.manifest, plan)
         require_fit(baseline, run.manifest, gates)
 
     for warning in _warnings_on_checks(run.manifest, collected):
