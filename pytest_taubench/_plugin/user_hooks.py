@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.domains.hooks import DomainHooks
@@ -81,6 +81,10 @@ def require_hooks_loaded(
     config: pytest.Config, settings: Settings, *, has_collected: bool = False
 ) -> None:
     """Refuse if a conftest's hook is not loaded. One beside the config always counts."""
+    for name, hook in vars(config.hook).items():  # pytest would say so only after our planning
+        is_meant = name.startswith("pytest_taubench") and not hook.has_spec()
+        if is_meant and not all(each.optionalhook for each in hook.get_hookimpls()):
+            raise unknown("hook", name, _HOOKS)
     if config.getoption("noconftest"):
         return
     has_other_agent = settings.built_in or settings.agent_command or settings.replay

@@ -103,6 +103,7 @@ class LiveConversation:
         self.model = ModelAccess(trial, self.inbox)
         self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
+        self.has_taken_tools = False  # in any of the ways that the agent is given them
         self._tokens: dict[Listener[Any], str] = {}
         self._earlier_wrong_keys: int | None = None  # when it took the gateway's address
         self._admitting = threading.Lock()
@@ -118,6 +119,7 @@ class LiveConversation:
     def agent_replied(self) -> None:
         """Raise if the reply only covers up a request that came to nothing."""
         self.model.agent_replied()
+        self._require_our_backend()
         if self._earlier_wrong_keys is None or self.trial.saw_agents_usage:
             return
         if self._shared.gateway().wrong_keys > self._earlier_wrong_keys:
@@ -131,6 +133,7 @@ class LiveConversation:
         return self._token(self._shared.gateway(), self.model)
 
     def mcp_url(self) -> str:
+        self.has_taken_tools = True
         server = self._shared.mcp_server()
         return server.url(self._token(server, self.toolbox))
 
@@ -147,6 +150,19 @@ class LiveConversation:
             if not was_interrupted:
                 self.model.wait_for_stragglers()
         self.trial.meter.excuse(time.monotonic() - began)
+
+    def _require_our_backend(self) -> None:
+        """Raise if the agent runs the tools on a backend of its own, whose changes we never see."""
+        live = self.trial.live
+        if not live or self.has_taken_tools or live.outputs:
+            return
+        if called := self.model.called_tools & live.play.session.tools.keys():
+            problem = (
+                f"the agent's model called {min(called)}, but the call never reached this "
+                "conversation's backend, so nothing that it did could be graded. Give the agent "
+                "context.backend, or context.backend.tools, in the place of its own."
+            )
+            raise TrialError("agent", "bad_parameter", problem)
 
     def _token(self, server: Listener[Guest], guest: Guest) -> str:
         with self._admitting:

@@ -1,6 +1,7 @@
 """A team's `Domain`, checked and read."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -94,7 +95,11 @@ class BackendDomain:
             is_first_write = not any(any(each.writes) for each in self._surveys.values())
             with self.refusing():
                 fresh = self.fresh_state()
-                found = self._surveys[key] = survey(self.player, definition)
+                found = survey(self.player, definition)
+                if written and found.flaw:
+                    placed = found.flaw._replace(text=f"{written.place}: {found.flaw.text}")
+                    found = dataclasses.replace(found, flaw=placed)
+                self._surveys[key] = found
                 # A shared state would make the task look wrong, and a later task may undo this one.
                 if found.flaw or (is_first_write and any(found.writes)):
                     fresh.require_unchanged(self.player)

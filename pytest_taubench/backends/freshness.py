@@ -5,8 +5,8 @@ import time
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.backends.interface import BackendError
 from pytest_taubench.backends.plays import Player, Script
-from pytest_taubench.backends.states.compare import Circumstances, Twins, changes_between, compare
-from pytest_taubench.backends.states.tables import spelt
+from pytest_taubench.backends.states.compare import Circumstances, changes_between, compare
+from pytest_taubench.backends.states.tables import State, spelt
 from pytest_taubench.backends.states.words import Span
 
 _LOCKED_SECONDS = 60
@@ -17,11 +17,13 @@ class FreshState:
 
     def __init__(self, player: Player) -> None:
         self._read_at = time.time()
-        self.twins = self._read(player)
+        self.twins = _opened(player), _opened(player)
         self.sharing: BackendError | None = None  # once it has been found
 
     def require_unchanged(self, player: Player) -> None:
-        now = self._read(player)
+        if (first := _opened(player)) == self.twins[0]:
+            return
+        now = first, _opened(player)
         known = Circumstances(Span(self._read_at, time.time()))
         if changes := compare(self.twins, now, known).changes:
             self.sharing = BackendError(
@@ -31,9 +33,9 @@ class FreshState:
             )
             raise self.sharing
 
-    def _read(self, player: Player) -> Twins:
-        nothing = Script([], [])
-        return player.play(nothing).end, player.play(nothing).end
+
+def _opened(player: Player) -> State:
+    return player.play(Script([], [])).end
 
 
 def require_apart(player: Player, script: Script) -> None:

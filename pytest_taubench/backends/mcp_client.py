@@ -3,22 +3,24 @@
 import contextlib
 import inspect
 import json
+import keyword
 import shlex
 import tempfile
-from collections.abc import AsyncIterator
-from typing import IO, Any
+from collections.abc import AsyncIterator, Callable
+from typing import IO, Annotated, Any
 
 import httpx2
 import jsonschema
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import WithJsonSchema
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import first_of
 from pytest_taubench._util.secrets import remember_agents_variables
 from pytest_taubench._util.text import one_line
 from pytest_taubench.backends.interface import BackendError, McpAddress
-from pytest_taubench.backends.tools import Tool, WrongArgument, WrongArguments
+from pytest_taubench.backends.tools import Tool, WrongArgument, WrongArguments, named_by
 
 _TIMEOUT = httpx2.Timeout(30, read=300)
 
@@ -32,22 +34,49 @@ class McpTool:
         self._client = client
         self.name, self.description = listed.name, listed.description or listed.name
         self.parameters = listed.input_schema
+        self.function = self._as_function()
+
+    def _as_function(self) -> Callable[..., Any]:
+        """Make a function with hints, from which an agent's framework derives the same schema."""
 
         async def function(**arguments: Any) -> str:
             return await self.call(arguments)
 
         function.__name__, function.__doc__ = self.name, self.description
-        names = filter(str.isidentifier, self.parameters.get("properties", ()))
-        with contextlib.suppress(ValueError):  # a name may be a keyword of Python's
-            by_name = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-            vars(function)["__signature__"] = inspect.Signature(by_name)
-        self.function = function
+        properties, required = (
+            self.parameters.get("properties", {}),
+            self.parameters.get("required", ()),
+        )
+        if all(name.isidentifier() and not keyword.iskeyword(name) for name in properties):
+            parameters = [
+                inspect.Parameter(
+                    name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=inspect.Parameter.empty if name in required else schema.get("default"),
+                    annotation=Annotated[Any, WithJsonSchema(_inlined(schema, self.parameters))],
+                )
+                for name, schema in properties.items()
+            ]
+            vars(function)["__signature__"] = inspect.Signature(parameters)
+            function.__annotations__ = {each.name: each.annotation for each in parameters}
+        return function
 
     def typed(self, arguments: Json) -> Json:
+        required = self.parameters.get("required", ())
+        # Frameworks and models write null for what they leave out.
+        arguments = {
+            k: v
+            for k, v in arguments.items()
+            if v is not None or k in required or self._takes_null(k)
+        }
         errors = jsonschema.Draft202012Validator(self.parameters).iter_errors(arguments)
         if wrong := [WrongArgument(tuple(each.absolute_path), each.message) for each in errors]:
             raise WrongArguments(wrong)
         return arguments
+
+    def _takes_null(self, name: str) -> bool:
+        schema = _inlined(self.parameters.get("properties", {}).get(name, {}), self.parameters)
+        return jsonschema.Draft202012Validator(schema).is_valid(None)
 
     async def call(self, arguments: Json) -> str:
         try:
@@ -67,6 +96,19 @@ class McpTool:
             return text
         # The SDK sends a list as one text for each item, and whole under this key.
         return json.dumps(structured["result"] if list(structured) == ["result"] else structured)
+
+
+def _inlined(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Any:
+    """Replace each reference by what it names. One that is met again inside itself becomes any."""
+    if isinstance(schema, list):
+        return [_inlined(each, root, followed) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if not isinstance(reference := schema.get("$ref"), str):
+        return {key: _inlined(value, root, followed) for key, value in schema.items()}
+    named = {} if reference in followed else named_by(reference, root)
+    rest = {key: value for key, value in schema.items() if key != "$ref"}
+    return _inlined(named | rest, root, (*followed, reference))
 
 
 @contextlib.asynccontextmanager

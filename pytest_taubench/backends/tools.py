@@ -54,6 +54,11 @@ def sounds_like_a_read(name: str) -> bool:
     return bool(_READING_VERB.match(name))
 
 
+def named_by(reference: str, root: Json) -> Json:
+    """Find the part of a JSON Schema that a `$ref` names."""
+    return functools.reduce(lambda part, step: part.get(step, {}), reference.split("/")[1:], root)
+
+
 def name_of(function: Any) -> str:
     name = getattr(
         function.func if isinstance(function, functools.partial) else function, "__name__", ""

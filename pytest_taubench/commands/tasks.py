@@ -7,10 +7,12 @@ from typing import Any
 
 from pytest_taubench._plugin.dry_run import Setup, with_setup
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import LONGEST_LINE, compact, one_line, printable
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.data.selection import task_name_in
 from pytest_taubench.engine.inspection.installed import find_engine
+from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.definition import (
     criteria,
     gold_actions,
@@ -29,7 +31,14 @@ def _list(setup: Setup, ids: list[str]) -> int:
     if not setup.chooses_tasks:
         engine = find_engine()
         flags["category"] = engine.standard_domains if ids else engine.default_domains
-    selection = setup.plan(setup.settings(flags)).selection
+    settings = setup.settings(flags)
+    try:
+        prefers_own = setup.has_own_domains and not setup.chooses_tasks
+        selection = Plan(settings, setup.user_code, prefers_own_domains=prefers_own).selection
+    except Refusal:
+        if not (prefers_own and ids):
+            raise
+        selection = setup.plan(settings).selection  # they may be a standard domain's
     for trial in selection.unsharded:
         definition = selection.definition(trial)
         if ids:

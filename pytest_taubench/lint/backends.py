@@ -1,10 +1,10 @@
 """The checks that only a team's `Domain` has, and its gold actions as the other checks see them."""
 
+import difflib
 import itertools
 from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.errors import unknown
 from pytest_taubench._util.text import as_json
 from pytest_taubench.backends.domain import BackendDomain
 from pytest_taubench.backends.plays import Script, setup_of
@@ -86,10 +86,16 @@ def check_backend(backend: BackendDomain, definitions: list[Json]) -> Iterator[F
     if used := [pattern for pattern in backend.declared.ignore if pattern in matched]:
         yield Finding(domain, "set-aside", f"whatever `ignore` names: {', '.join(used)}")
     for pattern in backend.declared.ignore:
-        if pattern not in matched and not all(survey.flaw for survey in surveys):
+        if pattern not in matched and not any(survey.flaw for survey in surveys):
             fields = [*(name for survey in surveys for name in survey.end_state), *_fields(backend)]
-            problem = unknown("path", pattern, dict.fromkeys(fields))
-            text = f"`ignore` has a path that no task's end state has: {problem}"
+            as_deep = [name for name in fields if name.count(".") >= pattern.count(".")]
+            nearest = difflib.get_close_matches(pattern, as_deep, n=1, cutoff=0.8)
+            fix = (
+                f"Did you mean {nearest[0]!r}?"
+                if nearest
+                else "Correct it, unless no task needs it."
+            )
+            text = f"{pattern!r} in `ignore` matches nothing in these tasks' end states. {fix}"
             yield Finding(domain, "unused-ignore", text)
 
 

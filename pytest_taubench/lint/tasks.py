@@ -86,7 +86,7 @@ def _check_task(
         unsupplied = list(arguments.of(task, definition, gold))
     if script_passes("idle", engine, task, definition):
         findings.append(Finding(task, "idle-passes", "idle passes it, by doing nothing."))
-    elif gold.steps and not script_passes("oracle", engine, task, definition):
+    elif gold.steps and not backend and not script_passes("oracle", engine, task, definition):
         flags = f"--taubench-category={task.domain} --taubench-task={task.name}"
         text = (
             f"its gold actions do not pass it. To see why: pytest {flags} --taubench-model=oracle"

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from pytest_taubench import Backend
 from pytest_taubench.backends.interface import BackendError
@@ -43,6 +44,8 @@ def test_by_command(tmp_path):
         assert play.call("find_member", {"email": "bo@example.com"}).data["id"] == "m2"
         assert play.call("find_member", {"email": "nobody"}).is_error
         assert "'email' is a required property" in play.call("find_member", {}).text
+        derived = TypeAdapter(play.session.tools["change_plan"].function).json_schema()
+        assert derived["properties"]["plan"]["enum"] == ["monthly", "annual"]
         booking = play.call(*BOOK).data["id"]
         assert list(player.state_of(play)[0]["bookings"]) == [booking]
         with pytest.raises(BackendError, match="did not answer crash"):

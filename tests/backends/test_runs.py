@@ -82,6 +82,34 @@ def test_a_failure_names_the_value_or_the_extra_row(gym, own_agent, monkeypatch)
     )
 
 
+def test_a_failure_points_out_what_could_be_ignored(gym, own_agent):
+    edit("conftest.py", ', ignore=["tickets.*.summary"]', "")
+    edit(
+        "gym.py",
+        "        if found is None:",
+        "        self.open_ticket('m1', email)\n        if found is None:",
+    )
+    outcome = gym(task="upgrade,complaint")
+    assert (
+        'find_member sounds like a read, yet it writes to tickets. If that is only a log, add "tickets"'
+        in outcome.text
+    )
+    assert 'If tickets.*.summary is free text, add "tickets.*.summary"' in outcome.text
+
+
+def test_an_agent_on_a_backend_of_its_own_is_an_error(gym, server):
+    append(
+        "conftest.py",
+        "def pytest_taubench_agent(context):\n    return lambda text: str(context.chat(ASKING))\n",
+    )
+    append(
+        "conftest.py", "ASKING = [{'role': role, 'content': 'Hi'} for role in ('system', 'user')]"
+    )
+    server.when("agent", Say(calls=[("change_plan", {})]))
+    outcome = gym(task="no-downgrade")
+    assert (outcome.counts(), "Give the agent context.backend" in outcome.text) == ((0, 0, 1), True)
+
+
 def test_the_stock_agent_gets_the_schemas_and_the_errors_and_teardown_always_runs(gym, server):
     edit("conftest.py", "gym = Gym(", "print(end='(', file=open('log', 'a')); gym = Gym(")
     edit("conftest.py", "gym.close()", "gym.close(); print(end=')', file=open('log', 'a'))")
@@ -135,9 +163,15 @@ def test_a_backend_that_fails_only_now_and_then_is_an_error(gym, own_agent):
             "conftest.py",
             "state=gym.dump",
             "state=dict",
-            "gym-upgrade cannot be graded: change_plan(",
+            "gym-upgrade cannot be graded: tasks.yaml, line 2: change_plan(",
         ),
         ("conftest.py", 'Domain("gym"', 'Domain("retail"', "a domain named retail already"),
+        (
+            "conftest.py",
+            "taubench_domains",
+            "taubench_domain",
+            "Did you mean 'pytest_taubench_domains'?",
+        ),
         ("conftest.py", "backend=open_gym", "backends=open_gym", "pytest_taubench_domains failed"),
     ],
 )
@@ -214,6 +248,8 @@ def test_a_baseline_survives_a_pull_request(gym, own_agent, taubench, monkeypatc
 def test_lint(gym, run, taubench):
     edit("conftest.py", '"tickets.*.summary"', '"tickets.*.summary", "members.*.nmae"')
     edit("tasks.yaml", '["490"]', '["490", "4,990"]')
+    assert "Did you mean 'members.*.name'?" in (text := taubench("lint", f"--data={run.data}").text)
+    assert "times that the clock gave: bookings.*.created, tickets.*.created" in text
     edit("tasks.yaml", "add_guest:", "add_gest:")
     outcome = taubench("lint", f"--data={run.data}", "--json")
     found = {
@@ -221,11 +257,7 @@ def test_lint(gym, run, taubench):
         for f in json.loads(outcome.text)["findings"]
     }
     assert outcome.status == 1
-    assert "Did you mean 'members.*.name'?" in found.pop(("warning", "unused-ignore", None, None))
     assert '"4990"' in found.pop(("warning", "unknowable-fact", "gym-upgrade", 2))
     assert "line 17: unknown tool" in found.pop(("error", "cannot-start", "gym-guest", 13))
     assert list(found) == [("note", "set-aside", None, None)]
-    assert (
-        "times that the clock gave: tickets.*.created"
-        in taubench("lint", f"--data={run.data}").text
-    )
+    assert "gym-upgrade " in taubench("tasks", f"--data={run.data}").text

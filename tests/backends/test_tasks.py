@@ -97,9 +97,11 @@ def test_a_value_follows_the_tools_signature(tmp_path, written, value):
         (task("ordr: {}"), "line 4: unknown tool 'ordr'. Did you mean 'order'?"),
         (
             task("order:\n        zpi: 1"),
-            "line 5: order: unknown argument 'zpi'. Did you mean 'zip'?",
+            "line 5: unknown argument 'zpi'. Did you mean 'zip'?",
         ),
         (task("find", "order: {day: soon}"), "line 5: order: day: Input should be a valid date"),
+        (task("order: {to: [{zip: a, flor: 2}]}"), "Did you mean 'floor'?"),
+        (task("complain: {text: Late, again}"), "Put a text with a comma in quotes"),
         (task("complain: {text: a}"), "line 4: complain: order_id: Missing required"),
         (task("order: {}", "complain: {order_id: $ordr.id, text: a}"), "Did you mean 'order'?"),
         (task("order: {}", "complain: {order_id: $order@2.id, text: a}"), "are @1 to @1"),

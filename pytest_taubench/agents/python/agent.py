@@ -52,6 +52,7 @@ class PythonAgent:
         thread.start(lambda: self._factory(context))
         agent = _value_returned(conversation)
         if hasattr(agent, "generate_next_message"):
+            conversation.has_taken_tools = True  # its calls are messages
             return _Tau2AgentAdapter(conversation, thread, agent)
         if callable(agent):
             return _FunctionAdapter(conversation, thread, agent)

@@ -38,11 +38,16 @@ class AgentContext:
         self.policy = policy
         self.seed = seed
         self.solo = conversation.trial.settings.solo_mode
-        self.tools: list[Json] = copy.deepcopy(conversation.toolbox.schemas)
         self.tau2_tools = list(tools)
         self.tau2_llm = generate.llm_name("agent")
         self._conversation, self._thread = conversation, thread
         self._errors: set[str] = set()
+
+    @functools.cached_property
+    def tools(self) -> list[Json]:
+        """The domain's tools, as chat-completions schemas."""
+        self._conversation.has_taken_tools = True
+        return copy.deepcopy(self._conversation.toolbox.schemas)
 
     @property
     def history(self) -> list[Json]:
@@ -52,7 +57,7 @@ class AgentContext:
     @functools.cached_property
     def backend(self) -> Backend | None:
         """This conversation's tools as functions, in a domain that has a `Backend`."""
-        live = self._conversation.trial.live
+        live, self._conversation.has_taken_tools = self._conversation.trial.live, True
         return agents_backend(live, self._conversation.inbox) if live else None
 
     @property

@@ -23,6 +23,7 @@ Tools = Mapping[str, Tool]
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BASIS = {"actions": "DB", "says": "COMMUNICATE", "judge": "NL_ASSERTION"}
+_EXAMPLES = {"date": "2027-01-04", "time": "09:30", "date-time": "2027-01-04T09:30"}
 _A_TASK = "- {id: upgrade, customer: You want the annual plan., actions: []}"
 _A_CALL = "- change_plan: {member_id: m1, plan: annual}"
 
@@ -179,7 +180,10 @@ def _wrong_argument(tool: Tool, arguments: Json, earlier: list[str]) -> tuple[st
     except WrongArguments as error:
         for path, problem in error.wrong:  # a reference's value is known only in play
             if not (path and path[0] in referring):
-                return spelt(path[:1]), ": ".join(filter(None, [spelt(path), f"{problem}."]))
+                name = spelt(path[:1])
+                example = _EXAMPLES.get(valid.get(name, {}).get("format"))
+                fix = f". Write it as {example}." if example and name in arguments else "."
+                return name, ": ".join(filter(None, [spelt(path), problem + fix]))
     return None
 
 

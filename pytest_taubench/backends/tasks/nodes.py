@@ -13,7 +13,8 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from pytest_taubench._util.documents import MAX_DEPTH, MEGABYTE, Json, read_text, too_deep
-from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench.backends.tools import named_by
 
 MAX_FILE_BYTES = 2 * MEGABYTE
 _MOST_VALUES = 500_000  # with aliases spelt out
@@ -101,7 +102,9 @@ def entries(node: Node, example: str) -> dict[str, tuple[Node, Node]]:
             for source in items(value):
                 merged = entries(source, example) | merged
         elif name in own:
-            raise Mistake(key, f"the key {name!r} appears twice. Keep one.")
+            raise Mistake(
+                key, f"the key {name!r} appears twice. Keep one, or begin a new item with `- `."
+            )
         else:
             own[name] = key, value
     return merged | own
@@ -126,6 +129,7 @@ def value_of(node: Node, schema: Json, root: Json) -> Any:
     """Read a value as its JSON Schema has it. `root` is the schema that references point into."""
     options = list(_options(schema, root, MAX_DEPTH))
     if isinstance(node, MappingNode):
+        _require_known_keys(node, options)
         return {
             name: value_of(value, _any_of([_property(each, name) for each in options]), root)
             for name, (_, value) in entries(node, "").items()
@@ -139,6 +143,18 @@ def value_of(node: Node, schema: Json, root: Json) -> Any:
     if isinstance(node, ScalarNode) and node.style:
         return written
     return _single(written, {kind for each in options for kind in _types(each)})
+
+
+def _require_known_keys(node: Node, options: list[Json]) -> None:
+    """Refuse a key that no option has, which a model with defaults would quietly drop."""
+    objects = [each for each in options if each.get("type") == "object"]
+    if objects and all("properties" in o and not o.get("additionalProperties") for o in objects):
+        valid = dict.fromkeys(name for each in objects for name in each["properties"])
+        for name, (key, value) in entries(node, "").items():
+            if name not in valid and is_null(value):
+                raise Mistake(key, f"{name!r} is no argument. Put a text with a comma in quotes.")
+            if name not in valid:
+                raise Mistake(key, unknown("argument", name, valid))
 
 
 def _single(written: str, types: set[str]) -> Any:
@@ -164,10 +180,7 @@ def _options(schema: Any, root: Json, room: int) -> Iterator[Json]:
         return
     yield schema
     if isinstance(reference := schema.get("$ref"), str):
-        target = root
-        for step in reference.split("/")[1:]:
-            target = target.get(step, {})
-        yield from _options(target, root, room - 1)
+        yield from _options(named_by(reference, root), root, room - 1)
     for key in ("anyOf", "oneOf", "allOf"):
         for option in schema.get(key, ()):
             yield from _options(option, root, room - 1)

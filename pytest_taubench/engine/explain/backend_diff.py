@@ -1,14 +1,17 @@
 """Where a team's backend ends otherwise than the gold actions leave it."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench.backends.plays import Contest, Player, Renaming, Script, Step, setup_of
+from pytest_taubench.backends.states.digests import column_of
 from pytest_taubench.backends.states.pairing import Change
+from pytest_taubench.backends.states.rows import Masking
 from pytest_taubench.backends.states.tables import Path, spelt
 from pytest_taubench.backends.survey import free_arguments
-from pytest_taubench.backends.tools import in_one_form
+from pytest_taubench.backends.tools import in_one_form, sounds_like_a_read
 from pytest_taubench.engine.explain.state_diff import EndState
 from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import compares_databases, gold_actions
@@ -48,6 +51,7 @@ def compare_backends(player: Player, definition: Json, conversation: Conversatio
     return EndState(
         differences,
         write_tools=[write.name for write, changes in (*gold_writes, *writes) if changes],
+        hints=list(dict.fromkeys(_what_to_ignore(contest.comparison.changes, differences))),
         gold=_as_meant(gold, contest, names, conversation.calls),
     )
 
@@ -85,11 +89,29 @@ def _last_write(writes: list[tuple[Write, list[Change]]], path: Path) -> Write |
     return None
 
 
+def _what_to_ignore(changes: list[Change], differences: list[Difference]) -> Iterator[str]:
+    """Point out differences that a right agent may well leave."""
+    for change, found in zip(changes, differences, strict=True):
+        values, column = (
+            (found.expected, found.actual),
+            column_of(change.path, Masking(set(), {}, ())),
+        )
+        if found.actual_by and sounds_like_a_read(found.actual_by.name):
+            path = column if len(change.path) > 2 else change.path[0]
+            yield (
+                f"{found.actual_by.name} sounds like a read, yet it writes to {path}. If that is "
+                f'only a log, add "{path}" to your Domain\'s ignore.'
+            )
+        elif all(isinstance(each, str) and len(each.split()) > 2 for each in values):
+            yield f'If {column} is free text, add "{column}" to your Domain\'s ignore.'
+
+
 def _as_meant(
     gold: list[Json], contest: Contest, names: _AsInTheConversation, calls: list[ToolCall]
 ) -> list[Json]:
     """Write the gold actions so that a call differs from one only where that counts."""
-    tools, free = contest.expected.play.session.tools, free_arguments(contest.expected)
+    tools = contest.expected.play.session.tools
+    free = free_arguments(contest.expected) | free_arguments(contest.actual)
     meant = []
     for action, made in zip(gold[::-1], contest.expected.calls[::-1], strict=False):
         arguments, tool = names.expected(made.arguments), tools[action["name"]]
@@ -98,9 +120,8 @@ def _as_meant(
         for given in its_calls:  # as the agent wrote it, if that means the same
             found = in_one_form(tool, given)
             arguments |= {k: given[k] for k in given if k in wanted and wanted[k] == found.get(k)}
-        written = dict.fromkeys(key for each in (arguments, *its_calls) for key in each)
-        compared = [
-            key for key in written if not (isinstance(v := arguments.get(key), str) and v in free)
-        ]
+        written = [(key, value) for each in (arguments, *its_calls) for key, value in each.items()]
+        ignored = {key for key, value in written if isinstance(value, str) and value in free}
+        compared = [key for key in dict(written) if key not in ignored]
         meant.append(action | {"arguments": arguments, "compare_args": compared})
     return meant[::-1]

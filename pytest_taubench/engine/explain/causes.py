@@ -105,7 +105,7 @@ def _explain(
     for difference in state.differences:
         blame_responsible_call(difference, actions, calls)
 
-    flags = list(_suspect_gold(state))
+    flags = [*_suspect_gold(state), *state.hints]
     if conversation.is_complete:
         mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
         cause = _of_mistakes(mistakes, calls, state) if mistakes else _of_checks(checks, state)

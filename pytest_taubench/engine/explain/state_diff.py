@@ -33,6 +33,7 @@ class EndState:
     customer_has_tools: bool = False
     # Whether these calls, in place of the gold ones, fail an assertion that the conversation did.
     fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
+    hints: list[str] = field(default_factory=list)
     gold: list[Json] | None = None  # the actions to show, if not those of the task as it is written
 
 
