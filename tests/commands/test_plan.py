@@ -1,9 +1,9 @@
 import json
 import re
-import sys
 
 import pytest
 
+from tests.support.examples import edit_first_task
 from tests.support.shared import RELEASED_RUN, read, write
 
 
@@ -87,11 +87,9 @@ def test_it_needs_no_model_and_refuses_bad_input(plan, run, taubench):
     plan(fail_under="pass^2=0.5").refused("--taubench-trials=2")
 
 
-def test_it_foresees_the_refusal_of_a_baseline_whose_domain_has_changed(plan, run, own_domain):
+def test_it_foresees_the_refusal_of_a_baseline_that_has_no_task_left(plan, run, own_domain):
     config = {"category": "smart_lock", "model": "oracle", "limit": 1}
     run(out="before", **config)
     assert "would be refused" not in plan(baseline="before", **config).text
-    domain = own_domain / "smart_lock.py"
-    domain.write_text(domain.read_text().replace("exactly four digits", "up to six digits"))
-    sys.modules.pop("smart_lock", None)
+    edit_first_task(own_domain / "tasks.json", "ticket")
     assert "would be refused" in plan(baseline="before", **config).text

@@ -43,7 +43,7 @@ def plan_of(tmp_path, data, server):
 def runner_of(plan, cwd):
     with contextlib.ExitStack() as cleanup:
         collected = Collected([TrialTest(task.name, task) for task in plan.tested], [])
-        run, preflight = prepare_run(check_plan(plan, cwd), collected, [], cleanup, print)
+        run, preflight = prepare_run(check_plan(plan, cwd), collected, [], 1, cleanup, print)
         definitions = plan.selection.definitions
         schedule = LongestFirst({}, slots=1)
         coordinator = Coordinator(run, definitions, plan.source, schedule, preflight=preflight)

@@ -12,11 +12,12 @@ from tests.support.runs import TASKS
 from tests.support.shared import read, write
 
 LOCK = {"category": "smart_lock", "model": "oracle"}
+NOT_COMPARED = "edited since the baseline, and so not compared: smart_lock-dead_battery"
 
 
 @pytest.mark.parametrize("name", ["env_assertions", "initial_state", "ticket"])
 def test_each_part_of_a_task_is_in_its_digests(tmp_path, name):
-    path = shutil.copy(EXAMPLES / "own_domain/tasks.json", tmp_path)
+    path = shutil.copy(EXAMPLES / "tau2_classes/tasks.json", tmp_path)
     entry = PlanEntry.of(TASKS[0], task_digests(read(path)[0]))
     assert changed_tasks([entry], {entry.key.task: task_digests(read(path)[0])}) == []
     edit_first_task(path, name)
@@ -25,15 +26,14 @@ def test_each_part_of_a_task_is_in_its_digests(tmp_path, name):
     ]
 
 
-def test_an_edited_task_is_named_and_refused(run, own_domain, taubench):
+def test_an_edited_task_stops_a_resume_and_is_left_out_of_a_comparison(run, own_domain, taubench):
     first = run(out="run", **LOCK)
     edit_first_task(own_domain / "tasks.json", "initial_state")
     changed = "smart_lock-dead_battery has changed"
     run("-k", "new_code", out="run", resume=True, **LOCK).refused(changed)
-    run(baseline="run", **LOCK).refused(changed)
     later = run(**LOCK).folder
-    for baseline in (first.report_path, "run/tau2-results/smart_lock.json"):
-        taubench("compare", baseline, later).refused(changed)
+    for baseline in ("run", first.report_path, "run/tau2-results/smart_lock.json"):
+        assert NOT_COMPARED in taubench("compare", baseline, later).text
 
 
 def test_an_edited_standard_task_is_named_too(run):
@@ -41,6 +41,7 @@ def test_an_edited_standard_task_is_named_too(run):
     run(out="run", **config)
     edit_first_task(f"{config['data']}/tau2/domains/retail/tasks.json", "ticket")
     run(out="run", resume=True, **config).refused("retail-0 has changed")
+    run(baseline="run", **config).refused("retail-0 has changed")
 
 
 def test_an_edited_own_domain_is_refused(run, own_domain):
@@ -61,7 +62,12 @@ def test_an_edited_own_domain_is_refused(run, own_domain):
     ):
         source.write_text(text.replace(old, new))
         run(out="run", resume=True, **config).refused(changed)
-    run(baseline="run", **config).refused(changed)
+    source.write_text(text.replace("battery_fresh = True", "code = 'lost'"))
+    [changed] = run(baseline="run", **config).ours["comparison"]["own_domains"]["end_states"]
+    assert changed == {
+        "name": "smart_lock-dead_battery",
+        "fields": ["user.battery_fresh", "user.code"],
+    }
 
 
 def test_a_policy_that_tells_the_time_can_be_resumed(run, own_domain):
@@ -98,7 +104,11 @@ def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
         del entry["setup_digest"]
     for holder in (manifest, report["taubench"]):
         holder["engine"] = {key: holder["engine"][key] for key in ("name", "version")}
-        del holder["participants"], holder["dataset"]["own_domains"]
+        del (
+            holder["participants"],
+            holder["dataset"]["own_domains"],
+            holder["dataset"]["own_domain_details"],
+        )
     for record in records:
         write(f"run/records/smart_lock/{record['task_id']}.json", record)
     write("run/run.json", manifest)
@@ -108,7 +118,7 @@ def test_a_run_of_release_0_1_resumes_unless_a_task_was_edited(run, own_domain):
     assert (resumed.status, resumed.ours["engine"]) == (0, engine)
     edit_first_task(own_domain / "tasks.json", "env_assertions")
     for baseline in ("run", first.report_path):
-        run(baseline=str(baseline), **LOCK).refused("dead_battery has changed")
+        assert NOT_COMPARED in run(baseline=str(baseline), **LOCK).text
     run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
     (first.folder / "tasks.json").unlink()
     run(out="run", resume=True, **LOCK).refused("dead_battery has changed")
