@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     data = parser.parse_args().data
     for model, outcome in (("agent", "passes"), ("agent-idle", "fails")):
-        each = statistics.median(measure(data, 0, "n", model, 100)[1] for _ in range(3))
+        each = statistics.median(measure(data, 0, "n", model, 99)[1] for _ in range(3))
         print(f"a trial that {outcome}: {each * 1000:.0f} ms", flush=True)
     for seed, new_id in (("fixed ids", 'f"b{n}"'), ("new ids", "str(uuid.uuid4())")):
         for rows in (1_000, 10_000, 100_000):

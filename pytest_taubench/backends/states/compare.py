@@ -39,7 +39,7 @@ def compare(expected: Twins, actual: Twins, known: Circumstances) -> Comparison:
     tables, start = list(expected[0]), known.start
     # A new row stays even if every play has it, since it may refer to one that is numbered anew.
     parts = without_shared_rows([*expected, *actual, *([start] if start else [])])[:4]
-    ids = [set(ids_in(part, tables)) for part in parts]
+    ids = [ids_in(part, tables) for part in parts]
     words = {each.text for found in ids for each in found if each.scope is None}
     times = same_times(words, known.span, known.stated | known.agents)
     ids = [{Id(each.scope, times.get(each.text, each.text)) for each in found} for found in ids]

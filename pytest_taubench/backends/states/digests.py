@@ -39,7 +39,7 @@ def end_state_digests(start: State, end: State, twin: State, given: set[str]) ->
     A time may be fixed, or reckoned from today, so each field has a digest for either reading.
     """
     tables, fixed = list(end), instants_in(given)
-    ours, twins = (set(ids_in(part, tables)) for part in without_shared_rows([end, twin]))
+    ours, twins = (ids_in(part, tables) for part in without_shared_rows([end, twin]))
     written = list(_written(start, end))
     words = words_in([values for _, *values in written])
     new_ids = {each for each in ours - twins if not time_in(each.text)}
@@ -61,8 +61,8 @@ def end_state_digests(start: State, end: State, twin: State, given: set[str]) ->
 def start_digest(start: State, twin: State) -> str:
     """Digest a starting state without its ids and times, which a seed may make afresh."""
     tables = list(start)
-    ours, twins = (set(ids_in(part, tables)) for part in without_shared_rows([start, twin]))
-    times = {i.text: "" for i in set(ids_in(start, tables)) if time_in(i.text)}
+    ours, twins = (ids_in(part, tables) for part in without_shared_rows([start, twin]))
+    times = {i.text: "" for i in ids_in(start, tables) if time_in(i.text)}
     [table_rows, _] = without_shared_rows([start, {}])
     rows = Masking(ours - twins, times, tables).rows(table_rows, set(), set())
     shapes = ([r.address.shape, sorted(f.masked.shape for f in r.fields.values())] for r in rows)

@@ -65,7 +65,7 @@ def _count_up(keys: list[Key]) -> bool:
 def _may_be_named_unseen(table: Key, ids: set[Id], ends: list[State], tables: list[Key]) -> bool:
     """Tell whether a value that is not known as a reference to these numbers could be one."""
     numbers = {each.text for each in ids if each.scope is not None}
-    return any(
+    return bool(numbers) and any(
         found.text in numbers and found.scope not in tables and (found.scope or name != table)
         for state in ends
         for name, rows in state.items()

@@ -1,7 +1,7 @@
 """A state as rows in which each new id is a blank, so that rows compare by what they say."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,27 +48,30 @@ class Row:
     fields: dict[str, Field] = field(default_factory=dict)  # by their path within it
 
 
-def ids_in(state: State, tables: Sequence[Key]) -> Iterator[Id]:
-    """Give all that could be an id: each word, and each whole number in a field of ids."""
+def ids_in(state: State, tables: Sequence[Key]) -> set[Id]:
+    """Find all that could be an id: each word, and each whole number in a field of ids."""
+    numbers: set[Id] = set()
+    texts: set[str] = set()
 
-    def of_value(value: Any, scope: Key | None) -> Iterator[Id]:
+    def add(value: Any, scope: Key | None) -> None:
         if scope is not None and type(value) is int:
-            yield Id(scope, str(value))
+            numbers.add(Id(scope, str(value)))
         elif not isinstance(value, Place):
-            yield from (Id(None, word) for word in WORD.findall(text_of(value)))
+            texts.add(text_of(value))
 
-    def walk(node: Any, path: Path, name: Key) -> Iterator[Id]:
+    def walk(node: Any, path: Path, name: Key) -> None:
         if isinstance(node, dict):
             for key, child in node.items():
-                yield from of_value(key, _scope_of_key(path))
-                yield from walk(child, (*path, key), key)
+                add(key, _scope_of_key(path))
+                walk(child, (*path, key), key)
         elif isinstance(node, list):
             for place, child in enumerate(node):
-                yield from walk(child, (*path, place), name)
+                walk(child, (*path, place), name)
         else:
-            yield from of_value(node, _scope_of_value(node, path, name, tables))
+            add(node, _scope_of_value(node, path, name, tables))
 
-    return walk(state, (), "")
+    walk(state, (), "")
+    return numbers | {Id(None, word) for word in set(WORD.findall("\n".join(texts)))}
 
 
 def _scope_of_key(path: Path) -> Key | None:
@@ -84,6 +87,7 @@ class Masking:
     new_ids: Set[Id]
     times: Mapping[str, str]  # one spelling for those that only the clock has moved
     tables: Sequence[Key]
+    _texts: dict[str, Masked] = field(default_factory=dict)  # most recur, as fields' names do
 
     def rows(self, state: State, unordered: set[str], passed: Set[str] | None) -> list[Row]:
         """Split a state into rows.
@@ -147,15 +151,15 @@ class Masking:
         if scope is not None and type(value) is int:
             is_new = Id(scope, text) in self.new_ids
             return Masked(BLANK, (Id(scope, text),)) if is_new else Masked(text)
-        marked = WORD.sub(self._marked, text)
-        quote = '"' if isinstance(value, str) else ""
-        ids = tuple(
-            Id(None, found["uuid"] or found["token"].translate(_UNMARKED))
-            for found in _MARKED_ID.finditer(marked)
-        )
-        if not ids:
-            return Masked(quote + marked)
-        return Masked(quote + _MARKED_ID.sub(BLANK, marked), ids)
+        quoted = f'"{text}' if isinstance(value, str) else text
+        if quoted not in self._texts:
+            marked = WORD.sub(self._marked, quoted)
+            ids = tuple(
+                Id(None, found["uuid"] or found["token"].translate(_UNMARKED))
+                for found in _MARKED_ID.finditer(marked)
+            )
+            self._texts[quoted] = Masked(_MARKED_ID.sub(BLANK, marked) if ids else marked, ids)
+        return self._texts[quoted]
 
     def _marked(self, found: re.Match[str]) -> str:
         word = self.times.get(found[0], found[0])

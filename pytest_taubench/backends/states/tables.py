@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,7 +14,8 @@ Key = str | int
 Path = tuple[Key, ...]
 State = dict[Key, Any]
 
-_SCALARS = (str, int, bool, type(None))
+_KEYS = {str, int}
+_SCALARS = {*_KEYS, bool, type(None)}
 _ID_SUFFIX = re.compile(r"(?:_id|(?<=[a-z])I[dD])s?$")
 
 
@@ -30,10 +31,15 @@ def plain(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
             return each
         if type(each) is float:
             return each if math.isfinite(each) else str(each)
+        if hasattr(each, "keys") and callable(each.keys):  # a mapping, or sqlite3's row
+            fields = dict(each)
+            if _KEYS.issuperset(map(type, fields)) and _SCALARS.issuperset(
+                map(type, fields.values())
+            ):
+                return fields
+            return {as_key(key): copy(item) for key, item in fields.items()}
         if isinstance(each, BaseModel):
             return copy(each.model_dump())
-        if isinstance(each, Mapping) or hasattr(each, "keys"):  # as sqlite3.Row has
-            return {as_key(key): copy(item) for key, item in dict(each).items()}
         if hasattr(each, "_asdict"):  # a named tuple, or SQLAlchemy's row
             return copy(each._asdict())
         if dataclasses.is_dataclass(each):
@@ -47,7 +53,7 @@ def plain(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
 
     def as_key(key: Any) -> Key:
         copied = copy(key)
-        return copied if type(copied) in (str, int) else str(copied)
+        return copied if type(copied) in _KEYS else str(copied)
 
     return copy(value)
 
