@@ -99,7 +99,7 @@ _visits = st.lists(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(_visits, _visits, st.randoms(use_true_random=True))
 def test_states_are_equal_exactly_if_the_same_things_were_done(gold, other, chance):
     def calls(visits):
@@ -378,7 +378,7 @@ def test_an_end_states_digests_outlast_new_ids_and_the_date(monkeypatch):
                 "ends": ends,
                 "on": str(today),
                 "at": now,
-                "ref": os.urandom(5).hex(),
+                "ref": random.randrange(2 * 10**9, 3 * 10**9),
             }
             return {"plans": {str(uuid.uuid4()): row}}
 

@@ -5,7 +5,8 @@ import pytest
 from tests.support.examples import EXAMPLES
 
 
-def test_a_domain_registered_at_import_as_a_fork_does(run, pytester, example, monkeypatch):
+@pytest.mark.slow
+def test_a_domain_that_a_conftest_registers_as_it_is_imported(run, pytester, example):
     example("tau2_classes")
     pytester.makeconftest("""
         import smart_lock

@@ -23,13 +23,16 @@ from pytest_taubench.backends.states.words import (
     DAY,
     UUID,
     WORD,
+    Span,
     Time,
     instants_in,
+    same_times,
     time_in,
     words_in,
 )
 from pytest_taubench.schema.own_domain import EndStateDigests
 
+_BETWEEN_TWINS = 600  # seconds, at most
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -42,7 +45,7 @@ def end_state_digests(start: State, end: State, twin: State, given: set[str]) ->
     ours, twins = (ids_in(part, tables) for part in without_shared_rows([end, twin]))
     written = list(_written(start, end))
     words = words_in([values for _, *values in written])
-    new_ids = {each for each in ours - twins if not time_in(each.text)}
+    new_ids = _new_ids(ours, twins)
     new_ids |= {Id(None, word) for word in words - given if UUID.fullmatch(word)}
     [_, changed] = without_shared_rows([start, end])
     new_ids |= counted_ids(start, changed, changed, given)
@@ -62,11 +65,19 @@ def start_digest(start: State, twin: State) -> str:
     """Digest a starting state without its ids and times, which a seed may make afresh."""
     tables = list(start)
     ours, twins = (ids_in(part, tables) for part in without_shared_rows([start, twin]))
-    times = {i.text: "" for i in ids_in(start, tables) if time_in(i.text)}
+    times = {each for each in ids_in(start, tables) if time_in(each.text)}
     [table_rows, _] = without_shared_rows([start, {}])
-    rows = Masking(ours - twins, times, tables).rows(table_rows, set(), set())
+    rows = Masking((ours - twins) | times, {}, tables).rows(table_rows, set(), set())
     shapes = ([r.address.shape, sorted(f.masked.shape for f in r.fields.values())] for r in rows)
     return short_digest(sorted(shapes))
+
+
+def _new_ids(ours: set[Id], twins: set[Id]) -> set[Id]:
+    """Pick what the twin lacks, apart from times: a random number only looks like one."""
+    now = time.time()
+    same = same_times([each.text for each in ours ^ twins], Span(now - _BETWEEN_TWINS, now), set())
+    stamps = {*same, *same.values()}
+    return {each for each in ours - twins if each.text not in stamps}
 
 
 def _written(start: State, end: State) -> Iterator[tuple[Path, Any, Any]]:
