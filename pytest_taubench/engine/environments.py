@@ -17,7 +17,7 @@ CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a request
 
 def for_play(trial: TrialContext) -> Any:
     if trial.backend:
-        from pytest_taubench.engine.domains.backend_environments import LiveEnvironment
+        from pytest_taubench.engine.backend_environments import LiveEnvironment
 
         return LiveEnvironment(trial, trial.backend)
     settings = trial.settings
@@ -27,7 +27,7 @@ def for_play(trial: TrialContext) -> Any:
 
 def for_grading(trial: TrialContext, solo_mode: bool = False) -> Any:
     if trial.backend:
-        from pytest_taubench.engine.domains.backend_environments import GradingEnvironment
+        from pytest_taubench.engine.backend_environments import GradingEnvironment
 
         return GradingEnvironment(trial, trial.backend)
     # Retrieval changes no state and is skipped in replay, so grading needs no index or sandbox.
