@@ -1,7 +1,7 @@
 """Runs whose outcomes are given, put through the product's own schedule and report."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from pytest_taubench.schema.manifest import (
 )
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.reuse import TrialReuse
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
@@ -36,6 +37,8 @@ class SimulatedRun:
     gate_options: dict[str, object]
     before: Outcomes | None = None  # the baseline's
     seed: int = 0
+    repeated: Collection[TrialKey] = ()  # the baseline's very conversations, through reuse
+    has_changed: bool = True  # anything that could affect a score
 
     def __post_init__(self) -> None:
         self.baseline = _baseline(self.before) if self.before else None
@@ -43,6 +46,11 @@ class SimulatedRun:
         order = RandomOrder(seed=self.seed, by_task=needs_whole_tasks(self.gates))
         self.manifest = _manifest(list(self.outcomes), order)
         self.records = {trial: _record(trial, passed) for trial, passed in self.outcomes.items()}
+
+        for trial in self.repeated:
+            self.records[trial].reuse = TrialReuse(is_repeat=True)
+        if self.has_changed:
+            self.manifest.system_prompt_digest = "another"
 
     def whole(self) -> Report:
         return self.report_on(list(self.records))

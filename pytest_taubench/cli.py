@@ -60,8 +60,14 @@ def _parser() -> argparse.ArgumentParser:
     compare = command(
         "compare", "Gate a run folder against a baseline.", "stored_runs:compare", gated
     )
-    compare.add_argument("baseline", help="a run folder, our JSON report or tau2's results")
+    compare.add_argument(
+        "baseline", help="a baseline, run folder, our JSON report or tau2's results"
+    )
     compare.add_argument("folder", type=Path)
+    baseline = command("baseline", "Write a run as a small folder to commit.", "baseline:run", ())
+    baseline.add_argument("source", type=Path, metavar="RUN", help="a run folder")
+    baseline.add_argument("folder", type=Path, metavar="DIR", help="new, or an earlier baseline")
+
     merge = command("merge", "Join shards, and gate the whole.", "stored_runs:merge", gated)
     merge.add_argument(
         "--out", "--taubench-out", type=Path, required=True, help="a new folder for the whole run"

@@ -15,7 +15,6 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.engine.playing.roles import BadAgentReply
 from pytest_taubench.llm.asking.chat_model import overflow_of
-from pytest_taubench.llm.asking.relay import relay
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.prices import price
@@ -85,6 +84,7 @@ class ModelAccess:
 
     def record_usage(self, tokens: Tokens, cost: float | None, requests: int) -> None:
         self._trial.saw_agents_usage = True
+        self._trial.log.note_own_client()
         self.blame.answered(None)
         model = self._trial.models.get("agent")
         if cost is None and model:
@@ -180,7 +180,7 @@ class ModelAccess:
         trial.prompts.add(dialect.system_prompt(body), body.get("tools"))
         request = HttpRequest(dialect.PATH, body, headers)
         try:
-            return relay(trial.models["agent"], protocol, request, trial.meter, is_first=is_first)
+            return trial.log.relay(trial.models["agent"], protocol, request, is_first=is_first)
         except Refusal as refusal:
             raise TrialError("agent", "bad_parameter", str(refusal)) from None
         except Exception as error:  # as from an SDK, for a body that it cannot send

@@ -58,6 +58,9 @@ def require_another_run(baseline: Run, run: Run) -> None:
     # No two conversations with a model take the same time to the last digit.
     paid_for = {(each.key, each.seconds) for each in run.records.values() if each.usage}
     is_a_copy = any(t.seconds and (t.key, t.seconds) in paid_for for t in baseline.measured)
+    if baseline.manifest.created == run.manifest.created:  # as in a committed one, with no times
+        ours = {each.conversation_digest for each in run.records.values()} - {None}
+        is_a_copy |= any(each.conversation_digest in ours for each in baseline.measured)
     if source == folder or source.parent == folder / EXPORTS or is_a_copy:
         raise Refusal(
             f"the baseline {baseline.source} is the run in {run.path} itself, so no drop could "

@@ -107,6 +107,8 @@ def _value(threshold: Threshold, scored: ScoredRun) -> float | None:
 def baseline(comparison: Comparison) -> GateCheck:
     max_drop = comparison.max_drop
     finding = _by_significance(comparison) if max_drop is None else _by_bound(comparison, max_drop)
+    if comparison.same_agent and not comparison.shown:
+        finding = "it is the same agent, since nothing has changed and no conversation parted"
     return GateCheck(
         name="baseline",
         met=not (comparison.shown or comparison.doubt),

@@ -38,10 +38,10 @@ def conversation_means(trials: list[TrialRecord]) -> ConversationMeans:
     return ConversationMeans(
         cost=mean(_cost),
         agent_cost=mean(
-            lambda trial: trial.usage["agent"].cost if "agent" in trial.usage else None
+            lambda trial: trial.whole_usage["agent"].cost if "agent" in trial.usage else None
         ),
         tokens=mean(_tokens),
-        seconds=mean(lambda trial: trial.seconds or None),
+        seconds=mean(lambda trial: trial.whole_seconds or None),
     )
 
 
@@ -54,13 +54,13 @@ def _means_by_task(trials: Iterable[TrialRecord], measure: Measure) -> dict[Task
 
 
 def _cost(trial: TrialRecord) -> float | None:
-    return total_cost(trial.usage) if trial.usage else None
+    return total_cost(trial.whole_usage) if trial.usage else None
 
 
 def _tokens(trial: TrialRecord) -> float | None:
     if any(amounts.is_unseen for amounts in trial.usage.values()):
         return None
-    return total_tokens(trial.usage) or None
+    return total_tokens(trial.whole_usage) or None
 
 
 def _turns(trial: TrialRecord) -> float | None:

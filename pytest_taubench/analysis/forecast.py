@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.prices import price
@@ -35,11 +36,17 @@ class RoleForecast:
 @dataclass
 class Forecast:
     roles: dict[ModelRole, RoleForecast] = field(default_factory=dict)
-    seconds: float = 0  # of all the conversations, one after another
+    timed: int = 0  # the trials whose time is known
+    timed_seconds: float = 0
     longest: float = 0  # the seconds of the slowest
     covered: int = 0  # the trials that it counts
     by_own_task: int = 0  # those of them whose task the source has
     unknown: Counter[str] = field(default_factory=Counter)  # the trials that it leaves out
+
+    @property
+    def seconds(self) -> float:
+        """Of all the conversations, one after another."""
+        return self.timed_seconds * self.covered / (self.timed or 1)
 
     @property
     def tokens(self) -> float:
@@ -56,7 +63,7 @@ def forecast(trials: Collection[TrialKey], source: Run, pricings: Pricings) -> F
     by_task: dict[TaskKey, list[TrialRecord]] = {}
     by_domain: dict[str, list[TrialRecord]] = {}
     for stored in source.measured:
-        if total_tokens(stored.usage):
+        if total_tokens(stored.whole_usage):
             by_task.setdefault(stored.key.task, []).append(stored)
             by_domain.setdefault(stored.domain, []).append(stored)
     own = Counter(trial.task for trial in trials if trial.task in by_task)
@@ -75,9 +82,11 @@ def forecast(trials: Collection[TrialKey], source: Run, pricings: Pricings) -> F
 def _add(result: Forecast, trials: int, alike: list[TrialRecord], pricings: Pricings) -> None:
     result.covered += trials
     times = trials / len(alike)
+    if seconds := [stored.whole_seconds for stored in alike if stored.whole_seconds]:
+        result.timed += trials
+        result.timed_seconds += trials * fmean(seconds)
+        result.longest = max(result.longest, *seconds)
     for stored in alike:
-        result.seconds += times * stored.seconds
-        result.longest = max(result.longest, stored.seconds)
-        for role, used in stored.usage.items():
+        for role, used in stored.whole_usage.items():
             if role in pricings and not used.is_unseen:
                 result.roles.setdefault(role, RoleForecast()).add(used, pricings[role], times)

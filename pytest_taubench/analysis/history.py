@@ -15,7 +15,7 @@ from pytest_taubench.analysis.baseline import other_conditions
 from pytest_taubench.analysis.run_scores import ALPHA
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.schema.many_runs import ChangedTask, History, HistoryEntry, Step, TaskHistory
-from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
 Tallies = dict[TaskKey, Tally]
@@ -104,7 +104,7 @@ def history(found: list[Run], by: str | None) -> History:
             "Each is followed only over the runs of its latest version."
         )
     entries = _entries(runs, names, tallies)
-    changed, flaky = _tasks(names, tallies)
+    changed, flaky = _tasks(names, tallies, _repeated_tasks(runs))
     notices += _changed_conditions(runs, names)
     notices += [
         f"{name} stopped early, so its scores are estimates."
@@ -186,11 +186,32 @@ def _step(since: str, before: Tallies, now: Tallies) -> Step | None:
     )
 
 
-def _tasks(names: list[str], tallies: list[Tallies]) -> tuple[list[ChangedTask], list[TaskHistory]]:
+def _repeated_tasks(runs: list[Run]) -> list[set[TaskKey]]:
+    """List each run's tasks whose trials all repeat an earlier run's, and so show nothing new."""
+    seen: set[tuple[TrialKey, str | None]] = set()
+    repeated = []
+    for run in runs:
+        anew = {
+            each.key.task
+            for each in run.measured
+            if not (each.saved and (each.key, each.conversation_digest) in seen)
+        }
+        repeated.append({each.key.task for each in run.measured} - anew)
+        seen.update((each.key, each.conversation_digest) for each in run.measured)
+    return repeated
+
+
+def _tasks(
+    names: list[str], tallies: list[Tallies], repeated: list[set[TaskKey]]
+) -> tuple[list[ChangedTask], list[TaskHistory]]:
     """List the changed tasks, surest first, and the flaky ones, flakiest first."""
     changed, flaky = [], []
     for key in dict.fromkeys(key for run in tallies for key in run):
-        measured = {name: run[key] for name, run in zip(names, tallies, strict=True) if key in run}
+        measured: dict[str, Tally] = {}
+        for name, run, repeats in zip(names, tallies, repeated, strict=True):
+            # A check of the user's may fail on a conversation that it passed before.
+            if key in run and not (key in repeats and run[key] in measured.values()):
+                measured[name] = run[key]
         outcomes = [list(run[key]) if key in run else None for run in tallies]
         task = TaskHistory(name=key.name, outcomes=outcomes)
         if change := change_in(list(measured.values())):

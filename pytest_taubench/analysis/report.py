@@ -8,6 +8,7 @@ from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
 from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Projection, projection_of
 from pytest_taubench.analysis.gates import evaluate, evaluate_early
+from pytest_taubench.analysis.reuse import summarise_reuse
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.explanation import CauseKind
@@ -81,6 +82,7 @@ def _without_gate(
         comparison=compare(baseline, run, gates, not_needed) if baseline else None,
         leaderboard=_leaderboard(run, summary, domains),
         causes=_causes(records),
+        reuse=summarise_reuse(manifest.config.reuse, records),
         notices=[
             *manifest.notices,
             *notices.of_growth(manifest),
@@ -138,6 +140,8 @@ def _leaderboard(run: Run, summary: Summary, domains: dict[str, Summary]) -> Lea
     reasons = leaderboard.obstacles(run.manifest, chosen, run.manifest.split_sizes)
     if any(record.patches for record in run.records.values()):
         reasons.append("your code has patched tau2")
+    if any(record.saved for record in run.records.values()):
+        reasons.append("replies were reused from an earlier run")
     if summary.not_needed:
         reasons.append("it stopped early, so its scores are estimates")
     if summary.measured < max(summary.needed, 1):

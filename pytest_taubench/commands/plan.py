@@ -23,7 +23,8 @@ from pytest_taubench.llm.sending.network import located
 from pytest_taubench.runner.opening.manifest import describe_user_code, new_manifest
 from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, require_usable_gates
 from pytest_taubench.runner.planning.plan import Plan
-from pytest_taubench.schema.manifest import Shortcuts
+from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
+from pytest_taubench.schema.manifest import Manifest, Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS, role_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
@@ -49,8 +50,13 @@ def _show(setup: Setup, options: argparse.Namespace) -> int:
     if settings.resume and settings.out and layout.is_run_folder(settings.out):
         resumed = read_outcomes(settings.out)
     to_play = [trial for trial in plan.tested if not (resumed and resumed.is_measured(trial))]
-    sources = [read_outcomes(options.like)] if options.like else _sources(resumed, baseline)
+    reused = reused_run(settings)
+    alike = _sources(resumed, reused.run if reused else None, baseline)
+    sources = [read_outcomes(options.like)] if options.like else alike
     lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
+    if reused:
+        to_play, outlook = _with_reuse(plan, reused, to_play)
+        lines += outlook
     spent = sum_usage(each.usage for each in resumed.records.values()) if resumed else {}
     lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency, spent)
     if baseline and (problem := _unfitness(plan, baseline)):
@@ -125,16 +131,47 @@ def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
     return text
 
 
+def _with_reuse(
+    plan: Plan, reused: ReusedRun, to_play: list[TrialKey]
+) -> tuple[list[TrialKey], list[tuple[str, str]]]:
+    """Pick the trials that are sure to be paid for, and say what is known of the others."""
+    changes = reused.changes(_manifest(plan))
+    if reasons := changes["play"]:
+        return to_play, [("reuse", f"saves little, since {' and '.join(reasons)}")]
+    lacking = [trial for trial in to_play if not reused.has_replies(trial)]
+    if len(lacking) == len(to_play):
+        return to_play, [
+            ("reuse", f"saves nothing: {plan.settings.reuse} has no replies for these")
+        ]
+    held = sorted(set(to_play).difference(lacking))
+    text = (
+        f"{count(len(held), 'trial')} cost nothing if their requests are as in "
+        f"{plan.settings.reuse}, which only playing them can tell"
+    )
+    if reused.run and (whole := forecast(held, reused.run, _pricings(plan))).tokens:
+        cost = f" ({money(whole.cost)})" if whole.cost else ""
+        text += f"; asked anew, they take about {roughly(whole.tokens)} tokens{cost}"
+    lines = [("reuse", text)]
+    if reasons := changes["judging"] + changes["search"]:
+        lines.append(("", f"some are asked all the same, since {' and '.join(reasons)}"))
+    if plan.settings.gates.max_drop is not None and plan.settings.gates.baseline:
+        lines.append(("", "if nothing has changed since the baseline, any max_drop is met"))
+    return lacking, lines
+
+
+def _pricings(plan: Plan) -> Pricings:
+    endpoints = plan.settings.endpoints
+    return {role: pricing_of(endpoints[role]) if role in endpoints else None for role in plan.roles}
+
+
 def _expenses(
     plan: Plan, to_play: list[TrialKey], sources: Iterator[Run], slots: int, spent: Usage
 ) -> Iterator[tuple[str, str]]:
     if not to_play or not plan.source.is_live or plan.settings.built_in:
-        yield "cost", "no conversation is played with a model"
+        is_reused = plan.settings.reuse
+        yield "cost", "nothing besides" if is_reused else "no conversation is played with a model"
         return
-    endpoints = plan.settings.endpoints
-    pricings: Pricings = {
-        role: pricing_of(endpoints[role]) if role in endpoints else None for role in plan.roles
-    }
+    pricings = _pricings(plan)
     for source in sources:
         if (expected := forecast(to_play, source, pricings)).roles:
             yield from _estimates(plan, expected, slots)
@@ -197,11 +234,15 @@ def _remarks(plan: Plan, expected: Forecast, spent: Usage) -> Iterator[tuple[str
         yield "note", "these figures are for the whole plan, and an early stop may need much less"
 
 
-def _unfitness(plan: Plan, baseline: Run) -> str | None:
-    manifest = new_manifest(CheckedPlan(plan, Path(), baseline, Shortcuts()), plan.tested, [])
+def _manifest(plan: Plan) -> Manifest:
+    manifest = new_manifest(CheckedPlan(plan, Path(), None, Shortcuts()), plan.tested, [])
     describe_user_code(manifest, plan)
+    return manifest
+
+
+def _unfitness(plan: Plan, baseline: Run) -> str | None:
     try:
-        require_fit(baseline, manifest, plan.settings.gates)
+        require_fit(baseline, _manifest(plan), plan.settings.gates)
     except Refusal as refusal:
         return str(refusal)
     return None

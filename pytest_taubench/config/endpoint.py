@@ -1,5 +1,6 @@
 """A role's model: where it is, how to ask it, and what it costs."""
 
+import re
 from dataclasses import field
 from typing import Literal, get_args
 
@@ -7,14 +8,14 @@ from pydantic.dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import MASK, map_keys_in
-from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
+from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole, role_name
 
 ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
 Vendor = Literal["openai", "anthropic"]  # whose SDK, and whose environment variables
 Cloud = Literal["azure", "bedrock", "vertex"]
 PriceKind = Literal["input", "output", "cached_input", "cache_write"]
 Prices = dict[PriceKind, float]  # US dollars per million tokens
-VariableField = Literal["id", "base_url", "api_key", "api_protocol"]
+VariableField = Literal["id", "base_url", "api_key", "api_protocol", "version"]
 
 PROTOCOLS: tuple[ApiProtocol, ...] = get_args(ApiProtocol)
 CLOUDS: tuple[Cloud, ...] = get_args(Cloud)
@@ -22,6 +23,14 @@ HOSTED_URLS: dict[Vendor, str] = {
     "openai": "https://api.openai.com/v1",
     "anthropic": "https://api.anthropic.com",
 }
+
+
+NO_VERSION = (
+    "{} may stand for other weights tomorrow. To reuse its replies, give it a version that "
+    "changes whenever it does (MODEL_VERSION), in the run that is reused too."
+)
+# As in gpt-4o-2024-08-06, gpt-4-0613, claude-haiku-4-5@20251001, or a fine-tuned model's id.
+_SNAPSHOT = re.compile(r"^ft:|-(\d{4}-\d\d-\d\d|[01]\d[0-3]\d)$|[-@]20\d{6}(-v\d+(:\d+)?)?$")
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Endpoint:
     rpm: float | None = None
     tpm: float | None = None
     has_key_hook: bool = False
+    version: str | None = None  # any text that changes whenever the model does
 
     def __str__(self) -> str:
         return f"{self.id} at {self.base_url or self.provider} ({self.protocol})"
@@ -71,8 +81,26 @@ class Endpoint:
         has_one = self.key or self.headers or self.has_changing_key
         return self.base_url in HOSTED_URLS.values() and not has_one
 
+    @property
+    def missing_key(self) -> str:
+        """What to say if it `lacks_key`."""
+        return (
+            f"the {role_name(self.role)} model, {self}, has no key. Set "
+            f"{variable(self.role, 'api_key')}, or {variable(self.role, 'base_url')} if it is "
+            "served elsewhere."
+        )
+
+    @property
+    def is_snapshot(self) -> bool:
+        return is_snapshot(self.id, self.base_url, self.provider)
+
+    @property
+    def may_be_reused(self) -> bool:
+        """Whether stored replies may stand in for it. The model under test must be the same."""
+        return self.role != "agent" or bool(self.version) or self.is_snapshot
+
     def public(self) -> Json:
-        optional = ("provider", "region", "project", "rpm", "tpm")
+        optional = ("version", "provider", "region", "project", "rpm", "tpm")
         return {
             "id": self.id,
             "base_url": self.base_url,
@@ -81,6 +109,12 @@ class Endpoint:
             "prices": self.prices,
             **{name: getattr(self, name) for name in optional if getattr(self, name)},
         }
+
+
+def is_snapshot(model_id: str, base_url: str | None, provider: str | None) -> bool:
+    """Tell whether an id fixes a model's weights. On Azure, it is a name that the user chose."""
+    is_vendors = base_url in HOSTED_URLS.values() or provider in ("bedrock", "vertex")
+    return is_vendors and bool(_SNAPSHOT.search(model_id))
 
 
 def vendor_of(protocol: ApiProtocol | None) -> Vendor:

@@ -45,6 +45,7 @@ class ModelFields:
     """What was given for one role's model. A field that was not given is None."""
 
     id: str | None = None
+    version: str | None = None
     base_url: str | None = None
     api_key: str | None = None
     api_protocol: ApiProtocol | None = None
@@ -160,6 +161,13 @@ def _parse_key(name: str, given: Any) -> str:
     return key
 
 
+def _parse_version(name: str, given: Any) -> str:
+    """Take a step's number as well. 1.10 without quotes would be the same version as 1.1."""
+    if isinstance(given, bool) or not isinstance(given, str | int):
+        raise values.invalid(name, "text, in quotes", given)
+    return str(given).strip()
+
+
 def _parse_provider(_: str, given: Any) -> Cloud:
     try:
         return values.choice("provider", given, CLOUDS)
@@ -205,6 +213,7 @@ _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     "api_protocol": lambda _, given: values.choice("protocol", given, PROTOCOLS),
     "provider": _parse_provider,
     **dict.fromkeys(("id", "region", "project"), values.text),
+    "version": _parse_version,
     **dict.fromkeys(("rpm", "tpm"), values.positive_number),
     "prices": _parse_prices,
     "headers": values.table,

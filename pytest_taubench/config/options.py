@@ -128,6 +128,9 @@ class RunOptions:
         Path | None,
         _path("replay", "grade the conversations of a run folder or tau2 results again"),
     ] = None
+    reuse: Annotated[
+        Path | None, _path("reuse", "answer each request that this run has made with its reply")
+    ] = None
     timeout: Annotated[
         float | None,
         Option("timeout", "seconds that one trial may take", values.positive_number),
@@ -205,7 +208,7 @@ class GateOptions:
         str | None,
         Option(
             "baseline",
-            "gate: compare with a run folder, report or tau2 results",
+            "gate: compare with a baseline, run folder, report or tau2 results",
             values.text,
             is_path=True,
         ),

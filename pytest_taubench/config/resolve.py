@@ -50,7 +50,7 @@ def resolve_settings(
         given.setdefault("retrieval_variant", "no_knowledge")
     endpoints = resolve_endpoints(models, environ, is_scripted=built_in is not None)
     if built_in or "replay" in given:  # one config may serve those and real runs
-        given |= {"system_prompt": None, "agent_command": None}
+        given |= {"system_prompt": None, "agent_command": None, "reuse": None}
     options = parse_options(RUN_OPTIONS, given)
     prompt_path = options.get("system_prompt")
     stored = stored_gates(options["out"]) if options.get("resume") and "out" in options else {}

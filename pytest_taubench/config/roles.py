@@ -52,6 +52,7 @@ def _resolve(
     inherited = ambient_place(provider, vendor_of(protocol), environ)
     if own.id is None:
         inherited.params, inherited.prices = leader.params, leader.prices
+        inherited.version = leader.version
     if is_beside_leader:
         inherited = ModelFields(region=leader.region, project=leader.project).over(inherited)
         if origin(url) == origin(leaders_url):
@@ -82,6 +83,7 @@ def _resolve(
         project=model.project,
         rpm=model.rpm,
         tpm=model.tpm,
+        version=model.version,
     )
 
 

@@ -21,7 +21,7 @@ from pytest_taubench.config.options import (
     parse_options,
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
-from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, BuiltInAgent, ModelRole, role_name
+from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, BuiltInAgent, ModelRole
 from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
@@ -95,7 +95,7 @@ class Settings(RunOptions):
     def system_prompt_digest(self) -> str | None:
         return short_digest(self.prompt_template) if self.prompt_template else None
 
-    def endpoint(self, role: ModelRole) -> Endpoint:
+    def endpoint(self, role: ModelRole, *, needs_key: bool = True) -> Endpoint:
         """Return a role's endpoint. Refuse if it is not set, or lacks a key."""
         endpoint = self.endpoints.get(role)
         if endpoint is None:
@@ -104,12 +104,8 @@ class Settings(RunOptions):
                 f"{info.if_unset} Give --taubench-{info.flag}, {variable(role, 'id')} or the "
                 f"config key {info.key}."
             )
-        if endpoint.lacks_key:
-            raise Refusal(
-                f"the {role_name(role)} model, {endpoint}, has no key. Set "
-                f"{variable(role, 'api_key')}, or {variable(role, 'base_url')} if it is served "
-                "elsewhere."
-            )
+        if needs_key and endpoint.lacks_key:
+            raise Refusal(endpoint.missing_key)
         return endpoint
 
     def public(self) -> Json:

@@ -18,7 +18,7 @@ from tau2.environment.tool import Tool as Tau2Tool
 
 from pytest_taubench.backends.domain import BackendDomain
 from pytest_taubench.backends.interface import BackendError
-from pytest_taubench.backends.plays import Player, Script, Step
+from pytest_taubench.backends.plays import Script, Step
 from pytest_taubench.backends.tools import Tool, signature_of
 from pytest_taubench.engine.context import LiveBackend, TrialContext
 from pytest_taubench.llm.trial_errors import TrialError
@@ -113,7 +113,7 @@ class GradingEnvironment(Environment):  # type: ignore[misc]
 
     def __init__(self, trial: TrialContext, backend: BackendDomain, **_: object) -> None:
         super().__init__(backend.name, backend.policy)
-        self._end = _End(backend, trial.player(backend), Script.of_gold(trial.definition))
+        self._end = _End(trial, backend)
 
     def set_state(self, **initial: Any) -> None:
         self._end.played, self._end.turns = _script(**initial), len(initial["message_history"])
@@ -129,21 +129,22 @@ class GradingEnvironment(Environment):  # type: ignore[misc]
 class _End:
     """Stands for a hash, which could not say that two states differ only in their new ids."""
 
+    trial: TrialContext
     backend: BackendDomain
-    player: Player
-    gold: Script
     played: Script = dataclasses.field(init=False)
     turns: int = 0  # the gold side is given only the task's history
 
     def __eq__(self, other: object) -> bool:
         assert isinstance(other, _End)
         conversations = max(self, other, key=lambda end: end.turns)
+        player, gold = self.trial.player(self.backend), Script.of_gold(self.trial.definition)
         with _as_trial_error():
-            fresh = self.backend.fresh_state(self.player)
-            contest = self.player.contest(self.gold, conversations.played)
+            fresh = self.backend.fresh_state(player)
+            contest = player.contest(gold, conversations.played)
             # A write that no gold action makes can have leaked unseen, into the gold play too.
             if contest.expected.opening != fresh.twins[0]:
-                fresh.require_unchanged(self.player)
+                fresh.require_unchanged(player)
+        self.trial.second_play = [output.text for output in contest.actual.outputs]
         return not contest.comparison.changes
 
 

@@ -16,6 +16,7 @@ from pytest_taubench.engine.inspection.shortcut_guards import fits_the_engine
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.reuse.log import ExchangeLog
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import ShortcutName
@@ -52,8 +53,10 @@ class TrialContext:
     data: Path
     models: dict[ModelRole, ChatModel]
     meter: Meter
+    log: ExchangeLog
     backend: BackendDomain | None = None  # if the domain is a team's `Domain`
     live: LiveBackend | None = None
+    second_play: list[str] | None = None  # its calls' results, when grading made them again
     responders: dict[ModelRole, Responder] = field(default_factory=dict)
     raw_replies: list[Json | None] = field(default_factory=list)  # for the saved simulation
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)

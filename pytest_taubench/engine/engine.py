@@ -24,7 +24,8 @@ from pytest_taubench.engine.patches import table
 from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain
+from pytest_taubench.reuse.log import ExchangeLog
+from pytest_taubench.schema.domain import STANDARD_DOMAINS, Domain, domain_named
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import TrialKey
 
@@ -113,7 +114,10 @@ class Engine:
             settings = dataclasses.replace(settings, no_shortcuts=True)
             meter.note("patched", "no shortcut was used, since tau2's tools or grading are patched")
         backend = self.backends.get(trial.domain)
-        return TrialContext(trial, definition, parsed, settings, self.data, models, meter, backend)
+        log = ExchangeLog(domain_named(trial.domain), meter)
+        return TrialContext(
+            trial, definition, parsed, settings, self.data, models, meter, log, backend
+        )
 
 
 @contextlib.contextmanager

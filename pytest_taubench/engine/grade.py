@@ -1,11 +1,15 @@
 """Grading a stored conversation with tau2's evaluator."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.backends.interface import BackendError
+from pytest_taubench.backends.plays import Script, Step, setup_of
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing.roles import fixed_judge
+from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import judged_assertions, reward_basis
 
@@ -36,6 +40,16 @@ def checks_as_it_stood(trial: TrialContext, conversation: Conversation) -> Json:
         return conversation.reward_info
     with dataclasses.replace(trial, responders={"judge": fixed_judge([])}).entered() as unjudged:
         return grade(unjudged, dataclasses.replace(conversation, ending="user_stop"))
+
+
+def second_play(trial: TrialContext, conversation: Conversation) -> list[str] | None:
+    """Give the results of a conversation's calls on a new backend, if the domain has one."""
+    if trial.backend and trial.second_play is None and trial.log.has_words_that_may_vary:
+        steps = [Step.of(call) for call in conversation.calls if call["result"] is not None]
+        with contextlib.suppress(BackendError, TrialError):  # only its reuse depends on this
+            played = trial.player(trial.backend).play(Script(setup_of(trial.definition), steps))
+            return [output.text for output in played.outputs]
+    return trial.second_play
 
 
 def stored_verdicts(definition: Json, conversation: Conversation) -> list[Json] | None:

@@ -32,6 +32,7 @@ class Meter:
     must_wait: Callable[[], bool] | None = None  # for the budget, before each request
     delays: Counter[Role] = field(default_factory=Counter)  # times that we held a request up
     usage: Usage = field(default_factory=dict)
+    saved: Usage = field(default_factory=dict)  # what reused replies would have taken
     notes: Notes = field(default_factory=dict)
     unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
     _dismissed: set[Role] = field(default_factory=set)
@@ -59,17 +60,13 @@ class Meter:
         if tokens is None:
             self.note("no_usage", f"{role}: the server reported no token usage")
             self.unreported.append(role)
-        counted = tokens or Tokens(0, 0)
-        amounts = RoleUsage(
-            requests=requests,
-            tokens=counted.input + counted.output,
-            input_tokens=counted.input,
-            output_tokens=counted.output,
-            cached_tokens=counted.cached,
-            seconds=seconds,
-            cost=cost,
-        )
+        amounts = _amounts(tokens, cost, seconds, requests)
         self._spend(Spend({role: amounts}, is_reported=tokens is not None))
+
+    def count_reused(self, role: ModelRole, tokens: Tokens | None, cost: float | None) -> None:
+        with self._lock:
+            self.saved = sum_usage([self.saved, {role: _amounts(tokens, cost)}])
+            self.usage = {role: RoleUsage()} | self.usage  # it is known to have spent nothing
 
     def note(self, kind: NoteKind, text: str) -> None:
         self.notes[text] = kind
@@ -113,3 +110,18 @@ class Meter:
             self.usage = sum_usage([self.usage, spend.usage])
         if self.on_spend:
             self.on_spend(spend)
+
+
+def _amounts(
+    tokens: Tokens | None, cost: float | None, seconds: float = 0.0, requests: int = 1
+) -> RoleUsage:
+    counted = tokens or Tokens(0, 0)
+    return RoleUsage(
+        requests=requests,
+        tokens=counted.input + counted.output,
+        input_tokens=counted.input,
+        output_tokens=counted.output,
+        cached_tokens=counted.cached,
+        seconds=seconds,
+        cost=cost,
+    )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
+from pytest_taubench.reports import reuse
 from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.report import (
@@ -58,6 +59,8 @@ def verdict(report: Report) -> str:
         )
     if run.reused is not None:
         text += f"; resumed, with {count(run.reused, 'result')} reused"
+    if reused := reuse.in_brief(report):
+        text += f"; {reused}"
     if run.source_gap:
         text += f"; the replayed run {run.source_gap}"
     if report.early_stop:
@@ -87,6 +90,7 @@ def remarks(report: Report) -> list[str]:
     """List the remarks that go with the verdict."""
     return [
         *_domain_changes(report.comparison),
+        *reuse.remarks(report),
         *_savings(report),
         *_how_to_settle(report),
         *_likely_cause(report),
@@ -204,7 +208,7 @@ def facts(report: Report) -> list[str]:
         lines.append(f"endings: {_counted(report.summary.terminations)}")
     if report.summary.faults:
         lines.append(f"faults: {_counted(report.summary.faults)}")
-    lines += _price_sources(report)
+    lines += [*reuse.facts(report), *_price_sources(report)]
     if report.comparison:
         lines += _changed_tasks(report.comparison)
     lines.append(_comparability(report))

@@ -44,6 +44,8 @@ def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
         "cost": total_cost(record.usage),
         "seconds": round(record.seconds, 3),
         **_by_role(record.usage),
+        "saved_tokens": total_tokens(record.saved),
+        "saved_cost": total_cost(record.saved),
     }
 
 

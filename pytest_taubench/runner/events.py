@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.reuse.stored_replies import EarlierTrial, NoEarlierTrial
 from pytest_taubench.runner.planning.source import Action
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.roles import ModelRole
@@ -16,6 +17,7 @@ class Assignment:
     definition: Json = field(default_factory=dict)
     earlier_usage: Usage = field(default_factory=dict)  # attempts that were paid for too
     conversation: Conversation | None = None  # to grade
+    earlier: EarlierTrial | NoEarlierTrial | None = None  # if the run reuses another
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class RunSession:
         tests = collected.tests
         schedule = choose_schedule(checked, run, tests, invocation.processes, invocation.maxfail)
         self.coordinator = Coordinator(
-            run, plan.selection.definitions, plan.source, schedule, tests, preflight
+            run, plan.selection.definitions, plan.source, schedule, tests, preflight, checked.reused
         )
 
     def conclude(self, end: SessionEnd, unrun_tests: Collection[str]) -> Conclusion:

@@ -3,15 +3,16 @@
 import contextlib
 import functools
 from dataclasses import dataclass, field
-from typing import Any, Self, TypedDict, cast
+from typing import Annotated, Any, Self, TypedDict, cast
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json
-from pytest_taubench.schema.base import StoredModel
+from pytest_taubench.schema.base import UNLESS_NONE, StoredModel
 from pytest_taubench.schema.explanation import Party, party_of
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.record import NoteKinds, TurnCounts
+from pytest_taubench.schema.reuse import TrialReuse
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import RoleUsage, Usage
 
@@ -65,6 +66,9 @@ class Annotation(StoredModel):
     note_kinds: NoteKinds = []
     fault: Fault | None = None
     prompts: list[PromptName] = []
+    reuse: Annotated[TrialReuse | None, UNLESS_NONE] = None
+    # A sealed `Exchanges`, which only a run that reuses this one needs to parse.
+    exchanges: Annotated[Json | None, UNLESS_NONE] = None
 
 
 @dataclass(frozen=True)

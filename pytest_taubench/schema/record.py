@@ -5,12 +5,13 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.base import MAY_BE_ABSENT, Count, Extensible, StoredModel
+from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Extensible, StoredModel
 from pytest_taubench.schema.explanation import CauseKind, Explanation
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.prompts import PromptName
+from pytest_taubench.schema.reuse import TrialReuse
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.schema.usage import Usage
+from pytest_taubench.schema.usage import Usage, sum_usage
 
 Status = Literal["passed", "failed", "error", "skipped"]
 TurnKind = Literal["agent", "user", "tool_calls"]
@@ -108,7 +109,13 @@ class TrialRecord(TrialEntry):
     earlier_faults: Annotated[
         list[Fault], MAY_BE_ABSENT, Field(description="Of the attempts that ended in an error.")
     ] = []
-    usage: Usage = {}
+    usage: Annotated[Usage, Field(description="What was asked, and so paid for.")] = {}
+    reuse: Annotated[TrialReuse | None, UNLESS_NONE] = None
+    conversation_digest: Annotated[
+        str | None,
+        UNLESS_NONE,
+        Field(description="Only if it can be reused. A repeat through reuse has the same."),
+    ] = None
     simulation: str | None = None
     agent_output: Annotated[
         str | None, MAY_BE_ABSENT, Field(description="The path of an agent command's output.")
@@ -153,6 +160,25 @@ class TrialRecord(TrialEntry):
     @property
     def is_measured(self) -> bool:
         return self.status in ("passed", "failed")
+
+    @property
+    def saved(self) -> Usage:
+        return self.reuse.saved if self.reuse else {}
+
+    @property
+    def whole_usage(self) -> Usage:
+        """What it would have taken with no reuse."""
+        return sum_usage([self.usage, self.saved])
+
+    @property
+    def whole_seconds(self) -> float:
+        """How long it takes with no reuse, or 0 if that is unknown."""
+        return 0.0 if self.saved else self.seconds
+
+    def repeats(self, earlier: "TrialRecord") -> bool:
+        """Whether it is that very conversation, through reuse, and so is no new evidence."""
+        is_repeat = bool(self.reuse and self.reuse.is_repeat)
+        return is_repeat and self.conversation_digest == earlier.conversation_digest
 
     @property
     def is_agents_crash(self) -> bool:

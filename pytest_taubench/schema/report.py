@@ -21,6 +21,7 @@ from pytest_taubench.schema.manifest import (
 from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.prompts import PromptChange, PromptName
 from pytest_taubench.schema.record import TrialEntry, TrialRecord, TurnCounts
+from pytest_taubench.schema.reuse import Reuse
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
@@ -179,6 +180,19 @@ class Comparison(StoredModel):
     not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
     prompt_changes: Annotated[list[PromptChange], MAY_BE_ABSENT] = []
     own_domains: Annotated[DomainChanges | None, UNLESS_NONE] = None
+    repeated: Annotated[
+        Count, MAY_BE_ABSENT, Field(description="Trials that repeat the baseline's through reuse.")
+    ] = 0
+    same_agent: Annotated[
+        bool,
+        MAY_BE_ABSENT,
+        Field(description="All of the baseline's trials were repeated, and nothing has changed."),
+    ] = False
+    changed: Annotated[
+        list[str],
+        MAY_BE_ABSENT,
+        Field(description="With repeated trials, what has changed that could affect a score."),
+    ] = []
     accepted_differences: list[str]
     unlike: Annotated[
         str | None,
@@ -245,6 +259,7 @@ class Report(RunDescription):
     notices: list[str]
     gate: Gate | None = None
     early_stop: Annotated[EarlyStop | None, MAY_BE_ABSENT] = None
+    reuse: Annotated[Reuse | None, MAY_BE_ABSENT] = None
 
     @property
     def errors(self) -> int:

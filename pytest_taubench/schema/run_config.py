@@ -16,6 +16,7 @@ class ModelConfig(StoredModel):
     """A built-in agent, and a model of tau2's results, have only an id."""
 
     id: str
+    version: Annotated[str | None, MAY_BE_ABSENT] = None
     base_url: Annotated[str | None, MAY_BE_ABSENT] = None
     api_protocol: Annotated[str | None, MAY_BE_ABSENT] = None
     provider: Annotated[str | None, MAY_BE_ABSENT] = None
@@ -54,6 +55,7 @@ class RunConfig(StoredModel):
     stop_early: Annotated[bool, MAY_BE_ABSENT] = False
     await_merge: Annotated[bool, MAY_BE_ABSENT] = False
     replay: str | None
+    reuse: Annotated[str | None, MAY_BE_ABSENT] = None
     budget: Annotated[str | None, MAY_BE_ABSENT] = None
     agent_command: Annotated[str | None, MAY_BE_ABSENT] = None
     shard: Annotated[str, Field(pattern=r"^\d{1,5}/\d{1,5}$")] | None

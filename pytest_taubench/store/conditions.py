@@ -7,6 +7,7 @@ Each has a key that never changes, since a baseline's copy stores it: a config k
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import compact, count
 from pytest_taubench.schema.domain import has_knowledge_base
@@ -27,6 +28,7 @@ _IN_WORDS = {
     SIMULATOR_CLASS: "the simulator's class",
     "agent_class": "the agent's class",
     "agent_source": "your own agent's source",
+    "agent_code": "your own agent's code",
     "agent_file": "your own agent's {}",
     "task_content": "the tasks' content",
     "pytest_filters": "the selection",
@@ -51,24 +53,40 @@ def conditions(run: RunDescription) -> Conditions:
     return found
 
 
+def agent_conditions(manifest: Manifest) -> Conditions:
+    """List the rest of what can affect a score: what is under test, and the seed."""
+    found = _agent_settings(manifest)
+    if manifest.agent == "own":
+        files = sorted((manifest.agent_files or {}).values())  # their names may be a machine's
+        found["agent_code"] = short_digest([manifest.agent_digest, files])
+    return found
+
+
 def identity(manifest: Manifest) -> Conditions:
     """List all that must be equal for two sets of results to be parts of one run."""
     config = manifest.config
-    found = {
+    return {
         "category": sorted(config.category),
         "task_split": config.task_split.lower(),
         "sample_ids": sorted(config.sample_ids or []),
         "limit": config.limit,
         "sample": config.sample,
         "trials": config.trials,
+        **conditions(manifest),
+        **_agent_settings(manifest),
+        "replay": config.replay,
+        "tasks": manifest.whole_digest,
+    }
+
+
+def _agent_settings(manifest: Manifest) -> Conditions:
+    config = manifest.config
+    found = {
         "seed": config.seed,
         "agent": manifest.agent,
         "agent_class": manifest.tau2_names.agent,
         "system_prompt": manifest.system_prompt_digest or "tau2's own",
         **_model_conditions("model", config.model),
-        **conditions(manifest),
-        "replay": config.replay,
-        "tasks": manifest.whole_digest,
     }
     if manifest.agent == "own" and config.max_requests:
         found["max_requests"] = config.max_requests
@@ -111,8 +129,13 @@ def without_agent_patches(patches: Patches) -> Patches:
 
 def differences(before: Conditions, now: Conditions) -> list[str]:
     """Describe each difference. A key that only one side has is unknown on the other."""
-    found = (difference(_in_words(key), before[key], now[key]) for key in before if key in now)
+    found = (difference(in_words(key), before[key], now[key]) for key in before if key in now)
     return [sentence for sentence in found if sentence]
+
+
+def changed_keys(before: Conditions, now: Conditions) -> list[str]:
+    """List those that are not known to be the same."""
+    return [key for key in before | now if difference(key, before.get(key), now.get(key))]
 
 
 def difference(name: str, before: object, now: object) -> str | None:
@@ -136,13 +159,15 @@ def changed_tasks(before: Iterable[TrialEntry], now: Mapping[TaskKey, TaskDigest
     return [f"{first.name} has changed{more}"]
 
 
-def _in_words(key: str) -> str:
+def in_words(key: str) -> str:
     kind, _, subject = key.partition(":")
     return _IN_WORDS[kind].format(subject) if kind in _IN_WORDS else key
 
 
 def _model_conditions(key: str, model: ModelConfig | None) -> Conditions:
     found: Conditions = {f"{key}.id": model.id if model else None}
+    if model and model.version is not None:
+        found[f"{key}.version"] = model.version
     if model and model.params is not None:
         found[f"{key}.params"] = model.params
     if model and model.api_protocol is not None:

@@ -80,7 +80,7 @@ class _Hiding:
                 continue
             if path.is_dir() or (path.suffix != ".json" and _is_our_report(path)):
                 self._move_out(path)
-            elif (path.name == layout.TASKS and _is_run(path.parent)) or _is_our_report(path):
+            elif _holds_tasks_or_a_trial(path) or _is_our_report(path):
                 _rewrite(path, _escaped)
 
     def put_back(self) -> None:
@@ -94,19 +94,22 @@ class _Hiding:
                     _rewrite(path, _unescaped)
 
     def _candidates(self) -> list[Path]:
-        """List the parts of run folders, and any file that may be a report."""
+        """List the parts of run folders and baselines, and any file that may be a report."""
         is_inside = self._own_folder.is_relative_to(self.directory)
         places = {self._own_folder: _is_run(self._own_folder)} if is_inside else {}
         for parent, folders, _ in os.walk(self.directory):
             here = Path(parent)
             places[here] = _is_run(here)
             passed_over = (*_OTHER_PEOPLES, *(_FOLDERS if places[here] else ()))
+            passed_over += (layout.BASELINE_TRIALS,) if layout.is_baseline_folder(here) else ()
             is_deepest = len(here.relative_to(self.directory).parts) >= _DEPTH
             folders[:] = [] if is_deepest else [name for name in folders if name not in passed_over]
         found = []
         for place, is_run in places.items():
             if is_run and place != self._own_folder and _is_being_written(place):
                 continue
+            if layout.is_baseline_folder(place):
+                found += layout.baseline_trial_paths(place)
             for path in place.iterdir():
                 is_part = is_run and path.name in _FOLDERS
                 if is_part or (path.suffix in _REPORTS and path.is_file()):
@@ -145,6 +148,13 @@ def _is_run(folder: Path) -> bool:
     with contextlib.suppress(Refusal, OSError):
         return (folder / layout.MANIFEST).is_file() and bool(read_manifest(folder))
     return False
+
+
+def _holds_tasks_or_a_trial(path: Path) -> bool:
+    trials = path.parent.parent
+    if trials.name == layout.BASELINE_TRIALS and layout.is_baseline_folder(trials.parent):
+        return True
+    return path.name == layout.TASKS and _is_run(path.parent)
 
 
 def _is_our_report(path: Path) -> bool:

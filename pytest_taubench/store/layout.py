@@ -1,4 +1,4 @@
-"""The files of a run folder, which `docs/reference/run-folder.md` describes."""
+"""The files of a run folder and of a baseline, which `docs/reference/run-folder.md` describes."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +23,10 @@ EXPORTS = "tau2-results"
 SET_ASIDE = "set-aside"
 SPARE = ".spare"  # see spare_copies.py
 LOCK = ".lock"
+
+BASELINE_INDEX = "taubench-baseline.json"
+BASELINE_PROMPTS = "prompts.json"
+BASELINE_TRIALS = "trials"
 
 _WRITTEN = (
     MANIFEST,
@@ -53,6 +57,18 @@ def export_path(folder: Path, domain: str) -> Path:
     return folder / EXPORTS / f"{_safe_name(domain)}.json"
 
 
+def baseline_trial_path(folder: Path, trial: TrialKey) -> Path:
+    return folder / BASELINE_TRIALS / _trial_file(trial)
+
+
+def baseline_trial_paths(folder: Path) -> list[Path]:
+    return list(folder.glob(f"{BASELINE_TRIALS}/*/*.json"))
+
+
+def is_baseline_folder(folder: Path) -> bool:
+    return (folder / BASELINE_INDEX).exists()
+
+
 def is_run_folder(folder: Path) -> bool:
     """Whether it is ours, even with no manifest. tau2's directory has `simulations` too."""
     return (folder / MANIFEST).exists() or (folder / RECORDS).exists()
@@ -60,7 +76,7 @@ def is_run_folder(folder: Path) -> bool:
 
 def folder_named_by(path: Path) -> Path:
     """Return the folder for which a run's manifest or summary stands, or else the path."""
-    return path.parent if path.name in (MANIFEST, SUMMARY) else path
+    return path.parent if path.name in (MANIFEST, SUMMARY, BASELINE_INDEX) else path
 
 
 def holds_a_run(folder: Path) -> bool:
@@ -70,6 +86,11 @@ def holds_a_run(folder: Path) -> bool:
 
 def require_none_of_the_users(folder: Path) -> None:
     """Refuse a folder with files of our names and no run: they are somebody else's."""
+    if is_baseline_folder(folder):
+        raise Refusal(
+            f"{folder} is a baseline. Choose a folder of its own for the run, and then write it "
+            "there with `taubench baseline`."
+        )
     taken = [name for name in _WRITTEN if (folder / name).exists()]
     if (folder / LOCK).is_file() and (folder / LOCK).stat().st_size:  # ours is empty
         taken.append(LOCK)
@@ -93,6 +114,8 @@ def _files_of(source: Path) -> list[Path]:
     paths = [folder / name for name in (*_WRITTEN, PROMPTS)]
     if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
         paths.append(folder / "results.json")  # tau2's directory format
+    if is_baseline_folder(folder):
+        paths += [folder / name for name in (BASELINE_INDEX, BASELINE_PROMPTS, BASELINE_TRIALS)]
     if source.is_file():
         paths.append(source)
     return paths

@@ -6,6 +6,7 @@ from pytest_taubench._util.documents import read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.formats.baseline_folder import read_baseline_folder
 from pytest_taubench.store.formats.folder import read_folder
 from pytest_taubench.store.formats.json_report import read_json_report
 from pytest_taubench.store.formats.tau2_results import read_tau2_results
@@ -16,14 +17,16 @@ _TAU2_RESULTS = "results.json"  # in its directory format
 
 
 def read_run(path: Path) -> Run:
-    """Read a run folder, our JSON report or tau2's results."""
+    """Read a run folder, a baseline, our JSON report or tau2's results."""
     source = file = layout.folder_named_by(path)
     if layout.is_run_folder(source):
         return read_folder(source)
+    if layout.is_baseline_folder(source):
+        return read_baseline_folder(source)
     if source.is_dir() and not (file := source / _TAU2_RESULTS).is_file():
         raise Refusal(
             f"{source} holds neither our {layout.MANIFEST} nor tau2's {_TAU2_RESULTS}. "
-            "Give a run folder, or a results file."
+            "Give a run folder, a baseline or a results file."
         )
     document = read_json(file)
     with well_formed(file, "a run (our JSON report, or tau2's results)"):
@@ -71,7 +74,7 @@ def runs_at(path: Path) -> list[Path]:
     """List the stored runs at a path: itself, or the run folders under it."""
     if not path.exists():
         raise Refusal(f"{path} does not exist. Give a run folder, a folder of them or a report.")
-    if path.is_file() or (path / _TAU2_RESULTS).is_file():
+    if path.is_file() or (path / _TAU2_RESULTS).is_file() or layout.is_baseline_folder(path):
         return [path]
     if found := _run_folders_in(path, _DEPTH):
         return found

@@ -15,7 +15,7 @@ from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord, is_correct
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.store.conditions import Conditions, conditions
+from pytest_taubench.store.conditions import Conditions, agent_conditions, conditions
 
 
 class NoConversation(Refusal):
@@ -57,6 +57,7 @@ class Run:
     prompts: PromptTexts = field(default_factory=dict)  # those that its archive may lack
     # Of a form that says less than a manifest does, whose other settings are only placeholders.
     stated_conditions: Conditions | None = None
+    stated_agent_conditions: Conditions = field(default_factory=dict)
 
     @property
     def plan(self) -> list[TrialKey]:
@@ -77,6 +78,11 @@ class Run:
     @property
     def conditions(self) -> Conditions:
         return self.stated_conditions or conditions(self.manifest)
+
+    @property
+    def agent_conditions(self) -> Conditions:
+        is_outline = self.stated_conditions is not None
+        return self.stated_agent_conditions if is_outline else agent_conditions(self.manifest)
 
     @property
     def measured(self) -> list[TrialRecord]:

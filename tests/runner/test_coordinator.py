@@ -43,14 +43,14 @@ def test_a_trial_is_played_once_whoever_asks(stored):
     assert action(coordinator, FIRST) is Action.PLAY
     assert action(coordinator, FIRST, "b") is Action.WAIT
     coordinator.finish(failed(FIRST), conversation(FIRST))
-    assert action(coordinator, FIRST, "b") is Action.REUSE
+    assert action(coordinator, FIRST, "b") is Action.NOTHING
 
 
 def test_only_a_resume_tries_an_error_again_and_it_counts_what_was_paid(stored):
     coordinator, record = coordinator_of(stored), errored(FIRST)
     record.usage = used(7)
     coordinator.finish(record, conversation(FIRST, "infrastructure_error"))
-    assert action(coordinator, FIRST) is Action.REUSE
+    assert action(coordinator, FIRST) is Action.NOTHING
     assignment = coordinator_of(stored).assign(FIRST, "a", "test")
     assert (assignment.action, assignment.earlier_usage) == (Action.PLAY, used(7))
 

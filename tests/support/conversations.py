@@ -11,6 +11,8 @@ from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sending.network import located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
+from pytest_taubench.reuse.log import ExchangeLog
+from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.task import TrialKey
 from tests.support.settings import resolve
 
@@ -26,7 +28,8 @@ def models_of(settings, retry_seconds, key_hook=None):
 def trial_of(config, retry_seconds=0.2, key_hook=None):
     settings = resolve(config, os.environ)
     models = models_of(settings, retry_seconds, key_hook)
-    return TrialContext(TrialKey("shop", "0"), {}, None, settings, Path(), models, Meter())
+    log = ExchangeLog(domain_named("shop"), meter := Meter())
+    return TrialContext(TrialKey("shop", "0"), {}, None, settings, Path(), models, meter, log)
 
 
 def conversation_of(shared: LiveConversations, config, **options):

@@ -219,7 +219,11 @@ class Messages:
 
     @staticmethod
     def stream(reply):
-        started = {"content": [], "usage": reply["usage"] | {"output_tokens": 1}}
+        started = {
+            "role": "assistant",
+            "content": [],
+            "usage": reply["usage"] | {"output_tokens": 1},
+        }
         yield {"type": "message_start", "message": started}
         for index, block in enumerate(reply["content"]):
             parts = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
@@ -228,8 +232,10 @@ class Messages:
                 parts, empty = {"partial_json": _text(block["input"])}, block | {"input": {}}
             yield {"type": "content_block_start", "index": index, "content_block": empty}
             for key, whole in parts.items():
-                for half in _halves(whole):
-                    yield {"type": "content_block_delta", "index": index, "delta": {key: half}}
+                kind = "input_json_delta" if key == "partial_json" else f"{key}_delta"
+                for piece in [whole] if key == "signature" else _halves(whole):
+                    delta = {"type": kind, key: piece}
+                    yield {"type": "content_block_delta", "index": index, "delta": delta}
         ending = {"stop_reason": reply["stop_reason"]}
         yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 10}}
         yield {"type": "message_stop"}

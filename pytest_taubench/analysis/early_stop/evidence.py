@@ -10,6 +10,7 @@ from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.domain_changes import without_edited
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
+from pytest_taubench.analysis.reuse import has_parted
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.selection import shuffled
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
@@ -44,7 +45,8 @@ class Evidence:
         plan = [entry.key for entry in manifest.plan]
         self.order = shuffled(plan, order)
         trials = Counter(trial.task for trial in plan)
-        tallies = baseline_tallies(without_edited(baseline, manifest)) if baseline else {}
+        self._baseline = baseline and without_edited(baseline, manifest)
+        tallies = baseline_tallies(self._baseline) if self._baseline else {}
         self._gate_claims = gate_claims(gates, trials, tallies)
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
@@ -66,6 +68,8 @@ class Evidence:
         self._records[trial] = record
         self._green_lacks.discard(trial)
         self._measured += record.is_measured
+        if self._baseline and has_parted(record, self._baseline):
+            self._may_be_the_same_agent = False
         self._errors.learn(record)
         for test in self._tests:
             test.learn(trial.task, record)
@@ -98,6 +102,7 @@ class Evidence:
         self._green_lacks = set(self._needed_for_green)
         self._records: dict[TrialKey, TrialRecord] = {}
         self._measured = self._read = 0
+        self._may_be_the_same_agent = self._baseline is not None
         for record in records:
             self.add(record)
 
@@ -106,6 +111,8 @@ class Evidence:
             return Projection([None] * len(self._checks), confidence=None)
         certain = [_certain_verdict(check) for check in self._checks]
         likely = [each or self._won_verdict(n) for n, each in enumerate(certain)]
+        if self._may_be_the_same_agent and likely[-1] != "met":  # the rest may be repeats too
+            certain[-1] = likely[-1] = None
         if self._decide(certain):
             return Projection(likely, confidence=1.0)
         return Projection(likely, 1 - self._risk if self._decide(likely) else None)

@@ -19,14 +19,14 @@ _TIME = re.compile(
     rf"(?P<date>\d{{4}}-\d\d-\d\d)(?:[T ](?P<its_hour>{_HOUR}))?|(?P<hour>{_HOUR})"
     r"|(?P<compact>20\d{6}T?\d{6})|(?P<milliseconds>[1-3]\d{12})|[1-3]\d{9}(?:\.\d+)?"
 )
-_WHOLE_TIME = r"(?:{})(?!(?!Z\b)[^\W_])".format(re.sub(r"\?P<\w+>", "?:", _TIME.pattern))
+WHOLE_TIME = r"(?:{})(?!(?!Z\b)[^\W_])".format(re.sub(r"\?P<\w+>", "?:", _TIME.pattern))
 # What is short stays with its neighbour, since alone it would be any 3, or any x.
 _NUMBERED = r"[A-Za-z]+[-_#]\d{1,3}(?![^\W_])"
 _RANDOM = r"(?=[^\W_]*[a-z])(?=[^\W_]+[A-Z])[^\W_]+"
 _TOKEN = rf"(?:[^\W_][-_]{{1,2}}){{0,2}}{_RANDOM}(?:[-_]+[^\W_](?![^\W_]))*"
 _CUT_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4})*-[0-9a-f]{1,3}(?![^\W_])"
 WORD = re.compile(
-    rf"{UUID.pattern}|{_WHOLE_TIME}|[A-Z]{{1,4}}(?={_WHOLE_TIME})"
+    rf"{UUID.pattern}|{WHOLE_TIME}|[A-Z]{{1,4}}(?={WHOLE_TIME})"
     rf"|{_CUT_UUID}|{_TOKEN}|{_NUMBERED}|[^\W_]+"
 )
 

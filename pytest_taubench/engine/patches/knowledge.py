@@ -9,7 +9,7 @@ from typing import Any
 from pytest_taubench._util.threads import in_thread
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing.roles import RoleModel
-from pytest_taubench.llm.asking.embeddings import embed, embed_documents
+from pytest_taubench.llm.asking.embeddings import embed_documents
 from pytest_taubench.llm.asking.judgements import read_rating
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.trial_errors import TrialError
@@ -41,7 +41,7 @@ def openai_client(trial: TrialContext, _original: Any, **_: Any) -> Any:
 
     def create(*, input: list[str], **_: Any) -> Any:
         try:
-            vectors = embed(trial.models["embedding"], input, trial.meter)
+            vectors = trial.log.embed(trial.models["embedding"], input)
         except TrialError as error:
             if error.kind == "context_overflow":  # the agent's doing, so a tool error as in tau2
                 raise ValueError("the query is too long") from None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 import random
 import time
 import uuid
@@ -47,6 +48,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
     orchestrator, fault = None, None
     try:
         orchestrator = _orchestrator(trial, agent, seed)
+        trial.log.turns = functools.partial(_turns_so_far, orchestrator)
         if trial.on_turn:
             _tell_of_each_turn(orchestrator, trial.on_turn)
         simulation = orchestrator.run().model_dump(mode="json")
@@ -66,7 +68,9 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
     restore_raw_replies(trial, simulation["messages"])
     policy = orchestrator.environment.get_policy() if orchestrator else None
     simulation |= {"trial": trial.key.trial, "seed": seed, "policy": policy}
-    return dataclasses.replace(Conversation.of(simulation), annotation=Annotation(fault=fault))
+    played = Conversation.of(simulation)
+    trial.log.turns = lambda: played.turns
+    return dataclasses.replace(played, annotation=Annotation(fault=fault))
 
 
 def fault_of(error: BaseException) -> Fault:
@@ -95,6 +99,10 @@ def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
         seed=seed,
         solo_mode=settings.solo_mode,
     )
+
+
+def _turns_so_far(orchestrator: Any) -> list[Turn]:
+    return turns_in([each.model_dump(mode="json") for each in list(orchestrator.trajectory)])
 
 
 def _tell_of_each_turn(orchestrator: Any, tell: Callable[[Turn], None]) -> None:

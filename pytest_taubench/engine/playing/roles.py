@@ -57,7 +57,7 @@ class RoleModel:
                     message = message | {"native": natives.pop()}
             messages.append(message)
         with_reasoning = dataclasses.replace(request, messages=messages[::-1])
-        reply = self._trial.models[self.role].complete(with_reasoning, self._trial.meter)
+        reply = self._trial.log.complete(self._trial.models[self.role], request, with_reasoning)
         if self._truncation.has_stopped_growing(request, reply):
             self._trial.meter.note("dropped_turns", f"{self.role}: {truncation.NOTE}")
         return reply

@@ -10,7 +10,7 @@ from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.dialects.replies import parse_reply
 from pytest_taubench.llm.errors.adaptations import describe
 from pytest_taubench.llm.errors.request_errors import RequestError
-from pytest_taubench.llm.exchange import HttpRequest, Reply, Request
+from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.pacing.throttle import Throttle
 from pytest_taubench.llm.providers.base import Credential
@@ -91,6 +91,9 @@ class ChatModel:
     def credential(self) -> Credential:
         """Return the present credential, from wherever it comes."""
         return self._servers.credential(self.endpoint.role, None)
+
+    def cost_of(self, tokens: Tokens | None, params: Json) -> float | None:
+        return self._sender.cost_of(tokens, params)
 
     def close(self) -> None:
         self._sender.close()

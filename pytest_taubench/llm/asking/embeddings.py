@@ -87,6 +87,7 @@ def embeddings_folder() -> Path:
 def cache_path(model: ChatModel, texts: list[str]) -> Path:
     endpoint = model.endpoint
     key = [endpoint.base_url, endpoint.id, endpoint.public()["params"], sorted(set(texts))]
+    key += filter(None, [endpoint.version])
     return embeddings_folder() / f"{digest(key)[:32]}.f64"
 
 

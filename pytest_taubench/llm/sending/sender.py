@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.dialects.replies import stated_tokens
@@ -70,6 +71,8 @@ class Sender:
 
     def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
         """Retry this request alone for as long as that may help. Then raise its RequestError."""
+        if self._endpoint.lacks_key:  # a run that may reuse everything begins without one
+            raise TrialError(self._role, "refused", self._endpoint.missing_key)
         meter.wait_for_budget(self._role)
         attempts = _Attempts()
         while True:
@@ -86,7 +89,7 @@ class Sender:
                 pause = self._asked_pause(error) + self._policy.backoff(attempts.count)
             meter.count_retry(self._role)
             meter.sleep(self._role, pause)
-        reply.cost = self._cost(reply.tokens, request)
+        reply.cost = self.cost_of(reply.tokens, request.body)
         meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
         return reply
 
@@ -116,7 +119,7 @@ class Sender:
                     self._slow_down(error, permit, began, attempts)
                 if error.kind not in _FAULTS_OF_THE_REPLY:
                     if billed:
-                        cost = self._cost(billed, request)
+                        cost = self.cost_of(billed, request.body)
                         meter.count_reply(self._role, billed, cost, seconds=0.0, requests=0)
                     raise
                 reply = Reply(error.quoting, fault=error.kind, why=str(error))
@@ -129,8 +132,8 @@ class Sender:
             self._servers.served(self._role, ticket, permit, used or None)
         return reply
 
-    def _cost(self, tokens: Tokens | None, request: HttpRequest) -> float | None:
-        if tokens and not is_at_known_prices(tokens, request.body, self._endpoint):
+    def cost_of(self, tokens: Tokens | None, params: Json) -> float | None:
+        if tokens and not is_at_known_prices(tokens, params, self._endpoint):
             return None
         return price(tokens, self._servers.traits(self._role).pricing)
 

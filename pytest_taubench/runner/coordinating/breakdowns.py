@@ -26,19 +26,20 @@ class BreakdownWatch:
         """Take a finished trial, and say why the run must stop, if it must."""
         fault = record.fault if record.status == "error" else None
         answered: set[Role] = {role for role, usage in record.usage.items() if usage.requests}
+        has_worked = answered.union(record.saved)  # though a reused reply shows no server well
         if fault is None:
             self._forgive(answered | {"agent", "sandbox"})  # these may make no requests of ours
             return None
         self._forgive(answered - {fault.role})
         # A resume plays the errored tasks back to back, and those that always err prove nothing.
         is_news = self._earlier_causes.get(record.key) != record.cause
-        if is_news and _was_silent(fault, ever_answered=fault.role in answered):
+        if is_news and _was_silent(fault, ever_answered=fault.role in has_worked):
             self._unanswered[fault.role] += 1
         if fault.kind == "bad_parameter":
             self.met_bad_parameter = True
         if fault.kind in _LASTING or self._unanswered[fault.role] >= _DEAD_AFTER:
             return fault.message
-        if is_news and _was_rejected(fault, ever_answered=fault.role in answered):
+        if is_news and _was_rejected(fault, ever_answered=fault.role in has_worked):
             words = re.sub(r"\S*\d\S*", "", fault.message)  # without ids and counts
             tasks = self._rejected.setdefault(fault.role, {}).setdefault(words, set())
             tasks.add(record.key.task)

@@ -42,7 +42,7 @@ class BudgetTracker:
 
     def add_stored_record(self, record: TrialRecord) -> None:
         self.add_stored(record.usage)
-        if record.is_measured:
+        if _shows_a_cost(record):
             self._reserve.add_finished(record.key, self._amount(_seen(record.usage)) or 0)
 
     def add_cut_off(self, domain: str, usage: Usage) -> None:
@@ -67,7 +67,7 @@ class BudgetTracker:
         self.take_unsaved(record.key)
         if record.key == self._favoured:
             self._end_favour()
-        if record.is_measured:  # an error may have ended it at once
+        if _shows_a_cost(record):
             self._reserve.add_finished(record.key)
 
     def take_unsaved(self, trial: TrialKey) -> Usage:
@@ -142,6 +142,11 @@ class BudgetTracker:
     def _amount(self, usage: Usage) -> float | None:
         in_tokens = self._budget and self._budget.in_tokens
         return total_tokens(usage) if in_tokens else total_cost(usage)
+
+
+def _shows_a_cost(record: TrialRecord) -> bool:
+    """An error may have ended it at once, and one that was reused says nothing of the next."""
+    return record.is_measured and not (record.saved and not total_requests(record.usage))
 
 
 def _seen(usage: Usage) -> Usage:

@@ -27,6 +27,7 @@ from pytest_taubench.runner.events import (
 )
 from pytest_taubench.runner.opening.agent_changes import WAYS_ON, PromptWatch
 from pytest_taubench.runner.opening.preflight import PreflightResult
+from pytest_taubench.runner.planning.reused_run import ReusedRun
 from pytest_taubench.runner.planning.source import Action, TurnSource
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
@@ -50,6 +51,7 @@ class Coordinator:
         schedule: Schedule,
         tests: Collection[TrialTest] = (),
         preflight: PreflightResult | None = None,
+        reused: ReusedRun | None = None,
     ) -> None:
         self.run = run
         self.stop_reason: StopReason | None = None
@@ -58,7 +60,7 @@ class Coordinator:
         self.breakdowns = BreakdownWatch(run.records)
         self._prompt_watch = PromptWatch(run)
         self._definitions, self._schedule, self._source = definitions, schedule, source
-        self._preflight = preflight or PreflightResult()
+        self._preflight, self._reused = preflight or PreflightResult(), reused
         self.servers = self._preflight.servers
         self.servers.subscribe(self._server_changed)
         self._named = {test.trial for test in tests if test.names_its_task}
@@ -95,7 +97,7 @@ class Coordinator:
     def assign(self, trial: TrialKey, worker: str, test_id: str) -> Assignment:
         with self._lock:
             if self.is_done(trial):
-                return Assignment(Action.REUSE)
+                return Assignment(Action.NOTHING)
             if trial in self._workers:
                 return Assignment(Action.WAIT)
             if self.skip_if_stopped(trial):
@@ -110,7 +112,8 @@ class Coordinator:
             self._workers[trial] = worker
             earlier_usage = self._earlier_usage(trial, saved)
         action, conversation = self._source.start_of(trial, saved)
-        return Assignment(action, self.definition(trial), earlier_usage, conversation)
+        earlier = self._reused.earlier(trial) if self._reused else None
+        return Assignment(action, self.definition(trial), earlier_usage, conversation, earlier)
 
     def is_done(self, trial: TrialKey) -> bool:
         """Whether it has its result. Only a resume retries an error, so reruns raise no score."""

@@ -18,8 +18,10 @@ from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.runner.planning.reused_run import ReusedRun
 from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.domain import Domain, domain_named
+from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole, Stage, role_name
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.task import TrialKey
@@ -34,7 +36,11 @@ class PreflightResult:
 
 
 def run_preflight(
-    plan: Plan, run: Run, pending: list[TrialKey], while_waiting: Callable[[], None]
+    plan: Plan,
+    run: Run,
+    pending: list[TrialKey],
+    reused: ReusedRun | None,
+    while_waiting: Callable[[], None],
 ) -> PreflightResult:
     """Check the roles, and add what that spends and learns to the manifest."""
     settings = plan.settings
@@ -50,7 +56,9 @@ def run_preflight(
     if tasks["search"] and settings.retrieval.has_shell:
         sandbox.check()
     roles = [role for role in plan.required_roles if tasks[ROLES[role].stage]]
-    probes = [probe_of(settings, role, plan.selection.domains) for role in roles]
+    asked = _sure_to_be_asked(tasks, reused, run.manifest) if reused else tasks
+    probed = [role for role in roles if asked[ROLES[role].stage]]
+    probes = [probe_of(settings, role, plan.selection.domains) for role in probed]
     meter, result = Meter(), PreflightResult(servers_of(plan))
     for endpoint in plan.endpoints:
         if earlier := run.manifest.servers.get(endpoint.role):
@@ -67,6 +75,17 @@ def run_preflight(
     run.manifest.servers = join_servers([run.manifest.servers, result.servers.describe()])
     run.manifest.other_usage = sum_usage([run.manifest.other_usage, meter.usage])
     return result
+
+
+def _sure_to_be_asked(
+    tasks: dict[Stage, list[TrialKey]], reused: ReusedRun, manifest: Manifest
+) -> dict[Stage, list[TrialKey]]:
+    """Leave out the trials that may be reused whole, so that an unchanged run asks nothing."""
+    changes = reused.changes(manifest)
+    return {
+        stage: [t for t in trials if changes[stage] or changes["play"] or not reused.has_replies(t)]
+        for stage, trials in tasks.items()
+    }
 
 
 def servers_of(plan: Plan) -> Servers:
@@ -94,7 +113,8 @@ def probe_of(settings: Settings, role: ModelRole, domains: list[Domain]) -> Prob
 
 
 def _embed_documents(settings: Settings, servers: Servers, meter: Meter) -> Path:
-    model = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds), servers)
+    endpoint = settings.endpoint("embedding", needs_key=False)  # they may be in the cache
+    model = ChatModel(endpoint, RetryPolicy(settings.retry_seconds), servers)
     texts = knowledge.document_texts()
     with contextlib.closing(model):
         try:

@@ -48,7 +48,7 @@ def prepare_run(
         require_gradable(plan, is_parallel=max(processes, plan.settings.concurrency) > 1)
     _take_folder(checked, cleanup)
     resumes = layout.holds_a_run(folder)
-    must_compare = resumes or baseline is not None
+    must_compare = bool(resumes or baseline or checked.reused)
     if must_compare:
         describe_user_code(run.manifest, plan)
     if resumes:
@@ -70,7 +70,7 @@ def prepare_run(
         _add_floor(run.manifest, plan)
 
     pending = [trial for trial in trials if not run.is_measured(trial)]
-    preflight = run_preflight(plan, run, pending, while_waiting)
+    preflight = run_preflight(plan, run, pending, checked.reused, while_waiting)
     with writing(folder):
         if plan.settings.stop_early:  # one that the stop left unplayed would count as a failure
             run.forget_skips(test.trial for test in collected.tests if test.will_play)

@@ -10,13 +10,14 @@ from pathlib import Path
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import some_of
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.config.endpoint import NO_VERSION, Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sending.network import located
 from pytest_taubench.runner.planning.own_domains import drafts_among
 from pytest_taubench.runner.planning.plan import Plan
+from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
 from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import ROLE_KEYS
 from pytest_taubench.store.baseline_copy import read_baseline_copy
@@ -36,13 +37,14 @@ class CheckedPlan:
     folder: Path
     baseline: Run | None
     shortcuts: Shortcuts
+    reused: ReusedRun | None = None
 
 
 def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     settings = plan.settings = located(plan.settings, plan.roles)
     folder = settings.out or cwd / RUNS / _new_name()
     for role in plan.required_roles:
-        settings.endpoint(role)
+        settings.endpoint(role, needs_key=not settings.reuse)  # the preflight knows if it is asked
     if settings.system_prompt and plan.plays_own_agent:
         raise Refusal(
             "--taubench-system-prompt is for the stock agent, and this run has your own, which "
@@ -58,7 +60,8 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     _add_warnings(plan)
     if plan.user_code.domain_hooks.register:  # which may patch tau2, and so rule shortcuts out
         plan.prepared_engine()
-    return CheckedPlan(plan, folder, baseline, shortcuts_for(settings, plan.selection.domains))
+    shortcuts = shortcuts_for(settings, plan.selection.domains)
+    return CheckedPlan(plan, folder, baseline, shortcuts, reused_run(settings))
 
 
 def baseline_of(settings: Settings) -> Run | None:
@@ -119,6 +122,10 @@ def _add_warnings(plan: Plan) -> None:
             plan.warnings.append(
                 f"{ROLE_KEYS[endpoint.role]} has a tpm of less than one prompt's tokens, so a "
                 "request may wait a minute. To limit requests, give rpm."
+            )
+        if settings.reuse and not endpoint.may_be_reused:
+            plan.warnings.append(
+                f"the model under test is asked every time, since {NO_VERSION.format(endpoint.id)}"
             )
     if drafts := drafts_among(plan):
         plan.warnings.append(f"these tasks are still marked as drafts: {some_of(drafts, 5)}.")

@@ -175,6 +175,8 @@ class Plan:
             is_own_agents = endpoint.role == "agent" and self.agent == "own"
             label = "agent's model" if is_own_agents else role_name(endpoint.role)
             lines.append(f"{label}: {endpoint}{ceilings}")
+        if settings.reuse:
+            lines.append(f"reusing: {settings.reuse}")
         if settings.no_shortcuts:
             lines.append("shortcuts: turned off")
         return lines
@@ -192,7 +194,7 @@ class Plan:
         """Give what the run is made of and named by. None of it can be a key."""
         settings, selection = self.settings, self.selection
         yield from (endpoint.id for endpoint in settings.endpoints.values())
-        yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay))
+        yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay, settings.reuse))
         yield json.dumps(list(selection.definitions.values()))
         yield from ("pytest-taubench", *PROTOCOLS, *(option.key for option in OPTIONS))
         yield from StoredModel.vocabulary()

@@ -21,7 +21,7 @@ class Action(StrEnum):
     PLAY = auto()
     GRADE = auto()  # an earlier session of this run saved the conversation
     REPLAY = auto()  # another run did
-    REUSE = auto()  # the record is stored already
+    NOTHING = auto()  # the record is stored already
     WAIT = auto()  # another test has the trial, or those in flight must get further first
     STOP = auto()
 

@@ -9,7 +9,7 @@ from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.explain.causes import explain_failure, writes_calls_as_text
 from pytest_taubench.engine.explain.early_endings import describe_early_ending, early_ending
-from pytest_taubench.engine.grade import grade, stored_verdicts
+from pytest_taubench.engine.grade import grade, second_play, stored_verdicts
 from pytest_taubench.engine.inspection.user_patches import user_patches
 from pytest_taubench.engine.playing.play import Agent, fault_of, play
 from pytest_taubench.engine.playing.roles import fixed_judge
@@ -35,9 +35,9 @@ def play_and_grade(
         trial.responders = agent.responders(trial)
         with trial.agent_cleanup:
             conversation = play(trial, agent)
-            saved_usage = trial.usage
+            saved_usage = trial.usage, trial.meter.saved
             save(_annotated(trial, conversation))
-        if trial.usage != saved_usage:  # as an own agent closed
+        if (trial.usage, trial.meter.saved) != saved_usage:  # as an own agent closed
             save(_annotated(trial, conversation))
         record, conversation = _graded(trial, conversation)
     return _finished(trial, record, conversation, started)
@@ -47,6 +47,8 @@ def grade_saved(trial: TrialContext, agent: Agent, saved: Conversation) -> Finis
     """Grade what an earlier session of this run played, with any verdicts that it paid for."""
     trial.prompts.names = saved.annotation.prompts
     verdicts = stored_verdicts(trial.definition, saved)
+    trial.log.turns = lambda: saved.turns
+    trial.log.carry_on(saved.annotation, judging_again=verdicts is None)
     return _grade_stored(trial, agent, saved, None if verdicts is None else fixed_judge(verdicts))
 
 
@@ -120,17 +122,28 @@ def _measured(trial: TrialContext, conversation: Conversation, reward: float) ->
         trial.meter.note("ended_early", describe_early_ending(ending))
     if not record.correct:
         record.explanation = explain_failure(trial, conversation)
+    if _asks_models(trial):
+        trial.log.finish(reward, second_play(trial, conversation))
     return record
+
+
+def _asks_models(trial: TrialContext) -> bool:
+    return not (trial.settings.built_in or trial.settings.replay)
 
 
 def _annotated(trial: TrialContext, conversation: Conversation) -> Conversation:
     notes = trial.notes
+    if trial.is_agent_unseen:
+        trial.log.note_own_client()
+    is_reusable = _asks_models(trial) and conversation.is_gradable
     annotation = Annotation(
         usage=trial.usage,
         notes=list(notes),
         note_kinds=list(notes.values()),
         fault=conversation.annotation.fault,
         prompts=list(trial.prompts.names),
+        reuse=trial.log.outcome(),
+        exchanges=trial.log.document() if is_reusable else None,
     )
     return dataclasses.replace(conversation, annotation=annotation)
 
@@ -140,7 +153,8 @@ def _finished(
 ) -> FinishedTrial:
     notes = trial.notes
     record.set_digests(task_digests(trial.definition))
-    record.usage = trial.usage
+    record.usage, record.reuse = trial.usage, trial.log.outcome()
+    record.conversation_digest = trial.log.conversation_digest
     record.notes, record.note_kinds = list(notes), list(notes.values())
     record.prompts = list(trial.prompts.names)
     record.patches = user_patches()

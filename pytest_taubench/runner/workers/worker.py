@@ -80,7 +80,7 @@ class TrialRunner:
         Raises Cancelled if the run stops first.
         """
         assignment = self._assignment(trial, test_id)
-        if assignment.action is Action.REUSE:
+        if assignment.action is Action.NOTHING:
             return
         try:
             finished = self._carry_out(trial, assignment)
@@ -128,6 +128,8 @@ class TrialRunner:
             meter.must_wait = functools.partial(self.coordinator.must_wait, key)
         try:
             trial = engine.new_trial(key, assignment.definition, self._models, meter)
+            if assignment.earlier:
+                trial.log.reuse(assignment.earlier)
             if assignment.action is Action.REPLAY:
                 return grade_recording(trial, agent, assignment.conversation)
             if assignment.conversation:

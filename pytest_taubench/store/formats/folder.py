@@ -24,6 +24,11 @@ from pytest_taubench.store.spare_copies import recover
 def read_folder(folder: Path) -> Run:
     if not folder.exists():
         raise Refusal(f"{folder} is not a run folder: there is no such path.")
+    if layout.is_baseline_folder(folder):
+        raise Refusal(
+            f"{folder} is a baseline, which holds only what a comparison and reuse need. Give the "
+            "run folder that it was written from."
+        )
     if not layout.is_run_folder(folder):
         raise Refusal(
             f"{folder} is not a run folder: it has no {layout.MANIFEST}. "

@@ -33,6 +33,10 @@ def read_json_report(document: Any, path: Path) -> Run:
     plan = [PlanEntry.of(trial, each.digests) for trial, each in entries.items()]
     manifest = with_reported(Manifest.outline(report.config, report.tau2_names, plan), report)
 
+    if folder:
+        whole = read_manifest(folder)
+        manifest.agent_digest, manifest.agent_files = whole.agent_digest, whole.agent_files
+
     def open_folder() -> Archive:
         if folder is None:
             raise NoConversation(

@@ -210,6 +210,8 @@ def _record(trial: TrialKey, played: Conversation | None, note: ExportNote) -> T
     has_passed = is_correct(played.reward) and status != "failed"  # by a user's check
     record = TrialRecord.new(trial, "passed" if has_passed else "failed", played.reward)
     record.turns, record.seconds, record.usage = played.turn_counts, played.seconds, played.usage
+    record.reuse = played.annotation.reuse
+    record.conversation_digest = (played.annotation.exchanges or {}).get("conversation_digest")
     return record
 
 

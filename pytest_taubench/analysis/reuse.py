@@ -1,0 +1,62 @@
+"""What a run's reuse adds up to, and whether it shows the baseline's own agent."""
+
+from collections import Counter
+
+from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.report import Comparison
+from pytest_taubench.schema.reuse import Difference, Reuse, SharedDifference
+from pytest_taubench.schema.usage import sum_usage
+from pytest_taubench.store.conditions import changed_keys, in_words
+from pytest_taubench.store.run import Run
+
+
+def summarise_reuse(source: str | None, records: list[TrialRecord]) -> Reuse | None:
+    reused = {record.name: record.reuse for record in records if record.reuse}
+    if not (source or reused):
+        return None
+    parted = {name: each.difference for name, each in reused.items() if each.difference}
+    partly = sum(bool(reused[name].saved) for name in parted)
+    groups: dict[object, dict[str, Difference]] = {}
+    for name, each in parted.items():
+        groups.setdefault((each.kind, each.role, each.tool), {})[name] = each
+    # Those that an earlier session played with no reuse count too.
+    played = sum(bool(record.reuse or record.termination_reason) for record in records)
+    return Reuse(
+        source=source,
+        wholly=len(reused) - len(parted),
+        partly=partly,
+        not_at_all=played - len(reused) + len(parted) - partly,
+        saved=sum_usage(each.saved for each in reused.values()),
+        differences=sorted(map(_shared, groups.values()), key=lambda each: -each.count),
+    )
+
+
+def _shared(by_test: dict[str, Difference]) -> SharedDifference:
+    texts = Counter((each.before, each.now) for each in by_test.values())
+    commonest = max(by_test.values(), key=lambda each: texts[each.before, each.now])
+    return SharedDifference(difference=commonest, count=len(by_test), tests=list(by_test))
+
+
+def has_parted(record: TrialRecord, baseline: Run) -> bool:
+    """Tell whether the baseline measured this trial, and it is not that conversation again."""
+    return baseline.is_measured(record.key) and not record.repeats(baseline.records[record.key])
+
+
+def add_repeats(comparison: Comparison, baseline: Run, run: Run) -> None:
+    """Count the trials that repeat the baseline's. If it is the same agent, no drop is in doubt."""
+    shared = [trial for trial in run.plan if baseline.is_measured(trial)]
+    comparison.repeated = sum(
+        run.is_measured(trial) and not has_parted(run.records[trial], baseline) for trial in shared
+    )
+    if not comparison.repeated:
+        return
+    changed = changed_keys(baseline.conditions, run.conditions)
+    changed += changed_keys(baseline.agent_conditions, run.agent_conditions)
+    comparison.changed = list(dict.fromkeys([*map(in_words, changed), *run.manifest.agent_changes]))
+    is_alike = not (comparison.changed or comparison.accepted_differences or comparison.unlike)
+    comparison.same_agent = is_alike and comparison.repeated == len(shared)
+    if comparison.same_agent:
+        comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
+        # Only trials that were played anew could show that a model has changed under its version.
+        tasks = {trial.task for trial in shared}
+        comparison.shown &= sum(trial.task in tasks for trial in run.plan) > len(shared)

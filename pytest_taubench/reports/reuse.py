@@ -1,0 +1,74 @@
+"""What a run reused, and why it asked for the rest, in words."""
+
+from pytest_taubench._util.text import count, money, some_of
+from pytest_taubench.schema.report import Report
+from pytest_taubench.schema.reuse import Difference, DifferenceKind
+from pytest_taubench.schema.roles import role_name
+from pytest_taubench.schema.usage import Usage, total_cost, total_requests, total_tokens
+
+_DIFFERENCES_SHOWN = 3
+_WHY: dict[DifferenceKind, str] = {
+    "not_finished": "the reused run did not finish that trial",
+    "no_requests": "the reused run keeps no requests, as those of 0.1 and 0.2, replays and "
+    "built-in agents do not. Record a new one",
+    "damaged": "the reused run is damaged",
+    "no_version": "the model under test has no version",
+    "own_client": "your own agent does not ask its model through `chat` or the gateway",
+    "model": "the {role}'s model differs",
+    "params": "the {role}'s parameters differ",
+    "tools": "the {role}'s tool schemas differ",
+    "system": "the {role}'s system prompt differs",
+    "message": "a message of the {role}'s differs",
+    "output": "the output of {tool} differs",
+    "further_request": "the {role} makes a request that it did not make before",
+}
+
+
+def in_brief(report: Report) -> str:
+    """Say how much was reused, for the verdict."""
+    if not (report.reuse and (reused := total_requests(report.reuse.saved))):
+        return "no reply reused" if report.reuse else ""
+    return f"{reused:,} of {reused + total_requests(report.summary.usage):,} replies reused"
+
+
+def facts(report: Report) -> list[str]:
+    if not (reuse := report.reuse):
+        return []
+    asked, saved = report.summary.usage, reuse.saved
+    share = total_tokens(asked) / ((total_tokens(asked) + total_tokens(saved)) or 1)
+    return [
+        f"conversations reused{f' from {reuse.source}' if reuse.source else ''}: "
+        f"{reuse.wholly:,} wholly, {reuse.partly:,} in part, {reuse.not_at_all:,} not at all",
+        f"reuse saved {_amount(saved)}; asked were {_amount(asked)}, or {share:.1%} of the tokens",
+    ]
+
+
+def remarks(report: Report) -> list[str]:
+    """Name the first differences that most conversations share, and what repeats cannot show."""
+    lines = [
+        f"asked in {count(each.count, 'conversation')} ({some_of(each.tests, 3)}), since "
+        f"{why(each.difference)}"
+        for each in (report.reuse.differences if report.reuse else [])[:_DIFFERENCES_SHOWN]
+    ]
+    if (comparison := report.comparison) and comparison.changed:
+        lines.append(
+            f"changed since the baseline: {some_of(comparison.changed, 5)}. The "
+            f"{count(comparison.repeated, 'conversation')} that went as before count as ordinary "
+            "evidence, and say nothing of paths that none of them took."
+        )
+    return lines
+
+
+def why(difference: Difference) -> str:
+    template = _WHY.get(difference.kind, difference.kind)
+    text = template.format(role=role_name(difference.role or ""), tool=difference.tool)
+    if difference.kind == "damaged":
+        return f"{text}: {difference.before}"
+    excerpts = {"was": difference.before, "is now": difference.now}
+    quoted = " and ".join(f"{when} `{each}`" for when, each in excerpts.items() if each)
+    return f"{text}: it {quoted}" if quoted else text
+
+
+def _amount(usage: Usage) -> str:
+    text = f"{count(total_requests(usage), 'request')} with {count(total_tokens(usage), 'token')}"
+    return f"{text} ({money(cost)})" if (cost := total_cost(usage)) else text

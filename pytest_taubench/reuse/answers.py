@@ -1,0 +1,122 @@
+"""A reply or a rejection as it is stored, and as it is given again."""
+
+import array
+import base64
+import contextlib
+import dataclasses
+import json
+import os
+import time
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.secrets import scrub_error, without_addresses
+from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
+from pytest_taubench.llm.asking.chat_model import ModelError
+from pytest_taubench.llm.asking.embeddings import Vector
+from pytest_taubench.llm.dialects import DIALECTS
+from pytest_taubench.llm.dialects.streams import as_stream
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.exchange import HttpResponse, RawCall, Reply, Tokens
+from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.exchanges import Answer
+from pytest_taubench.schema.faults import FaultKind
+
+# These answer the request itself. Any other error is the server's state at the time.
+_REJECTIONS: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
+_NEW_EACH_TIME = ("id", "created", "created_at", "completed_at")
+
+
+def of_reply(reply: Reply) -> Answer:
+    return Answer(
+        text=reply.text,
+        calls=[[call.id, call.name, call.raw_arguments] for call in reply.calls],
+        native=json.loads(json.dumps(reply.native)),
+        truncated=reply.truncated,
+        fault=reply.fault,
+        why=_fit_to_share(reply.why),
+    )
+
+
+def of_relayed(reply: Reply) -> Answer:
+    if reply.raw is None:  # the server turned what its model wrote into an error
+        return _with_response(of_reply(reply), reply.response)
+    return Answer(payload={key: v for key, v in reply.raw.items() if key not in _NEW_EACH_TIME})
+
+
+def of_vectors(vectors: list[Vector]) -> Answer:
+    return Answer(vectors=[base64.b64encode(vector.tobytes()).decode() for vector in vectors])
+
+
+def of_rejection(error: TrialError, endpoint: Endpoint) -> Answer | None:
+    if error.kind not in _REJECTIONS:
+        return None
+    why = _fit_to_share(error.message.replace(str(endpoint), endpoint.id))
+    answer = Answer(fault=error.kind, why=why, is_rejection=True)
+    return _with_response(
+        answer, error.last_error.response if isinstance(error, ModelError) else None
+    )
+
+
+def _with_response(answer: Answer, response: HttpResponse | None) -> Answer:
+    if response:
+        answer.status, answer.body = response.status, _fit_to_share(response.text)
+    return answer
+
+
+def _fit_to_share(message: str) -> str:
+    return message and without_addresses(scrub_error(message))
+
+
+def as_error(answer: Answer, endpoint: Endpoint) -> TrialError:
+    if answer.status is None:
+        return TrialError(endpoint.role, answer.fault or "bad_request", answer.why)
+    return ModelError(
+        endpoint, RequestError.from_body(answer.status, answer.body, {}), answer.fault
+    )
+
+
+def as_reply(answer: Answer) -> Reply:
+    calls = [RawCall(*call) for call in answer.calls]
+    reply = Reply(answer.text, calls, answer.native, answer.truncated, answer.fault, answer.why)
+    if answer.status is not None:
+        reply.response = HttpResponse(answer.status, answer.body)
+    return reply
+
+
+def as_relayed(answer: Answer, endpoint: Endpoint, protocol: ApiProtocol, body: Json) -> Reply:
+    """Make the reply to an own agent's request, with the response that the gateway passes on."""
+    if answer.payload is None:
+        return as_reply(answer)
+    payload = {"id": f"reused-{os.urandom(12).hex()}", "model": endpoint.id} | answer.payload
+    if protocol == "openai-chat":
+        payload["created"] = int(time.time())
+    elif protocol == "openai-responses":
+        echoed = {"tools": body.get("tools") or [], "instructions": body.get("instructions")}
+        payload |= {"created_at": int(time.time()), **echoed}
+    text = as_stream(protocol, payload, body) if body.get("stream") else json.dumps(payload)
+    reply = DIALECTS[protocol].parse(payload)
+    reply.raw, reply.response = payload, HttpResponse(200, text)
+    return reply
+
+
+def as_vectors(answer: Answer) -> list[Vector]:
+    return [array.array("d", base64.b64decode(each)) for each in answer.vectors]
+
+
+def can_be_given_again(body: Json) -> bool:
+    """Tell whether a reply is stored whole, and whether the server can go on without making it."""
+    loses_parts = body.get("stream") and (body.get("n") not in (None, 1) or body.get("logprobs"))
+    return not (loses_parts or body.get("conversation") or body.get("previous_response_id"))
+
+
+def stored_tokens(tokens: Tokens | None) -> Json | None:
+    if tokens is None:
+        return None
+    fields = dataclasses.fields(tokens)
+    return {f.name: value for f in fields if (value := getattr(tokens, f.name)) != f.default}
+
+
+def as_tokens(stored: Json | None) -> Tokens | None:
+    with contextlib.suppress(TypeError):  # none were reported, or a later release has more kinds
+        return Tokens(**stored or {})
+    return None

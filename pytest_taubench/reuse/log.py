@@ -1,0 +1,210 @@
+"""Every request of one trial passes here: it is answered from an earlier run or asked, and kept."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pytest_taubench._util.documents import Json, short_digest
+from pytest_taubench.config.endpoint import ApiProtocol
+from pytest_taubench.llm.asking.chat_model import ChatModel
+from pytest_taubench.llm.asking.embeddings import Vector, embed
+from pytest_taubench.llm.asking.relay import relay
+from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
+from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.reuse import answers
+from pytest_taubench.reuse.kept import KeptExchanges
+from pytest_taubench.reuse.renaming import clock_since, results_in, stamp_in
+from pytest_taubench.reuse.requests import (
+    Digester,
+    Section,
+    sections_of,
+    sections_of_embedding,
+    sections_of_relayed,
+)
+from pytest_taubench.reuse.server_state import ServerState
+from pytest_taubench.reuse.stored_replies import EarlierTrial, NoEarlierTrial, StoredReplies
+from pytest_taubench.reuse.variation import Variation
+from pytest_taubench.schema.conversation import Annotation, Turn
+from pytest_taubench.schema.domain import Domain
+from pytest_taubench.schema.exchanges import Answer, Exchange, Part
+from pytest_taubench.schema.reuse import Difference, TrialReuse
+from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.usage import RoleUsage
+
+
+class ExchangeLog:
+    def __init__(self, domain: Domain, meter: Meter) -> None:
+        self.turns: Callable[[], list[Turn]] = list  # of the conversation, so far
+        self._meter, self._variation = meter, Variation.of(domain)
+        self._digester, self._server_state = Digester(self._variation), ServerState()
+        self._kept = KeptExchanges()
+        self._started = time.time()
+        self._lock = threading.Lock()  # own agents and rerankers ask on several threads
+        self._stored: StoredReplies | None = None
+        self._reuse: TrialReuse | None = None  # unless the run reuses nothing
+
+    def reuse(self, earlier: EarlierTrial | NoEarlierTrial) -> None:
+        self._reuse = TrialReuse()
+        if isinstance(earlier, NoEarlierTrial):
+            self._reuse.difference = Difference(kind=earlier.lack, before=earlier.detail)
+        else:
+            self._stored = StoredReplies(earlier, self._variation, lambda: self.turns())
+
+    def carry_on(self, saved: Annotation, *, judging_again: bool) -> None:
+        """Take up what an earlier session of this run played, and left to be graded."""
+        again: ModelRole | None = "judge" if judging_again else None
+        self._kept = KeptExchanges.of(saved.exchanges, without=again)
+        self._reuse = saved.reuse and saved.reuse.model_copy()
+        if saved.reuse:
+            self._meter.saved = {role: n for role, n in saved.reuse.saved.items() if role != again}
+
+    # Asking
+
+    def complete(self, model: ChatModel, request: Request, with_reasoning: Request) -> Reply:
+        """Answer a request of ours. The reasoning follows from the replies, so is not compared."""
+        return self._exchange(
+            model,
+            sections_of(model.endpoint, request),
+            ask=lambda: model.complete(with_reasoning, self._meter),
+            keep=answers.of_reply,
+            restore=answers.as_reply,
+        )
+
+    def relay(
+        self, model: ChatModel, protocol: ApiProtocol, request: HttpRequest, *, is_first: bool
+    ) -> Reply:
+        """Answer a request that an own agent wrote."""
+        endpoint, body = model.endpoint, self._server_state.spelt_out(request.body)
+        whole = HttpRequest(request.path, body, request.headers)
+
+        def ask() -> Reply:
+            sent = whole if "agent" in self._meter.saved else request
+            return relay(model, protocol, sent, self._meter, is_first=is_first)
+
+        reply = self._exchange(
+            model,
+            sections_of_relayed(endpoint, protocol, whole),
+            ask,
+            keep=answers.of_relayed if answers.can_be_given_again(body) else lambda _: None,
+            restore=lambda answer: answers.as_relayed(answer, endpoint, protocol, body),
+        )
+        if protocol == "openai-responses" and reply.raw:
+            self._server_state.add(body, reply.raw)
+        return reply
+
+    def embed(self, model: ChatModel, texts: list[str]) -> list[Vector]:
+        def used() -> int:
+            return self._meter.usage.get("embedding", RoleUsage()).input_tokens
+
+        def ask() -> Reply:
+            before, vectors = used(), embed(model, texts, self._meter)
+            return Reply(native=vectors, tokens=Tokens(used() - before, 0))
+
+        reply = self._exchange(
+            model,
+            sections_of_embedding(model.endpoint, texts),
+            ask,
+            keep=lambda reply: answers.of_vectors(reply.native),
+            restore=lambda answer: Reply(native=answers.as_vectors(answer)),
+        )
+        return list(reply.native)
+
+    def note_own_client(self) -> None:
+        """Note that an own agent may have asked a model by itself."""
+        with self._lock:
+            self._differs(lambda: Difference(kind="own_client", role="agent"))
+
+    def _exchange(
+        self,
+        model: ChatModel,
+        sections: list[Section],
+        ask: Callable[[], Reply],
+        keep: Callable[[Reply], Answer | None],
+        restore: Callable[[Answer], Reply],
+    ) -> Reply:
+        role = model.endpoint.role
+        with self._lock:
+            parts = self._digester.parts(sections)
+            stored = self._stored_answer(model, sections, parts)
+        if stored:
+            self._meter.time_left(role, 0)
+            self._keep(role, parts, stored.answer, stored.tokens)
+            return self._given_again(model, stored, restore, params=sections[1].value)
+        try:
+            reply = ask()
+        except TrialError as error:
+            self._keep(role, parts, answers.of_rejection(error, model.endpoint), None)
+            raise
+        self._keep(role, parts, keep(reply), answers.stored_tokens(reply.tokens))
+        return reply
+
+    def _stored_answer(
+        self, model: ChatModel, sections: list[Section], parts: list[Part]
+    ) -> Exchange | None:
+        role, stored = model.endpoint.role, self._stored
+        if stored is None:
+            return None
+        if not model.endpoint.may_be_reused:
+            self._differs(lambda: Difference(kind="no_version", role=role))
+            return None
+        if not (found := stored.take(role, parts)):
+            self._differs(lambda: stored.difference(role, sections, parts))
+        return found
+
+    def _differs(self, describe: Callable[[], Difference]) -> None:
+        if self._reuse and not self._reuse.difference:
+            self._reuse.difference = describe().model_copy(update={"turn": len(self.turns())})
+
+    def _given_again(
+        self, model: ChatModel, stored: Exchange, restore: Callable[[Answer], Reply], params: Any
+    ) -> Reply:
+        if stored.answer.is_rejection:
+            self._meter.count_reused(model.endpoint.role, None, 0.0)
+            raise answers.as_error(stored.answer, model.endpoint)
+        reply = restore(stored.answer)
+        reply.tokens = answers.as_tokens(stored.tokens)
+        reply.cost = model.cost_of(reply.tokens, params)
+        self._meter.count_reused(model.endpoint.role, reply.tokens, reply.cost)
+        return reply
+
+    def _keep(
+        self, role: ModelRole, parts: list[Part], answer: Answer | None, tokens: Json | None
+    ) -> None:
+        if answer is not None:
+            with self._lock:
+                self._kept.add(role, parts, answer, tokens)
+
+    # What is stored
+
+    @property
+    def has_words_that_may_vary(self) -> bool:
+        return bool(self._variation.words_in(*results_in(self.turns())))
+
+    def finish(self, reward: float, second_play: list[str] | None) -> None:
+        """Name the graded conversation. `second_play` has its calls' results on a new backend."""
+        kept, stored, turns = self._kept, self._stored, self.turns()
+        kept.new_ids = self._variation.new_ids(results_in(turns), second_play)
+        if stored and self._reuse and not self._reuse.difference:
+            self._reuse.is_repeat = reward == stored.earlier.reward and stored.has_the_same_turns()
+        if stored and self._reuse and self._reuse.is_repeat:
+            kept.conversation_digest = stored.earlier.exchanges.conversation_digest
+        else:
+            said = [[turn.text, *map(str, turn.calls)] for turn in turns]
+            kept.conversation_digest = short_digest([said, reward, kept.last_parts()])
+
+    @property
+    def conversation_digest(self) -> str | None:
+        return self._kept.conversation_digest
+
+    def outcome(self) -> TrialReuse | None:
+        return self._reuse and self._reuse.model_copy(update={"saved": self._meter.saved})
+
+    def document(self) -> Json:
+        """Write the `Exchanges` to store."""
+        words = self._variation.words_in(*results_in(self.turns()))
+        with self._lock:
+            if not self._kept.clock and any(map(stamp_in, words)):
+                self._kept.clock = clock_since(self._started)
+            return self._kept.document()

@@ -1,0 +1,162 @@
+"""A request as a list of parts, which are equal exactly when the model is asked the same."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from pytest_taubench._util.documents import Json
+from pytest_taubench._util.secrets import map_keys_in, scrub, without_addresses
+from pytest_taubench._util.text import compact
+from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
+from pytest_taubench.llm.exchange import HttpRequest, Request, without_nones
+from pytest_taubench.reuse.variation import Variation
+from pytest_taubench.schema.exchanges import Part
+from pytest_taubench.schema.reuse import PartKind
+
+# The server checks these against a signature, so they are never altered.
+SIGNED = frozenset(
+    {
+        "data",
+        "encrypted_content",
+        "extra_content",
+        "reasoning_details",
+        "signature",
+        "thinking",
+        "thinking_blocks",
+        "thought_signature",
+    }
+)
+_CALL_IDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
+_CONTENT = ("model", "messages", "input", "instructions", "system", "tools")
+# The model never sees these, and agents put a new session's id in them.
+_BOOKKEEPING = ("metadata", "prompt_cache_key", "safety_identifier", "user")
+_HEADERS = ("anthropic-beta", "openai-beta")
+
+
+class Section(NamedTuple):
+    kind: PartKind
+    value: Any
+
+
+def sections_of(endpoint: Endpoint, request: Request) -> list[Section]:
+    """Divide a request of ours, as it is before any server's adaptations."""
+    defaults = {name: value for name, value in vars(request.defaults).items() if value is not None}
+    settings = _settings(endpoint, endpoint.protocol, defaults | endpoint.params, {})
+    return [*settings, Section("tools", request.tools), *map(_message, request.messages)]
+
+
+def sections_of_relayed(
+    endpoint: Endpoint, protocol: ApiProtocol, request: HttpRequest
+) -> list[Section]:
+    body = request.body
+    # Marked, since its answer is stored in another form than one to a request of ours.
+    params = endpoint.params | body | {"through_the_gateway": True}
+    sections = _settings(endpoint, protocol, params, request.headers)
+    sections.append(Section("tools", body.get("tools")))
+    sections += [Section("system", body[key]) for key in ("instructions", "system") if key in body]
+    for given in (body[key] for key in ("messages", "input") if key in body):
+        sections += map(_message, given if isinstance(given, list) else [given])
+    return sections
+
+
+def sections_of_embedding(endpoint: Endpoint, texts: list[str]) -> list[Section]:
+    return [*_settings(endpoint, endpoint.protocol, endpoint.params, {}), *map(_message, texts)]
+
+
+def _settings(
+    endpoint: Endpoint, protocol: ApiProtocol, params: Json, headers: Mapping[str, str]
+) -> list[Section]:
+    """Leave out the address: the same model may be served elsewhere, and a new one at the same."""
+    model = {"id": endpoint.id, "version": endpoint.version, "api_protocol": protocol}
+    if endpoint.role == "agent" and not endpoint.version:  # a server of one's own may use any id
+        model["is_snapshot"] = str(endpoint.is_snapshot)
+    sent = {name: each for name, each in params.items() if name not in (*_CONTENT, *_BOOKKEEPING)}
+    for name, value in (*headers.items(), *endpoint.headers.items()):
+        if name.lower() in _HEADERS:
+            sent[name.lower()] = value
+    return [Section("model", without_nones(model)), Section("params", sent)]
+
+
+def _message(message: Any) -> Section:
+    is_system = isinstance(message, dict) and message.get("role") in ("system", "developer")
+    return Section("system" if is_system else "message", message)
+
+
+@dataclass(frozen=True)
+class _Digested:
+    part: Part
+    call_ids: tuple[str, ...] = ()
+
+
+class Digester:
+    """Turns one conversation's requests into parts. Each repeats most of the one before."""
+
+    def __init__(self, variation: Variation) -> None:
+        self._variation = variation
+        self._known: dict[tuple[PartKind, bytes], _Digested] = {}
+
+    def parts(self, sections: list[Section]) -> list[Part]:
+        parts: list[Part] = []
+        numbers: dict[str, int] = {}  # ids are arbitrary, but which result has which is not
+        for kind, value in sections:
+            text = _as_json(value)
+            if not (known := self._known.get((kind, text))):
+                known = self._known[kind, text] = self._digested(kind, text)
+            part = known.part
+            if known.call_ids:
+                places = [numbers.setdefault(each, len(numbers)) for each in known.call_ids]
+                part = Part(_digest(f"{part.digest}{places}".encode()), part.words)
+            parts.append(part)
+        return parts
+
+    def _digested(self, kind: PartKind, text: bytes) -> _Digested:
+        if kind == "tools":  # as written, since a model sees the order of a schema's keys
+            return _Digested(Part(_digest(text)))
+        value = json.loads(text)
+        if kind in ("model", "params"):
+            settings = dict(sorted(map_keys_in(value, lambda _: "").items()))
+            shown = (without_addresses(f"{n}={compact(each, 60)}") for n, each in settings.items())
+            return _Digested(Part(_digest(_as_json(settings)), tuple(shown)))
+        call_ids: list[str] = []
+        signed: list[Any] = []
+        said = _as_json(_what_is_said(value, call_ids, signed)).decode()
+        said, words = self._variation.without_noise(said), []
+        if self._variation.words:  # scrubbed first, since a key may be cut into several words
+            words = self._variation.words_in(said := scrub(said))
+            said = self._variation.replaced(said, lambda _: "\0")
+        digest = _digest(said.encode() + _as_json(signed))
+        return _Digested(Part(digest, tuple(words)), tuple(call_ids))
+
+
+def _what_is_said(value: Any, call_ids: list[str], signed: list[Any]) -> Any:
+    """Put a message in one form, and move its calls' ids and what is signed to the lists."""
+    if isinstance(value, list):
+        return [_what_is_said(each, call_ids, signed) for each in value]
+    if not isinstance(value, dict):
+        return value
+    said = {}
+    for key, each in sorted(value.items()):
+        if key in _CALL_IDS and isinstance(each, str):
+            call_ids.append(each)
+        elif key in SIGNED and each is not None:
+            signed.append({key: each})
+        elif key in ("input", "arguments"):  # a tool's own, whatever their names
+            said[key] = each
+        elif each is not None:
+            said[key] = _what_is_said(each, call_ids, signed)
+    return said
+
+
+def _as_json(value: Any) -> bytes:
+    try:
+        return to_json(value)
+    except PydanticSerializationError:  # half of a surrogate pair, or an agent's own object
+        return json.dumps(value, default=repr).encode()
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:16]

@@ -1,0 +1,90 @@
+"""The requests of one conversation and their answers, as they are kept for reuse.
+
+A request is stored only as digests, since the conversation and the prompts already hold its text.
+"""
+
+from typing import Any, NamedTuple
+
+from pytest_taubench._util.documents import Json, short_digest
+from pytest_taubench.schema.base import Count, Extensible, StoredModel
+from pytest_taubench.schema.faults import FaultKind
+from pytest_taubench.schema.roles import ModelRole
+
+_CHECKSUM = "checksum"
+
+
+class Part(NamedTuple):
+    """A part of a request. Its words, which may differ between two plays, are not in its digest."""
+
+    digest: str
+    words: tuple[str, ...] = ()
+
+
+class Answer(StoredModel):
+    """What came back. Only the fields that apply are stored."""
+
+    # A reply to a request of ours, as it was parsed.
+    text: str | None = None
+    calls: list[list[str]] = []  # each one's id, name and arguments
+    native: Any = None
+    truncated: bool = False
+    vectors: list[str] = []  # an embedder's, as doubles in base64
+    # A reply to a request that an own agent wrote, in its protocol.
+    payload: Json | None = None
+    # A fault that the server found in the request or in the reply.
+    fault: Extensible[FaultKind] | None = None
+    why: str = ""
+    is_rejection: bool = False  # of the request
+    status: int | None = None
+    body: str = ""
+
+
+class Exchange(StoredModel):
+    role: Extensible[ModelRole]
+    extends: list[Count] = []  # an earlier exchange, and how many of its parts come first
+    parts: list[list[str]]  # each one's digest, and then its words
+    answer: Answer
+    tokens: Json | None = None
+
+
+class Clock(StoredModel):
+    """When a conversation was played, in seconds since 1970."""
+
+    start: float
+    end: float
+    utc_offset: int
+
+
+class Exchanges(StoredModel):
+    # Names the conversation. One that is repeated through reuse keeps its name.
+    conversation_digest: str | None = None
+    exchanges: list[Exchange]
+    in_every_payload: Json = {}
+    new_ids: dict[str, str] = {}  # that tools gave, each with the prefix that all such ids have
+    clock: Clock | None = None  # if a tool gave a time
+
+    @classmethod
+    def of(cls, document: Json) -> "Exchanges":
+        """Parse a sealed document, or raise ValueError if any of it has been altered."""
+        content = {key: value for key, value in document.items() if key != _CHECKSUM}
+        if sealed(content) != document:
+            raise ValueError("its replies are not as they were written")
+        stored = cls.model_validate(content)
+        for exchange in stored.exchanges:
+            if exchange.answer.payload is not None:
+                exchange.answer.payload |= stored.in_every_payload
+        return stored
+
+    def requests(self) -> list[list[Part]]:
+        """List the whole request of each exchange."""
+        requests: list[list[Part]] = []
+        for exchange in self.exchanges:
+            earlier, shared = exchange.extends or (0, 0)
+            own = [Part(digest, tuple(words)) for digest, *words in exchange.parts]
+            requests.append([*(requests[earlier][:shared] if shared else ()), *own])
+        return requests
+
+
+def sealed(content: Json) -> Json:
+    """Add a checksum. An edited reply, or one in which a key was masked, is not the model's."""
+    return content | {_CHECKSUM: short_digest(content)}

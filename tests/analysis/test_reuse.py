@@ -1,0 +1,96 @@
+"""What repeated conversations mean for a verdict."""
+
+from pathlib import Path
+
+import pytest
+
+from benchmarks import reuse_gates
+from benchmarks.simulated_runs import SimulatedRun
+from pytest_taubench.analysis.history import history
+from pytest_taubench.schema.reuse import Difference, TrialReuse
+from pytest_taubench.schema.task import TrialKey
+from tests.support.runs import report_on, run_of, used
+
+OUTCOMES = "pp pf ff pp"
+
+
+def named(run, digest="d"):
+    for record in run.records.values():
+        record.conversation_digest = digest
+    return run
+
+
+def repeating(outcomes=OUTCOMES, parted=(), digest="d", folder="run", **config):
+    run = named(run_of(outcomes, Path(folder), **{"model": {"id": "run"}} | config), digest)
+    for record in run.records.values():
+        record.reuse = TrialReuse(saved=used(10), is_repeat=record.name not in parted)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("run", "baseline", "expected"),
+    [
+        (repeating(), OUTCOMES, True),
+        (repeating("p p f p", trials=2), OUTCOMES, True),
+        (repeating(parted=["shop-3-trial1"]), OUTCOMES, False),
+        (repeating(digest="of another run"), OUTCOMES, False),
+        (named(run_of(OUTCOMES)), OUTCOMES, False),  # alike by chance
+        (repeating(seed=1), OUTCOMES, False),
+        (repeating(max_steps=9), OUTCOMES, False),
+        (repeating(model={"id": "run", "version": "2"}), OUTCOMES, False),
+        (repeating("pp pf ff p-"), OUTCOMES, False),
+        (repeating(f"{OUTCOMES} pp pf", parted=["shop-5-trial1"]), f"{OUTCOMES} pp pe", True),
+    ],
+)
+def test_only_the_same_agent_meets_any_max_drop(run, baseline, expected):
+    report = report_on(run, named(run_of(baseline)), max_drop="0.1%")
+    assert (report.comparison.same_agent, report.gate.met) == (expected, expected)
+
+
+def test_further_trials_that_show_a_drop_are_believed():
+    new = [f"shop-{task}-trial{trial}" for task in range(20) for trial in range(1, 4)]
+    report = report_on(repeating("pfff " * 20, new), named(run_of("p " * 20)), max_drop="5%")
+    assert report.gate.verdict == "unmet"
+
+
+def test_an_early_stop_does_not_give_up_on_what_may_be_the_same_agent():
+    outcomes = {TrialKey("shop", str(number)): number % 2 == 0 for number in range(30)}
+
+    def stopped(repeated):
+        gates = {"max_drop": "0.1%"}
+        run = SimulatedRun(outcomes, gates, outcomes, repeated=repeated, has_changed=False)
+        report = run.stopped_early()
+        return report.gate.verdict, bool(report.early_stop)
+
+    assert (stopped(outcomes), stopped(())) == (("met", False), ("inconclusive", True))
+
+
+def test_the_difference_that_most_conversations_share_comes_first():
+    run = repeating("p p p p p")
+    differences = [("output", "a"), ("system", "1 May"), ("system", "2 May"), ("system", "2 May")]
+    for record, (kind, now) in zip(run.records.values(), differences, strict=False):
+        record.reuse.difference = Difference(kind=kind, now=now)
+    run.records[run.plan[0]].reuse.saved = {}
+    reuse = report_on(run).reuse
+    assert (reuse.wholly, reuse.partly, reuse.not_at_all) == (1, 3, 1)
+    assert [(each.count, each.difference.now) for each in reuse.differences] == [
+        (3, "2 May"),
+        (1, "a"),
+    ]
+
+
+def test_in_a_history_one_conversation_counts_once_however_often_it_was_repeated():
+    def runs(make):
+        days = [("p", "d")] * 6 + [("f", "e")] * 6
+        found = [make(outcome, digest, f"day{n:02}") for n, (outcome, digest) in enumerate(days)]
+        return history(found, by=None).changed[0]
+
+    played = runs(lambda outcome, digest, name: run_of(outcome, Path(name)))
+    reused = runs(lambda outcome, digest, name: repeating(outcome, digest=digest, folder=name))
+    assert (played.significant, reused.significant, reused.at) == (True, False, "day06")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("max_drop", [None, reuse_gates.MAX_DROP])
+def test_the_gates_keep_their_error_rates_after_a_chain_of_baselines(max_drop):
+    assert max(reuse_gates.error_rates(max_drop, share=0.2, chain=20, runs=60)) <= 0.1
