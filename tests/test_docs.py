@@ -31,6 +31,7 @@ TUTORIAL = DOCS / "tutorial.md"
 TESTED_APART = {
     "tutorial.md",
     "compare.md",
+    "pull-requests.md",
     "leaderboard.md",
     "machines.md",
     "migrate.md",
@@ -96,7 +97,6 @@ def test_the_simulator_has_one_name():
     ids=name_of,
 )
 def test_the_commands_run(reader, page):
-    reader.stand_ins["concurrency = 8"] = "limit = 12"  # a whole domain takes too long
     reader.follow(page)
     assert reader.output
 
@@ -117,6 +117,13 @@ def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monk
 def test_the_tutorials_workflow_passes_actionlint():
     [workflow] = blocks(TUTORIAL, "yaml")
     subprocess.run(["actionlint", "-"], input=workflow, text=True, check=True)
+
+
+def test_a_pull_request_that_changes_nothing_asks_nothing(reader, monkeypatch):
+    monkeypatch.setenv("MODEL_VERSION", "1")  # since this server is not the vendor's
+    reader.stand_ins["concurrency = 8"] = "limit = 4"
+    reader.follow(DOCS / "how-to/pull-requests.md")
+    assert "asked were 0 requests" in reader.output
 
 
 def test_comparing_models_ends_in_a_notebook(reader, capsys):
@@ -224,7 +231,10 @@ def test_the_hosted_models_of_the_docs_and_examples_are_current():
     files = [*PAGES, *ROOT.glob("conftest_examples/*/*.*")]
     # That page says what other harnesses use.
     texts = [path.read_text("utf-8") for path in files if path.name != "migrate.md"]
-    assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {"gpt-5.2"}
+    assert set(re.findall(r"gpt-[\d.]*\d[\w-]*", "\n".join(texts))) == {
+        "gpt-5.2",
+        "gpt-5.2-2025-12-11",
+    }
 
 
 @pytest.mark.parametrize("params", [{}, {"reasoning_effort": "low"}])

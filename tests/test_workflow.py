@@ -1,6 +1,5 @@
 """The example workflow, whose own scripts are run with a stand-in for `gh`."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -13,22 +12,17 @@ import yaml
 from pytest_taubench.config.resolve import resolve_settings
 from tests.support.examples import EXAMPLES
 from tests.support.needs import needs
+from tests.support.protocols import Say
 from tests.support.shared import read
 
 PATH = EXAMPLES / "release_gate/workflow.yml"
 WORKFLOW = yaml.safe_load(PATH.read_text("utf-8"))
 REPORT = WORKFLOW["env"]["REPORT"]
-GH = """#!/bin/sh
-case "$1 $2" in
-  api*) cat released/list.json ;;
-  "release download") cp "released/$3/$5" "$7" ;;
-  "release create") mkdir "released/$3" && cp "$4" "released/$3" ;;
-esac
-"""
+GH = '#!/bin/sh\nmkdir "released/$3" && cp "$4" "released/$3"\n'  # for `gh release create`
 
 
 @pytest.fixture
-def step(example, pytester, data):
+def step(example, pytester, server):
     example("release_gate")
     pytester.mkdir("released")
     gh = pytester.mkdir("bin") / "gh"
@@ -38,11 +32,14 @@ def step(example, pytester, data):
         "PATH": os.pathsep.join(
             map(str, [gh.parent, Path(sys.executable).parent, os.environ["PATH"]])
         ),
-        "FLAGS": f"--taubench-data={data} --taubench-limit=3",
-        "MODEL_NAME": "oracle",
+        "FLAGS": f"--taubench-data={server.data} --taubench-limit=3 --taubench-category=retail",
+        "MODEL_NAME": "agent",
+        "MODEL_VERSION": "1",
+        "USER_MODEL_NAME": "user",
+        "JUDGE_MODEL_NAME": "judge",
+        **{f"{role}MODEL_BASE_URL": server.url for role in ("", "USER_", "JUDGE_")},
         "BUDGET": "1M-tokens",
         "REPORT": REPORT,
-        "GITHUB_OUTPUT": "output",
     }
 
     def step(job, name, **variables):
@@ -56,36 +53,22 @@ def step(example, pytester, data):
     return step
 
 
-def test_the_first_release_has_no_baseline_and_gives_pull_requests_one(step):
+def test_the_first_release_has_no_baseline_and_gives_pull_requests_one(step, server):
     for shard in "12":
         assert step("play", "Play", SHARD=shard) == 0
-    assert step("release", "Gate") == 0
+    assert step("release", "Gate") == step("release", "Write") == 0
     assert step("release", "Release", GITHUB_REF_NAME="v1") == 0
-    assert (read(REPORT)["taubench"]["summary"]["passed"], read(REPORT)["exitcode"]) == (24, 0)
+    released = read(f"released/v1/{REPORT}")
+    assert (released["taubench"]["summary"]["passed"], released["exitcode"]) == (12, 0)
 
     shutil.rmtree("runs")
-    assert step("pull-request", "Fetch", BASELINE="v1") == 0
-    assert step("pull-request", "Play", BASELINE="v1", MODEL_NAME="idle") == 1
+    server.seen.clear()
+    server.when("agent", Say("No."))
+    assert (step("pull-request", "Play"), server.seen) == (0, [])
+    shutil.rmtree("runs")
+    assert step("pull-request", "Play", MODEL_VERSION="2") == 1
     report = read("runs/sample/summary.json")
     assert (report["gate"]["verdict"], report["comparison"]["before"]) == ("unmet", 1)
-
-
-@needs("jq")
-def test_the_baseline_is_the_last_real_release_that_has_a_report(step, pytester):
-    def release(tag, asset=REPORT, **flags):
-        return {
-            "tag_name": tag,
-            "draft": False,
-            "prerelease": False,
-            "assets": [{"name": asset}],
-        } | flags
-
-    unfit = [release("v5", draft=True), release("v4", prerelease=True), release("v3", "other")]
-    assert step("baseline", "Find") != 0  # GitHub did not answer, which is not "no baseline"
-    for releases in ([], unfit, [*unfit, release("v2"), release("v1")]):
-        (pytester.path / "released/list.json").write_text(json.dumps(releases))
-        assert step("baseline", "Find") == 0
-    assert (pytester.path / "output").read_text().split() == ["tag=", "tag=", "tag=v2"]
 
 
 def test_each_job_restores_the_folder_that_it_saves():

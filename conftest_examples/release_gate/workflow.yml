@@ -1,16 +1,18 @@
 # Copy to .github/workflows/, with taubench.toml at the top of the repository. Set the variables
 # MODEL_NAME and MODEL_BASE_URL, and TAUBENCH_REQUIREMENT to
 # `pytest-taubench[tau2] @ git+URL@REVISION`. For your own agent, also install what it needs in the
-# jobs `pull-request` and `play`.
+# jobs `pull-request` and `play`. Set MODEL_VERSION to a text that you change whenever the model
+# does, such as its checkpoint's hash. Without it, the model is asked every time.
 #
-# A pull request plays a sample, and stops once its verdict is sure. A tag plays everything, and is
-# released only if the gate is met; its report is then the next baseline.
+# A pull request plays a sample, reuses the replies in baseline/, and stops once its verdict is
+# sure. A tag asks for everything anew, and is released only if the gate is met. Commit its artifact
+# `baseline` as that folder. Until there is one, only the thresholds apply.
 #
 # "Re-run jobs" resumes a job that was cancelled, and plays nothing twice. Change a variable first:
 # - after a spent budget, TAUBENCH_SAMPLE_BUDGET or TAUBENCH_SHARD_BUDGET;
 # - after an inconclusive release, TAUBENCH_FLAGS, such as to --taubench-trials=8;
 # - after changing the simulator, the data or the domains, TAUBENCH_FLAGS to
-#   --taubench-accept-baseline, until the next release.
+#   --taubench-accept-baseline, until the next baseline is committed.
 name: τ-bench gate
 on:
   pull_request:
@@ -29,47 +31,21 @@ env:
   REQUIREMENT: ${{ vars.TAUBENCH_REQUIREMENT }}
   MODEL_NAME: ${{ vars.MODEL_NAME }}
   MODEL_BASE_URL: ${{ vars.MODEL_BASE_URL }}
+  MODEL_VERSION: ${{ vars.MODEL_VERSION }}
   FLAGS: ${{ vars.TAUBENCH_FLAGS }}
   GH_REPO: ${{ github.repository }}
   REPORT: taubench-report.json
 
 jobs:
-  baseline:
-    runs-on: ubuntu-latest
-    outputs:
-      tag: ${{ steps.find.outputs.tag }}
-    steps:
-      # Before the first release there is none, and only the thresholds apply.
-      - name: Find the last release that has a report
-        id: find
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: |
-          gh api "repos/$GH_REPO/releases?per_page=100" > releases.json
-          tag="$(jq -r 'map(select((.draft or .prerelease | not) and any(.assets[]; .name == env.REPORT)))
-            | .[0].tag_name // ""' releases.json)"
-          echo "tag=$tag" >> "$GITHUB_OUTPUT"
-
   pull-request:
-    needs: baseline
-    # It also runs if that job broke, since a required check that is skipped counts as passed.
-    if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
-    env:
-      BASELINE: ${{ needs.baseline.outputs.tag }}
     steps:
-      - if: needs.baseline.result != 'success'
-        run: exit 1
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install "$REQUIREMENT"
-      - name: Fetch the baseline
-        if: env.BASELINE
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: gh release download "$BASELINE" --pattern "$REPORT" --output baseline.json
       - uses: actions/cache/restore@v5
         with:
           path: runs
@@ -84,10 +60,11 @@ jobs:
         timeout-minutes: 330 # under the job's limit, so that the folder is still saved
         run: |
           read -ra flags <<< "$FLAGS"
+          if [ -d baseline ]; then flags+=(--taubench-baseline=baseline --taubench-reuse=baseline); fi
           exec pytest --taubench-config=taubench.toml --taubench-sample=40 --taubench-trials=1 \
             --taubench-fail-under=0.5 --taubench-stop-early --taubench-concurrency=8 \
             --taubench-budget="$BUDGET" --taubench-out=runs/sample --taubench-resume \
-            --taubench-html=report.html ${BASELINE:+--taubench-baseline=baseline.json} "${flags[@]}"
+            --taubench-html=report.html "${flags[@]}"
       - if: always()
         uses: actions/cache/save@v5
         with:
@@ -101,7 +78,6 @@ jobs:
           overwrite: true
 
   play:
-    needs: baseline
     if: github.event_name == 'push'
     runs-on: ubuntu-latest
     strategy:
@@ -109,7 +85,6 @@ jobs:
       matrix:
         shard: [1, 2]
     env:
-      BASELINE: ${{ needs.baseline.outputs.tag }}
       SHARD: ${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v5
@@ -117,11 +92,6 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install "$REQUIREMENT"
-      - name: Fetch the baseline
-        if: env.BASELINE
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: gh release download "$BASELINE" --pattern "$REPORT" --output baseline.json
       - uses: actions/cache/restore@v5
         with:
           path: runs
@@ -136,10 +106,10 @@ jobs:
         timeout-minutes: 330 # under the job's limit, so that the folder is still saved
         run: |
           read -ra flags <<< "$FLAGS"
+          if [ -d baseline ]; then flags+=(--taubench-baseline=baseline --taubench-max-drop=10%); fi
           exec pytest --taubench-config=taubench.toml --taubench-shard="$SHARD/2" \
             --taubench-await-merge --taubench-budget="$BUDGET" \
-            --taubench-out="runs/shard-$SHARD" --taubench-resume \
-            ${BASELINE:+--taubench-baseline=baseline.json --taubench-max-drop=10%} "${flags[@]}"
+            --taubench-out="runs/shard-$SHARD" --taubench-resume "${flags[@]}"
       - if: always()
         uses: actions/cache/save@v5
         with:
@@ -178,7 +148,14 @@ jobs:
           name: whole-run
           path: whole
           overwrite: true
-      - name: Release, with the report as the next baseline
+      - name: Write the next baseline
+        run: taubench baseline whole baseline
+      - uses: actions/upload-artifact@v7
+        with:
+          name: baseline
+          path: baseline
+          overwrite: true
+      - name: Release, with the report
         env:
           GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" "$REPORT" --verify-tag --generate-notes

@@ -25,7 +25,7 @@ To make it yours, edit these in turn. `taubench lint` checks the first three.
   3. tasks.yaml     what customers want, and the calls that solve it
   4. agent.py       your agent; or remove its hook from conftest.py, to test a bare model
   5. taubench.toml  name your models, in the place of oracle
-  6. {workflow}  its first lines say what CI needs"""
+  6. {workflow}  its first lines say what CI needs, and how to record a baseline"""
 
 
 def run(options: argparse.Namespace) -> int:

@@ -72,6 +72,7 @@ def merged_fields(
     from_environment = {name: environ.get(variable(role, name)) for name in get_args(VariableField)}
     merged = ModelFields()
     has_blank_url = False  # as an unset CI variable leaves it
+    versioned = None  # the id with which the version was given
     for given in (config, from_environment, *flags):
         table = _as_table(key, given)
         layer = _parse(key, table)
@@ -81,6 +82,10 @@ def merged_fields(
             merged.api_key = merged.headers = None  # they were given for the other host
         if merged.provider and layer.provider not in (None, merged.provider):
             merged.api_key = merged.headers = merged.base_url = merged.region = None
+        if layer.version:
+            versioned = layer.id
+        elif versioned and layer.id not in (None, versioned):
+            merged.version = None  # it says nothing of another model
         merged = layer.over(merged)
     if has_blank_url and merged.api_key and not (merged.base_url or merged.provider):
         raise Refusal(

@@ -1,9 +1,13 @@
+import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
-from tests.support.backends import one_turn_customer
+from tests.support.backends import edit, one_turn_customer
 from tests.support.needs import needs
 from tests.support.protocols import Say
 
@@ -27,6 +31,26 @@ def test_the_project_is_green_with_no_key_and_its_agent_plays(
     )
     outcome = run(category="shop")
     assert (outcome.counts(), outcome.ours["agent"]) == ((1, 2, 0), "own")
+
+
+@pytest.mark.slow
+def test_with_the_baseline_that_the_workflow_asks_for_a_pull_request_is_free(
+    run, server, taubench, monkeypatch
+):
+    taubench("init")
+    edit("taubench.toml", "fail_under = 0.8", "")
+    server.intercept = lambda seen: Say("###STOP###" if seen.own_turns else "Hello.")
+    given = {"MODEL_NAME": "gpt-5.2-2025-12-11", "MODEL_VERSION": "1", "RUNNER_TEMP": "."}
+    for name, value in (given | {"TAU2_DATA_DIR": str(run.data)}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    recording = "\n".join(re.findall(r"(?m)^#   (.*)", WORKFLOW.read_text()))
+    subprocess.run(["bash", "-c", recording], check=True)
+    server.seen.clear()
+    gate = yaml.safe_load(WORKFLOW.read_text())["jobs"]["gate"]["steps"][-2]["run"]
+    done = subprocess.run(["bash", "-ec", gate], capture_output=True, text=True)
+    assert (done.returncode, server.seen) == (0, []), done.stdout + done.stderr
+    assert "it is the same agent" in done.stdout
 
 
 def test_nothing_is_overwritten(pytester, taubench):

@@ -123,6 +123,9 @@ def test_a_version_goes_only_with_the_id_that_it_was_given_for():
     config = {"model": "a", "reranker_model": "b"}
     endpoints = resolve(config, {"MODEL_VERSION": "7"}).endpoints
     assert [endpoints[role].version for role in ("agent", "user", "reranker")] == ["7", "7", None]
+    config = {"model": {"id": "a", "version": "7"}}
+    versions = (resolve(config, {"MODEL_NAME": name}).endpoints["agent"].version for name in "ab")
+    assert list(versions) == ["7", None]
 
 
 def test_no_piece_of_a_key_and_no_address_is_among_the_stored_words():

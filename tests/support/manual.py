@@ -30,7 +30,7 @@ def blocks(page, language):
 
 def as_gpt_5_2(server, seen):
     """It refuses `max_tokens`, and a temperature unless it does not reason, which is its default."""
-    if seen.model != "gpt-5.2":
+    if not seen.model.startswith("gpt-5.2"):
         return None
     if "max_tokens" in seen.body:
         return error(400, "Unsupported parameter: 'max_tokens'.", param="max_tokens")

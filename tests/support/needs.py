@@ -57,7 +57,6 @@ NEEDS = {
     ),
     "chromium": Need(bool(shutil.which("chromium")), "install Chromium: apt-get install chromium"),
     "actionlint": Need(bool(shutil.which("actionlint")), "install actionlint, as from conda-forge"),
-    "jq": Need(bool(shutil.which("jq")), "install jq, as from conda-forge"),
     "llama": Need(
         {"TAUBENCH_TEST_LLAMA", "TAUBENCH_TEST_GGUF"} <= os.environ.keys(),
         "install llama.cpp and a small model, as tests/llm/test_real_server.py says",
