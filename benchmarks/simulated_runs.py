@@ -48,7 +48,7 @@ class SimulatedRun:
         self.records = {trial: _record(trial, passed) for trial, passed in self.outcomes.items()}
 
         for trial in self.repeated:
-            self.records[trial].reuse = TrialReuse(is_repeat=True)
+            self.records[trial].reuse = TrialReuse()
         if self.has_changed:
             self.manifest.system_prompt_digest = "another"
 

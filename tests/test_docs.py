@@ -123,7 +123,8 @@ def test_a_pull_request_that_changes_nothing_asks_nothing(reader, monkeypatch):
     monkeypatch.setenv("MODEL_VERSION", "1")  # since this server is not the vendor's
     reader.stand_ins["concurrency = 8"] = "limit = 4"
     reader.follow(DOCS / "how-to/pull-requests.md")
-    assert "asked were 0 requests" in reader.output
+    assert read("taubench-runs/next/summary.json")["reuse"]["wholly"] == 4
+    assert "(4 unchanged)" in reader.output
 
 
 def test_comparing_models_ends_in_a_notebook(reader, capsys):

@@ -154,11 +154,6 @@ def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
 
 
-def without_addresses(text: str) -> str:
-    """Mask each URL, for a text that may be committed."""
-    return re.sub(r"(?<=://)[^\s\"'\\]+", MASK, text)
-
-
 def looks_issued(value: str) -> bool:
     """Tell whether a value looks like an issued key, which stays secret even in a public text."""
     runs = re.findall(r"[0-9A-Za-z]{16,}", value)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from pytest_taubench.agents.source_files import is_code
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Comparison
 from pytest_taubench.schema.reuse import Difference, Reuse, SharedDifference
@@ -14,27 +15,33 @@ def summarise_reuse(source: str | None, records: list[TrialRecord]) -> Reuse | N
     reused = {record.name: record.reuse for record in records if record.reuse}
     if not (source or reused):
         return None
-    parted = {name: each.difference for name, each in reused.items() if each.difference}
-    partly = sum(bool(reused[name].saved) for name in parted)
-    groups: dict[object, dict[str, Difference]] = {}
-    for name, each in parted.items():
-        groups.setdefault((each.kind, each.role, each.tool), {})[name] = each
+    wholly = sum(not each.has_asked for each in reused.values())
+    partly = sum(bool(each.has_asked and each.saved) for each in reused.values())
+    groups: dict[tuple[bool, object], dict[str, Difference]] = {}
+    for name, each in reused.items():
+        if found := each.difference:
+            groups.setdefault((each.has_asked, (found.kind, found.role, found.tool)), {})[name] = (
+                found
+            )
+    shared = [_shared(by_test, has_asked) for (has_asked, _), by_test in groups.items()]
     # Those that an earlier session played with no reuse count too.
     played = sum(bool(record.reuse or record.termination_reason) for record in records)
     return Reuse(
         source=source,
-        wholly=len(reused) - len(parted),
+        wholly=wholly,
         partly=partly,
-        not_at_all=played - len(reused) + len(parted) - partly,
+        not_at_all=played - wholly - partly,
         saved=sum_usage(each.saved for each in reused.values()),
-        differences=sorted(map(_shared, groups.values()), key=lambda each: -each.count),
+        differences=sorted(shared, key=lambda each: -each.count),
     )
 
 
-def _shared(by_test: dict[str, Difference]) -> SharedDifference:
+def _shared(by_test: dict[str, Difference], has_asked: bool) -> SharedDifference:
     texts = Counter((each.before, each.now) for each in by_test.values())
     commonest = max(by_test.values(), key=lambda each: texts[each.before, each.now])
-    return SharedDifference(difference=commonest, count=len(by_test), tests=list(by_test))
+    return SharedDifference(
+        difference=commonest, has_asked=has_asked, count=len(by_test), tests=list(by_test)
+    )
 
 
 def has_parted(record: TrialRecord, baseline: Run) -> bool:
@@ -53,6 +60,8 @@ def add_repeats(comparison: Comparison, baseline: Run, run: Run) -> None:
     changed = changed_keys(baseline.conditions, run.conditions)
     changed += changed_keys(baseline.agent_conditions, run.agent_conditions)
     comparison.changed = list(dict.fromkeys([*map(in_words, changed), *run.manifest.agent_changes]))
+    if run.manifest.agent == "own" and not any(map(is_code, run.manifest.agent_files or ())):
+        comparison.changed.append("perhaps your own agent, none of whose code could be found")
     is_alike = not (comparison.changed or comparison.accepted_differences or comparison.unlike)
     comparison.same_agent = is_alike and comparison.repeated == len(shared)
     if comparison.same_agent:

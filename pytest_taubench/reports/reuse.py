@@ -21,6 +21,8 @@ _WHY: dict[DifferenceKind, str] = {
     "message": "a message of the {role}'s differs",
     "output": "the output of {tool} differs",
     "further_request": "the {role} makes a request that it did not make before",
+    "length": "the number of turns differs",
+    "reward": "the reward differs",
 }
 
 
@@ -46,8 +48,8 @@ def facts(report: Report) -> list[str]:
 def remarks(report: Report) -> list[str]:
     """Name the first differences that most conversations share, and what repeats cannot show."""
     lines = [
-        f"asked in {count(each.count, 'conversation')} ({some_of(each.tests, 3)}), since "
-        f"{why(each.difference)}"
+        f"{count(each.count, 'conversation')} ({some_of(each.tests, 3)}) "
+        f"{'had to ask, since' if each.has_asked else 'asked nothing, but'} {why(each.difference)}"
         for each in (report.reuse.differences if report.reuse else [])[:_DIFFERENCES_SHOWN]
     ]
     if (comparison := report.comparison) and comparison.changed:
@@ -55,6 +57,11 @@ def remarks(report: Report) -> list[str]:
             f"changed since the baseline: {some_of(comparison.changed, 5)}. The "
             f"{count(comparison.repeated, 'conversation')} that went as before count as ordinary "
             "evidence, and say nothing of paths that none of them took."
+        )
+    if comparison and comparison.same_agent and comparison.max_drop and report.agent == "own":
+        lines.append(
+            "your agent's files are as in the baseline. A change in a library or in a service that "
+            "it calls shows only where it changes a conversation."
         )
     return lines
 

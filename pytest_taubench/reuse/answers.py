@@ -1,7 +1,5 @@
 """A reply or a rejection as it is stored, and as it is given again."""
 
-import array
-import base64
 import contextlib
 import dataclasses
 import json
@@ -9,10 +7,10 @@ import os
 import time
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.secrets import scrub_error, without_addresses
+from pytest_taubench._util.places import without_places
+from pytest_taubench._util.secrets import scrub_error
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
 from pytest_taubench.llm.asking.chat_model import ModelError
-from pytest_taubench.llm.asking.embeddings import Vector
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.dialects.streams import as_stream
 from pytest_taubench.llm.errors.request_errors import RequestError
@@ -23,7 +21,8 @@ from pytest_taubench.schema.faults import FaultKind
 
 # These answer the request itself. Any other error is the server's state at the time.
 _REJECTIONS: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
-_NEW_EACH_TIME = ("id", "created", "created_at", "completed_at")
+# The server's name for its model may be a path of its machine.
+_MADE_AGAIN = ("id", "model", "created", "created_at", "completed_at")
 
 
 def of_reply(reply: Reply) -> Answer:
@@ -40,17 +39,13 @@ def of_reply(reply: Reply) -> Answer:
 def of_relayed(reply: Reply) -> Answer:
     if reply.raw is None:  # the server turned what its model wrote into an error
         return _with_response(of_reply(reply), reply.response)
-    return Answer(payload={key: v for key, v in reply.raw.items() if key not in _NEW_EACH_TIME})
-
-
-def of_vectors(vectors: list[Vector]) -> Answer:
-    return Answer(vectors=[base64.b64encode(vector.tobytes()).decode() for vector in vectors])
+    return Answer(payload={key: v for key, v in reply.raw.items() if key not in _MADE_AGAIN})
 
 
 def of_rejection(error: TrialError, endpoint: Endpoint) -> Answer | None:
     if error.kind not in _REJECTIONS:
         return None
-    why = _fit_to_share(error.message.replace(str(endpoint), endpoint.id))
+    why = _fit_to_share(error.message.replace(f" at {endpoint.base_url}", ""))
     answer = Answer(fault=error.kind, why=why, is_rejection=True)
     return _with_response(
         answer, error.last_error.response if isinstance(error, ModelError) else None
@@ -64,7 +59,7 @@ def _with_response(answer: Answer, response: HttpResponse | None) -> Answer:
 
 
 def _fit_to_share(message: str) -> str:
-    return message and without_addresses(scrub_error(message))
+    return message and without_places(scrub_error(message))
 
 
 def as_error(answer: Answer, endpoint: Endpoint) -> TrialError:
@@ -97,10 +92,6 @@ def as_relayed(answer: Answer, endpoint: Endpoint, protocol: ApiProtocol, body: 
     reply = DIALECTS[protocol].parse(payload)
     reply.raw, reply.response = payload, HttpResponse(200, text)
     return reply
-
-
-def as_vectors(answer: Answer) -> list[Vector]:
-    return [array.array("d", base64.b64decode(each)) for each in answer.vectors]
 
 
 def can_be_given_again(body: Json) -> bool:

@@ -3,10 +3,11 @@
 import contextlib
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.exchanges import Answer, Clock, Exchanges, Part, sealed
+from pytest_taubench.schema.exchanges import Answer, Clock, Exchanges, Part, delta, sealed
 from pytest_taubench.schema.roles import ModelRole
 
-_OPENING = 4  # parts, up to the system prompt, by which an agent's several threads of talk differ
+# The model, its parameters, its tools and its first message tell an agent's threads of talk apart.
+_OPENING = 4
 
 
 class KeptExchanges:
@@ -16,6 +17,7 @@ class KeptExchanges:
         self.clock: Clock | None = None
         self._written: list[Json] = []  # each an `Exchange`
         self._latest: dict[object, tuple[int, list[Part]]] = {}  # by role, and by opening
+        self._latest_payload: Json | None = None
 
     @classmethod
     def of(cls, document: Json | None, without: ModelRole | None) -> "KeptExchanges":
@@ -35,11 +37,15 @@ class KeptExchanges:
         pairs = enumerate(zip(earlier, parts, strict=False))
         shared = next((n for n, (old, new) in pairs if old != new), min(len(earlier), len(parts)))
         self._latest[opening] = self._latest[role] = len(self._written), parts
+        given = answer.model_dump(exclude_defaults=True)
+        if payload := given.get("payload"):
+            given["payload"] = {"delta": delta(self._latest_payload, payload)}
+            self._latest_payload = payload
         written = {
             "role": role,
             "extends": [place, shared] if shared else None,
             "parts": [[part.digest, *part.words] for part in parts[shared:]],
-            "answer": answer.model_dump(exclude_defaults=True),
+            "answer": given,
             "tokens": tokens,
         }
         self._written.append({key: value for key, value in written.items() if value is not None})
@@ -49,24 +55,10 @@ class KeptExchanges:
         return sorted(parts for key, (_, parts) in self._latest.items() if isinstance(key, tuple))
 
     def document(self) -> Json:
-        payloads = [e["answer"]["payload"] for e in self._written if "payload" in e["answer"]]
-        common = {
-            key: value
-            for key, value in (payloads[0].items() if len(payloads) > 1 else ())
-            if all(key in other and other[key] == value for other in payloads)
-        }
         optional = {
             "conversation_digest": self.conversation_digest,
-            "in_every_payload": common,
             "new_ids": self.new_ids,
             "clock": self.clock and self.clock.model_dump(),
         }
         content = {key: value for key, value in optional.items() if value}
-        return sealed(content | {"exchanges": [_without(common, each) for each in self._written]})
-
-
-def _without(common: Json, exchange: Json) -> Json:
-    if (payload := exchange["answer"].get("payload")) is None:
-        return exchange
-    own = {key: value for key, value in payload.items() if key not in common}
-    return exchange | {"answer": {"payload": own}}
+        return sealed(content | {"exchanges": list(self._written)})

@@ -8,22 +8,24 @@ from typing import Any
 from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench.config.endpoint import ApiProtocol
 from pytest_taubench.llm.asking.chat_model import ChatModel
-from pytest_taubench.llm.asking.embeddings import Vector, embed
 from pytest_taubench.llm.asking.relay import relay
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.reuse import answers
+from pytest_taubench.reuse.clock import clock_of, stamp_in
 from pytest_taubench.reuse.kept import KeptExchanges
-from pytest_taubench.reuse.renaming import clock_since, results_in, stamp_in
+from pytest_taubench.reuse.renaming import results_in
 from pytest_taubench.reuse.requests import (
     Digester,
     Section,
+    in_any_order,
     sections_of,
-    sections_of_embedding,
     sections_of_relayed,
+    sections_of_search,
 )
 from pytest_taubench.reuse.server_state import ServerState
+from pytest_taubench.reuse.steps import steps_of
 from pytest_taubench.reuse.stored_replies import EarlierTrial, NoEarlierTrial, StoredReplies
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Annotation, Turn
@@ -31,7 +33,8 @@ from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.exchanges import Answer, Exchange, Part
 from pytest_taubench.schema.reuse import Difference, TrialReuse
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.usage import RoleUsage
+
+Ranking = list[tuple[str, float]]  # each document's id and score
 
 
 class ExchangeLog:
@@ -48,7 +51,7 @@ class ExchangeLog:
     def reuse(self, earlier: EarlierTrial | NoEarlierTrial) -> None:
         self._reuse = TrialReuse()
         if isinstance(earlier, NoEarlierTrial):
-            self._reuse.difference = Difference(kind=earlier.lack, before=earlier.detail)
+            self._asks(lambda: Difference(kind=earlier.lack, before=earlier.detail))
         else:
             self._stored = StoredReplies(earlier, self._variation, lambda: self.turns())
 
@@ -64,9 +67,12 @@ class ExchangeLog:
 
     def complete(self, model: ChatModel, request: Request, with_reasoning: Request) -> Reply:
         """Answer a request of ours. The reasoning follows from the replies, so is not compared."""
+        sections = sections_of(model.endpoint, request)
+        if model.endpoint.role == "judge":
+            sections.insert(-1, in_any_order(request.messages[-1]["content"], self._variation))
         return self._exchange(
             model,
-            sections_of(model.endpoint, request),
+            sections,
             ask=lambda: model.complete(with_reasoning, self._meter),
             keep=answers.of_reply,
             restore=answers.as_reply,
@@ -94,27 +100,28 @@ class ExchangeLog:
             self._server_state.add(body, reply.raw)
         return reply
 
-    def embed(self, model: ChatModel, texts: list[str]) -> list[Vector]:
-        def used() -> int:
-            return self._meter.usage.get("embedding", RoleUsage()).input_tokens
+    def search(
+        self, model: ChatModel, search: Json, rank: Callable[[], tuple[Ranking, Tokens]]
+    ) -> Ranking:
+        """Rank documents with an embedder. The vectors are too large to keep, so the result is."""
 
         def ask() -> Reply:
-            before, vectors = used(), embed(model, texts, self._meter)
-            return Reply(native=vectors, tokens=Tokens(used() - before, 0))
+            ranking, tokens = rank()
+            return Reply(native=ranking, tokens=tokens)
 
         reply = self._exchange(
             model,
-            sections_of_embedding(model.endpoint, texts),
+            sections_of_search(model.endpoint, search),
             ask,
-            keep=lambda reply: answers.of_vectors(reply.native),
-            restore=lambda answer: Reply(native=answers.as_vectors(answer)),
+            keep=lambda reply: Answer(ranking=list(map(list, reply.native))),
+            restore=lambda answer: Reply(native=list(map(tuple, answer.ranking))),
         )
         return list(reply.native)
 
     def note_own_client(self) -> None:
         """Note that an own agent may have asked a model by itself."""
         with self._lock:
-            self._differs(lambda: Difference(kind="own_client", role="agent"))
+            self._asks(lambda: Difference(kind="own_client", role="agent"))
 
     def _exchange(
         self,
@@ -131,7 +138,7 @@ class ExchangeLog:
         if stored:
             self._meter.time_left(role, 0)
             self._keep(role, parts, stored.answer, stored.tokens)
-            return self._given_again(model, stored, restore, params=sections[1].value)
+            return self._given_again(model, stored, restore, dict(sections)["params"])
         try:
             reply = ask()
         except TrialError as error:
@@ -147,21 +154,25 @@ class ExchangeLog:
         if stored is None:
             return None
         if not model.endpoint.may_be_reused:
-            self._differs(lambda: Difference(kind="no_version", role=role))
+            self._asks(lambda: Difference(kind="no_version", role=role))
             return None
-        if not (found := stored.take(role, parts)):
-            self._differs(lambda: stored.difference(role, sections, parts))
+        found = stored.take(role, parts)
+        if not found and role == "judge" and self._reuse and not self._reuse.has_asked:
+            found = stored.take_for_reordered_calls(parts)
+        if not found:
+            self._asks(lambda: stored.difference(role, sections, parts))
         return found
 
-    def _differs(self, describe: Callable[[], Difference]) -> None:
-        if self._reuse and not self._reuse.difference:
+    def _asks(self, describe: Callable[[], Difference]) -> None:
+        """Note that a model is asked and, the first time, why."""
+        if self._reuse and not self._reuse.has_asked:
+            self._reuse.has_asked = True
             self._reuse.difference = describe().model_copy(update={"turn": len(self.turns())})
 
     def _given_again(
         self, model: ChatModel, stored: Exchange, restore: Callable[[Answer], Reply], params: Any
     ) -> Reply:
         if stored.answer.is_rejection:
-            self._meter.count_reused(model.endpoint.role, None, 0.0)
             raise answers.as_error(stored.answer, model.endpoint)
         reply = restore(stored.answer)
         reply.tokens = answers.as_tokens(stored.tokens)
@@ -186,13 +197,18 @@ class ExchangeLog:
         """Name the graded conversation. `second_play` has its calls' results on a new backend."""
         kept, stored, turns = self._kept, self._stored, self.turns()
         kept.new_ids = self._variation.new_ids(results_in(turns), second_play)
-        if stored and self._reuse and not self._reuse.difference:
-            self._reuse.is_repeat = reward == stored.earlier.reward and stored.has_the_same_turns()
-        if stored and self._reuse and self._reuse.is_repeat:
-            kept.conversation_digest = stored.earlier.exchanges.conversation_digest
-        else:
-            said = [[turn.text, *map(str, turn.calls)] for turn in turns]
-            kept.conversation_digest = short_digest([said, reward, kept.last_parts()])
+        steps = steps_of(turns, self._variation.without_noise)
+        kept.conversation_digest = short_digest([[*map(sorted, steps)], reward, kept.last_parts()])
+        if stored and self._reuse and not self._reuse.has_asked:
+            self._reuse.difference = stored.change_in_the_whole(reward)
+            if self._reuse.difference is None:
+                kept.conversation_digest = stored.earlier.exchanges.conversation_digest
+
+    @property
+    def took_a_change_for_an_id(self) -> bool:
+        """Whether grading has shown that a word in the place of a new id is always the same."""
+        paired = self._stored.renaming.taken_for_new_ids if self._stored else set()
+        return bool(self.conversation_digest and paired - self._kept.new_ids.keys())
 
     @property
     def conversation_digest(self) -> str | None:
@@ -206,5 +222,5 @@ class ExchangeLog:
         words = self._variation.words_in(*results_in(self.turns()))
         with self._lock:
             if not self._kept.clock and any(map(stamp_in, words)):
-                self._kept.clock = clock_since(self._started)
+                self._kept.clock = clock_of(self.turns(), self._started)
             return self._kept.document()

@@ -1,20 +1,21 @@
 """What a stored conversation's new ids and time stamps are called in the one being played."""
 
 import contextlib
-import re
+import functools
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.backends.states.words import DAY, Time, time_in
+from pytest_taubench.reuse.clock import clock_of, has_moved
 from pytest_taubench.reuse.requests import SIGNED
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Turn
-from pytest_taubench.schema.exchanges import Clock, Exchanges
+from pytest_taubench.schema.exchanges import Exchanges
+
+Pair = tuple[str, str]  # a stored word, and the live one in its place
 
 _LENGTH_VARIES_BY = 2  # as a random number's does
-_PREFIX = re.compile(r"\D*")  # of an id that is made of a time
 
 
 class Renaming:
@@ -32,33 +33,38 @@ class Renaming:
         self._started = time.time()
         self._given = set(variation.words_in(*results_in(stored_turns)))
         self._of_rows = set(variation.words_in(*_results_of_calls_with_arguments(stored_turns)))
-        self._pairs: set[tuple[str, str]] = set()
+        self._pairs: set[Pair] = set()
         self._names: dict[str, str] = {}
 
-    def learn(self, pairs: Iterable[tuple[str, str]]) -> bool:
-        """Take each stored word with the one in its place. Take none unless all may pair."""
-        new = [pair for pair in dict.fromkeys(pairs) if pair not in self._pairs]
-        names, results = dict(self._names), None
-        for stored, live in new:
-            if stored != live:
-                results = results or "\n".join(results_in(self._turns()))
-                if live not in results or not self._may_pair(stored, live, names):
+    @property
+    def taken_for_new_ids(self) -> set[str]:
+        return {live for old, live in self._pairs if old != live and old in self._stored.new_ids}
+
+    def allows(self, pairs: Iterable[Pair]) -> bool:
+        """Tell whether these fit each other, and those that were learnt."""
+        names, turns = dict(self._names), functools.cache(self._turns)
+        for pair in dict.fromkeys(pairs):
+            if pair not in self._pairs:
+                if not self._may_pair(*pair, names, turns):
                     return False
-            elif names.get(stored, live) != live and stored in self._stored.new_ids:
-                return False
-            if names.get(stored) != stored:  # a fixed date may be that of the day of the recording
-                names[stored] = live
-        self._pairs.update(new)
-        self._names = names
+                _add(names, pair)
         return True
+
+    def learn(self, pairs: Iterable[Pair]) -> None:
+        for pair in pairs:
+            if pair not in self._pairs:
+                self._pairs.add(pair)
+                _add(self._names, pair)
 
     def aligned(self, stored: str, live: str) -> str:
         """Rewrite a stored text with the live one's words, wherever they may pair."""
-        words = iter(self._variation.words_in(live))
+        words, found = iter(self._variation.words_in(live)), list[Pair]()
 
         def paired(word: str) -> str:
-            other = next(words, word)
-            return other if self.learn([(word, other)]) else word
+            if (other := next(words, word)) == word or not self.allows([*found, (word, other)]):
+                return word
+            found.append((word, other))
+            return other
 
         return self._variation.replaced(stored, paired)
 
@@ -81,54 +87,26 @@ class Renaming:
                 return type(value)(text)
         return value
 
-    def _may_pair(self, stored: str, live: str, names: dict[str, str]) -> bool:
-        if (prefix := self._stored.new_ids.get(stored)) is None:
-            return stored in self._given and self._has_moved_with_the_clock(stored, live)
-        is_alike = live.startswith(prefix) and abs(len(live) - len(stored)) <= _LENGTH_VARIES_BY
-        return is_alike and stored not in names and live not in names.values()
-
-    def _has_moved_with_the_clock(self, stored: str, live: str) -> bool:
-        before, now, then = stamp_in(stored), stamp_in(live), self._stored.clock
-        is_alike = _PREFIX.findall(stored)[0] == _PREFIX.findall(live)[0]
-        if not (before and now and then and is_alike) or before[:2] != now[:2]:
+    def _may_pair(
+        self, stored: str, live: str, names: dict[str, str], turns: Callable[[], list[Turn]]
+    ) -> bool:
+        prefix, then = self._stored.new_ids.get(stored), self._stored.clock
+        if stored == live:
+            return prefix is None or names.get(stored, live) == live
+        if not (stored in self._given and any(live in text for text in results_in(turns()))):
             return False
+        if prefix is not None:
+            is_alike = live.startswith(prefix) and abs(len(live) - len(stored)) <= _LENGTH_VARIES_BY
+            return is_alike and stored not in names and live not in names.values()
         # A tool that takes no argument may be the agent's calendar, and replies depend on the day.
-        if stored not in self._of_rows and before.seconds // DAY != now.seconds // DAY:
-            return False
-        clock = clock_since(self._started)
-        return any(
-            _has_moved(before, now, _readings(then, before, local), _readings(clock, now, local))
-            for local in (False, True)
-        )
+        now, is_a_reading = clock_of(turns(), self._started), stored not in self._of_rows
+        return bool(then and has_moved(stored, live, then, now, within_a_day=is_a_reading))
 
 
-def clock_since(start: float) -> Clock:
-    return Clock(start=start, end=time.time(), utc_offset=time.localtime(start).tm_gmtoff)
-
-
-def stamp_in(word: str) -> Time | None:
-    rest = _PREFIX.sub("", word, count=1)
-    return time_in(rest) if rest else None
-
-
-def _readings(clock: Clock, like: Time, local: bool) -> tuple[float, float]:
-    """Give the first and the last that a clock showed, in the resolution of a time."""
-    offset, step = clock.utc_offset if local else 0, like.resolution
-    return (clock.start + offset) // step * step, (clock.end + offset) // step * step
-
-
-def _has_moved(
-    before: Time, now: Time, then: tuple[float, float], since: tuple[float, float]
-) -> bool:
-    if before.has_date and before.resolution < DAY:  # it may lie ahead, as an expiry does
-        return since[0] - then[1] <= now.seconds // 1 - before.seconds // 1 <= since[1] - then[0]
-    # A date or an hour alone might have been edited by just as much, so it must be the clock's own.
-    return _was_shown(before, then) and _was_shown(now, since)
-
-
-def _was_shown(moment: Time, readings: tuple[float, float]) -> bool:
-    since = moment.seconds // 1 - readings[0]
-    return 0 <= (since if moment.has_date else since % DAY) <= readings[1] - readings[0]
+def _add(names: dict[str, str], pair: Pair) -> None:
+    stored, live = pair
+    if names.get(stored) != stored:  # a fixed date may be that of the day of the recording
+        names[stored] = live
 
 
 def results_in(turns: list[Turn]) -> list[str]:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from pydantic_core import PydanticSerializationError, to_json
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.secrets import map_keys_in, scrub, without_addresses
+from pytest_taubench._util.places import without_places_in
+from pytest_taubench._util.secrets import MASK, looks_issued, map_keys_in, scrub
 from pytest_taubench._util.text import compact
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint
 from pytest_taubench.llm.exchange import HttpRequest, Request, without_nones
@@ -54,7 +55,8 @@ def sections_of_relayed(
 ) -> list[Section]:
     body = request.body
     # Marked, since its answer is stored in another form than one to a request of ours.
-    params = endpoint.params | body | {"through_the_gateway": True}
+    params = endpoint.params | {name: body[name] for name in body if name not in _CONTENT}
+    params["through_the_gateway"] = True
     sections = _settings(endpoint, protocol, params, request.headers)
     sections.append(Section("tools", body.get("tools")))
     sections += [Section("system", body[key]) for key in ("instructions", "system") if key in body]
@@ -63,8 +65,14 @@ def sections_of_relayed(
     return sections
 
 
-def sections_of_embedding(endpoint: Endpoint, texts: list[str]) -> list[Section]:
-    return [*_settings(endpoint, endpoint.protocol, endpoint.params, {}), *map(_message, texts)]
+def sections_of_search(endpoint: Endpoint, search: Json) -> list[Section]:
+    return [*_settings(endpoint, endpoint.protocol, endpoint.params, {}), _message(search)]
+
+
+def in_any_order(transcript: str, variation: Variation) -> Section:
+    """Make the part that goes before a judge's last, and is the same for reordered calls."""
+    lines = variation.without_noise(transcript).splitlines()
+    return _message(sorted(lines, key=lambda line: (variation.replaced(line, lambda _: ""), line)))
 
 
 def _settings(
@@ -74,7 +82,7 @@ def _settings(
     model = {"id": endpoint.id, "version": endpoint.version, "api_protocol": protocol}
     if endpoint.role == "agent" and not endpoint.version:  # a server of one's own may use any id
         model["is_snapshot"] = str(endpoint.is_snapshot)
-    sent = {name: each for name, each in params.items() if name not in (*_CONTENT, *_BOOKKEEPING)}
+    sent = {name: each for name, each in params.items() if name not in _BOOKKEEPING}
     for name, value in (*headers.items(), *endpoint.headers.items()):
         if name.lower() in _HEADERS:
             sent[name.lower()] = value
@@ -118,9 +126,7 @@ class Digester:
             return _Digested(Part(_digest(text)))
         value = json.loads(text)
         if kind in ("model", "params"):
-            settings = dict(sorted(map_keys_in(value, lambda _: "").items()))
-            shown = (without_addresses(f"{n}={compact(each, 60)}") for n, each in settings.items())
-            return _Digested(Part(_digest(_as_json(settings)), tuple(shown)))
+            return _Digested(_of_settings(dict(sorted(value.items()))))
         call_ids: list[str] = []
         signed: list[Any] = []
         said = _as_json(_what_is_said(value, call_ids, signed)).decode()
@@ -130,6 +136,14 @@ class Digester:
             said = self._variation.replaced(said, lambda _: "\0")
         digest = _digest(said.encode() + _as_json(signed))
         return _Digested(Part(digest, tuple(words)), tuple(call_ids))
+
+
+def _of_settings(settings: Json) -> Part:
+    """Its words only serve to name a change. A `language_code` is merely named like a key."""
+    sent = map_keys_in(settings, lambda text: MASK if looks_issued(text) else text)
+    shown = without_places_in(map_keys_in(settings, lambda _: MASK))
+    words = tuple(f"{name}={compact(value, 60)}" for name, value in shown.items())
+    return Part(_digest(_as_json(sent)), words)
 
 
 def _what_is_said(value: Any, call_ids: list[str], signed: list[Any]) -> Any:

@@ -41,6 +41,7 @@ class Turn:
     calls: tuple[Call, ...] = ()
     result_of: str | None = None  # the tool's name, if this is a result
     error: bool = False
+    timestamp: str | None = field(default=None, compare=False)  # tau2's, in local time
 
     def is_said_by(self, party: Party) -> bool:
         return self.party == party and not self.result_of
@@ -174,14 +175,14 @@ def turns_in(messages: list[Json]) -> list[Turn]:
     for number, message in enumerate(messages):
         if not isinstance(message["role"], str):
             raise ValueError("a message has no role")
-        text = _as_text(message.get("content"))
+        text, at = _as_text(message.get("content")), _as_text(message.get("timestamp")) or None
         if message["role"] == "tool":
             tool = unanswered.pop(0).name if unanswered else "a tool"
-            turns.append(Turn(number, party, text, (), tool, bool(message.get("error"))))
+            turns.append(Turn(number, party, text, (), tool, bool(message.get("error")), at))
         else:
             party = party_of(message["role"])
             unanswered = list(map(_as_call, message.get("tool_calls") or []))
-            turns.append(Turn(number, party, text, tuple(unanswered)))
+            turns.append(Turn(number, party, text, tuple(unanswered), timestamp=at))
     return turns
 
 

@@ -28,8 +28,8 @@ class Answer(StoredModel):
     calls: list[list[str]] = []  # each one's id, name and arguments
     native: Any = None
     truncated: bool = False
-    vectors: list[str] = []  # an embedder's, as doubles in base64
-    # A reply to a request that an own agent wrote, in its protocol.
+    ranking: list[list[str | float]] = []  # of documents, by an embedder: each one's id and score
+    # A reply to a request that an own agent wrote, in its protocol. It is stored as its `delta`.
     payload: Json | None = None
     # A fault that the server found in the request or in the reply.
     fault: Extensible[FaultKind] | None = None
@@ -48,10 +48,9 @@ class Exchange(StoredModel):
 
 
 class Clock(StoredModel):
-    """When a conversation was played, in seconds since 1970."""
+    """When a conversation's tools could have read the clock."""
 
-    start: float
-    end: float
+    spans: list[list[int]]  # first and last second since 1970: of the opening, then of each call
     utc_offset: int
 
 
@@ -59,20 +58,16 @@ class Exchanges(StoredModel):
     # Names the conversation. One that is repeated through reuse keeps its name.
     conversation_digest: str | None = None
     exchanges: list[Exchange]
-    in_every_payload: Json = {}
     new_ids: dict[str, str] = {}  # that tools gave, each with the prefix that all such ids have
     clock: Clock | None = None  # if a tool gave a time
 
     @classmethod
     def of(cls, document: Json) -> "Exchanges":
         """Parse a sealed document, or raise ValueError if any of it has been altered."""
-        content = {key: value for key, value in document.items() if key != _CHECKSUM}
-        if sealed(content) != document:
-            raise ValueError("its replies are not as they were written")
-        stored = cls.model_validate(content)
-        for exchange in stored.exchanges:
-            if exchange.answer.payload is not None:
-                exchange.answer.payload |= stored.in_every_payload
+        stored, previous = cls.model_validate(unsealed(document)), None
+        for answer in (exchange.answer for exchange in stored.exchanges):
+            if answer.payload is not None:
+                previous = answer.payload = with_delta(previous, answer.payload["delta"])
         return stored
 
     def requests(self) -> list[list[Part]]:
@@ -88,3 +83,35 @@ class Exchanges(StoredModel):
 def sealed(content: Json) -> Json:
     """Add a checksum. An edited reply, or one in which a key was masked, is not the model's."""
     return content | {_CHECKSUM: short_digest(content)}
+
+
+def unsealed(document: Json) -> Json:
+    content = {key: value for key, value in document.items() if key != _CHECKSUM}
+    if sealed(content) != document:
+        raise ValueError("it is not as it was written")
+    return content
+
+
+def delta(before: Any, now: Any) -> Any:
+    """Give the changed entries of a value that has kept its keys, or else a list of the new value.
+
+    Most of a reply is as in the one before.
+    """
+    old, new = _entries(before), _entries(now)
+    if not (new and type(before) is type(now) and list(old) == list(new)):
+        return [now]
+    return {key: delta(old[key], each) for key, each in new.items() if repr(each) != repr(old[key])}
+
+
+def with_delta(before: Any, changes: Any) -> Any:
+    if isinstance(changes, list):
+        return changes[0]
+    entries = _entries(before)
+    entries |= {key: with_delta(entries[key], each) for key, each in changes.items()}
+    return entries if isinstance(before, dict) else list(entries.values())
+
+
+def _entries(value: Any) -> Json:
+    if isinstance(value, list):
+        return {str(place): each for place, each in enumerate(value)}
+    return dict(value) if isinstance(value, dict) else {}

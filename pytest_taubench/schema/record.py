@@ -177,7 +177,7 @@ class TrialRecord(TrialEntry):
 
     def repeats(self, earlier: "TrialRecord") -> bool:
         """Whether it is that very conversation, through reuse, and so is no new evidence."""
-        is_repeat = bool(self.reuse and self.reuse.is_repeat)
+        is_repeat = self.is_measured and self.reuse is not None and self.reuse.difference is None
         return is_repeat and self.conversation_digest == earlier.conversation_digest
 
     @property

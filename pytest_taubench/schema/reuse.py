@@ -19,11 +19,13 @@ DifferenceKind = Literal[
     "further_request",
     "no_version",
     "own_client",  # with which an own agent asks a model that we never see
+    "length",
+    "reward",
 ]
 
 
 class Difference(StoredModel):
-    """Why a conversation first had to ask a model."""
+    """How a conversation first differed from the stored one, or why none could be used."""
 
     kind: Extensible[DifferenceKind]
     role: Extensible[ModelRole] | None = None
@@ -35,16 +37,18 @@ class Difference(StoredModel):
 
 class TrialReuse(StoredModel):
     saved: Annotated[Usage, Field(description="What the reused replies would have taken.")] = {}
-    difference: Annotated[Difference | None, Field(description="Null if nothing was asked.")] = None
-    is_repeat: Annotated[
-        bool, Field(description="Nothing was asked, and its turns and its reward are as stored.")
-    ] = False
+    has_asked: Annotated[bool, Field(description="Any model, through us or not.")] = False
+    difference: Annotated[
+        Difference | None,
+        Field(description="Null if nothing was asked, and its turns and its reward are as stored."),
+    ] = None
 
 
 class SharedDifference(StoredModel):
     """The conversations whose first difference is of one kind, role and tool."""
 
     difference: Annotated[Difference, Field(description="The commonest among them.")]
+    has_asked: bool
     count: Count
     tests: list[str]
 

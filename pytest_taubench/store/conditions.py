@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pytest_taubench._util.documents import short_digest
+from pytest_taubench._util.places import without_places_in
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import compact, count
 from pytest_taubench.schema.domain import has_knowledge_base
@@ -139,8 +140,8 @@ def changed_keys(before: Conditions, now: Conditions) -> list[str]:
 
 
 def difference(name: str, before: object, now: object) -> str | None:
-    """Say how they differ, if they do. `before` may come from a file, with keys masked."""
-    if before in (now, scrub_json(now)):
+    """Say how they differ, if they do. A stored one may have its keys and paths masked."""
+    if before == now or without_places_in(before) == without_places_in(scrub_json(now)):
         return None
     return f"{name} was {compact(before)} and is now {compact(now)}"
 

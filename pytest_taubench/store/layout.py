@@ -66,7 +66,9 @@ def baseline_trial_paths(folder: Path) -> list[Path]:
 
 
 def is_baseline_folder(folder: Path) -> bool:
-    return (folder / BASELINE_INDEX).exists()
+    """Whether it is one, even with its index lost."""
+    has_the_rest = (folder / BASELINE_PROMPTS).is_file() and (folder / BASELINE_TRIALS).is_dir()
+    return has_the_rest or (folder / BASELINE_INDEX).exists()
 
 
 def is_run_folder(folder: Path) -> bool:

@@ -23,7 +23,9 @@ def named(run, digest="d"):
 def repeating(outcomes=OUTCOMES, parted=(), digest="d", folder="run", **config):
     run = named(run_of(outcomes, Path(folder), **{"model": {"id": "run"}} | config), digest)
     for record in run.records.values():
-        record.reuse = TrialReuse(saved=used(10), is_repeat=record.name not in parted)
+        record.reuse = TrialReuse(saved=used(10))
+        if record.name in parted:
+            record.reuse.difference = Difference(kind="length")
     return run
 
 
@@ -45,6 +47,14 @@ def repeating(outcomes=OUTCOMES, parted=(), digest="d", folder="run", **config):
 def test_only_the_same_agent_meets_any_max_drop(run, baseline, expected):
     report = report_on(run, named(run_of(baseline)), max_drop="0.1%")
     assert (report.comparison.same_agent, report.gate.met) == (expected, expected)
+
+
+@pytest.mark.parametrize(("files", "expected"), [({"agent.js": "1"}, True), ({}, False)])
+def test_an_agent_whose_code_cannot_be_found_is_never_known_to_be_the_same(files, expected):
+    runs = repeating(), named(run_of(OUTCOMES))
+    for run in runs:
+        run.manifest.agent, run.manifest.agent_files = "own", files
+    assert report_on(*runs, max_drop="1%").gate.met is expected
 
 
 def test_further_trials_that_show_a_drop_are_believed():
@@ -69,7 +79,7 @@ def test_the_difference_that_most_conversations_share_comes_first():
     run = repeating("p p p p p")
     differences = [("output", "a"), ("system", "1 May"), ("system", "2 May"), ("system", "2 May")]
     for record, (kind, now) in zip(run.records.values(), differences, strict=False):
-        record.reuse.difference = Difference(kind=kind, now=now)
+        record.reuse.has_asked, record.reuse.difference = True, Difference(kind=kind, now=now)
     run.records[run.plan[0]].reuse.saved = {}
     reuse = report_on(run).reuse
     assert (reuse.wholly, reuse.partly, reuse.not_at_all) == (1, 3, 1)

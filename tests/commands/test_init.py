@@ -39,8 +39,15 @@ def test_with_the_baseline_that_the_workflow_asks_for_a_pull_request_is_free(
 ):
     taubench("init")
     edit("taubench.toml", "fail_under = 0.8", "")
-    server.intercept = lambda seen: Say("###STOP###" if seen.own_turns else "Hello.")
-    given = {"MODEL_NAME": "gpt-5.2-2025-12-11", "MODEL_VERSION": "1", "RUNNER_TEMP": "."}
+    server.when("gpt-5.2-2025-12-11", Say("Hello."))
+    server.when("gpt-5.2", lambda seen: Say("###STOP###" if seen.own_turns else "Hi."))
+
+    given = {
+        "MODEL_NAME": "gpt-5.2-2025-12-11",
+        "JUDGE_MODEL_NAME": "judge",
+        "MODEL_VERSION": "1",
+        "RUNNER_TEMP": ".",
+    }
     for name, value in (given | {"TAU2_DATA_DIR": str(run.data)}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import json
+import shutil
 import uuid
 
 import anthropic
@@ -11,6 +12,7 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from pytest_taubench import Backend, Domain
+from pytest_taubench.llm.asking.embeddings import embeddings_folder
 from tests.support.backends import one_turn_customer
 from tests.support.needs import needs
 from tests.support.protocols import Say
@@ -235,7 +237,7 @@ def test_code_that_asks_the_same_still_runs_and_its_bug_shows(server):
     first = keep(server, hook=chatting)
     stored = {turn.result_of: turn.text for turn in first.conversation.turns}
     second = keep(server, first, hook=forgetful)
-    assert (second.models, second.record.reward, second.record.reuse.is_repeat) == ([], 0, False)
+    assert (second.models, second.record.reward, second.difference) == ([], 0, ("message", "agent"))
 
 
 def test_code_that_words_a_message_otherwise_is_named_and_not_the_tool(server):
@@ -248,7 +250,30 @@ def test_an_agent_with_a_client_of_its_own_is_no_repeat(server):
     first = keep(server, hook=lambda context: lambda text: "No.")
     second = keep(server, first, hook=lambda context: lambda text: "No.")
     assert (second.models, second.difference) == ([], ("own_client", "agent"))
-    assert not second.record.reuse.is_repeat
+
+
+def test_calls_that_a_framework_makes_at_once_may_change_places(server):
+    def looking_up(*orders):
+        def hook(context):
+            agent = chatting(context)
+
+            def reply(text):
+                for order in orders:
+                    context.call("get_order_details", {"order_id": order})
+                return agent(text)
+
+            return reply
+
+        return hook
+
+    first = keep(server, task=JUDGED, hook=looking_up("#W2378156", "#W6247578"))
+    assert "judge" in first.models
+    assert keep(server, first, JUDGED, looking_up("#W6247578", "#W2378156")).is_free_repeat
+    assert keep(server, first, JUDGED, looking_up("#W6247578", "#W6247578")).models == ["judge"]
+    asked = keep(
+        server, first, JUDGED, looking_up("#W6247578", "#W2378156"), model={"version": "2"}
+    )
+    assert "judge" in asked.models  # a model may have chosen that order
 
 
 @pytest.mark.parametrize("hook", [None, lambda context: on_chat_completions(context, False)])
@@ -375,7 +400,8 @@ def test_the_ids_of_a_conversation_that_was_cut_off_are_known_too(server, shop):
 
 
 @needs("reference")
-def test_bankings_embedder_and_reranker_are_reused(server):
+def test_bankings_searches_are_reused_with_no_vectors_at_hand(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("TAUBENCH_CACHE_DIR", str(tmp_path))
     server.domain = "banking_knowledge"
     search = [("KB_search", {"query": "annual fee"})]
     server.when("user", lambda seen: Say("###STOP###" if seen.own_turns else "Hi"))
@@ -393,4 +419,6 @@ def test_bankings_embedder_and_reranker_are_reused(server):
     }
     first = keep(server, **options)
     assert {"embedder", "reranker"} <= set(first.models)
-    assert keep(server, first, **options).is_free_repeat
+    assert len(json.dumps(first.conversation.annotation.exchanges)) < 8000
+    shutil.rmtree(embeddings_folder())
+    assert keep(server, first, no_shortcuts=True, **options).is_free_repeat

@@ -24,18 +24,22 @@ def _clock(monkeypatch):
     monkeypatch.setattr(time, "localtime", time.gmtime)
 
 
-def turns(result, arguments):
-    return [Turn(0, "agent", "", (Call("tool", arguments),)), Turn(1, "agent", result, (), "tool")]
+def turns(result, arguments, at):
+    stamp = datetime.datetime.fromtimestamp(at).isoformat()
+    call = Turn(0, "agent", "", (Call("tool", arguments),), timestamp=stamp)
+    return [call, Turn(1, "agent", result, (), "tool", timestamp=stamp)]
 
 
 def renaming(stored, live, second_play=None, ago=7 * DAY, arguments=None, offset=0):
-    arguments = {"a": 1} if arguments is None else arguments
+    """The stored backend was opened ten minutes before its call."""
+    arguments, then = {"a": 1} if arguments is None else arguments, int(NOW - ago)
     exchanges = Exchanges(
         exchanges=[],
         new_ids=OWN.new_ids([stored], [second_play or stored]),
-        clock=Clock(start=NOW - ago - 5, end=NOW - ago + 5, utc_offset=offset),
+        clock=Clock(spans=[[then - 600] * 2, [then, then + 1]], utc_offset=offset),
     )
-    return Renaming(OWN, exchanges, turns(stored, arguments), lambda: turns(live, arguments))
+    before, now = turns(stored, arguments, then), turns(live, arguments, NOW)
+    return Renaming(OWN, exchanges, before, lambda: now)
 
 
 def is_the_same(stored, live, *others, **options):
@@ -91,6 +95,11 @@ def test_an_expiry_may_move_with_the_clock_but_may_not_grow():
     stored, twin = (shown(7 * DAY - 14 * DAY - late, "%Y-%m-%dT%H:%M:%S.%f") for late in (0, 0.5))
     assert is_the_same(stored, shown(-14 * DAY), twin)
     assert not is_the_same(stored, shown(-30 * DAY), twin)
+    assert not is_the_same(stored, shown(-14 * DAY - 180), twin)
+
+
+def test_a_row_that_was_made_at_the_opening_moves_with_the_opening():
+    assert is_the_same(shown(7 * DAY + 600), shown(0))
 
 
 def test_a_fixed_date_that_was_edited_by_just_the_days_since_is_a_change():
@@ -108,12 +117,12 @@ def test_a_tool_that_only_tells_the_time_may_not_tell_another_day():
 
 def test_a_date_that_no_tool_has_given_yet_is_a_change():
     dates = shown(7 * DAY, "%Y-%m-%d"), shown(0, "%Y-%m-%d")
-    assert not renaming(dates[0], "nothing so far").learn([dates])
+    assert not renaming(dates[0], "nothing so far").allows([dates])
 
 
 def test_a_reply_names_the_new_ids_except_where_it_is_signed():
     names = renaming(f"{A} 48213", f"{C} 7712", f"{B} 90177")
-    assert names.learn([(A, C), ("48213", "7712")])
+    names.learn([(A, C), ("48213", "7712")])
     reply = {"text": f"It is {A}.", "input": {"no": 48213, A: 1.5}, "thinking": A, "other": B}
     assert names.applied_to(reply) == reply | {"text": f"It is {C}.", "input": {"no": 7712, C: 1.5}}
 
@@ -121,7 +130,9 @@ def test_a_reply_names_the_new_ids_except_where_it_is_signed():
 def test_a_date_that_the_customer_named_stays_although_a_stamp_had_it_too():
     then, today = shown(7 * DAY, "%Y-%m-%d"), shown(0, "%Y-%m-%d")
     names = renaming(then, today)
-    assert names.learn([(then, then), (then, today)])
+    pairs = [(then, then), (then, today)]
+    assert names.allows(pairs)
+    names.learn(pairs)
     assert names.applied_to({"text": then}) == {"text": then}
 
 

@@ -86,6 +86,11 @@ def test_anything_else_does(change):
     assert parts(**change) != parts()
 
 
+@pytest.mark.parametrize("name", ["instructions", "language_code", "lora_path"])
+def test_a_parameter_counts_whatever_its_name(name):
+    assert parts(params={name: "/a/en"}) != parts(params={name: "/a/de"})
+
+
 def test_an_argument_that_is_named_like_a_calls_id_or_is_null_counts():
     def using(**arguments):
         return parts(saying({"content": [{"type": "tool_use", "id": "x", "input": arguments}]}))
@@ -131,9 +136,11 @@ def test_a_version_goes_only_with_the_id_that_it_was_given_for():
 def test_no_piece_of_a_key_and_no_address_is_among_the_stored_words():
     remember("first1234/second5678")
     body = saying({"content": "first1234/second5678 m0042"}) | {"cache": "http://db.internal/x"}
-    words = " ".join(word for part in parts(body, domain="shop") for word in part.words)
+    words = " ".join(
+        word for part in parts(body, domain="shop", id="/home/al/q.gguf") for word in part.words
+    )
     assert "m0042" in words
-    assert not any(piece in words for piece in ("first1234", "second5678", "db.internal"))
+    assert not any(piece in words for piece in ("first1234", "second5678", "db.internal", "home"))
 
 
 def test_the_timings_of_a_search_are_no_part_of_a_request():

@@ -103,7 +103,7 @@ def test_what_is_damaged_or_old_is_asked_and_the_summary_says_why(first, play, s
     Path("baseline/trials/retail/1.json").write_text("<<<<<<< HEAD")
     outcome = play(**GATED)
     assert (outcome.counts(), kinds(outcome)) == ((3, 0, 0), {"damaged": 2})
-    assert "the replies of retail-0 are not as they were written" in outcome.text
+    assert "it is not as it was written" in outcome.text
     assert outcome.ours["gate"]["verdict"] == "inconclusive"
     Path("first/run.json").write_text("{")
     assert play(reuse="first").ours["reuse"]["wholly"] == 3
@@ -201,3 +201,6 @@ def test_a_teams_agent_is_the_same_in_another_checkout_until_its_code_changes(
     outcome = play(**gym, **GATED)
     assert (outcome.ours["gate"]["verdict"], server.seen) == ("inconclusive", [])
     assert "say nothing of paths that none of them took" in outcome.text
+    edit("gym.py", "str(uuid.uuid4()), member_id", "str(uuid.UUID(int=0)), member_id")
+    outcome = play(**gym, **GATED)  # a fixed value, in the very form of the new id before it
+    assert (len(server.seen) >= 2, kinds(outcome)) == (True, {"output": 2})

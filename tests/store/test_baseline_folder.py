@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,13 @@ from hypothesis import strategies as st
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.schema.conversation import Annotation
-from pytest_taubench.schema.exchanges import Exchanges, sealed
+from pytest_taubench.schema.exchanges import Exchanges, delta, sealed, with_delta
 from pytest_taubench.schema.prompts import SentPrompts
 from pytest_taubench.store import layout
 from pytest_taubench.store.formats import baseline_folder
 from pytest_taubench.store.hiding import solutions_hidden
 from pytest_taubench.store.load import read_run
+from tests.support.backends import edit
 from tests.support.runs import TASKS, conversation, store_run
 from tests.support.shared import RELEASED_RUN
 
@@ -84,8 +86,20 @@ def test_only_what_has_changed_is_written_again(folder, taubench, tmp_path):
     assert changed_by("a", said="The same, but for a new id.", model={"id": "first"}) == set()
     assert changed_by("b", said="Another.", digest="d2") == {"0.json", layout.BASELINE_INDEX}
     assert changed_by("c", "p", said="Another.", digest="d2") == {"1.json", layout.BASELINE_INDEX}
-    layout.baseline_trial_path(folder, TASKS[0]).write_text("{")
+    edit(layout.baseline_trial_path(folder, TASKS[0]), '"reward": 1', '"reward": 0')
+    (folder / layout.BASELINE_INDEX).unlink()
     assert "0.json" in changed_by("d", "p", said="Another.", digest="d2")
+
+
+def test_paths_and_addresses_in_settings_are_masked_and_still_compared(tmp_path, taubench):
+    def run(name, host):
+        model = {"id": "/home/al/q.gguf", "params": {"cache": f"http://{host}:8000/v1"}}
+        return stored(tmp_path / name, model=model, user_model=model).path
+
+    taubench("baseline", run("first", "gpu7.corp"), folder := tmp_path / "baseline")
+    assert not re.search(b"home|gpu7", b"".join(files_in(folder).values()))
+    assert "gate baseline met" in taubench("compare", folder, run("same", "gpu7.corp")).text
+    taubench("compare", folder, run("other", "gpu8.corp")).refused("user_model.params")
 
 
 def test_a_reply_that_held_a_key_is_masked_and_so_is_never_reused(tmp_path, taubench):
@@ -93,7 +107,7 @@ def test_a_reply_that_held_a_key_is_masked_and_so_is_never_reused(tmp_path, taub
     remember("sk-0123456789abcdefgh")
     taubench("baseline", run.path, folder := tmp_path / "baseline")
     assert b"sk-0123" not in b"".join(files_in(folder).values())
-    with pytest.raises(ValueError, match="not as they were written"):
+    with pytest.raises(ValueError, match="not as it was written"):
         reply_in(folder)
 
 
@@ -143,3 +157,15 @@ SCALARS = st.none() | st.integers() | st.text(max_size=4)
 )
 def test_any_document_is_written_as_json(value):
     assert json.loads(baseline_folder._lined(value)) == value
+
+
+ALIKE = st.recursive(
+    st.sampled_from([None, 1, 1.0, True, "a"]),
+    lambda each: st.lists(each, max_size=2) | st.dictionaries(st.sampled_from("01"), each),
+    max_leaves=6,
+)
+
+
+@given(ALIKE, ALIKE)
+def test_a_reply_is_restored_exactly_from_its_difference_to_the_one_before(before, now):
+    assert json.dumps(with_delta(before, delta(before, now))) == json.dumps(now)

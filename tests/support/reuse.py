@@ -45,7 +45,7 @@ class Kept:
 
     @property
     def is_free_repeat(self):
-        return not self.asked and self.record.reuse.is_repeat
+        return not self.asked and self.record.reuse.difference is None
 
 
 def keep(server, first=None, task="0", hook=None, *, protocol="openai-chat", domain=None, **config):

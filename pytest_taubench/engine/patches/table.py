@@ -22,6 +22,7 @@ from pytest_taubench.engine.patches.patching import Feature, Patch
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.engine.shortcuts import caches, databases
 
+_REUSED = "a search that is reused needs no vector, of its query or of the documents"
 _OUR_MODELS = "its requests go to our models, not to litellm"
 _RETRIEVAL = "domains.banking_knowledge.retrieval"
 _RERANKER = "knowledge.postprocessors.pointwise_llm_reranker"
@@ -138,6 +139,18 @@ PATCHES = (
         "knowledge.document_preprocessors.embedding_indexer:get_embeddings_cache",
         "its cache ignores the endpoint and the model that really served",
         knowledge.embeddings_cache,
+        feature="search",
+    ),
+    Patch(
+        f"{_QUERY_ENCODER}:EmbeddingEncoder.process",
+        _REUSED,
+        knowledge.encode_query,
+        feature="search",
+    ),
+    Patch(
+        "knowledge.retrievers.cosine_retriever:CosineRetriever.retrieve",
+        _REUSED,
+        knowledge.retrieve,
         feature="search",
     ),
     *(

@@ -87,7 +87,7 @@ def _turn(turn: Turn) -> Json:
         {"name": call.name, "arguments": [(k, as_json(v)) for k, v in call.arguments.items()]}
         for call in turn.calls
     ]
-    return vars(turn) | {"calls": calls}
+    return {key: each for key, each in vars(turn).items() if key != "timestamp"} | {"calls": calls}
 
 
 def _record(record: TrialRecord) -> Json:

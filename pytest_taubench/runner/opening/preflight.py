@@ -55,10 +55,9 @@ def run_preflight(
     plan.source.require_usable(run, tasks["judging"])
     if tasks["search"] and settings.retrieval.has_shell:
         sandbox.check()
-    roles = [role for role in plan.required_roles if tasks[ROLES[role].stage]]
     asked = _sure_to_be_asked(tasks, reused, run.manifest) if reused else tasks
-    probed = [role for role in roles if asked[ROLES[role].stage]]
-    probes = [probe_of(settings, role, plan.selection.domains) for role in probed]
+    roles = [role for role in plan.required_roles if asked[ROLES[role].stage]]
+    probes = [probe_of(settings, role, plan.selection.domains) for role in roles]
     meter, result = Meter(), PreflightResult(servers_of(plan))
     for endpoint in plan.endpoints:
         if earlier := run.manifest.servers.get(endpoint.role):
@@ -113,8 +112,7 @@ def probe_of(settings: Settings, role: ModelRole, domains: list[Domain]) -> Prob
 
 
 def _embed_documents(settings: Settings, servers: Servers, meter: Meter) -> Path:
-    endpoint = settings.endpoint("embedding", needs_key=False)  # they may be in the cache
-    model = ChatModel(endpoint, RetryPolicy(settings.retry_seconds), servers)
+    model = ChatModel(settings.endpoint("embedding"), RetryPolicy(settings.retry_seconds), servers)
     texts = knowledge.document_texts()
     with contextlib.closing(model):
         try:

@@ -94,7 +94,7 @@ class ReusedRun:
 
     def _remains(self) -> Archive | None:
         """Stand for the conversations of a folder whose other files cannot be read."""
-        if layout.is_baseline_folder(self._path) or layout.baseline_trial_paths(self._path):
+        if layout.is_baseline_folder(self._path):
             return BaselineFolder(self._path)
         if layout.holds_a_run(self._path):
             unknown = Manifest.outline(RunConfig.outline(), Participants(agent="", user=""), [])

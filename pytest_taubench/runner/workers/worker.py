@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_taubench._util.files import unpack_files
 from pytest_taubench._util.secrets import scrub
@@ -19,6 +19,7 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import SharedServers
 from pytest_taubench.llm.trial_errors import Cancelled
+from pytest_taubench.reuse.stored_replies import EarlierTrial
 from pytest_taubench.runner.events import Assignment, BudgetSpent, Event, Stop
 from pytest_taubench.runner.planning.source import Action
 from pytest_taubench.runner.workers.remote import CoordinatorClient
@@ -120,6 +121,7 @@ class TrialRunner:
 
     def _carry_out(self, key: TrialKey, assignment: Assignment) -> FinishedTrial:
         engine, settings, agent = self._started_engine(), self.settings, self.config.agent
+        earlier = assignment.earlier
         meter = Meter(
             settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
         )
@@ -128,17 +130,21 @@ class TrialRunner:
             meter.must_wait = functools.partial(self.coordinator.must_wait, key)
         try:
             trial = engine.new_trial(key, assignment.definition, self._models, meter)
-            if assignment.earlier:
-                trial.log.reuse(assignment.earlier)
+            if earlier:
+                trial.log.reuse(earlier)
             if assignment.action is Action.REPLAY:
                 return grade_recording(trial, agent, assignment.conversation)
             if assignment.conversation:
                 return grade_saved(trial, agent, assignment.conversation)
-            return self._play(trial)
+            finished = self._play(trial)
         except self.config.aborting_errors as error:
             record = TrialRecord.of_harness_error(key, "aborted", scrub(str(error)))
             record.usage = meter.usage
             return FinishedTrial(record, None)
+        if isinstance(earlier, EarlierTrial) and trial.log.took_a_change_for_an_id:
+            strictly = Assignment(Action.PLAY, assignment.definition, meter.usage)
+            return self._carry_out(key, replace(strictly, earlier=earlier.without_new_ids()))
+        return finished
 
     def _play(self, trial: TrialContext) -> FinishedTrial:
         def save(conversation: Conversation) -> None:

@@ -13,9 +13,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_taubench._util.documents import Json, read_json
+from pytest_taubench._util.documents import Json, read_json, short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_text
+from pytest_taubench._util.places import without_places_in
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.definition import Definitions
@@ -32,6 +33,8 @@ from pytest_taubench.store.run import Archive, NoConversation, Run
 FileChange = Literal["added", "changed", "unchanged", "removed"]
 
 _FORMAT_VERSION = 1
+_PLAYED = ("task_id", "trial", "reward", "termination_reason", "messages")
+_SEAL = "checksum_of_the_above"  # the exchanges that follow have their own
 _TURN = "$turn"  # stands for the text of that turn
 _WORTH_A_REFERENCE = 16  # characters
 _LINED_DEPTH = 2
@@ -122,6 +125,8 @@ def write_baseline_folder(run: Run, folder: Path) -> Counter[FileChange]:
 
 def _write_index(run: Run, path: Path) -> None:
     index = _Index.of(run)
+    for name in ("model", "conditions", "agent_conditions"):
+        setattr(index, name, without_places_in(getattr(index, name)))
     for trial in index.trials:
         trial.seconds = 0.0
         trial.usage = {role: _steady(trial.usage[role]) for role in sorted(trial.usage)}
@@ -162,6 +167,7 @@ def _trial_text(record: TrialRecord, conversation: Conversation, earlier: Archiv
         "termination_reason": conversation.ending,
         "messages": list(map(_message, turns)),
     }
+    document[_SEAL] = short_digest(scrub_json(document))
     numbers = {t.text: t.number for t in reversed(turns) if len(t.text) >= _WORTH_A_REFERENCE}
     return _lined(document | _with_references(conversation.annotation.exchanges or {}, numbers))
 
@@ -178,12 +184,12 @@ def _message(turn: Turn) -> Json:
 
 
 def _parsed(document: Json, trial: TrialKey) -> Conversation:
-    if (document.pop("task_id"), document.pop("trial")) != (trial.task_id, trial.trial):
+    played = {key: document.pop(key) for key in _PLAYED}
+    if document.pop(_SEAL) != short_digest(played):
+        raise ValueError("it is not as it was written")
+    if (played["task_id"], played["trial"]) != (trial.task_id, trial.trial):
         raise ValueError("it belongs to another trial")
-    conversation = Conversation.of(
-        {key: document.pop(key) for key in ("termination_reason", "messages")}
-        | {"reward_info": {"reward": document.pop("reward")}}
-    )
+    conversation = Conversation.of(played | {"reward_info": {"reward": played["reward"]}})
     conversation.annotation.exchanges = _spelt_out(document, conversation.turns) or None
     return conversation
 
