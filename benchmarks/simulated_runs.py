@@ -37,7 +37,7 @@ class SimulatedRun:
     gate_options: dict[str, object]
     before: Outcomes | None = None  # the baseline's
     seed: int = 0
-    repeated: Collection[TrialKey] = ()  # the baseline's very conversations, through reuse
+    repeated: Collection[TrialKey] = ()  # those that asked no model, having the baseline's replies
     has_changed: bool = True  # anything that could affect a score
 
     def __post_init__(self) -> None:

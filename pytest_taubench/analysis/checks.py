@@ -133,6 +133,8 @@ def _by_bound(comparison: Comparison, max_drop: float) -> str:
 
 def _by_significance(comparison: Comparison) -> str:
     drop, tolerance = comparison.drop, comparison.tolerance
+    if lost := comparison.lost_on_the_same_replies:
+        return f"{count(lost, 'trial')} fewer passed on the very same replies, which is no chance"
     if comparison.lost_tasks:
         return f"{comparison.lost_tasks} tasks that always passed now fail every trial"
     if drop <= ROUNDING:

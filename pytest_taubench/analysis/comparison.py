@@ -9,7 +9,7 @@ from pytest_taubench.analysis.baseline import baseline_tallies, mismatches
 from pytest_taubench.analysis.domain_changes import domain_changes, without_edited
 from pytest_taubench.analysis.effort import per_conversation
 from pytest_taubench.analysis.prompt_changes import prompt_changes
-from pytest_taubench.analysis.reuse import add_repeats
+from pytest_taubench.analysis.reuse import add_certain_losses, add_repeats
 from pytest_taubench.analysis.run_size import RunSize, size_to_settle
 from pytest_taubench.analysis.scores import Tally, tally
 from pytest_taubench.config.settings import Gates
@@ -48,6 +48,7 @@ def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) ->
         tasks = len({trial.task for trial in compared})
         planned = RunSize(tasks, math.ceil(len(compared) / tasks))
         _add_test(comparison, pairs, planned, sum(run.manifest.split_sizes.values()))
+        add_certain_losses(comparison, baseline, run)
         add_repeats(comparison, baseline, run)
         _add_changes(comparison, pairs, run, not_needed)
         _name_telling_trials(comparison, baseline, run)

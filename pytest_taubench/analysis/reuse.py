@@ -3,6 +3,7 @@
 from collections import Counter
 
 from pytest_taubench.agents.source_files import is_code
+from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Comparison
 from pytest_taubench.schema.reuse import Difference, Reuse, SharedDifference
@@ -47,6 +48,21 @@ def _shared(by_test: dict[str, Difference], has_asked: bool) -> SharedDifference
 def has_parted(record: TrialRecord, baseline: Run) -> bool:
     """Tell whether the baseline measured this trial, and it is not that conversation again."""
     return baseline.is_measured(record.key) and not record.repeats(baseline.records[record.key])
+
+
+def has_asked_nothing(record: TrialRecord, baseline: Run) -> bool:
+    is_shared = baseline.is_measured(record.key)
+    return is_shared and record.has_only_the_replies_of(baseline.records[record.key])
+
+
+def add_certain_losses(comparison: Comparison, baseline: Run, run: Run) -> None:
+    """Show a drop that needs no test: no model was asked, so chance had no part in it."""
+    unasked = [record for record in run.measured if has_asked_nothing(record, baseline)]
+    lost = sum(baseline.records[record.key].correct - record.correct for record in unasked)
+    compared = sum(map(baseline.is_measured, run.plan))
+    if comparison.max_drop is None and lost > comparison.tolerance * compared + ROUNDING:
+        comparison.shown, comparison.lost_on_the_same_replies = True, lost
+        comparison.doubt = comparison.tasks_to_settle = comparison.trials_to_settle = None
 
 
 def add_repeats(comparison: Comparison, baseline: Run, run: Run) -> None:

@@ -26,6 +26,9 @@ from pytest_taubench.backends.states.words import DAY, Span, time_in, words_in
 from pytest_taubench.schema.conversation import ToolCall
 from pytest_taubench.schema.definition import gold_actions, initial_calls, initial_state
 
+# A random id may have such punctuation that a part of it looks fixed. Another draw will not.
+DRAWS = 3
+
 # When a play reads the state, apart from at its end.
 Reading = Literal["end", "start", "each step"]
 
@@ -240,6 +243,13 @@ class Player:
         return Played(play, end, opening, start, outputs, changes, ignored)
 
     def contest(self, gold: Script, actual: Script, *, watched: bool = False) -> "Contest":
+        for _ in range(DRAWS):
+            contest = self._contest(gold, actual, watched)
+            if not contest.comparison.may_be_chance:
+                break
+        return contest
+
+    def _contest(self, gold: Script, actual: Script, watched: bool) -> "Contest":
         started = time.time()
         expected = self.play(gold, "each step" if watched else "start")
         found = self.play(actual, "each step" if watched else "end")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.backends.plays import Played, Player, Script, StepFailed
+from pytest_taubench.backends.plays import DRAWS, Played, Player, Script, StepFailed
 from pytest_taubench.backends.references import Returned, reference_in
 from pytest_taubench.backends.states.compare import Circumstances, Comparison, compare
 from pytest_taubench.backends.states.digests import column_of, end_state_digests
@@ -39,6 +39,14 @@ class Survey:
 
 
 def survey(player: Player, definition: Json) -> Survey:
+    for _ in range(DRAWS):
+        found = _survey(player, definition)
+        if not (found.flaw and found.flaw.rule == "unrepeatable"):
+            break
+    return found
+
+
+def _survey(player: Player, definition: Json) -> Survey:
     script, started = Script.of_gold(definition), time.time()
     try:
         first = player.play(script, "each step")

@@ -11,6 +11,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import printable
 from pytest_taubench.backends.tasks.schema import tasks_schema
 from pytest_taubench.store.errors import writing
+from pytest_taubench.store.layout import RUNS
 
 _WORKFLOW = Path(".github/workflows/taubench.yml")
 _NEXT = """
@@ -38,6 +39,7 @@ def run(options: argparse.Namespace) -> int:
     directory = json.dumps(inside.as_posix() if is_inside else ".")
     steps = texts.pop("workflow.yml").replace("DIRECTORY", directory)
     texts["tasks.schema.json"] = json.dumps(tasks_schema(), indent=2) + "\n"
+    texts[f"{RUNS}/.gitignore"] = "# Commit a baseline, and no run folder.\n*\n!.gitignore\n"
     files = {folder / name: texts[name] for name in sorted(texts)} | {workflow: steps}
     if existing := [str(path) for path in files if os.path.lexists(path)]:
         raise Refusal(

@@ -135,7 +135,7 @@ def _with_reuse(
     plan: Plan, reused: ReusedRun, to_play: list[TrialKey]
 ) -> tuple[list[TrialKey], list[tuple[str, str]]]:
     """Pick the trials that are sure to be paid for, and say what is known of the others."""
-    changes = reused.changes(_manifest(plan))
+    changes = reused.changes(manifest := _manifest(plan))
     if reasons := changes["play"]:
         return to_play, [("reuse", f"saves little, since {' and '.join(reasons)}")]
     lacking = [trial for trial in to_play if not reused.has_replies(trial)]
@@ -152,6 +152,8 @@ def _with_reuse(
         cost = f" ({money(whole.cost)})" if whole.cost else ""
         text += f"; asked anew, they take about {roughly(whole.tokens)} tokens{cost}"
     lines = [("reuse", text)]
+    if code := reused.changed_code(manifest):
+        lines.append(("", f"expect up to that much, since this has changed: {', '.join(code)}"))
     if reasons := changes["judging"] + changes["search"]:
         lines.append(("", f"some are asked all the same, since {' and '.join(reasons)}"))
     if plan.settings.gates.max_drop is not None and plan.settings.gates.baseline:
@@ -169,7 +171,12 @@ def _expenses(
 ) -> Iterator[tuple[str, str]]:
     if not to_play or not plan.source.is_live or plan.settings.built_in:
         is_reused = plan.settings.reuse
-        yield "cost", "nothing besides" if is_reused else "no conversation is played with a model"
+        yield (
+            "cost",
+            "nothing for sure; see above"
+            if is_reused
+            else "no conversation is played with a model",
+        )
         return
     pricings = _pricings(plan)
     for source in sources:

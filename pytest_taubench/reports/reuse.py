@@ -8,7 +8,7 @@ from pytest_taubench.schema.usage import Usage, total_cost, total_requests, tota
 
 _DIFFERENCES_SHOWN = 3
 _WHY: dict[DifferenceKind, str] = {
-    "not_finished": "the reused run did not finish that trial",
+    "not_finished": "the reused run has no result for that trial, which is new or errored",
     "no_requests": "the reused run keeps no requests, as those of 0.1 and 0.2, replays and "
     "built-in agents do not. Record a new one",
     "damaged": "the reused run is damaged",

@@ -191,6 +191,8 @@ def changes(report: Report) -> list[str]:
     comparison = report.comparison
     if not (comparison and comparison.tasks):
         return []
+    if comparison.same_agent and not comparison.change:  # an interval is for what chance may do
+        return ["change in pass rate: none", *_change_in_effort(comparison)]
     low, high = (end * 100 for end in comparison.interval)
     subject = "estimated change" if report.early_stop else "change"
     return [

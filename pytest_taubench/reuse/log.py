@@ -53,6 +53,7 @@ class ExchangeLog:
         if isinstance(earlier, NoEarlierTrial):
             self._asks(lambda: Difference(kind=earlier.lack, before=earlier.detail))
         else:
+            self._reuse.of = earlier.exchanges.conversation_digest
             self._stored = StoredReplies(earlier, self._variation, lambda: self.turns())
 
     def carry_on(self, saved: Annotation, *, judging_again: bool) -> None:
@@ -202,7 +203,7 @@ class ExchangeLog:
         if stored and self._reuse and not self._reuse.has_asked:
             self._reuse.difference = stored.change_in_the_whole(reward)
             if self._reuse.difference is None:
-                kept.conversation_digest = stored.earlier.exchanges.conversation_digest
+                kept.conversation_digest = self._reuse.of
 
     @property
     def took_a_change_for_an_id(self) -> bool:

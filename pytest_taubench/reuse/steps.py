@@ -1,12 +1,13 @@
 """A conversation in steps, for comparing it with another play of it."""
 
+import json
 import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import one_line
-from pytest_taubench.schema.conversation import Turn
+from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.reuse import Difference
 
 _LEAD, EXCERPT = 40, 120  # characters before a difference, and in all
@@ -29,7 +30,7 @@ def steps_of(turns: list[Turn], cleaned: Callable[[str], str]) -> list[Step]:
     was_calling = False
     for turn in turns:
         said = Said(
-            cleaned(" ".join(filter(None, [turn.text, *map(str, turn.calls)]))), turn.result_of
+            cleaned(" ".join(filter(None, [turn.text, *map(_spelt, turn.calls)]))), turn.result_of
         )
         if turn.result_of and steps:
             steps[-1][-1].append(said)
@@ -39,6 +40,11 @@ def steps_of(turns: list[Turn], cleaned: Callable[[str], str]) -> list[Step]:
             steps.append([[said]])
         was_calling = bool(turn.calls or turn.result_of)
     return steps
+
+
+def _spelt(call: Call) -> str:
+    """Sort its arguments, as a formatter may have done in a committed file."""
+    return f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, sort_keys=True)})"
 
 
 def first_change(stored: list[Step], live: list[Step], align: Align) -> Difference | None:

@@ -175,10 +175,14 @@ class TrialRecord(TrialEntry):
         """How long it takes with no reuse, or 0 if that is unknown."""
         return 0.0 if self.saved else self.seconds
 
+    def has_only_the_replies_of(self, earlier: "TrialRecord") -> bool:
+        """Whether it reused that very conversation, and asked no model."""
+        reuse = self.reuse if self.is_measured else None
+        return bool(reuse and not reuse.has_asked and reuse.of == earlier.conversation_digest)
+
     def repeats(self, earlier: "TrialRecord") -> bool:
-        """Whether it is that very conversation, through reuse, and so is no new evidence."""
-        is_repeat = self.is_measured and self.reuse is not None and self.reuse.difference is None
-        return is_repeat and self.conversation_digest == earlier.conversation_digest
+        """Whether it also went just as that one did."""
+        return self.has_only_the_replies_of(earlier) and not (self.reuse and self.reuse.difference)
 
     @property
     def is_agents_crash(self) -> bool:

@@ -183,6 +183,11 @@ class Comparison(StoredModel):
     repeated: Annotated[
         Count, MAY_BE_ABSENT, Field(description="Trials that repeat the baseline's through reuse.")
     ] = 0
+    lost_on_the_same_replies: Annotated[
+        Count,
+        MAY_BE_ABSENT,
+        Field(description="Passes lost less passes gained with no model asked, if that is unmet."),
+    ] = 0
     same_agent: Annotated[
         bool,
         MAY_BE_ABSENT,

@@ -37,6 +37,7 @@ class Difference(StoredModel):
 
 class TrialReuse(StoredModel):
     saved: Annotated[Usage, Field(description="What the reused replies would have taken.")] = {}
+    of: Annotated[str | None, Field(description="The stored conversation's digest.")] = None
     has_asked: Annotated[bool, Field(description="Any model, through us or not.")] = False
     difference: Annotated[
         Difference | None,

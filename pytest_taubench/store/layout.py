@@ -58,7 +58,8 @@ def export_path(folder: Path, domain: str) -> Path:
 
 
 def baseline_trial_path(folder: Path, trial: TrialKey) -> Path:
-    return folder / BASELINE_TRIALS / _trial_file(trial)
+    name = trial.name.removeprefix(f"{trial.domain}-")
+    return folder / BASELINE_TRIALS / _safe_name(trial.domain) / f"{name}.json"
 
 
 def baseline_trial_paths(folder: Path) -> list[Path]:

@@ -23,9 +23,9 @@ def named(run, digest="d"):
 def repeating(outcomes=OUTCOMES, parted=(), digest="d", folder="run", **config):
     run = named(run_of(outcomes, Path(folder), **{"model": {"id": "run"}} | config), digest)
     for record in run.records.values():
-        record.reuse = TrialReuse(saved=used(10))
+        record.reuse = TrialReuse(saved=used(10), of=digest)
         if record.name in parted:
-            record.reuse.difference = Difference(kind="length")
+            record.reuse.has_asked, record.reuse.difference = True, Difference(kind="output")
     return run
 
 
@@ -55,6 +55,34 @@ def test_an_agent_whose_code_cannot_be_found_is_never_known_to_be_the_same(files
     for run in runs:
         run.manifest.agent, run.manifest.agent_files = "own", files
     assert report_on(*runs, max_drop="1%").gate.met is expected
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "parted", "gates", "verdict"),
+    [
+        ("pf", [], {}, "unmet"),
+        ("pf", ["shop-0-trial1"], {}, "met"),  # a model was asked, so it may be chance
+        ("pf", [], {"baseline_tolerance": "3%"}, "met"),
+        ("pf pp", [], {}, "met"),  # another was gained in the same way
+    ],
+)
+def test_a_pass_that_is_lost_on_the_same_replies_needs_no_test(outcomes, parted, gates, verdict):
+    before = ["pp", *["pf"] * 19]
+    now = [*outcomes.split(), *before[len(outcomes.split()) :]]
+    run = repeating(" ".join(now), parted, seed=1)
+    assert report_on(run, named(run_of(" ".join(before))), **gates).gate.verdict == verdict
+
+
+def test_an_early_stop_is_not_green_while_a_free_trial_could_show_a_drop():
+    before = {TrialKey("shop", str(number)): number % 2 == 0 for number in range(60)}
+    last = next(
+        t for t in SimulatedRun(before, {}, before).schedule().order([*before])[::-1] if before[t]
+    )
+    now = before | {last: False}
+    verdicts = (
+        SimulatedRun(now, {}, before, repeated=r).stopped_early().gate.verdict for r in (now, ())
+    )
+    assert list(verdicts) == ["unmet", "met"]
 
 
 def test_further_trials_that_show_a_drop_are_believed():

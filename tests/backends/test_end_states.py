@@ -85,6 +85,22 @@ def test_new_ids_need_only_match_up(ids, shape):
     assert differences(gym, GOLD, [TUESDAY, MONDAY, inviting(1)])
 
 
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        ["re_XqpNRaBz3w", "re_8RjlW316YT", "re_6_D8VcbWds", "re_wqDitczvjz"],
+        ["T-04seB6B99Rw", "T-xpD8PetLjc", "T-as_srNgLgck", "T-ab_ByZRbEq"],
+    ],
+)
+def test_where_a_random_ids_punctuation_falls_decides_nothing(drawn):
+    """They are for the conversation, the gold actions, the calls again, and each one's twin."""
+    ids = itertools.chain(
+        [drawn[0], drawn[0], drawn[2], drawn[1], drawn[3]],
+        (f"{drawn[0]}{n}" for n in itertools.count()),
+    )
+    assert differences(opening(Gym, lambda *_: next(ids)), [MONDAY]) == []
+
+
 @pytest.mark.parametrize("shape", [*SHAPES, "tuples"])
 def test_a_wrong_day_and_a_second_booking_are_named(shape):
     gym = opening(Gym, IDS["uuid"], SHAPES.get(shape, lambda rows: [(*r.values(),) for r in rows]))
@@ -379,6 +395,8 @@ def test_an_end_states_digests_outlast_new_ids_and_the_date(monkeypatch):
                 "on": str(today),
                 "at": now,
                 "ref": random.randrange(2 * 10**9, 3 * 10**9),
+                "rma": f"RMA-{today:%Y%m%d}-{os.urandom(4).hex()}",
+                "note": f"Paid {price} on {today:%a %b %d, %Y} 0{days_on}:36 AM",
             }
             return {"plans": {str(uuid.uuid4()): row}}
 
@@ -390,5 +408,5 @@ def test_an_end_states_digests_outlast_new_ids_and_the_date(monkeypatch):
         return [name for name in before | now if set(before[name]).isdisjoint(now[name])]
 
     assert differing(digests(0), digests(9)) == []
-    assert differing(digests(0), digests(9, price=49)) == ["plans.*.price"]
+    assert differing(digests(0), digests(9, price=49)) == ["plans.*.price", "plans.*.note"]
     assert differing(digests(0), digests(9, ends="2027-02-04")) == ["plans.*.ends"]

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,11 +40,11 @@ def test_with_the_baseline_that_the_workflow_asks_for_a_pull_request_is_free(
 ):
     taubench("init")
     edit("taubench.toml", "fail_under = 0.8", "")
-    server.when("gpt-5.2-2025-12-11", Say("Hello."))
+    server.when("agent", Say("Hello."))
     server.when("gpt-5.2", lambda seen: Say("###STOP###" if seen.own_turns else "Hi."))
 
     given = {
-        "MODEL_NAME": "gpt-5.2-2025-12-11",
+        "MODEL_NAME": "agent",
         "JUDGE_MODEL_NAME": "judge",
         "MODEL_VERSION": "1",
         "RUNNER_TEMP": ".",
@@ -58,6 +59,11 @@ def test_with_the_baseline_that_the_workflow_asks_for_a_pull_request_is_free(
     done = subprocess.run(["bash", "-ec", gate], capture_output=True, text=True)
     assert (done.returncode, server.seen) == (0, []), done.stdout + done.stderr
     assert "it is the same agent" in done.stdout
+    for folder in ("run", "baseline"):
+        shutil.rmtree(folder)
+    monkeypatch.delenv("MODEL_NAME")
+    done = subprocess.run(["bash", "-ec", gate], capture_output=True, text=True)
+    assert (done.returncode, "oracle never runs" in done.stdout) == (1, True)
 
 
 def test_nothing_is_overwritten(pytester, taubench):

@@ -157,7 +157,7 @@ def test_plan_says_what_it_can_know(first, run, taubench, monkeypatch):
         return taubench("plan", given).text
 
     assert "3 trials cost nothing if their requests are as in" in planned()
-    assert "nothing besides" in planned()
+    assert "nothing for sure" in planned()
     tokens = sum(role["tokens"] for role in first.summary["usage"].values())
     assert f"tokens    about {float(f'{tokens:.3g}'):,.0f}" in planned(trials=2)
     monkeypatch.setenv("MODEL_VERSION", "2")
@@ -177,7 +177,7 @@ AGENT = """
 
 
 def test_a_teams_agent_is_the_same_in_another_checkout_until_its_code_changes(
-    play, server, pytester, taubench, monkeypatch
+    play, run, server, pytester, taubench, monkeypatch
 ):
     def answer(seen):
         asked = seen.messages[0]["content"]
@@ -198,6 +198,8 @@ def test_a_teams_agent_is_the_same_in_another_checkout_until_its_code_changes(
     outcome = play(**gym, **GATED)
     assert (outcome.status, server.seen) == (0, []), outcome.text
     edit("conftest.py", "return agent", "return None if context.policy == '' else agent")
+    [config, *_], _ = run.arguments(reuse="baseline", **gym)
+    assert "this has changed: your own agent's code" in taubench("plan", config).text
     outcome = play(**gym, **GATED)
     assert (outcome.ours["gate"]["verdict"], server.seen) == ("inconclusive", [])
     assert "say nothing of paths that none of them took" in outcome.text

@@ -10,7 +10,7 @@ from pytest_taubench.analysis.baseline import baseline_tallies
 from pytest_taubench.analysis.domain_changes import without_edited
 from pytest_taubench.analysis.early_stop.bets import ClaimTest, ErrorTest
 from pytest_taubench.analysis.early_stop.claims import Tallies, Trials, gate_claims
-from pytest_taubench.analysis.reuse import has_parted
+from pytest_taubench.analysis.reuse import has_asked_nothing, has_parted
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.data.selection import shuffled
 from pytest_taubench.schema.manifest import Manifest, RandomOrder
@@ -48,6 +48,7 @@ class Evidence:
         self._baseline = baseline and without_edited(baseline, manifest)
         tallies = baseline_tallies(self._baseline) if self._baseline else {}
         self._gate_claims = gate_claims(gates, trials, tallies)
+        self._has_max_drop = gates.max_drop is not None
         self._forecasts, self._by_task = _forecasts(trials, tallies), order.by_task
         self._risk = min(_RISK, gates.baseline_alpha) if baseline else _RISK
         self._allowed_errors = max(0, gates.allowed_errors(len(plan)) - len(manifest.crashed))
@@ -70,6 +71,8 @@ class Evidence:
         self._measured += record.is_measured
         if self._baseline and has_parted(record, self._baseline):
             self._may_be_the_same_agent = False
+        if self._baseline and has_asked_nothing(record, self._baseline):
+            self._has_free_trials = True
         self._errors.learn(record)
         for test in self._tests:
             test.learn(trial.task, record)
@@ -102,7 +105,7 @@ class Evidence:
         self._green_lacks = set(self._needed_for_green)
         self._records: dict[TrialKey, TrialRecord] = {}
         self._measured = self._read = 0
-        self._may_be_the_same_agent = self._baseline is not None
+        self._may_be_the_same_agent, self._has_free_trials = self._baseline is not None, False
         for record in records:
             self.add(record)
 
@@ -111,11 +114,18 @@ class Evidence:
             return Projection([None] * len(self._checks), confidence=None)
         certain = [_certain_verdict(check) for check in self._checks]
         likely = [each or self._won_verdict(n) for n, each in enumerate(certain)]
-        if self._may_be_the_same_agent and likely[-1] != "met":  # the rest may be repeats too
+        if self._may_reuse_overturn(likely[-1]):
             certain[-1] = likely[-1] = None
         if self._decide(certain):
             return Projection(likely, confidence=1.0)
         return Projection(likely, 1 - self._risk if self._decide(likely) else None)
+
+    def _may_reuse_overturn(self, verdict: Verdict | None) -> bool:
+        """Whether trials that ask no model, and so are free, could give the baseline another."""
+        if self._may_be_the_same_agent and verdict != "met":
+            return True
+        # One of them that fails where it passed is a certain drop.
+        return self._has_free_trials and not self._has_max_drop and verdict != "unmet"
 
     def _won_verdict(self, number: int) -> Verdict | None:
         for verdict, tests in self._checks[number].items():

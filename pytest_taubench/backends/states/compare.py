@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_taubench.backends.states.new_rows import counted_ids, misplaced_rows
 from pytest_taubench.backends.states.pairing import Change, Pairing
-from pytest_taubench.backends.states.rows import Id, Masking, Row, ids_in
+from pytest_taubench.backends.states.rows import BLANK, Id, Masking, Row, ids_in
 from pytest_taubench.backends.states.tables import State, without_shared_rows
 from pytest_taubench.backends.states.words import Span, same_times
 
@@ -33,6 +33,7 @@ class Comparison:
     expected_rows: list[Row]  # those that are not the same in every play
     expected_ids: dict[Id, Id]  # by the actual id
     values_with_ids: list[tuple[Any, Any]]  # each expected one, with the actual one
+    may_be_chance: bool = False  # they differ, and so do the fixed parts of their new ids
 
 
 def compare(expected: Twins, actual: Twins, known: Circumstances) -> Comparison:
@@ -48,9 +49,18 @@ def compare(expected: Twins, actual: Twins, known: Circumstances) -> Comparison:
     gold = Masking((ids[0] - ids[1]) | counted, times, tables)
     rows = gold.rows(parts[0], unordered, known.passed)
     played = Masking((ids[2] - ids[3]) | counted, times, tables)
-    pairing = Pairing(rows, played.rows(parts[2], unordered, None))
+    pairing = Pairing(rows, actual_rows := played.rows(parts[2], unordered, None))
     changes = pairing.changes() or list(misplaced_rows(start or {}, [*expected, *actual]))
-    return Comparison(changes, rows, pairing.expected_ids, pairing.values_with_ids)
+    forms = [_forms_of_ids(each) for each in (rows, actual_rows) if changes]
+    may_be_chance = bool(changes) and all(forms) and forms[0] != forms[1]
+    return Comparison(changes, rows, pairing.expected_ids, pairing.values_with_ids, may_be_chance)
+
+
+def _forms_of_ids(rows: list[Row]) -> set[str]:
+    masked = (
+        each for row in rows for each in (row.address, *(f.masked for f in row.fields.values()))
+    )
+    return {step for each in masked if each.ids for step in each.shape.split("\0") if BLANK in step}
 
 
 def are_identical(first: State, second: State) -> bool:

@@ -1,6 +1,7 @@
 """Digests of states that stay the same from run to run, whatever the new ids and the date."""
 
 import datetime
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from pytest_taubench.backends.states.tables import (
     without_shared_rows,
 )
 from pytest_taubench.backends.states.words import (
+    DATE_OR_TIME,
     DAY,
     UUID,
     WORD,
@@ -56,8 +58,10 @@ def end_state_digests(start: State, end: State, twin: State, given: set[str]) ->
     ]
     values: dict[str, list[list[str]]] = defaultdict(lambda: [[], []])
     for path, row, value in written:
-        for found, masking in zip(values[column_of(path, readings[0])], readings, strict=True):
-            found.append(masking.shape_of(row, path[:1]) + masking.shape_of(value, path))
+        shapes = [each.shape_of(row, path[:1]) + each.shape_of(value, path) for each in readings]
+        as_fixed, from_today = values[column_of(path, readings[0])]
+        as_fixed.append(shapes[0])
+        from_today.append(_without_today(shapes[1]))
     return {name: [digest(sorted(each))[:8] for each in both] for name, both in values.items()}
 
 
@@ -97,6 +101,15 @@ def column_of(path: Path, masking: Masking) -> str:
         return BLANK in masking.shape_of(key, ()) or any(map(time_in, WORD.findall(key)))
 
     return spelt(tuple("*" if varies(*step) else step[1] for step in enumerate(path)))
+
+
+def _without_today(text: str) -> str:
+    """Take out today's date where it is not in ISO form, as in `RMA-20270104` or `Jan 4, 2027`."""
+    for day in {datetime.date.today(), _EPOCH + datetime.timedelta(seconds=time.time())}:
+        text = text.replace(f"{day:%Y%m%d}", "today")
+        if {day.year, day.day} <= set(map(int, re.findall(r"(?<!\d)\d{1,4}(?!\d)", text))):
+            text = DATE_OR_TIME.sub("today", text)
+    return text
 
 
 def _from_today(moment: Time) -> str:

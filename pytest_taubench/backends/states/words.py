@@ -21,13 +21,21 @@ _TIME = re.compile(
 )
 WHOLE_TIME = r"(?:{})(?!(?!Z\b)[^\W_])".format(re.sub(r"\?P<\w+>", "?:", _TIME.pattern))
 # What is short stays with its neighbour, since alone it would be any 3, or any x.
-_NUMBERED = r"[A-Za-z]+[-_#]\d{1,3}(?![^\W_])"
+_NUMBERED = r"[A-Za-z]+[-_#]\d{1,3}(?![^\W_]|[-_][\w-]{0,32}[A-Z])"
 _RANDOM = r"(?=[^\W_]*[a-z])(?=[^\W_]+[A-Z])[^\W_]+"
 _TOKEN = rf"(?:[^\W_][-_]{{1,2}}){{0,2}}{_RANDOM}(?:[-_]+[^\W_](?![^\W_]))*"
 _CUT_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4})*-[0-9a-f]{1,3}(?![^\W_])"
 WORD = re.compile(
     rf"{UUID.pattern}|{WHOLE_TIME}|[A-Z]{{1,4}}(?={WHOLE_TIME})"
     rf"|{_CUT_UUID}|{_TOKEN}|{_NUMBERED}|[^\W_]+"
+)
+
+
+# In the usual ways of writing one for people. These are only found, and never read.
+DATE_OR_TIME = re.compile(
+    r"\d+(?:[-/:T]\d+|\.\d+[.:]\d+)+(?:\.\d+)?(?: ?[AP]M)?"
+    r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
+    r"|(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?\w*, )?\d{4}"
 )
 
 

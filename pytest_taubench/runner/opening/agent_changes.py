@@ -1,13 +1,13 @@
 """Keeping one run to one agent: noticing on a resume that the user's own has changed."""
 
 import functools
-import re
 from collections import defaultdict
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.agents.source_files import files_of_command, files_of_hooks, is_code
+from pytest_taubench.backends.states.words import DATE_OR_TIME
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.manifest import Manifest
@@ -15,11 +15,6 @@ from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.store.run import Run
 
-_DATE_OR_TIME = re.compile(
-    r"\d+(?:[-/:T]\d+|\.\d+[.:]\d+)+(?:\.\d+)?(?: ?[AP]M)?"
-    r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
-    r"|(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?\w*, )?\d{4}"
-)
 WAYS_ON = (
     "For a verdict on this agent, start a new run in another folder. To keep the earlier results, "
     "add --taubench-accept-changed-agent"
@@ -109,4 +104,4 @@ class PromptWatch:
         return None
 
     def _read_without_times(self, name: str) -> str:
-        return _DATE_OR_TIME.sub("", self._run.prompt_texts([name]).get(name, name))
+        return DATE_OR_TIME.sub("", self._run.prompt_texts([name]).get(name, name))

@@ -18,6 +18,7 @@ from pytest_taubench.store.formats.folder import RunFolder
 from pytest_taubench.store.load import read_run
 from pytest_taubench.store.run import Archive, Run
 
+_CODE = ("agent_code", "own_domain", "engine.patches")
 _SENT_TO_THE_SPEAKERS = ("seed", "system_prompt", "solo_mode")
 
 
@@ -91,6 +92,12 @@ class ReusedRun:
         if (agent := self._settings.endpoints.get("agent")) and not agent.may_be_reused:
             found["play"].append("the model under test has no version")
         return found
+
+    def changed_code(self, manifest: Manifest) -> list[str]:
+        """Name the user's code that has changed, which may or may not change any request."""
+        before = self.run.conditions | self.run.agent_conditions if self.run else {}
+        changed = changed_keys(before, conditions(manifest) | agent_conditions(manifest))
+        return [in_words(key) for key in changed if key.partition(":")[0] in _CODE]
 
     def _remains(self) -> Archive | None:
         """Stand for the conversations of a folder whose other files cannot be read."""

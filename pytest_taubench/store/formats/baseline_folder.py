@@ -5,8 +5,10 @@ endings. What a run has of its machine and its servers is left out.
 """
 
 import contextlib
+import copy
 import functools
 import json
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -50,7 +52,7 @@ def read_baseline_folder(folder: Path) -> Run:
     try:
         document = read_json(path)
         with well_formed(path, "a baseline"):
-            if (version := document["format_version"]) == _FORMAT_VERSION:
+            if (version := operator.index(document["format_version"])) == _FORMAT_VERSION:
                 index = _Index.model_validate(document)
                 return index.as_run(str(folder), folder, BaselineFolder(folder))
     except Refusal as refusal:
@@ -130,11 +132,24 @@ def _write_index(run: Run, path: Path) -> None:
     for trial in index.trials:
         trial.seconds = 0.0
         trial.usage = {role: _steady(trial.usage[role]) for role in sorted(trial.usage)}
+    with contextlib.suppress(Refusal):
+        _keep_agreeing_end_states(index, read_baseline_folder(path.parent))
     document = {"format_version": _FORMAT_VERSION} | index.model_dump(exclude_defaults=True)
     with contextlib.suppress(Refusal, TypeError):
         if read_json(path) | {"created": None} == scrub_json(document) | {"created": None}:
             return
     _write(path, _lined(document))
+
+
+def _keep_agreeing_end_states(index: _Index, earlier: Run) -> None:
+    """Keep the earlier digests of each field that agrees. A time stamp's are new in each run."""
+    index.own_domain_details = copy.deepcopy(index.own_domain_details)
+    before = earlier.manifest.dataset.own_domain_details
+    for domain in before.keys() & index.own_domain_details.keys():
+        for task, fields in index.own_domain_details[domain].end_states.items():
+            for name, digests in before[domain].end_states.get(task, {}).items():
+                if not set(digests).isdisjoint(fields.get(name, ())):
+                    fields[name] = digests
 
 
 def _steady(used: RoleUsage) -> RoleUsage:
