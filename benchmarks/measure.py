@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
+COUNTING = ("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts")
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,17 @@ class Bench:
             sys.exit(f"{command[0]} exited with {process.returncode}:\n{output[-3000:]}")
         return Measured(wall, usage.ru_utime + usage.ru_stime, dict(peaks), output)
 
-    def ours(self, domain: str, *options: str, programs: Path = BIN) -> tuple[Measured, dict]:
+    def instructions(self) -> int:
+        """Read the count of the latest command that ran under `COUNTING`."""
+        return int((self.folder / "counts").read_text().split()[-1])
+
+    def ours(
+        self, domain: str, *options: str, programs: Path = BIN, under: tuple[object, ...] = ()
+    ) -> tuple[Measured, dict]:
         """The measurement, and the run's summary."""
         out = Path(tempfile.mkdtemp(dir=self.folder))
         measured = self.run(
+            *under,
             programs / "pytest",
             f"--taubench-category={domain}",
             "--taubench-model=agent",

@@ -1,7 +1,8 @@
 """What reuse saves on real models' conversations, and what it costs in time and CPU.
 
 python -m benchmarks.reuse --data DATA_FOLDER savings RESULTS.json ...
-python -m benchmarks.reuse --data DATA_FOLDER time [--before BIN_FOLDER]
+python -m benchmarks.reuse --data DATA_FOLDER time
+python -m benchmarks.reuse --data DATA_FOLDER recording BIN_FOLDER  (of a release without reuse)
 """
 
 import argparse
@@ -70,8 +71,8 @@ def _clash(first: Json, second: Json, cast: gold_server.Cast) -> bool:
     )
 
 
-def savings(data: Path, files: list[Path], tools: tuple[str, ...]) -> dict[str, float]:
-    """Print, and return by change, the share of the tokens that is asked again."""
+def savings(data: Path, files: list[Path], tools: tuple[str, ...]) -> None:
+    """Print the share of the tokens that is asked again after each tool's output has changed."""
     cast = gold_server.Cast(gold_server.load_tasks(data, "retail", "base"), diagnose=False)
     asked: Counter[str] = Counter()
     whole: Counter[str] = Counter()
@@ -99,7 +100,6 @@ def savings(data: Path, files: list[Path], tools: tuple[str, ...]) -> dict[str, 
     messages, stored = (statistics.median(each) / 1000 for each in zip(*sizes, strict=True))
     most = max(file / said for said, file in sizes)
     print(f"messages {messages:.1f} KB, file {stored:.1f} KB (medians); at most {most:.2f}x")
-    return {change: asked[change] / whole[change] for change in whole}
 
 
 def _sizes(folder: Path, task: str) -> tuple[int, int]:
@@ -133,7 +133,7 @@ def _run(folder: Path, *command: object) -> None:
         sys.exit(f"{command[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
 
 
-def times(data: Path, before: Path | None) -> None:
+def times(data: Path) -> None:
     """Time each in turn, since the machine's speed drifts."""
     os.environ["MODEL_VERSION"] = "1"
     with bench(data, "retail", latency=0.0) as at:
@@ -143,10 +143,7 @@ def times(data: Path, before: Path | None) -> None:
         runs = {
             "oracle": lambda: at.ours("retail", "--taubench-model=oracle"),
             "unchanged, with reuse": lambda: at.ours("retail", *reusing, "--taubench-max-drop=1%"),
-            "ordinary": lambda: at.ours("retail"),
         }
-        if before:
-            runs["ordinary, before"] = lambda: at.ours("retail", programs=before)
         measured = [{name: run()[0] for name, run in runs.items()} for _ in range(REPEATS + 1)][1:]
     for name in runs:
         wall = statistics.median(each[name].wall for each in measured)
@@ -157,17 +154,30 @@ def times(data: Path, before: Path | None) -> None:
         )
 
 
+def recording(data: Path, before: Path) -> None:
+    """Needs valgrind: a few percent drown in the noise, but counted instructions do not."""
+    counts = []
+    with bench(data, "retail", latency=0.0) as at:
+        for programs in (before, BIN):
+            at.ours("retail", programs=programs)  # warms the bytecode and the floor's cache
+            at.ours("retail", programs=programs, under=(*COUNTING, programs / "python"))
+            counts.append(at.instructions())
+    print(f"{counts[0]:,} instructions before, {counts[1]:,} now: {counts[1] / counts[0] - 1:+.1%}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--before", type=Path, help="the programs of a release without reuse")
-    parser.add_argument("part", choices=("savings", "time"))
-    parser.add_argument("results", type=Path, nargs="*", help="tau2's results, of real models")
+    parser.add_argument("part", choices=("savings", "time", "recording"))
+    parser.add_argument("paths", type=Path, nargs="*")
     options = parser.parse_args()
+    data = options.data.absolute()
     if options.part == "savings":
-        savings(options.data.absolute(), options.results, (*WRITE_TOOLS, *READ_TOOLS))
+        savings(data, options.paths, (*WRITE_TOOLS, *READ_TOOLS))
+    elif options.part == "time":
+        times(data)
     else:
-        times(options.data.absolute(), options.before)
+        recording(data, *options.paths)
 
 
 if __name__ == "__main__":

@@ -85,15 +85,14 @@ def startup(data: Path) -> None:
         "--collect-only on retail": ("--taubench-category=retail",),
     }
     pytest = (sys.executable, BIN / "pytest", "--collect-only", "--ignore=data")
-    counting = ("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts")
     counts, times = {}, {name: [] for name in commands}
     with bench(data, "retail", 0) as at:
         for _ in range(41):
             for name, options in commands.items():
                 times[name].append(at.run(*pytest, *options, allowed=(0, 5)).wall * 1e3)
         for name, options in commands.items():
-            at.run(*counting, *pytest, *options, allowed=(0, 5))
-            counts[name] = int((at.folder / "counts").read_text().split()[-1])
+            at.run(*COUNTING, *pytest, *options, allowed=(0, 5))
+            counts[name] = at.instructions()
     bare = statistics.median(times["bare pytest"])
     print(f"bare pytest: {bare:.0f} ms, {counts['bare pytest']:,} instructions")
     for name in list(commands)[1:]:

@@ -1,7 +1,6 @@
 """A reply or a rejection as it is stored, and as it is given again."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import time
@@ -26,14 +25,16 @@ _MADE_AGAIN = ("id", "model", "created", "created_at", "completed_at")
 
 
 def of_reply(reply: Reply) -> Answer:
-    return Answer(
-        text=reply.text,
-        calls=[[call.id, call.name, call.raw_arguments] for call in reply.calls],
-        native=json.loads(json.dumps(reply.native)),
-        truncated=reply.truncated,
-        fault=reply.fault,
-        why=_fit_to_share(reply.why),
-    )
+    answer = Answer(native=reply.native)
+    if reply.text is not None:
+        answer["text"] = reply.text
+    if reply.calls:
+        answer["calls"] = [[call.id, call.name, call.raw_arguments] for call in reply.calls]
+    if reply.truncated:
+        answer["truncated"] = True
+    if reply.fault:
+        answer["fault"], answer["why"] = reply.fault, _fit_to_share(reply.why)
+    return answer
 
 
 def of_relayed(reply: Reply) -> Answer:
@@ -54,7 +55,7 @@ def of_rejection(error: TrialError, endpoint: Endpoint) -> Answer | None:
 
 def _with_response(answer: Answer, response: HttpResponse | None) -> Answer:
     if response:
-        answer.status, answer.body = response.status, _fit_to_share(response.text)
+        answer["status"], answer["body"] = response.status, _fit_to_share(response.text)
     return answer
 
 
@@ -63,26 +64,29 @@ def _fit_to_share(message: str) -> str:
 
 
 def as_error(answer: Answer, endpoint: Endpoint) -> TrialError:
-    if answer.status is None:
-        return TrialError(endpoint.role, answer.fault or "bad_request", answer.why)
-    return ModelError(
-        endpoint, RequestError.from_body(answer.status, answer.body, {}), answer.fault
-    )
+    if "status" not in answer:
+        return TrialError(endpoint.role, answer["fault"], answer["why"])
+    error = RequestError.from_body(answer["status"], answer["body"], {})
+    return ModelError(endpoint, error, answer["fault"])
 
 
 def as_reply(answer: Answer) -> Reply:
-    calls = [RawCall(*call) for call in answer.calls]
-    reply = Reply(answer.text, calls, answer.native, answer.truncated, answer.fault, answer.why)
-    if answer.status is not None:
-        reply.response = HttpResponse(answer.status, answer.body)
-    return reply
+    return Reply(
+        text=answer.get("text"),
+        calls=[RawCall(*call) for call in answer.get("calls", ())],
+        native=answer.get("native"),
+        truncated=answer.get("truncated", False),
+        fault=answer.get("fault"),
+        why=answer.get("why", ""),
+        response=HttpResponse(answer["status"], answer["body"]) if "status" in answer else None,
+    )
 
 
 def as_relayed(answer: Answer, endpoint: Endpoint, protocol: ApiProtocol, body: Json) -> Reply:
     """Make the reply to an own agent's request, with the response that the gateway passes on."""
-    if answer.payload is None:
+    if "payload" not in answer:
         return as_reply(answer)
-    payload = {"id": f"reused-{os.urandom(12).hex()}", "model": endpoint.id} | answer.payload
+    payload = {"id": f"reused-{os.urandom(12).hex()}", "model": endpoint.id} | answer["payload"]
     if protocol == "openai-chat":
         payload["created"] = int(time.time())
     elif protocol == "openai-responses":
@@ -103,8 +107,10 @@ def can_be_given_again(body: Json) -> bool:
 def stored_tokens(tokens: Tokens | None) -> Json | None:
     if tokens is None:
         return None
-    fields = dataclasses.fields(tokens)
-    return {f.name: value for f in fields if (value := getattr(tokens, f.name)) != f.default}
+    given = {name: value for name, value in vars(tokens).items() if value}
+    if tokens.written_for_an_hour is not None and tokens.cache_written:  # where 0 says something
+        given["written_for_an_hour"] = tokens.written_for_an_hour
+    return {"input": 0, "output": 0} | given
 
 
 def as_tokens(stored: Json | None) -> Tokens | None:

@@ -34,18 +34,18 @@ class KeptExchanges:
     def add(self, role: ModelRole, parts: list[Part], answer: Answer, tokens: Json | None) -> None:
         opening = (role, *parts[:_OPENING])
         place, earlier = self._latest.get(opening) or self._latest.get(role) or (0, [])
-        pairs = enumerate(zip(earlier, parts, strict=False))
-        shared = next((n for n, (old, new) in pairs if old != new), min(len(earlier), len(parts)))
+        shared = min(len(earlier), len(parts))
+        while earlier[:shared] != parts[:shared]:
+            shared -= 1
         self._latest[opening] = self._latest[role] = len(self._written), parts
-        given = answer.model_dump(exclude_defaults=True)
-        if payload := given.get("payload"):
-            given["payload"] = {"delta": delta(self._latest_payload, payload)}
-            self._latest_payload = payload
+        if "payload" in answer:
+            changes = delta(self._latest_payload, answer["payload"])
+            self._latest_payload, answer = answer["payload"], answer | {"payload": changes}
         written = {
             "role": role,
             "extends": [place, shared] if shared else None,
             "parts": [[part.digest, *part.words] for part in parts[shared:]],
-            "answer": given,
+            "answer": answer,
             "tokens": tokens,
         }
         self._written.append({key: value for key, value in written.items() if value is not None})

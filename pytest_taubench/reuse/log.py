@@ -115,7 +115,7 @@ class ExchangeLog:
             sections_of_search(model.endpoint, search),
             ask,
             keep=lambda reply: Answer(ranking=list(map(list, reply.native))),
-            restore=lambda answer: Reply(native=list(map(tuple, answer.ranking))),
+            restore=lambda answer: Reply(native=list(map(tuple, answer["ranking"]))),
         )
         return list(reply.native)
 
@@ -134,7 +134,7 @@ class ExchangeLog:
     ) -> Reply:
         role = model.endpoint.role
         with self._lock:
-            parts = self._digester.parts(sections)
+            parts = self._digester.parts(role, sections)
             stored = self._stored_answer(model, sections, parts)
         if stored:
             self._meter.time_left(role, 0)
@@ -173,7 +173,7 @@ class ExchangeLog:
     def _given_again(
         self, model: ChatModel, stored: Exchange, restore: Callable[[Answer], Reply], params: Any
     ) -> Reply:
-        if stored.answer.is_rejection:
+        if stored.answer.get("is_rejection"):
             raise answers.as_error(stored.answer, model.endpoint)
         reply = restore(stored.answer)
         reply.tokens = answers.as_tokens(stored.tokens)

@@ -4,14 +4,13 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench.reuse.clock import clock_of, has_moved
 from pytest_taubench.reuse.requests import SIGNED
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Turn
-from pytest_taubench.schema.exchanges import Exchanges
+from pytest_taubench.schema.exchanges import Answer, Exchanges
 
 Pair = tuple[str, str]  # a stored word, and the live one in its place
 
@@ -68,10 +67,10 @@ class Renaming:
 
         return self._variation.replaced(stored, paired)
 
-    def applied_to(self, answer: Json) -> Json:
+    def applied_to(self, answer: Answer) -> Answer:
         if all(stored == live for stored, live in self._names.items()):
             return answer
-        return dict(self._renamed(answer))
+        return cast(Answer, self._renamed(answer))
 
     def _renamed(self, value: Any) -> Any:
         if isinstance(value, dict):

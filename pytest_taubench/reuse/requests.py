@@ -1,9 +1,10 @@
 """A request as a list of parts, which are equal exactly when the model is asked the same."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -17,6 +18,7 @@ from pytest_taubench.llm.exchange import HttpRequest, Request, without_nones
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.exchanges import Part
 from pytest_taubench.schema.reuse import PartKind
+from pytest_taubench.schema.roles import ModelRole
 
 # The server checks these against a signature, so they are never altered.
 SIGNED = frozenset(
@@ -94,48 +96,63 @@ def _message(message: Any) -> Section:
     return Section("system" if is_system else "message", message)
 
 
-@dataclass(frozen=True)
-class _Digested:
-    part: Part
-    call_ids: tuple[str, ...] = ()
+@dataclass
+class _Thread:
+    """A request as far as it has been digested."""
+
+    sections: list[Section] = field(
+        default_factory=list
+    )  # copies, since an agent may alter its own
+    parts: list[Part] = field(default_factory=list)
+    call_ids: dict[str, int] = field(default_factory=dict)  # numbered, since they are arbitrary
 
 
 class Digester:
-    """Turns one conversation's requests into parts. Each repeats most of the one before."""
+    """Turns one conversation's requests into parts. Most only add to their role's last."""
 
     def __init__(self, variation: Variation) -> None:
         self._variation = variation
-        self._known: dict[tuple[PartKind, bytes], _Digested] = {}
+        self._threads: dict[ModelRole, _Thread] = {}
 
-    def parts(self, sections: list[Section]) -> list[Part]:
-        parts: list[Part] = []
-        numbers: dict[str, int] = {}  # ids are arbitrary, but which result has which is not
-        for kind, value in sections:
-            text = _as_json(value)
-            if not (known := self._known.get((kind, text))):
-                known = self._known[kind, text] = self._digested(kind, text)
-            part = known.part
-            if known.call_ids:
-                places = [numbers.setdefault(each, len(numbers)) for each in known.call_ids]
-                part = Part(_digest(f"{part.digest}{places}".encode()), part.words)
-            parts.append(part)
-        return parts
+    def parts(self, role: ModelRole, sections: list[Section]) -> list[Part]:
+        thread = self._threads.get(role)
+        if thread is None or thread.sections != sections[: len(thread.sections)]:
+            thread = self._threads[role] = _Thread()
+        for kind, value in sections[len(thread.sections) :]:
+            if kind in ("message", "system"):
+                part, copied = _of_message(value, self._variation, thread.call_ids), _copy(value)
+            else:
+                part, copied = _of_what_trials_share(kind, _as_json(value))
+            thread.parts.append(part)
+            thread.sections.append(Section(kind, copied))
+        return list(thread.parts)
 
-    def _digested(self, kind: PartKind, text: bytes) -> _Digested:
-        if kind == "tools":  # as written, since a model sees the order of a schema's keys
-            return _Digested(Part(_digest(text)))
-        value = json.loads(text)
-        if kind in ("model", "params"):
-            return _Digested(_of_settings(dict(sorted(value.items()))))
-        call_ids: list[str] = []
-        signed: list[Any] = []
-        said = _as_json(_what_is_said(value, call_ids, signed)).decode()
-        said, words = self._variation.without_noise(said), []
-        if self._variation.words:  # scrubbed first, since a key may be cut into several words
-            words = self._variation.words_in(said := scrub(said))
-            said = self._variation.replaced(said, lambda _: "\0")
-        digest = _digest(said.encode() + _as_json(signed))
-        return _Digested(Part(digest, tuple(words)), tuple(call_ids))
+
+@functools.lru_cache(maxsize=256)
+def _of_what_trials_share(kind: PartKind, text: bytes) -> tuple[Part, Any]:
+    value = json.loads(text)
+    if kind == "tools":  # as written, since a model sees the order of a schema's keys
+        return Part(_digest(text)), value
+    return _of_settings(dict(sorted(value.items()))), value
+
+
+def _of_message(message: Any, variation: Variation, numbers: dict[str, int]) -> Part:
+    call_ids: list[str] = []
+    signed: list[Any] = []
+    said = variation.without_noise(_as_json(_what_is_said(message, call_ids, signed)).decode())
+    words = []
+    if variation.words:  # scrubbed first, since a key may be cut into several words
+        words = variation.words_in(said := scrub(said))
+        said = variation.replaced(said, lambda _: "\0")
+    places = [numbers.setdefault(each, len(numbers)) for each in call_ids]
+    return Part(_digest(said.encode() + _as_json([places, signed])), tuple(words))
+
+
+def _copy(value: Any) -> Any:
+    """Copy JSON in a fraction of `deepcopy`'s time."""
+    if isinstance(value, dict):
+        return {key: each if type(each) is str else _copy(each) for key, each in value.items()}
+    return list(map(_copy, value)) if isinstance(value, list) else value
 
 
 def _of_settings(settings: Json) -> Part:
@@ -153,7 +170,8 @@ def _what_is_said(value: Any, call_ids: list[str], signed: list[Any]) -> Any:
     if not isinstance(value, dict):
         return value
     said = {}
-    for key, each in sorted(value.items()):
+    for key in sorted(value, key=str):
+        each = value[key]
         if key in _CALL_IDS and isinstance(each, str):
             call_ids.append(each)
         elif key in SIGNED and each is not None:
@@ -173,4 +191,4 @@ def _as_json(value: Any) -> bytes:
 
 
 def _digest(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:16]
+    return hashlib.blake2b(text, digest_size=8).hexdigest()

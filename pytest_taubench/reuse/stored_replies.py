@@ -11,7 +11,7 @@ from pytest_taubench.reuse.requests import Section
 from pytest_taubench.reuse.steps import EXCERPT, excerpts, first_change, shared_start, steps_of
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Turn
-from pytest_taubench.schema.exchanges import Answer, Exchange, Exchanges, Part
+from pytest_taubench.schema.exchanges import Exchange, Exchanges, Part
 from pytest_taubench.schema.prompts import PromptTexts, of_kind
 from pytest_taubench.schema.reuse import Difference, Lack
 from pytest_taubench.schema.roles import ModelRole
@@ -54,8 +54,8 @@ class StoredReplies:
             if is_alike and self._match(stored[:up_to], parts[:up_to]):
                 del self._unused[place]
                 self.renaming.learn(_pairs(stored[:up_to], parts[:up_to]))
-                renamed = self.renaming.applied_to(exchange.answer.model_dump())
-                return exchange.model_copy(update={"answer": Answer(**renamed)})
+                renamed = self.renaming.applied_to(exchange.answer)
+                return exchange.model_copy(update={"answer": renamed})
         return None
 
     def take_for_reordered_calls(self, parts: list[Part]) -> Exchange | None:

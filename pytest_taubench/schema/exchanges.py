@@ -5,6 +5,8 @@ A request is stored only as digests, since the conversation and the prompts alre
 
 from typing import Any, NamedTuple
 
+from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
+
 from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench.schema.base import Count, Extensible, StoredModel
 from pytest_taubench.schema.faults import FaultKind
@@ -20,23 +22,23 @@ class Part(NamedTuple):
     words: tuple[str, ...] = ()
 
 
-class Answer(StoredModel):
-    """What came back. Only the fields that apply are stored."""
+class Answer(TypedDict, total=False):
+    """What came back, with only the keys that apply. A model for each would slow every run."""
 
     # A reply to a request of ours, as it was parsed.
-    text: str | None = None
-    calls: list[list[str]] = []  # each one's id, name and arguments
-    native: Any = None
-    truncated: bool = False
-    ranking: list[list[str | float]] = []  # of documents, by an embedder: each one's id and score
+    text: str | None
+    calls: list[list[str]]  # each one's id, name and arguments
+    native: Any
+    truncated: bool
+    ranking: list[list[str | float]]  # of documents, by an embedder: each one's id and score
     # A reply to a request that an own agent wrote, in its protocol. It is stored as its `delta`.
-    payload: Json | None = None
+    payload: Any
     # A fault that the server found in the request or in the reply.
-    fault: Extensible[FaultKind] | None = None
-    why: str = ""
-    is_rejection: bool = False  # of the request
-    status: int | None = None
-    body: str = ""
+    fault: Extensible[FaultKind]
+    why: str
+    is_rejection: bool  # of the request
+    status: int
+    body: str
 
 
 class Exchange(StoredModel):
@@ -66,8 +68,8 @@ class Exchanges(StoredModel):
         """Parse a sealed document, or raise ValueError if any of it has been altered."""
         stored, previous = cls.model_validate(unsealed(document)), None
         for answer in (exchange.answer for exchange in stored.exchanges):
-            if answer.payload is not None:
-                previous = answer.payload = with_delta(previous, answer.payload["delta"])
+            if "payload" in answer:
+                previous = answer["payload"] = with_delta(previous, answer["payload"])
         return stored
 
     def requests(self) -> list[list[Part]]:

@@ -36,7 +36,7 @@ def endpoint(**fields):
 def parts(body=BODY, headers=None, domain="retail", **fields):
     request = HttpRequest("", body, headers or {})
     sections = sections_of_relayed(endpoint(**fields), "openai-chat", request)
-    return Digester(Variation.of(domain_named(domain))).parts(sections)
+    return Digester(Variation.of(domain_named(domain))).parts("agent", sections)
 
 
 def with_ids(*ids):
@@ -157,15 +157,25 @@ TEXTS = st.text(st.sampled_from('aB1-_ \n"\\é\ud800:'), max_size=8)
 @given(TEXTS, TEXTS, st.sampled_from(["retail", "shop"]))
 def test_two_texts_have_the_same_parts_only_if_they_are_the_same(first, second, domain):
     digester = Digester(Variation.of(domain_named(domain)))
-    found = [digester.parts([Section("message", {"content": each})]) for each in (first, second)]
+    found = [
+        digester.parts("agent", [Section("message", {"content": each})]) for each in (first, second)
+    ]
     assert (found[0] == found[1]) == (first == second)
 
 
 def test_a_message_that_the_agent_alters_in_place_is_read_again():
     digester, message = Digester(Variation()), {"content": "one"}
-    before = digester.parts([Section("message", message)])
+    before = digester.parts("agent", [Section("message", message)])
     message["content"] = "two"
-    assert digester.parts([Section("message", message)]) != before
+    assert digester.parts("agent", [Section("message", message)]) != before
+
+
+def test_a_request_has_the_same_parts_whatever_was_asked_before():
+    digester = Digester(Variation())
+    for length in (2, 3, 4, 1, 4):
+        body = saying(*BODY["messages"][:length])
+        sections = sections_of_relayed(endpoint(), "openai-chat", HttpRequest("", body))
+        assert digester.parts("agent", sections) == parts(body)
 
 
 def test_what_the_server_would_remember_is_spelt_out():

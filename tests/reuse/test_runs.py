@@ -198,11 +198,11 @@ def test_a_teams_agent_is_the_same_in_another_checkout_until_its_code_changes(
     outcome = play(**gym, **GATED)
     assert (outcome.status, server.seen) == (0, []), outcome.text
     edit("conftest.py", "return agent", "return None if context.policy == '' else agent")
-    [config, *_], _ = run.arguments(reuse="baseline", **gym)
-    assert "this has changed: your own agent's code" in taubench("plan", config).text
     outcome = play(**gym, **GATED)
     assert (outcome.ours["gate"]["verdict"], server.seen) == ("inconclusive", [])
     assert "say nothing of paths that none of them took" in outcome.text
     edit("gym.py", "str(uuid.uuid4()), member_id", "str(uuid.UUID(int=0)), member_id")
     outcome = play(**gym, **GATED)  # a fixed value, in the very form of the new id before it
     assert (len(server.seen) >= 2, kinds(outcome)) == (True, {"output": 2})
+    [config, *_], _ = run.arguments(reuse="baseline", **gym)
+    assert "your own agent's code" in taubench("plan", config).text

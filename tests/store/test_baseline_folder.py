@@ -47,7 +47,7 @@ def files_in(folder):
 
 def reply_in(folder):
     kept = read_run(folder).conversation(TASKS[0]).annotation.exchanges
-    return Exchanges.of(kept).exchanges[0].answer.text
+    return Exchanges.of(kept).exchanges[0].answer["text"]
 
 
 @pytest.fixture
