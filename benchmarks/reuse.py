@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks import gold_server
 from benchmarks.gold_server import Json
-from benchmarks.measure import BIN, bench
+from benchmarks.measure import BIN, COUNTING, bench
 from benchmarks.playback_server import CHANGED, playing_back
 
 WRITE_TOOLS = (

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import agent_load
 from benchmarks.limits import parse_limit
-from benchmarks.measure import BIN, bench, started
+from benchmarks.measure import BIN, COUNTING, bench, started
 
 LATENCY = 0.5
 FEW, MORE, OUR_TRIALS = 4, 24, 10

@@ -1,5 +1,6 @@
 """Whether two time stamps differ only because the clock has moved between two plays."""
 
+import contextlib
 import datetime
 import itertools
 import re
@@ -23,7 +24,9 @@ def clock_of(turns: list[Turn], started: float) -> Clock:
 
 
 def _seconds(turn: Turn) -> float:
-    return datetime.datetime.fromisoformat(turn.timestamp).timestamp() if turn.timestamp else 0.0
+    with contextlib.suppress(ValueError):  # an own agent may have written it
+        return datetime.datetime.fromisoformat(turn.timestamp or "").timestamp()
+    return 0.0
 
 
 def stamp_in(word: str) -> Time | None:

@@ -1,15 +1,19 @@
 """A committed baseline and reuse, through pytest."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from benchmarks import reuse
 from tests.support.backends import append, copy_gym, edit, one_turn_customer
+from tests.support.needs import needs
+from tests.support.playback import RECORDINGS
 from tests.support.protocols import Say
 from tests.support.server import error
-from tests.support.shared import RELEASED_RUN, read
+from tests.support.shared import RELEASED_RUN, TAU3_DATA, read
 
 TASKS = "0,1,2"
 GATED = {"reuse": "baseline", "baseline": "baseline", "max_drop": "1%"}
@@ -162,6 +166,15 @@ def test_plan_says_what_it_can_know(first, run, taubench, monkeypatch):
     assert f"tokens    about {float(f'{tokens:.3g}'):,.0f}" in planned(trials=2)
     monkeypatch.setenv("MODEL_VERSION", "2")
     assert "saves little, since model.version has changed" in planned()
+
+
+@needs("recordings", "tau3-data")
+def test_real_models_conversations_are_reused_whole_from_small_files(capsys, monkeypatch):
+    monkeypatch.setattr(reuse, "rounds", lambda *given, deal=reuse.rounds: deal(*given)[:1])
+    reuse.savings(TAU3_DATA, RECORDINGS, tools=())
+    printed = capsys.readouterr().out
+    assert re.search(r"none +0.0% asked again", printed)
+    assert float(re.search(r"at most ([\d.]+)x", printed)[1]) <= 25 / 16
 
 
 AGENT = """
