@@ -36,6 +36,7 @@ class Request:
     messages: list[Json]
     tools: list[Json] = field(default_factory=list)
     defaults: Defaults = Defaults()
+    is_the_agents: bool = False  # its objects, which it may alter afterwards
 
     @property
     def is_first(self) -> bool:

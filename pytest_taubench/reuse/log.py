@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from pytest_taubench._util.documents import Json, short_digest
+from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import ApiProtocol
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.asking.relay import relay
@@ -19,6 +19,7 @@ from pytest_taubench.reuse.renaming import results_in
 from pytest_taubench.reuse.requests import (
     Digester,
     Section,
+    digest_of,
     in_any_order,
     sections_of,
     sections_of_relayed,
@@ -77,6 +78,7 @@ class ExchangeLog:
             ask=lambda: model.complete(with_reasoning, self._meter),
             keep=answers.of_reply,
             restore=answers.as_reply,
+            may_change=request.is_the_agents,
         )
 
     def relay(
@@ -131,10 +133,11 @@ class ExchangeLog:
         ask: Callable[[], Reply],
         keep: Callable[[Reply], Answer | None],
         restore: Callable[[Answer], Reply],
+        may_change: bool = False,
     ) -> Reply:
         role = model.endpoint.role
         with self._lock:
-            parts = self._digester.parts(role, sections)
+            parts = self._digester.parts(role, sections, may_change=may_change)
             stored = self._stored_answer(model, sections, parts)
         if stored:
             self._meter.time_left(role, 0)
@@ -199,7 +202,7 @@ class ExchangeLog:
         kept, stored, turns = self._kept, self._stored, self.turns()
         kept.new_ids = self._variation.new_ids(results_in(turns), second_play)
         steps = steps_of(turns, self._variation.without_noise)
-        kept.conversation_digest = short_digest([[*map(sorted, steps)], reward, kept.last_parts()])
+        kept.conversation_digest = digest_of([[*map(sorted, steps)], reward, kept.last_parts()])
         if stored and self._reuse and not self._reuse.has_asked:
             self._reuse.difference = stored.change_in_the_whole(reward)
             if self._reuse.difference is None:

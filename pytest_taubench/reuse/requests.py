@@ -100,9 +100,7 @@ def _message(message: Any) -> Section:
 class _Thread:
     """A request as far as it has been digested."""
 
-    sections: list[Section] = field(
-        default_factory=list
-    )  # copies, since an agent may alter its own
+    sections: list[Section] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     call_ids: dict[str, int] = field(default_factory=dict)  # numbered, since they are arbitrary
 
@@ -114,26 +112,26 @@ class Digester:
         self._variation = variation
         self._threads: dict[ModelRole, _Thread] = {}
 
-    def parts(self, role: ModelRole, sections: list[Section]) -> list[Part]:
+    def parts(
+        self, role: ModelRole, sections: list[Section], *, may_change: bool = False
+    ) -> list[Part]:
         thread = self._threads.get(role)
         if thread is None or thread.sections != sections[: len(thread.sections)]:
             thread = self._threads[role] = _Thread()
         for kind, value in sections[len(thread.sections) :]:
             if kind in ("message", "system"):
-                part, copied = _of_message(value, self._variation, thread.call_ids), _copy(value)
+                thread.parts.append(_of_message(value, self._variation, thread.call_ids))
             else:
-                part, copied = _of_what_trials_share(kind, _as_json(value))
-            thread.parts.append(part)
-            thread.sections.append(Section(kind, copied))
+                thread.parts.append(_of_what_trials_share(kind, _as_json(value)))
+            thread.sections.append(Section(kind, _copy(value) if may_change else value))
         return list(thread.parts)
 
 
 @functools.lru_cache(maxsize=256)
-def _of_what_trials_share(kind: PartKind, text: bytes) -> tuple[Part, Any]:
-    value = json.loads(text)
+def _of_what_trials_share(kind: PartKind, text: bytes) -> Part:
     if kind == "tools":  # as written, since a model sees the order of a schema's keys
-        return Part(_digest(text)), value
-    return _of_settings(dict(sorted(value.items()))), value
+        return Part(_digest(text))
+    return _of_settings(dict(sorted(json.loads(text).items())))
 
 
 def _of_message(message: Any, variation: Variation, numbers: dict[str, int]) -> Part:
@@ -188,6 +186,10 @@ def _as_json(value: Any) -> bytes:
         return to_json(value)
     except PydanticSerializationError:  # half of a surrogate pair, or an agent's own object
         return json.dumps(value, default=repr).encode()
+
+
+def digest_of(value: Any) -> str:
+    return _digest(_as_json(value))
 
 
 def _digest(text: bytes) -> str:

@@ -246,6 +246,21 @@ def test_code_that_words_a_message_otherwise_is_named_and_not_the_tool(server):
     assert second.difference == ("message", "agent")
 
 
+def test_a_message_that_the_agent_has_altered_since_it_last_sent_it_counts(server):
+    def altering(text):
+        def hook(context):
+            def agent(_):
+                context.chat(messages := [{"role": "user", "content": "First"}])
+                messages[0]["content"] = text
+                return context.chat(messages)["content"]
+
+            return agent
+
+        return hook
+
+    assert keep(server, keep(server, hook=altering("a")), hook=altering("b")).models == ["agent"]
+
+
 def test_an_agent_with_a_client_of_its_own_is_no_repeat(server):
     first = keep(server, hook=lambda context: lambda text: "No.")
     second = keep(server, first, hook=lambda context: lambda text: "No.")

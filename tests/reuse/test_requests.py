@@ -165,7 +165,7 @@ def test_two_texts_have_the_same_parts_only_if_they_are_the_same(first, second, 
 
 def test_a_message_that_the_agent_alters_in_place_is_read_again():
     digester, message = Digester(Variation()), {"content": "one"}
-    before = digester.parts("agent", [Section("message", message)])
+    before = digester.parts("agent", [Section("message", message)], may_change=True)
     message["content"] = "two"
     assert digester.parts("agent", [Section("message", message)]) != before
 

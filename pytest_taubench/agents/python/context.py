@@ -147,7 +147,7 @@ class AgentContext:
         defaults = Defaults(
             temperature=0.0, seed=self.seed, tool_choice="auto" if tools else None, cache=True
         )
-        return Request(list(messages), tools or [], defaults)
+        return Request(list(messages), tools or [], defaults, is_the_agents=True)
 
     def _text_of(self, output: ToolOutput) -> str:
         if output.is_error:
