@@ -1,8 +1,11 @@
 """A loopback chat-completions server whose agent and customer say what real models once said."""
 
 import contextlib
+import itertools
 import json
+import os
 import threading
+import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -31,14 +34,16 @@ class PlaybackServer(ThreadingHTTPServer):
         recorded = [
             m for m in self._simulation(speaker, messages)["messages"] if m["role"] == speaker
         ]
-        said = recorded[sum(message["role"] == "assistant" for message in messages)]
+        # tau2's greeting is recorded as the agent's, and an own agent may not send it.
+        heard = itertools.dropwhile(lambda message: message["role"] != "user", messages)
+        said = recorded[(speaker == "assistant") + sum(m["role"] == "assistant" for m in heard)]
         text = said["content"]
         if text and any(CHANGED in text_of(message) for message in messages):
             text += CHANGED
-        message = {"role": "assistant", "content": text}
+        message = {"role": "assistant", "content": text, "refusal": None, "annotations": []}
         if calls := said.get("tool_calls"):
             message["tool_calls"] = list(map(_call, calls))
-        return {"choices": [{"message": message, "finish_reason": "stop"}], "usage": said["usage"]}
+        return _as_openai_would(message, said["usage"], request["model"])
 
     def _simulation(self, speaker: str, messages: list[Json]) -> Json:
         if speaker == "user":
@@ -50,6 +55,29 @@ class PlaybackServer(ThreadingHTTPServer):
 def _begins_with(simulation: Json, heard: list[str]) -> bool:
     said = [m["content"] for m in simulation["messages"] if m["role"] == "user" and m["content"]]
     return said[: len(heard)] == heard
+
+
+def _as_openai_would(message: Json, usage: Json, model: str) -> Json:
+    """Add all that comes with a real reply, since an own agent's is stored whole."""
+    read, written = usage["prompt_tokens"], usage["completion_tokens"]
+    ending = "tool_calls" if "tool_calls" in message else "stop"
+    kinds = ("reasoning", "audio", "accepted_prediction", "rejected_prediction")
+    return {
+        "id": f"chatcmpl-{os.urandom(15).hex()}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": model,
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": ending}],
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+            "prompt_tokens_details": {"cached_tokens": read // 256 * 128, "audio_tokens": 0},
+            "completion_tokens_details": {f"{kind}_tokens": 0 for kind in kinds},
+        },
+        "service_tier": "default",
+        "system_fingerprint": "fp_0123456789",
+    }
 
 
 def _call(call: Json) -> Json:
