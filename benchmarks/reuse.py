@@ -82,7 +82,7 @@ def savings(data: Path, files: list[Path], tools: tuple[str, ...]) -> None:
             folder, tasks = Path(name), [each["task_id"] for each in simulations]
             _play(folder, data, server.url, tasks, "first")
             _run(folder, BIN / "taubench", "baseline", "first", "baseline")
-            sizes += [_sizes(folder, task) for task in tasks]
+            sizes += [_sizes(folder, each) for each in simulations]
             for change in ("none", *tools):
                 if change != "none":
                     patch = CHANGING_A_TOOL.format(tool=change, mark=CHANGED)
@@ -102,15 +102,10 @@ def savings(data: Path, files: list[Path], tools: tuple[str, ...]) -> None:
     print(f"messages {messages:.1f} KB, file {stored:.1f} KB (medians); at most {most:.2f}x")
 
 
-def _sizes(folder: Path, task: str) -> tuple[int, int]:
-    """Measure what was said in a conversation, as JSON, and its file in the baseline."""
-    messages = json.loads((folder / f"first/simulations/retail/{task}.json").read_bytes())[
-        "messages"
-    ]
-    said = [
-        {key: m[key] for key in ("role", "content", "tool_calls") if m.get(key)} for m in messages
-    ]
-    return len(json.dumps(said)), (folder / f"baseline/trials/retail/{task}.json").stat().st_size
+def _sizes(folder: Path, simulation: Json) -> tuple[int, int]:
+    """Measure a conversation's messages as they were recorded, and its file in the baseline."""
+    file = folder / f"baseline/trials/retail/{simulation['task_id']}.json"
+    return len(json.dumps(simulation["messages"])), file.stat().st_size
 
 
 def _play(folder: Path, data: Path, url: str, tasks: list[str], out: str, *flags: str) -> Json:
