@@ -26,7 +26,7 @@ from pytest_taubench.backends.states.words import DAY, Span, time_in, words_in
 from pytest_taubench.schema.conversation import ToolCall
 from pytest_taubench.schema.definition import gold_actions, initial_calls, initial_state
 
-# A random id may have such punctuation that a part of it looks fixed. Another draw will not.
+# A random id may look fixed, by its punctuation or by being drawn twice. Another draw will not.
 DRAWS = 3
 
 # When a play reads the state, apart from at its end.

@@ -101,6 +101,12 @@ def test_where_a_random_ids_punctuation_falls_decides_nothing(drawn):
     assert differences(opening(Gym, lambda *_: next(ids)), [MONDAY]) == []
 
 
+def test_an_id_that_two_plays_happen_to_draw_fails_no_right_agent():
+    ids = itertools.chain([5001, 5002, 5003, 5004, 5005, 5006, 5003], itertools.count(6000))
+    gym = opening(Gym, lambda *_: f"BK{next(ids)}", SHAPES["by id"])
+    assert differences(gym, [MONDAY, TUESDAY]) == []
+
+
 @pytest.mark.parametrize("shape", [*SHAPES, "tuples"])
 def test_a_wrong_day_and_a_second_booking_are_named(shape):
     gym = opening(Gym, IDS["uuid"], SHAPES.get(shape, lambda rows: [(*r.values(),) for r in rows]))

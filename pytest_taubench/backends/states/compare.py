@@ -57,10 +57,15 @@ def compare(expected: Twins, actual: Twins, known: Circumstances) -> Comparison:
 
 
 def _forms_of_ids(rows: list[Row]) -> set[str]:
-    masked = (
-        each for row in rows for each in (row.address, *(f.masked for f in row.fields.values()))
-    )
-    return {step for each in masked if each.ids for step in each.shape.split("\0") if BLANK in step}
+    """List what surrounds the new ids, and mark a table in which only some rows have one."""
+    masked = [m for row in rows for m in (row.address, *(f.masked for f in row.fields.values()))]
+    forms = {
+        step for each in masked if each.ids for step in each.shape.split("\0") if BLANK in step
+    }
+    with_ids = {row.path[0] for row in rows if row.address.ids}
+    return forms | {
+        str(row.path[0]) for row in rows if row.path[0] in with_ids and not row.address.ids
+    }
 
 
 def are_identical(first: State, second: State) -> bool:
