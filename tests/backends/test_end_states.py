@@ -102,8 +102,8 @@ def test_where_a_random_ids_punctuation_falls_decides_nothing(drawn):
 
 
 def test_an_id_that_two_plays_happen_to_draw_fails_no_right_agent():
-    ids = itertools.chain([5001, 5002, 5003, 5004, 5005, 5006, 5003], itertools.count(6000))
-    gym = opening(Gym, lambda *_: f"BK{next(ids)}", SHAPES["by id"])
+    ids = itertools.chain([5011, 5022, 5033, 5044, 5055, 5066, 5033], itertools.count(6000, 7))
+    gym = opening(Gym, lambda *_: f"BK-20270104-41{next(ids)}", SHAPES["by id"])
     assert differences(gym, [MONDAY, TUESDAY]) == []
 
 
