@@ -19,10 +19,8 @@ from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.prices import price
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
-from pytest_taubench.schema.faults import FaultKind
+from pytest_taubench.schema.faults import REJECTIONS
 
-# An agent may get past these, as by shortening its history. Any other ends the conversation.
-_FIXABLE: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
 _STRAGGLER_SECONDS = 30.0
 _REQUESTS_OVER_BUDGET = 10  # for one step, since a spent budget lets a conversation end
 
@@ -123,7 +121,7 @@ class ModelAccess:
             raise
         except TrialError as error:
             self.blame.failed(owed, error)
-            if error.kind not in _FIXABLE:
+            if error.kind not in REJECTIONS:  # any other ends the conversation
                 self._inbox.fail(error)
             raise
         except Exception as error:  # as for messages of the wrong shape

@@ -54,12 +54,13 @@ def _show(setup: Setup, options: argparse.Namespace) -> int:
     alike = _sources(resumed, reused.run if reused else None, baseline)
     sources = [read_outcomes(options.like)] if options.like else alike
     lines = [("trials", _trials(plan, to_play)), *_sensitivity(plan, baseline)]
-    if reused:
-        to_play, outlook = _with_reuse(plan, reused, to_play)
+    manifest = _manifest(plan) if reused or baseline else None
+    if reused and manifest:
+        to_play, outlook = _with_reuse(plan, reused, manifest, to_play)
         lines += outlook
     spent = sum_usage(each.usage for each in resumed.records.values()) if resumed else {}
     lines += _expenses(plan, to_play, iter(sources), processes * settings.concurrency, spent)
-    if baseline and (problem := _unfitness(plan, baseline)):
+    if baseline and manifest and (problem := _unfitness(plan, baseline, manifest)):
         lines.append(("note", f"the run would be refused: {problem}"))
     for subject, text in lines:
         print(f"{subject:9} {whole_line(text)}")
@@ -132,10 +133,10 @@ def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
 
 
 def _with_reuse(
-    plan: Plan, reused: ReusedRun, to_play: list[TrialKey]
+    plan: Plan, reused: ReusedRun, manifest: Manifest, to_play: list[TrialKey]
 ) -> tuple[list[TrialKey], list[tuple[str, str]]]:
     """Pick the trials that are sure to be paid for, and say what is known of the others."""
-    changes = reused.changes(manifest := _manifest(plan))
+    changes = reused.changes(manifest)
     if reasons := changes["play"]:
         return to_play, [("reuse", f"saves little, since {' and '.join(reasons)}")]
     lacking = [trial for trial in to_play if not reused.has_replies(trial)]
@@ -247,9 +248,9 @@ def _manifest(plan: Plan) -> Manifest:
     return manifest
 
 
-def _unfitness(plan: Plan, baseline: Run) -> str | None:
+def _unfitness(plan: Plan, baseline: Run, manifest: Manifest) -> str | None:
     try:
-        require_fit(baseline, _manifest(plan), plan.settings.gates)
+        require_fit(baseline, manifest, plan.settings.gates)
     except Refusal as refusal:
         return str(refusal)
     return None

@@ -16,10 +16,8 @@ from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.exchange import HttpResponse, RawCall, Reply, Tokens
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.exchanges import Answer
-from pytest_taubench.schema.faults import FaultKind
+from pytest_taubench.schema.faults import REJECTIONS
 
-# These answer the request itself. Any other error is the server's state at the time.
-_REJECTIONS: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
 # The server's name for its model may be a path of its machine.
 _MADE_AGAIN = ("id", "model", "created", "created_at", "completed_at")
 
@@ -44,7 +42,7 @@ def of_relayed(reply: Reply) -> Answer:
 
 
 def of_rejection(error: TrialError, endpoint: Endpoint) -> Answer | None:
-    if error.kind not in _REJECTIONS:
+    if error.kind not in REJECTIONS:
         return None
     why = _fit_to_share(error.message.replace(f" at {endpoint.base_url}", ""))
     answer = Answer(fault=error.kind, why=why, is_rejection=True)

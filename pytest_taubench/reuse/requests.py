@@ -47,7 +47,7 @@ class Section(NamedTuple):
 
 def sections_of(endpoint: Endpoint, request: Request) -> list[Section]:
     """Divide a request of ours, as it is before any server's adaptations."""
-    defaults = {name: value for name, value in vars(request.defaults).items() if value is not None}
+    defaults = without_nones(vars(request.defaults))
     settings = _settings(endpoint, endpoint.protocol, defaults | endpoint.params, {})
     return [*settings, Section("tools", request.tools), *map(_message, request.messages)]
 

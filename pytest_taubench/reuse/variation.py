@@ -1,11 +1,11 @@
 """The words that differ between two plays of one conversation: new ids, time stamps and timings."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_taubench.backends.states.words import UUID, WHOLE_TIME, time_in
+from pytest_taubench.reuse.steps import shared_start
 from pytest_taubench.schema.domain import Domain
 
 # In JSON, a word may begin straight after an escape.
@@ -63,7 +63,7 @@ class Variation:
 
 def _shared_prefix(word: str, others: Iterable[str]) -> str:
     """Find a prefix such as `TKT-`. One that ends inside the random part is shared by chance."""
-    shared = (os.path.commonprefix([word, other]) for other in others)  # noqa: RUF071 (no paths)
+    shared = (word[: shared_start(word, other)] for other in others)
     return max((re.sub(r"[^_-]*$", "", each) for each in shared), key=len, default="")
 
 

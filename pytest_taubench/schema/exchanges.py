@@ -82,14 +82,14 @@ class Exchanges(StoredModel):
         return requests
 
 
-def sealed(content: Json) -> Json:
+def sealed(content: Json, name: str = _CHECKSUM) -> Json:
     """Add a checksum. An edited reply, or one in which a key was masked, is not the model's."""
-    return content | {_CHECKSUM: short_digest(content)}
+    return content | {name: short_digest(content)}
 
 
-def unsealed(document: Json) -> Json:
-    content = {key: value for key, value in document.items() if key != _CHECKSUM}
-    if sealed(content) != document:
+def unsealed(document: Json, name: str = _CHECKSUM) -> Json:
+    content = {key: value for key, value in document.items() if key != name}
+    if sealed(content, name) != document:
         raise ValueError("it is not as it was written")
     return content
 

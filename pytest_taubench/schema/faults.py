@@ -37,6 +37,10 @@ FaultKind = Literal[
     "worker_died",
 ]
 
+# These answer the request itself, so an agent may get past them, as by shortening its history.
+# Any other error is the server's state at the time.
+REJECTIONS: tuple[FaultKind, ...] = ("context_overflow", "bad_request", "moderation")
+
 # The agent's own failures, which score 0, and how tau2 names each ending.
 _AGENT_ENDINGS: dict[FaultKind, str] = {
     "empty_reply": "agent_error",

@@ -15,14 +15,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_taubench._util.documents import Json, read_json, short_digest
+from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_text
 from pytest_taubench._util.places import without_places_in
 from pytest_taubench._util.secrets import scrub_json
 from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.definition import Definitions
-from pytest_taubench.schema.exchanges import Exchanges
+from pytest_taubench.schema.exchanges import Exchanges, sealed, unsealed
 from pytest_taubench.schema.prompts import PromptTexts, is_named
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TrialKey
@@ -182,7 +182,7 @@ def _trial_text(record: TrialRecord, conversation: Conversation, earlier: Archiv
         "termination_reason": conversation.ending,
         "messages": list(map(_message, turns)),
     }
-    document[_SEAL] = short_digest(scrub_json(document))
+    document = sealed(scrub_json(document), _SEAL)
     numbers = {t.text: t.number for t in reversed(turns) if len(t.text) >= _WORTH_A_REFERENCE}
     return _lined(document | _with_references(conversation.annotation.exchanges or {}, numbers))
 
@@ -199,9 +199,7 @@ def _message(turn: Turn) -> Json:
 
 
 def _parsed(document: Json, trial: TrialKey) -> Conversation:
-    played = {key: document.pop(key) for key in _PLAYED}
-    if document.pop(_SEAL) != short_digest(played):
-        raise ValueError("it is not as it was written")
+    played = unsealed({key: document.pop(key) for key in (*_PLAYED, _SEAL)}, _SEAL)
     if (played["task_id"], played["trial"]) != (trial.task_id, trial.trial):
         raise ValueError("it belongs to another trial")
     conversation = Conversation.of(played | {"reward_info": {"reward": played["reward"]}})
