@@ -36,6 +36,7 @@ from pytest_taubench.schema.own_domain import EndStateDigests
 
 _BETWEEN_TWINS = 600  # seconds, at most
 _EPOCH = datetime.date(1970, 1, 1)
+_PART_OF_A_STAMP = re.compile(rf"{DATE_OR_TIME.pattern}|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b")
 
 
 def end_state_digests(start: State, end: State, twin: State, given: set[str]) -> EndStateDigests:
@@ -108,7 +109,7 @@ def _without_today(text: str) -> str:
     for day in {datetime.date.today(), _EPOCH + datetime.timedelta(seconds=time.time())}:
         text = text.replace(f"{day:%Y%m%d}", "today")
         if {day.year, day.day} <= set(map(int, re.findall(r"(?<!\d)\d{1,4}(?!\d)", text))):
-            text = DATE_OR_TIME.sub("today", text)
+            text = _PART_OF_A_STAMP.sub("today", text)
     return text
 
 

@@ -34,7 +34,7 @@ WORD = re.compile(
 # In the usual ways of writing one for people. These are only found, and never read.
 DATE_OR_TIME = re.compile(
     r"\d+(?:[-/:T]\d+|\.\d+[.:]\d+)+(?:\.\d+)?(?: ?[AP]M)?"
-    r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
+    r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
     r"|(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?\w*, )?\d{4}"
 )
 
