@@ -115,6 +115,7 @@ def test_crashes_that_filled_a_shard_count_in_the_merge(run, shop, taubench, mon
         (["Customer 1", "Customer 2"], "Customer 3", False),
         (["It is 2026-12-31 09:15."] * 2, "It is 2027-01-01 10:00.", False),
         (["It is Thursday, December 31, 2026."] * 2, "It is Friday, January 1, 2027.", False),
+        (["We open on Mon."] * 2, "We open on Tue.", True),
     ],
 )
 def test_a_prompt_that_holds_an_id_or_the_time_is_no_change(tmp_path, earlier, now, has_changed):
