@@ -66,6 +66,9 @@ def _own_environment(monkeypatch, tmp_path_factory):
         ours = r"MODEL_|^OPENAI|^ANTHROPIC|^TAU2|GITHUB_STEP|PYTEST_XDIST"
         if re.search(rf"{ours}|^AWS_|^AZURE_|^GOOGLE_|^GCLOUD_|^CLOUD_ML_", name):
             monkeypatch.delenv(name)
+    # With these, the runs that we read would repeat each failure in their summary, or colour it.
+    for name in ("CI", "BUILD_NUMBER", "FORCE_COLOR", "PY_COLORS", "PYTEST_ADDOPTS"):
+        monkeypatch.delenv(name, raising=False)
     nowhere = str(tmp_path_factory.getbasetemp() / "no-such-file")
     for name, value in {  # the clouds' libraries must look for no login of their own
         "AWS_EC2_METADATA_DISABLED": "true",
