@@ -86,5 +86,5 @@ def _require_sources_safe(config: pytest.Config, settings: Settings) -> None:
     baseline = Path(settings.gates.baseline) if settings.gates.baseline else None
     require_no_overwrite(
         [settings.html, *map(Path, filter(None, outputs))],
-        [baseline, settings.replay, settings.reuse, settings.out],
+        [baseline, settings.replay, settings.reuse, settings.rewind, settings.out],
     )

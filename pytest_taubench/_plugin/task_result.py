@@ -42,7 +42,8 @@ class TrialView:
         shown.failed_checks = self.failed_checks = failed_checks
         conversation = self.coordinator.conversation(self.key)
         command = show_command(self.coordinator.folder(), self.key.name, self._baseline)
-        text = describe(shown, conversation.turns if conversation else [], command)
+        rewind = self.coordinator.rewind_command(self.key)
+        text = describe(shown, conversation.turns if conversation else [], command, rewind)
         self.failure = pytest.fail.Exception(text, pytrace=False)
         raise self.failure
 

@@ -59,11 +59,13 @@ class Adapter:
     def _text_of(self, message: Any) -> Any:
         """Return the text that the agent is to answer.
 
-        Solo mode opens with no message, and a task's history may end with a tool's result.
+        Solo mode has no customer, and the earlier turns may end with a tool's result.
         """
-        if message is not None and getattr(message, "role", "tool") == "tool":
+        if self._solo:
+            return self._trial.definition.get("ticket")
+        if getattr(message, "role", "tool") == "tool":
             return self._conversation.history.customers_last_text
-        return self._trial.definition.get("ticket") if message is None else message.content
+        return message.content
 
     def _calling(self, request: ToolRequest) -> Any:
         self._pending = request

@@ -20,7 +20,6 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing import generate
 from pytest_taubench.llm.exchange import GREETING
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
-from pytest_taubench.schema.definition import initial_messages
 
 if TYPE_CHECKING:
     from pytest_taubench.agents.servers.gateway import Gateway
@@ -99,7 +98,7 @@ class LiveConversation:
     def __init__(self, trial: TrialContext, tools: list[Any], shared: LiveConversations) -> None:
         self.trial, self._shared = trial, shared
         self.inbox = Inbox(trial.meter)
-        self.history = History(trial.definition)
+        self.history = History(trial.earlier_messages)
         self.model = ModelAccess(trial, self.inbox)
         self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
@@ -156,7 +155,7 @@ class LiveConversation:
         live = self.trial.live
         if not live or self.has_taken_tools or live.outputs:
             return
-        if called := self.model.called_tools & live.play.session.tools.keys():
+        if called := self.trial.called_tools & live.play.session.tools.keys():
             problem = (
                 f"the agent's model called {min(called)}, but the call never reached this "
                 "conversation's backend, so nothing that it did could be graded. Give the agent "
@@ -174,10 +173,9 @@ class LiveConversation:
 
 
 class History:
-    """The earlier turns of a task that tau2 shows its agent, as chat-completions messages."""
+    """The earlier turns that tau2 shows its agent, as chat-completions messages."""
 
-    def __init__(self, definition: Json) -> None:
-        turns = initial_messages(definition)
+    def __init__(self, turns: list[Json]) -> None:
         if turns and turns[-1]["role"] == "user":
             turns = turns[:-1]  # it is the agent's first text, or a call of the customer's
         self._messages = [generate.chat_message(t) for t in turns if _is_seen_by_the_agent(t)]

@@ -33,7 +33,6 @@ class ModelAccess:
         self._since_the_last_step = self._over_budget = 0  # requests; the second, of those
         self._has_had_a_reply = False
         self.blame = Blame(trial.meter)
-        self.called_tools: set[str] = set()  # in the model's replies
         self.last_used = time.monotonic()
 
     @property
@@ -52,7 +51,7 @@ class ModelAccess:
         with self._using(request.messages, hung_up) as owed:
             reply = self._trial.responders["agent"](request)
             self.blame.answered(owed)
-        self.called_tools.update(call.name for call in reply.calls)
+        self._trial.called_tools.update(call.name for call in reply.calls)
         return generate.chat_message(generate.tau2_message(self._trial, reply))
 
     def relay(
@@ -69,7 +68,7 @@ class ModelAccess:
                 self.blame.failed(owed, fault)  # the server rejected what its model wrote
             else:
                 self.blame.answered(owed, fault)
-        self.called_tools.update(call.name for call in reply.calls)
+        self._trial.called_tools.update(call.name for call in reply.calls)
         return reply
 
     def agent_called(self) -> None:

@@ -4,11 +4,20 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_taubench._util.documents import Json
+from pytest_taubench.backends.references import reference_in
+from pytest_taubench.backends.states.tables import leaves
 from pytest_taubench.engine.context import Responder, TrialContext
 from pytest_taubench.engine.playing.play import llm_agent
 from pytest_taubench.engine.playing.roles import fixed_judge
 from pytest_taubench.llm.exchange import RawCall, Reply, Request
-from pytest_taubench.schema.definition import criteria, gold_actions, judged_assertions
+from pytest_taubench.schema.conversation import Call
+from pytest_taubench.schema.definition import (
+    criteria,
+    gold_actions,
+    initial_messages,
+    judged_assertions,
+)
 from pytest_taubench.schema.roles import BuiltInAgent, ModelRole
 
 
@@ -26,6 +35,13 @@ class ScriptedAgent:
         pass
 
 
+def _is_made_by(action: Json, call: Call) -> bool:
+    """Tell whether a call is this gold action. A reference stands for any value."""
+    wanted, given = dict(leaves(action["arguments"])), dict(leaves(call.arguments))
+    is_alike = all(reference_in(value) or given.get(at) == value for at, value in wanted.items())
+    return is_alike and action["name"] == call.name
+
+
 class _Script:
     def __init__(self, name: BuiltInAgent, trial: TrialContext) -> None:
         self._name, self._trial, self._solo = name, trial, trial.settings.solo_mode
@@ -34,6 +50,10 @@ class _Script:
         self._actions = list(gold_actions(definition)) if solves else []
         self._facts = (criteria(definition).get("communicate_info") or []) if solves else []
         self._closed = False
+        restored = (trial.restored or [])[len(initial_messages(definition)) :]
+        for call in (call for turn in restored for call in turn.calls):
+            if done := next((each for each in self._actions if _is_made_by(each, call)), None):
+                self._actions.remove(done)
 
     def responders(self) -> dict[ModelRole, Responder]:
         met = self._name == "oracle"

@@ -89,7 +89,7 @@ def _sum(outcomes: list[Tally]) -> Tally:
 
 
 def history(found: list[Run], by: str | None) -> History:
-    found, notices = run_scores.without_shards(found)
+    found, notices = run_scores.scored_runs(found)
     runs = sorted(found, key=lambda run: (_time_of(run), run.source))
     if by is not None:
         runs = _by_tag(runs, by)

@@ -40,6 +40,8 @@ def obstacles(
         found.append("the limits are not the defaults")
     if config.replay:
         found.append("this is a replay")
+    if config.rewind:
+        found.append("this is a rewind")
     return found
 
 

@@ -14,7 +14,7 @@ from pytest_taubench.store.run import Run
 
 
 def rank(runs: list[Run]) -> Ranking:
-    runs, notices = run_scores.without_shards(runs)
+    runs, notices = run_scores.scored_runs(runs)
     names = run_scores.distinct_names([run.model or "your own agent" for run in runs], runs)
     contents = [_contents(run) for run in runs]
     in_all = [key for key in contents[0] if all(key in each for each in contents)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from pytest_taubench.analysis import leaderboard, notices
+from pytest_taubench.analysis import failures, leaderboard, notices
 from pytest_taubench.analysis.baseline import baseline_notices
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
@@ -11,12 +11,10 @@ from pytest_taubench.analysis.gates import evaluate, evaluate_early
 from pytest_taubench.analysis.reuse import summarise_reuse
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.explanation import CauseKind
 from pytest_taubench.schema.manifest import RunDescription, RunState
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import (
     IN_TEARDOWN,
-    Cause,
     EarlyStop,
     Leaderboard,
     Report,
@@ -81,7 +79,9 @@ def _without_gate(
         domains=domains,
         comparison=compare(baseline, run, gates, not_needed) if baseline else None,
         leaderboard=_leaderboard(run, summary, domains),
-        causes=_causes(records),
+        causes=failures.causes(records),
+        origins=failures.origins(records),
+        rewind=failures.rewind_of(run),
         reuse=summarise_reuse(manifest.config.reuse, records),
         notices=[
             *manifest.notices,
@@ -148,15 +148,3 @@ def _leaderboard(run: Run, summary: Summary, domains: dict[str, Summary]) -> Lea
         reasons.append("some trials were not measured")
     departures = leaderboard.departures(run.manifest.config, domains.keys())
     return Leaderboard(comparable=not reasons, reasons=reasons, departures=departures)
-
-
-def _causes(records: list[TrialRecord]) -> list[Cause]:
-    tests: dict[tuple[str, CauseKind], list[str]] = {}
-    for record in records:
-        if record.cause:
-            tests.setdefault((record.cause, record.cause_kind), []).append(record.name)
-    causes = [
-        Cause(cause=cause, kind=kind, count=len(names), tests=names)
-        for (cause, kind), names in tests.items()
-    ]
-    return sorted(causes, key=lambda each: (-each.count, each.cause))

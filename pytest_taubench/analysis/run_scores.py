@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import some_of, tags_in_words
 from pytest_taubench.analysis import paired
 from pytest_taubench.analysis.effort import conversation_means
 from pytest_taubench.analysis.scores import Tally, summarise, tally
-from pytest_taubench.schema.manifest import PlanEntry
+from pytest_taubench.schema.manifest import REWIND, PlanEntry
 from pytest_taubench.schema.many_runs import RunScore
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.run import Run
@@ -16,8 +17,18 @@ from pytest_taubench.store.run import Run
 ALPHA = 0.05
 
 
-def without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
-    """Leave shards out, with a notice. Beside their merge they would count twice."""
+def scored_runs(runs: list[Run]) -> tuple[list[Run], list[str]]:
+    """Leave out the runs that are no score of their own, with a notice for each kind."""
+    rewinds = [run.source for run in runs if run.manifest.picked_by == REWIND]
+    left_out = f"rewinds are left out, since they play only failures: {some_of(rewinds, 5)}."
+    if len(rewinds) == len(runs):
+        raise Refusal(f"{left_out} Give whole runs.")
+    runs, notices = _without_shards([run for run in runs if run.manifest.picked_by != REWIND])
+    return runs, [left_out, *notices] if rewinds else notices
+
+
+def _without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
+    """Beside their merge, shards would count twice."""
     whole = [run for run in runs if not run.manifest.config.is_lone_shard]
     shards = [run.source for run in runs if run.manifest.config.is_lone_shard]
     if not (whole and shards):

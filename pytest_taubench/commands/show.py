@@ -10,7 +10,7 @@ from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure
 from pytest_taubench.reports.marks import marks_of
-from pytest_taubench.reports.next_steps import command_after
+from pytest_taubench.reports.next_steps import command_after, rewind_command
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
@@ -33,6 +33,8 @@ def run(options: argparse.Namespace) -> int:
     ]
     if options.against:
         lines += ["", *_against(options.against, stored, trial, turns, options.full)]
+    if command := rewind_command(stored, trial, stored.manifest.arguments):
+        lines += ["", *failure.safe_lines("\n".join(failure.rewind_lines(command)))]
     print("\n".join(lines))
     return 0
 

@@ -131,6 +131,15 @@ class RunOptions:
     reuse: Annotated[
         Path | None, _path("reuse", "answer each request that this run has made with its reply")
     ] = None
+    rewind: Annotated[
+        Path | None, _path("rewind", "play this run's failed trials again, from where each began")
+    ] = None
+    rewind_to: Annotated[
+        int | None, _integer("rewind-to", "the turn to play from (default: the origin)", 0, 10**7)
+    ] = None
+    no_gate: Annotated[
+        bool, _switch("no-gate", "set the config's gates aside, for a rewind", is_stored=False)
+    ] = False
     timeout: Annotated[
         float | None,
         Option("timeout", "seconds that one trial may take", values.positive_number),

@@ -13,7 +13,7 @@ from pytest_taubench._util.secrets import remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline, parse_inline, read_config
 from pytest_taubench.config.model_fields import ModelFields, merged_fields, remember_header_keys
-from pytest_taubench.config.options import OPTIONS, RUN_OPTIONS, parse_options
+from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, RUN_OPTIONS, parse_options
 from pytest_taubench.config.providers import is_key_variable
 from pytest_taubench.config.roles import resolve_endpoints
 from pytest_taubench.config.settings import Gates, Settings
@@ -51,6 +51,7 @@ def resolve_settings(
     endpoints = resolve_endpoints(models, environ, is_scripted=built_in is not None)
     if built_in or "replay" in given:  # one config may serve those and real runs
         given |= {"system_prompt": None, "agent_command": None, "reuse": None}
+    given = _for_a_rewind(given, flags)
     options = parse_options(RUN_OPTIONS, given)
     prompt_path = options.get("system_prompt")
     stored = stored_gates(options["out"]) if options.get("resume") and "out" in options else {}
@@ -69,6 +70,35 @@ def resolve_settings(
     if settings.html and settings.html.is_dir():
         raise Refusal(f"--taubench-html names a folder. Try {settings.html / 'report.html'}.")
     return settings
+
+
+def _for_a_rewind(given: Json, flags: Mapping[str, Any]) -> Json:
+    """Check a rewind's options, and drop those of a config that also serves the gated run."""
+    if "rewind" not in given:
+        if keys := [key for key in ("rewind_to", "no_gate") if given.get(key, False) is not False]:
+            flag = keys[0].replace("_", "-")
+            raise Refusal(f"--taubench-{flag} is for a rewind. Give --taubench-rewind=RUN too.")
+        return given
+    if "replay" in given:
+        raise Refusal("a replay plays nothing, so it cannot rewind. Drop one of them.")
+    if "reuse" in flags:
+        raise Refusal("a rewind asks its models anew, so it reuses nothing. Drop --taubench-reuse.")
+    gating = [*(option.key for option in GATE_OPTIONS), "stop_early"]
+    dropped = ["reuse", *(gating if values.switch("no_gate", given.get("no_gate", False)) else ())]
+    if given.get("out") == given["rewind"]:
+        dropped += ["out", "resume"]
+    given = {key: value for key, value in given.items() if key in flags or key not in dropped}
+    if gates := [key for key in ("fail_under", "baseline") if key in given]:
+        fix = (
+            f"Drop --taubench-{gates[0].replace('_', '-')}"
+            if gates[0] in flags
+            else f"Add --taubench-no-gate, to set the config's {gates[0]} aside"
+        )
+        raise Refusal(
+            "a gate cannot judge a rewind, which picks failures and gives each a second try. "
+            f"{fix}, and gate a whole run afterwards."
+        )
+    return given
 
 
 def names_download(data: str) -> bool:

@@ -18,11 +18,11 @@ from tau2.environment.tool import Tool as Tau2Tool
 
 from pytest_taubench.backends.domain import BackendDomain
 from pytest_taubench.backends.interface import BackendError
-from pytest_taubench.backends.plays import Script, Step
+from pytest_taubench.backends.plays import Renaming, Script, Step, StepFailed, setup_of
 from pytest_taubench.backends.tools import Tool, signature_of
 from pytest_taubench.engine.context import LiveBackend, TrialContext
 from pytest_taubench.llm.trial_errors import TrialError
-from pytest_taubench.schema.conversation import calls_in
+from pytest_taubench.schema.conversation import Turn, calls_in, messages_of
 
 
 @contextlib.contextmanager
@@ -39,6 +39,7 @@ class LiveEnvironment(Environment):  # type: ignore[misc]
 
     def __init__(self, trial: TrialContext, backend: BackendDomain) -> None:
         super().__init__(backend.name, backend.policy)
+        self._setup, self._is_restored = setup_of(trial.definition), False
         with _as_trial_error():
             if sharing := backend.fresh_state(player := trial.player(backend)).sharing:
                 raise sharing
@@ -54,8 +55,22 @@ class LiveEnvironment(Environment):  # type: ignore[misc]
     def get_tools(self) -> list[Any]:
         return [self._as_tau2s(tool) for tool in self._live.play.session.tools.values()]
 
+    def restore(self, turns: list[Turn]) -> Renaming:
+        """Make these turns' calls, and say what the ids that they made then are called now."""
+        play, self._is_restored = self._live.play, True
+        with _as_trial_error():
+            for step in self._setup:
+                play.take(step)
+            try:
+                for call in calls_in(messages_of(turns)):
+                    play.take(Step.of(call))
+            except StepFailed as error:
+                raise TrialError("harness", "unrepeatable", str(error)) from None
+        renaming, play.from_recorded = play.from_recorded, Renaming()
+        return renaming
+
     def set_state(self, **initial: Any) -> None:
-        script = _script(**initial)
+        script = Script([], []) if self._is_restored else _script(**initial)
         with _as_trial_error():
             for step in (*script.setup, *script.steps):
                 self._live.play.take(step)

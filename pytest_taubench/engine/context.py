@@ -17,7 +17,8 @@ from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Reply, Request
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.reuse.log import ExchangeLog
-from pytest_taubench.schema.conversation import Turn
+from pytest_taubench.schema.conversation import Turn, messages_of
+from pytest_taubench.schema.definition import initial_messages
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.prompts import SentPrompts
@@ -56,6 +57,7 @@ class TrialContext:
     log: ExchangeLog
     backend: BackendDomain | None = None  # if the domain is a team's `Domain`
     live: LiveBackend | None = None
+    restored: list[Turn] | None = None  # in a rewind, the turns after which it goes on live
     second_play: list[str] | None = None  # its calls' results, when grading made them again
     responders: dict[ModelRole, Responder] = field(default_factory=dict)
     raw_replies: list[Json | None] = field(default_factory=list)  # for the saved simulation
@@ -66,12 +68,18 @@ class TrialContext:
     agent_output: str | None = None  # of a command
     asked_own_agent: bool = False
     saw_agents_usage: bool = False  # that agent asked its model through us, or said what it used
+    called_tools: set[str] = field(default_factory=set)  # in the replies of that agent's model
     on_turn: Callable[[Turn], None] | None = None  # told of each as it happens
     tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
 
     @property
     def domain(self) -> Domain:
         return domain_named(self.key.domain)
+
+    @property
+    def earlier_messages(self) -> list[Json]:
+        """The messages that it begins after: a rewind's, or those of its task."""
+        return messages_of(self.restored) if self.restored else initial_messages(self.definition)
 
     def player(self, backend: BackendDomain) -> Player:
         """Make a player that stops waiting for the backend once this trial must."""

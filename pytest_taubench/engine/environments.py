@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from pytest_taubench.engine.shortcuts import databases
 from pytest_taubench.schema.definition import gold_actions
 
 CallOrAction = Mapping[str, Any]  # with a name, arguments and perhaps a requestor
+
+_ERROR = re.compile(r"(Error|Failed):|Error \w+ing\b|Failed to ")
 
 
 def for_play(trial: TrialContext) -> Any:
@@ -57,13 +60,13 @@ def make_call(environment: Any, call: CallOrAction, *, sync: bool) -> Any:
         if sync:
             environment.sync_tools()
     except Exception as error:
-        return f"Error: {error}"
+        return f"Error: {error}"  # as tau2 words it
     return result
 
 
 def is_error(result: Any) -> bool:
     """Tell whether a result is an error, which `make_call` and banking's tools return as text."""
-    return isinstance(result, str) and result.startswith(("Error", "Failed"))
+    return isinstance(result, str) and bool(_ERROR.match(result))
 
 
 def is_from_tau2(constructor: Any, package: str = "tau2") -> bool:

@@ -13,6 +13,7 @@ _Error = Literal[
     "gold-write-fails",
     "unseen-write",
     "unrepeatable",
+    "unsayable",
 ]
 _Warning = Literal[
     "uncounted-criteria",

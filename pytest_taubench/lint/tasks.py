@@ -1,12 +1,20 @@
 """Every check, on each task of a plan."""
 
+import functools
 from collections.abc import Iterator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.domains.gold import GoldRun
+from pytest_taubench.engine.domains.registered import RegisteredDomain
 from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.repeatability import (
+    Effect,
+    gold_trace,
+    unrepeatable_tools,
+    why_unrepeatable,
+)
 from pytest_taubench.lint.arguments import ArgumentCheck
 from pytest_taubench.lint.backends import BackendGold, check_backend
 from pytest_taubench.lint.findings import Finding
@@ -16,7 +24,13 @@ from pytest_taubench.runner.planning.scripted_trials import (
     script_passes,
     trial_without_models,
 )
-from pytest_taubench.schema.definition import Definitions, criteria, reward_basis
+from pytest_taubench.schema.definition import (
+    Definitions,
+    criteria,
+    reward_basis,
+    unsayable,
+    why_unsayable,
+)
 from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
@@ -39,8 +53,11 @@ def lint(plan: Plan) -> list[Finding]:
     domains, is_parallel = plan.selection.domains, plan.settings.concurrency > 1
     ungraded = ungraded_tasks(plan, domains, is_parallel=is_parallel)
     findings += [Finding(task, *flaw) for task, flaw in ungraded.items()]
+    unrepeatable = _unrepeatable(engine, definitions)
     for task, definition in definitions.items():
-        if task not in ungraded:
+        if task in unrepeatable:
+            findings.append(Finding(task, "unrepeatable", why_unrepeatable(unrepeatable[task])))
+        elif task not in ungraded:
             findings += _check_task(engine, task, definition, arguments)
     for domain in domains:
         if backend := engine.backends.get(domain.name):
@@ -59,14 +76,33 @@ def _duplicates(definitions: Definitions) -> Iterator[Finding]:
             )
 
 
+def _unrepeatable(engine: Engine, definitions: Definitions) -> dict[TaskKey, str]:
+    def trace(task: TaskKey) -> list[Effect]:
+        try:
+            with trial_without_models(engine, task, definitions[task]).entered() as trial:
+                return gold_trace(trial)
+        except Exception:  # it cannot start, which `_check_task` reports
+            return []
+
+    tasks = [task for task in definitions if _is_in_tau2s_classes(engine, task)]
+    return unrepeatable_tools({task: functools.partial(trace, task) for task in tasks})
+
+
+def _is_in_tau2s_classes(engine: Engine, task: TaskKey) -> bool:
+    return not domain_named(task.domain).is_standard and task.domain not in engine.backends
+
+
 def _check_task(
     engine: Engine, task: TaskKey, definition: Json, arguments: ArgumentCheck
 ) -> list[Finding]:
     try:
-        engine.check(domain_named(task.domain), [definition])
+        engine.check(domain := domain_named(task.domain), [definition])
+        if not domain.is_standard and isinstance(own := engine.own(domain), RegisteredDomain):
+            own.check_calls([definition], even_in_a_fork=True)
     except Refusal as refusal:
         return [Finding(task, "cannot-start", str(refusal))]
     findings = list(filter(None, [check_criteria(task, definition)]))
+    findings += [Finding(task, "unsayable", why_unsayable(each)) for each in unsayable(definition)]
     backend = engine.backends.get(task.domain)
     if backend and (written := backend.written(definition)) and written.draft is not None:
         findings.append(Finding(task, "draft", f"it is a draft. {written.draft}"))

@@ -6,7 +6,8 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import compact, one_line, printable
 from pytest_taubench.analysis.alignment import Parting, argument_as_text
-from pytest_taubench.reports.marks import Mark
+from pytest_taubench.reports import origins
+from pytest_taubench.reports.marks import Mark, why_unpaired
 from pytest_taubench.reports.next_steps import advice_on
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
@@ -14,14 +15,21 @@ from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
 
 _TURNS = 6
+_AROUND = 2  # turns, of the origin
 _MESSAGE_LINES = 20
 _DIFFERENCES = 8
 RESULT_LIMIT = 400
 _MARGIN = " " * 14  # so that no text of a model's can pass for a turn or a mark
 
 
-def describe(record: TrialRecord, turns: list[Turn], show_command: str) -> str:
+def describe(
+    record: TrialRecord, turns: list[Turn], show_command: str, rewind_command: str | None
+) -> str:
     lines = explanation_lines(record)
+    origin = record.origin
+    if origin and origin.turn - _AROUND < len(turns) - _TURNS:
+        around = turns[max(origin.turn - _AROUND, 0) : origin.turn + _AROUND]
+        lines += ["", "where it began:", *map(_in_one_line, around)]
     if turns:
         ending = record.termination_reason
         lines += ["", f"ended by {ending} after {len(turns)} turns; the last ones:"]
@@ -31,7 +39,12 @@ def describe(record: TrialRecord, turns: list[Turn], show_command: str) -> str:
         lines.append(f"tau2's record of it: {record.simulation}")
     if record.agent_output:
         lines.append(f"the agent command's output: {record.agent_output}")
-    return printable("\n".join([*lines, "to read the whole conversation:", show_command]))
+    lines += ["to read the whole conversation:", show_command, *rewind_lines(rewind_command)]
+    return printable("\n".join(lines))
+
+
+def rewind_lines(command: str | None) -> list[str]:
+    return ["to try a fix from where it began:", command] if command else []
 
 
 def explanation_lines(record: TrialRecord) -> list[str]:
@@ -40,8 +53,15 @@ def explanation_lines(record: TrialRecord) -> list[str]:
         _headline(record),
         f"task {one_line(record.task_id, 300)} of {record.domain}, trial {record.trial}",
     ]
+    if (found := record.explanation) and found.origin:
+        lines.append(f"began at {one_line(origins.in_words(found.origin), 600)}")
+        lines += [
+            f"also at {one_line(origins.in_words(each), 600)}" for each in found.later_origins
+        ]
+    if record.live_from:
+        lines.append(f"rewound: played live from turn {record.live_from}")
     if record.fault:
-        shown = None if record.fault.kind == "output_differs" else _MESSAGE_LINES
+        shown = None if record.fault.kind in ("output_differs", "unrepeatable") else _MESSAGE_LINES
         lines += [f"  | {line}" for line in record.fault.message.splitlines()[:shown]]
     if record.fault and record.status == "error":
         advice = advice_on(record.fault)
@@ -112,7 +132,7 @@ def _actions(actions: list[ExpectedAction]) -> Iterator[str]:
     for action in sorted(unmet, key=lambda each: not each.writes)[:_DIFFERENCES]:
         name = one_line(action.name)
         if action.actual is None:
-            yield f"  {name} {compact(action.expected, 140)}: never called by the {action.party}"
+            yield f"  {name} {compact(action.expected, 140)}: {one_line(why_unpaired(action), 300)}"
             continue
         yield f"  {name}, nearest call at turn {action.turn}, by the {action.party}"
         for key in action.differing:
@@ -175,7 +195,7 @@ def parting_in_words(parting: Parting | None, other: str) -> str:
 
 
 def _mark_lines(mark: Mark) -> Iterator[str]:
-    yield f"  >>> {one_line(mark.label, 300)}"
+    yield f"  >>> {one_line(mark.label, 600)}"
     for contrast in mark.contrasts:
         yield f"      {one_line(contrast.subject)}"
         yield f"        expected {one_line(contrast.expected, 1000)}"

@@ -22,6 +22,7 @@ def markdown(report: Report) -> str:
         tables.gate_checks(report),
         tables.scores(report),
         tables.reliability(report),
+        tables.origins(report)[:200],
         tables.causes(report)[:200],
         tables.usage(report),
     ):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_taubench.analysis.alignment import argument_as_text
+from pytest_taubench.reports.origins import whose
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
@@ -24,22 +25,46 @@ class Mark:
 
 
 def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
-    """Mark the deciding turns. The one that the cause names comes first."""
+    """Mark where it began, and then the turns that decided. The first is the one to look at."""
     if record is None or record.explanation is None:
         return []
     found = record.explanation
+    deciding = list(_deciding(record, found, turns))
+    if found.origin is None:
+        return deciding
+    contrasts = {mark.turn: mark.contrasts for mark in deciding}
+    marks = [
+        Mark(
+            each.turn, f"{title} ({whose(each.party)}): {each.reason}", contrasts.get(each.turn, [])
+        )
+        for each in (found.origin, *found.later_origins)
+        for title in ["Began here" if each is found.origin else "Also failed here"]
+    ]
+    return marks + [mark for mark in deciding if mark.turn not in {each.turn for each in marks}]
+
+
+def why_unpaired(action: ExpectedAction) -> str:
+    if action.refusal:
+        return f"the tool refuses this gold action, so it changes nothing ({action.refusal})"
+    return f"{'not called again' if action.is_repeat else 'never called'} by the {action.party}"
+
+
+def _deciding(record: TrialRecord, found: Explanation, turns: list[Turn]) -> Iterator[Mark]:
+    """Mark the deciding turns, beginning with the one that the cause names."""
     deciding = [turn for turn in turns if turn.number in (found.turns or ())]
     first = next((turn for turn in deciding if turn.number == found.cause_turn), None)
+    undone = list(_undone(found))
     if first:
-        contrasts = list(_at_turn(record, found, first, turns)) or list(_undone(found))
-        marks = [Mark(first.number, f"Deciding turn: {found.cause}", contrasts)]
+        contrasts = list(_at_turn(record, found, first, turns))
+        yield Mark(first.number, f"Deciding turn: {found.cause}", contrasts or undone)
+        if contrasts and undone and found.later_origins:
+            yield Mark(None, "Still undone at the end", undone)
     else:
-        marks = [Mark(None, f"Decided at the end: {found.cause}", list(_undone(found)))]
+        yield Mark(None, f"Decided at the end: {found.cause}", undone)
     for turn in deciding:
         if turn is not first:
             contrasts = list(_at_turn(record, found, turn, turns))
-            marks.append(Mark(turn.number, "This turn counted against it too", contrasts))
-    return marks
+            yield Mark(turn.number, "This turn counted against it too", contrasts)
 
 
 def _at_turn(
@@ -95,4 +120,4 @@ def _never_made(found: Explanation) -> list[ExpectedAction]:
 
 
 def _matters(action: ExpectedAction, found: Explanation) -> bool:
-    return action.writes or "ACTION" in found.reward_basis
+    return (action.writes and not action.refusal) or "ACTION" in found.reward_basis

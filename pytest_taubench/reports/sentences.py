@@ -4,7 +4,7 @@ from typing import Literal
 
 from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
-from pytest_taubench.reports import reuse
+from pytest_taubench.reports import origins, reuse
 from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.report import (
@@ -35,6 +35,8 @@ def verdict(report: Report) -> str:
     text = f"{summary.passed} of {summary.needed} passed"
     if not summary.planned:
         text = "no task was selected, so nothing was measured"
+    elif report.rewind:
+        text = origins.rewind_verdict(report.rewind)
     if report.comparison and report.comparison.broke:
         text += f", and {count(len(report.comparison.broke), 'task')} broke since the baseline"
     if report.config.is_lone_shard:
@@ -91,6 +93,7 @@ def remarks(report: Report) -> list[str]:
     return [
         *_domain_changes(report.comparison),
         *reuse.remarks(report),
+        *origins.rewind_remarks(report),
         *_savings(report),
         *_how_to_settle(report),
         *_likely_cause(report),
@@ -203,7 +206,7 @@ def changes(report: Report) -> list[str]:
 
 
 def facts(report: Report) -> list[str]:
-    lines = []
+    lines = origins.facts(report)
     if report.config.tag:
         lines.append(f"tags: {tags_in_words(report.config.tag)}")
     if report.summary.terminations:
@@ -213,6 +216,8 @@ def facts(report: Report) -> list[str]:
     lines += [*reuse.facts(report), *_price_sources(report)]
     if report.comparison:
         lines += _changed_tasks(report.comparison)
+    if report.rewind:
+        return lines
     lines.append(_comparability(report))
     if report.leaderboard.departures and report.agent != "own":
         lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")

@@ -25,7 +25,7 @@ def spreadsheet(run: Run, report: Report) -> str:
 
 def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
     record = stored or TrialRecord.new(trial, "skipped")  # whose other fields are all empty
-    fault = record.fault
+    fault, origin = record.fault, record.origin
     return {
         "test": trial.name,
         **trial.identity(),
@@ -46,6 +46,9 @@ def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
         **_by_role(record.usage),
         "saved_tokens": total_tokens(record.saved),
         "saved_cost": total_cost(record.saved),
+        "origin_turn": origin.turn if origin else None,
+        "origin_party": origin.party if origin else None,
+        "origin_reason": origin.reason if origin else None,
     }
 
 

@@ -1,8 +1,9 @@
 """The summary's tables, shared by the terminal, Markdown and the page."""
 
 from pytest_taubench._util.text import money, percent, some_of
+from pytest_taubench.reports.origins import how_it_began
 from pytest_taubench.reports.sentences import GATE_WORDS
-from pytest_taubench.schema.report import Report, Scores, Summary
+from pytest_taubench.schema.report import Report, Rewind, Scores, Summary
 from pytest_taubench.schema.roles import role_name
 
 Table = list[list[str]]  # the first row is the heading; an empty table has none
@@ -15,6 +16,9 @@ def summaries(report: Report) -> dict[str, Summary]:
 
 
 def scores(report: Report) -> Table:
+    """Give the scores or, for a rewind, which has none, what became of each failure."""
+    if report.rewind:
+        return _rewound(report.rewind)
     extras = [name for name, number in _unusual_counts(report.summary).items() if number]
     rate, reward = _labelled("pass rate", report), _labelled("mean reward", report)
     table = [["domain", "passed", *extras, rate, "95% interval", "floor", reward]]
@@ -45,6 +49,14 @@ def scores(report: Report) -> Table:
     return table
 
 
+def _rewound(rewind: Rewind) -> Table:
+    rows = [
+        [each.test, str(each.turn), f"{each.passed}/{each.tries}", "yes" if each.is_gone else "no"]
+        for each in rewind.failures
+    ]
+    return _headed(["failure", "from turn", "tries passed", "gone"], rows)
+
+
 def interval_in_words(interval: list[float]) -> str:
     low, high = interval
     return f"{low * 100:.1f}-{percent(high)}"
@@ -52,7 +64,7 @@ def interval_in_words(interval: list[float]) -> str:
 
 def reliability(report: Report) -> Table:
     powers = list(report.summary.pass_hat_k)
-    if len(powers) < 2:
+    if len(powers) < 2 or report.rewind:
         return []
     rows: dict[str, Scores] = dict(summaries(report))
     if means := _mean_of_several_domains(report):
@@ -85,6 +97,14 @@ def usage(report: Report) -> Table:
 def causes(report: Report) -> Table:
     rows = [[each.cause, str(each.count), some_of(each.tests, 4)] for each in report.causes]
     return _headed(["cause", "count", "tests"], rows)
+
+
+def origins(report: Report) -> Table:
+    rows = [
+        [each.party, how_it_began(each), str(each.count), some_of(each.tests, 4)]
+        for each in report.origins.groups
+    ]
+    return _headed(["party", "how it began", "count", "tests"], rows)
 
 
 def gate_checks(report: Report) -> Table:

@@ -60,6 +60,9 @@ def _findings(report: Report) -> Iterator[str]:
     yield from aligned(tables.causes(report)[: _MAX_CAUSES + 1], left=(0, 2))
     if len(report.causes) > _MAX_CAUSES:
         yield f"({len(report.causes) - _MAX_CAUSES} more causes are in summary.md)"
+    yield from aligned(tables.origins(report)[: _MAX_CAUSES + 1], left=(0, 1, 3))
+    if (more := len(report.origins.groups) - _MAX_CAUSES) > 0:
+        yield f"({more} more origins are in summary.md)"
     for fact in [*sentences.changes(report), *sentences.facts(report)]:
         yield whole_line(fact)
     yield from _prompt_diffs(report)

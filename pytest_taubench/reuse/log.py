@@ -32,6 +32,7 @@ from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Annotation, Turn
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.exchanges import Answer, Exchange, Part
+from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.reuse import Difference, TrialReuse
 from pytest_taubench.schema.roles import ModelRole
 
@@ -41,6 +42,7 @@ Ranking = list[tuple[str, float]]  # each document's id and score
 class ExchangeLog:
     def __init__(self, domain: Domain, meter: Meter) -> None:
         self.turns: Callable[[], list[Turn]] = list  # of the conversation, so far
+        self.truncated_texts: set[str] = set()  # of the replies that a token limit cut off
         self._meter, self._variation = meter, Variation.of(domain)
         self._digester, self._server_state = Digester(self._variation), ServerState()
         self._kept = KeptExchanges()
@@ -48,6 +50,7 @@ class ExchangeLog:
         self._lock = threading.Lock()  # own agents and rerankers ask on several threads
         self._stored: StoredReplies | None = None
         self._reuse: TrialReuse | None = None  # unless the run reuses nothing
+        self._reuses_a_pass = False
 
     def reuse(self, earlier: EarlierTrial | NoEarlierTrial) -> None:
         self._reuse = TrialReuse()
@@ -55,6 +58,7 @@ class ExchangeLog:
             self._asks(lambda: Difference(kind=earlier.lack, before=earlier.detail))
         else:
             self._reuse.of = earlier.exchanges.conversation_digest
+            self._reuses_a_pass = is_correct(earlier.reward)
             self._stored = StoredReplies(earlier, self._variation, lambda: self.turns())
 
     def carry_on(self, saved: Annotation, *, judging_again: bool) -> None:
@@ -142,13 +146,16 @@ class ExchangeLog:
         if stored:
             self._meter.time_left(role, 0)
             self._keep(role, parts, stored.answer, stored.tokens)
-            return self._given_again(model, stored, restore, dict(sections)["params"])
-        try:
-            reply = ask()
-        except TrialError as error:
-            self._keep(role, parts, answers.of_rejection(error, model.endpoint), None)
-            raise
-        self._keep(role, parts, keep(reply), answers.stored_tokens(reply.tokens))
+            reply = self._given_again(model, stored, restore, dict(sections)["params"])
+        else:
+            try:
+                reply = ask()
+            except TrialError as error:
+                self._keep(role, parts, answers.of_rejection(error, model.endpoint), None)
+                raise
+            self._keep(role, parts, keep(reply), answers.stored_tokens(reply.tokens))
+        if reply.truncated and reply.text:
+            self.truncated_texts.add(reply.text.strip())
         return reply
 
     def _stored_answer(
@@ -213,6 +220,12 @@ class ExchangeLog:
         """Whether grading has shown that a word in the place of a new id is always the same."""
         paired = self._stored.renaming.taken_for_new_ids if self._stored else set()
         return bool(self.conversation_digest and paired - self._kept.new_ids.keys())
+
+    @property
+    def turns_shared_with_a_pass(self) -> int:
+        """The number of first turns that were reused from a conversation which passed."""
+        difference = self._reuse.difference if self._reuse and self._reuses_a_pass else None
+        return (difference and difference.turn) or 0
 
     @property
     def conversation_digest(self) -> str | None:

@@ -6,7 +6,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench.llm.servers import ServerTraits
 from pytest_taubench.reuse.stored_replies import EarlierTrial, NoEarlierTrial
 from pytest_taubench.runner.planning.source import Action
-from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import Usage
 
@@ -18,6 +18,7 @@ class Assignment:
     earlier_usage: Usage = field(default_factory=dict)  # attempts that were paid for too
     conversation: Conversation | None = None  # to grade
     earlier: EarlierTrial | NoEarlierTrial | None = None  # if the run reuses another
+    to_restore: list[Turn] | None = None  # if it rewinds another
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,14 @@ class RunSession:
         tests = collected.tests
         schedule = choose_schedule(checked, run, tests, invocation.processes, invocation.maxfail)
         self.coordinator = Coordinator(
-            run, plan.selection.definitions, plan.source, schedule, tests, preflight, checked.reused
+            run,
+            plan.selection.definitions,
+            plan.source,
+            schedule,
+            tests,
+            preflight,
+            checked.reused,
+            self._arguments(),
         )
 
     def conclude(self, end: SessionEnd, unrun_tests: Collection[str]) -> Conclusion:

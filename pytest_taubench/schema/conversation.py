@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypedDict, cast
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json
-from pytest_taubench.schema.base import UNLESS_NONE, StoredModel
+from pytest_taubench.schema.base import UNLESS_FALSE, UNLESS_NONE, StoredModel
 from pytest_taubench.schema.explanation import Party, party_of
 from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.prompts import PromptName
@@ -42,6 +42,7 @@ class Turn:
     result_of: str | None = None  # the tool's name, if this is a result
     error: bool = False
     timestamp: str | None = field(default=None, compare=False)  # tau2's, in local time
+    truncated: bool = field(default=False, compare=False)  # by its model's token limit
 
     def is_said_by(self, party: Party) -> bool:
         return self.party == party and not self.result_of
@@ -67,6 +68,9 @@ class Annotation(StoredModel):
     note_kinds: NoteKinds = []
     fault: Fault | None = None
     prompts: list[PromptName] = []
+    # The tools that an own agent's model called, and that the agent never did.
+    withheld_calls: Annotated[list[str], UNLESS_FALSE] = []
+    live_from: Annotated[int | None, UNLESS_NONE] = None  # in a rewind
     reuse: Annotated[TrialReuse | None, UNLESS_NONE] = None
     # A sealed `Exchanges`, which only a run that reuses this one needs to parse.
     exchanges: Annotated[Json | None, UNLESS_NONE] = None
@@ -182,8 +186,28 @@ def turns_in(messages: list[Json]) -> list[Turn]:
         else:
             party = party_of(message["role"])
             unanswered = list(map(_as_call, message.get("tool_calls") or []))
-            turns.append(Turn(number, party, text, tuple(unanswered), timestamp=at))
+            is_cut = _is_truncated(message)
+            turns.append(Turn(number, party, text, tuple(unanswered), None, False, at, is_cut))
     return turns
+
+
+def messages_of(turns: list[Turn]) -> list[Json]:
+    """Write turns as tau2's messages. Their calls get new ids, of a form that any server takes."""
+    messages: list[Json] = []
+    unanswered: list[str] = []
+    for turn in turns:
+        side = "assistant" if turn.party == "agent" else "user"
+        if turn.result_of:
+            result = {"id": unanswered.pop(0), "requestor": side, "error": turn.error}
+            messages.append({"role": "tool", "content": turn.text, **result})
+            continue
+        unanswered = [f"c{turn.number:05}{place:03}" for place in range(len(turn.calls))]
+        calls = [
+            {"id": call_id, "requestor": side, **vars(call)}
+            for call_id, call in zip(unanswered, turn.calls, strict=True)
+        ]
+        messages.append({"role": side, "content": turn.text or None, "tool_calls": calls or None})
+    return messages
 
 
 def calls_in(messages: list[Json]) -> list[ToolCall]:
@@ -200,6 +224,14 @@ def calls_in(messages: list[Json]) -> list[ToolCall]:
             call["result"] = message.get("content")
             call["error"] = bool(message.get("error"))
     return calls
+
+
+def _is_truncated(message: Json) -> bool:
+    """Read our own mark, or what tau2 keeps of a reply."""
+    raw = message.get("raw_data")
+    return bool(message.get("truncated")) or (
+        isinstance(raw, dict) and raw.get("finish_reason") == "length"
+    )
 
 
 def _as_call(call: Json) -> Call:

@@ -1,6 +1,7 @@
 """Facts of a task's definition, which is tau2's payload and so a plain dictionary."""
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import compact
 from pytest_taubench.schema.conversation import ToolCall, calls_in
 from pytest_taubench.schema.task import TaskKey
 
@@ -51,6 +52,19 @@ def judged_assertions(definition: Json) -> list[str]:
     if "NL_ASSERTION" not in reward_basis(definition):
         return []
     return criteria(definition).get("nl_assertions") or []
+
+
+def unsayable(definition: Json) -> list[str]:
+    """List what the agent must say and cannot: tau2 drops commas from the reply, and not here."""
+    facts = criteria(definition).get("communicate_info") or []
+    return [fact for fact in facts if "," in fact and "COMMUNICATE" in reward_basis(definition)]
+
+
+def why_unsayable(fact: str) -> str:
+    return (
+        f"no reply can match {compact(fact, 80)}, since tau2 removes commas from the reply only. "
+        "Write it without them in communicate_info."
+    )
 
 
 def scenario_in_prose(definition: Json, *, with_ticket: bool) -> dict[str, str]:

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Extensible, StoredModel
+from pytest_taubench.schema.base import (
+    MAY_BE_ABSENT,
+    UNLESS_FALSE,
+    UNLESS_NONE,
+    Count,
+    Extensible,
+    StoredModel,
+)
 
 CheckKind = Literal["DB", "ENV_ASSERTION", "ACTION", "COMMUNICATE", "NL_ASSERTION"]
 Party = Literal["agent", "customer"]
@@ -27,10 +34,39 @@ CauseKind = Literal[
     "ended_early",
     "cut_off",
     "faulty_reply",
+    "call_as_text",
+    "call_withheld",
+    "faulty_task",
     "unknown",
     # of a trial with no explanation
     "own_check_failed",
     "error",
+]
+OriginParty = Literal["agent", "simulator", "task", "server", "unknown"]
+OriginKind = Literal[
+    # of a call that was made
+    "wrong_value",
+    "unexpected_call",
+    "wrong_order",
+    # of one that was not
+    "refused",
+    "dropped",
+    "never_raised",
+    "call_as_text",
+    "call_withheld",
+    # of what was said
+    "wrong_answer",
+    "no_answer",
+    "judged_unmet",
+    "truncated",
+    # of the ending
+    "ended_early",
+    "never_ended",
+    "loop",
+    "failed_calls",
+    "faulty_reply",
+    "faulty_task",
+    "unknown",
 ]
 
 CallIndex = Annotated[
@@ -83,6 +119,12 @@ class ExpectedAction(StoredModel):
     call: CallIndex = None
     error: str | None = None
     differing: list[str] = []
+    refusal: Annotated[
+        str | None, UNLESS_NONE, Field(description="The tool's, of the gold action itself.")
+    ] = None
+    is_repeat: Annotated[
+        bool, UNLESS_FALSE, Field(description="It was made, but less often than it should be.")
+    ] = False
 
     @property
     def is_matched(self) -> bool:
@@ -91,6 +133,16 @@ class ExpectedAction(StoredModel):
     @property
     def party(self) -> Party:
         return party_of(self.requestor)
+
+
+class Origin(StoredModel):
+    """Where a failure began, and whose doing it was."""
+
+    turn: Count
+    party: Extensible[OriginParty]
+    reason: str
+    kind: Extensible[OriginKind]
+    tool: Annotated[str | None, Field(description="The one that it concerns, if any.")] = None
 
 
 class Explanation(StoredModel):
@@ -110,6 +162,12 @@ class Explanation(StoredModel):
         int | None, UNLESS_NONE, Field(description="Of those, the one that the cause names.")
     ] = None
     flags: list[str] = []
+    origin: Annotated[
+        Origin | None, MAY_BE_ABSENT, Field(description="Null in a run from before release 0.3.")
+    ] = None
+    later_origins: Annotated[
+        list[Origin], MAY_BE_ABSENT, Field(description="Of the other reasons why it failed.")
+    ] = []
 
 
 def party_of(requestor: str) -> Party:

@@ -30,6 +30,7 @@ FaultKind = Literal[
     "not_set",
     "nothing_stored",
     "output_differs",
+    "unrepeatable",  # a tool, in a live run
     "backend",  # a team's own, which could not be opened, read or reached
     # of the test around it
     "aborted",

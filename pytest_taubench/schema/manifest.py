@@ -5,7 +5,14 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_FALSE, Count, Extensible, StoredModel
+from pytest_taubench.schema.base import (
+    MAY_BE_ABSENT,
+    UNLESS_FALSE,
+    UNLESS_NONE,
+    Count,
+    Extensible,
+    StoredModel,
+)
 from pytest_taubench.schema.own_domain import OwnDomainInfo
 from pytest_taubench.schema.record import KnownPatches, TaskDigests, TrialEntry
 from pytest_taubench.schema.roles import AgentKind
@@ -41,6 +48,7 @@ PICKING_BY_OUTCOME = {
     "--testmon-forceselect": "testmon_forceselect",
 }
 NODE_IDS = "node_ids"  # among pytest's filters, whose others are flags
+REWIND = "--taubench-rewind"  # as `picked_by`
 
 # A run stops at a limit that the user set, because it broke down, or from outside.
 _Limit = Literal["verdict_sure", "maxfail", "budget_spent"]
@@ -95,11 +103,20 @@ class Shortcuts(StoredModel):
     not_applied: dict[Extensible[ShortcutName], str] = {}
 
 
+class RewoundTrial(StoredModel):
+    """The failure that a rewind's trial tries again."""
+
+    trial: Count  # its number in the run that was rewound
+    turn: Count  # the first to play live
+    usage: Usage  # of the whole conversation
+
+
 class PlanEntry(TrialEntry):
     position: int  # of its task, among those of all shards
     idle_passes: bool | None = None
     # A replay's source lacks it. It stays missing, and has no test.
     never_stored: Annotated[bool, UNLESS_FALSE] = False
+    rewinds: Annotated[RewoundTrial | None, UNLESS_NONE] = None
 
     @classmethod
     def of(

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_NONE, Count, Extensible, StoredModel
-from pytest_taubench.schema.explanation import CauseKind, Explanation
+from pytest_taubench.schema.explanation import CauseKind, Explanation, Origin
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.reuse import TrialReuse
@@ -28,6 +28,9 @@ KnownPatches = Annotated[
 NoteKind = Literal[
     "ended_early",  # by the simulator
     "call_as_text",
+    "call_withheld",
+    "truncated",
+    "leaked_reasoning",
     "unseen_agent",
     "adapted",  # a request, to suit its server
     "asked_again",
@@ -38,6 +41,7 @@ NoteKind = Literal[
     "blocked_loop",
     "cleanup_failed",
     "long_policy",
+    "from_the_start",  # a rewind's trial
     "patched",
     "unexplained",
     "other",
@@ -115,6 +119,9 @@ class TrialRecord(TrialEntry):
         str | None,
         UNLESS_NONE,
         Field(description="Only if it can be reused. A repeat through reuse has the same."),
+    ] = None
+    live_from: Annotated[
+        Count | None, UNLESS_NONE, Field(description="In a rewind, the first turn not restored.")
     ] = None
     simulation: str | None = None
     agent_output: Annotated[
@@ -213,12 +220,16 @@ class TrialRecord(TrialEntry):
             return "error"
         return self.explanation.cause_kind if self.explanation else "own_check_failed"
 
+    @property
+    def origin(self) -> Origin | None:
+        return self.explanation.origin if self.explanation else None
+
     def brief(self) -> Self:
         """Copy only what the scores need, so that memory does not grow with the run."""
         brief = self.model_copy()
         brief.reward_info = None
         if self.explanation:
             brief.explanation = Explanation(
-                cause=self.explanation.cause, cause_kind=self.cause_kind
+                cause=self.explanation.cause, cause_kind=self.cause_kind, origin=self.origin
             )
         return brief

@@ -13,7 +13,7 @@ from pytest_taubench.schema.base import (
     Share,
     StoredModel,
 )
-from pytest_taubench.schema.explanation import CauseKind
+from pytest_taubench.schema.explanation import CauseKind, OriginKind, OriginParty
 from pytest_taubench.schema.manifest import (
     RunDescription,
     RunState,
@@ -110,6 +110,43 @@ class Cause(StoredModel):
     kind: Annotated[Extensible[CauseKind], MAY_BE_ABSENT] = "unknown"
     count: Count
     tests: list[str]
+
+
+class OriginGroup(StoredModel):
+    """Failures that began alike."""
+
+    party: Extensible[OriginParty]
+    kind: Extensible[OriginKind]
+    tool: str | None
+    count: Count
+    tests: list[str]
+
+
+class Origins(StoredModel):
+    """The failures that have an origin. Both lists put the largest first."""
+
+    by_party: dict[str, Count] = {}
+    groups: list[OriginGroup] = []
+
+
+class RewoundFailure(StoredModel):
+    test: Annotated[str, Field(description="Its id in the run that was rewound.")]
+    turn: Annotated[Count, Field(description="The first that was played live.")]
+    tries: Count
+    passed: Count
+    from_the_start: Annotated[Count, Field(description="Tries that could not begin there.")]
+
+    @property
+    def is_gone(self) -> bool:
+        return self.passed == self.tries
+
+
+class Rewind(StoredModel):
+    """What became of another run's failures. It is no score."""
+
+    source: str
+    failures: list[RewoundFailure]
+    whole_usage: Annotated[Usage, Field(description="Of those conversations, once for each try.")]
 
 
 class TaskChange(StoredModel):
@@ -265,6 +302,8 @@ class Report(RunDescription):
     gate: Gate | None = None
     early_stop: Annotated[EarlyStop | None, MAY_BE_ABSENT] = None
     reuse: Annotated[Reuse | None, MAY_BE_ABSENT] = None
+    origins: Annotated[Origins, MAY_BE_ABSENT, Field(default_factory=Origins)]
+    rewind: Annotated[Rewind | None, MAY_BE_ABSENT] = None
 
     @property
     def errors(self) -> int:

@@ -56,6 +56,8 @@ class RunConfig(StoredModel):
     await_merge: Annotated[bool, MAY_BE_ABSENT] = False
     replay: str | None
     reuse: Annotated[str | None, MAY_BE_ABSENT] = None
+    rewind: Annotated[str | None, MAY_BE_ABSENT] = None
+    rewind_to: Annotated[int | None, MAY_BE_ABSENT] = None
     budget: Annotated[str | None, MAY_BE_ABSENT] = None
     agent_command: Annotated[str | None, MAY_BE_ABSENT] = None
     shard: Annotated[str, Field(pattern=r"^\d{1,5}/\d{1,5}$")] | None

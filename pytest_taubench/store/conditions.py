@@ -76,6 +76,8 @@ def identity(manifest: Manifest) -> Conditions:
         **conditions(manifest),
         **_agent_settings(manifest),
         "replay": config.replay,
+        "rewind": config.rewind,
+        "rewind_to": config.rewind_to,
         "tasks": manifest.whole_digest,
     }
 

@@ -1,6 +1,7 @@
 """Reading the stored run that a path stands for, in whichever form."""
 
 from pathlib import Path
+from typing import Any
 
 from pytest_taubench._util.documents import read_json
 from pytest_taubench._util.errors import Refusal
@@ -28,7 +29,7 @@ def read_run(path: Path) -> Run:
             f"{source} holds neither our {layout.MANIFEST} nor tau2's {_TAU2_RESULTS}. "
             "Give a run folder, a baseline or a results file."
         )
-    document = read_json(file)
+    document = _read_runs_file(file)
     with well_formed(file, "a run (our JSON report, or tau2's results)"):
         if "schema_version" in document:
             raise Refusal(f"{file} is only a summary. Give its run folder, or the JSON report.")
@@ -36,6 +37,32 @@ def read_run(path: Path) -> Run:
     return (
         read_json_report(document, file) if is_ours else read_tau2_results(document, file, source)
     )
+
+
+def _read_runs_file(path: Path) -> Any:
+    """Read a file's JSON, and refuse the kinds of file that are often taken for a run."""
+    try:
+        document = read_json(path)
+    except Refusal:
+        if path.suffix != ".jsonl" or not path.is_file():
+            raise
+        document = {"messages": []}
+    first = document[0] if isinstance(document, list) and document else document
+    keys = first.keys() if isinstance(first, dict) else set()
+    if "traj" in keys:
+        raise Refusal(
+            f"{path} holds trajectories of the original τ-bench, whose tasks and tools are not "
+            "tau2's, so they cannot be graded or compared. Play the tasks again, with pytest "
+            "--taubench-category."
+        )
+    if keys & {"role", "messages"} and "simulations" not in keys:
+        raise Refusal(
+            f"{path} holds chat transcripts, which have no task and no reward, so it is no run. "
+            f"To write tasks from it, run `taubench draft {path}`."
+        )
+    if not isinstance(document, dict):
+        raise Refusal(f"{path} is no run. Give a run folder, our JSON report or tau2's results.")
+    return document
 
 
 def read_outcomes(path: Path) -> Run:
@@ -64,7 +91,13 @@ def read_its_folder(path: Path) -> Run:
     path = layout.folder_named_by(path)
     if not path.is_file():
         return read_folder(path)
-    reported = read_json_report(read_json(path), path)
+    document = _read_runs_file(path)
+    if isinstance(document, dict) and "simulations" in document:
+        raise Refusal(
+            f"{path} holds tau2's results, and this needs a run folder. To make one, run pytest "
+            f"--taubench-replay={path} --taubench-out=FOLDER."
+        )
+    reported = read_json_report(document, path)
     if reported.path.is_file():
         reported.require_conversations()
     return read_folder(reported.path)

@@ -58,6 +58,7 @@ class Run:
     # Of a form that says less than a manifest does, whose other settings are only placeholders.
     stated_conditions: Conditions | None = None
     stated_agent_conditions: Conditions = field(default_factory=dict)
+    stated_origin_turns: dict[TrialKey, int] = field(default_factory=dict)
 
     @property
     def plan(self) -> list[TrialKey]:
@@ -113,6 +114,11 @@ class Run:
     def outcome(self, trial: TrialKey) -> bool | None:
         """Return whether its reward is 1, or None if it was not measured."""
         return self.records[trial].correct if self.is_measured(trial) else None
+
+    def origin_turn(self, trial: TrialKey) -> int | None:
+        """Return the turn where a trial's failure began, if that is stored."""
+        origin = self.records[trial].origin
+        return origin.turn if origin else self.stated_origin_turns.get(trial)
 
     def is_played(self, trial: TrialKey) -> bool:
         """Whether it has a result, or a conversation that needs only grading."""

@@ -73,6 +73,14 @@ class _PythonAdapter(Adapter):
         super().__init__(conversation)
         self._thread, self._agent = thread, agent
 
+    def _require_history_read(self) -> None:
+        if self._conversation.history.is_unread:
+            problem = (
+                "this task begins in the middle of a conversation, and the agent replied without "
+                "reading it. Give it context.history before the customer's text."
+            )
+            raise TrialError("agent", "history_unread", problem)
+
 
 class _FunctionAdapter(_PythonAdapter):
     """The adapter of a function from the customer's text to the reply."""
@@ -83,14 +91,11 @@ class _FunctionAdapter(_PythonAdapter):
             text = self._text_of(message)
             self._thread.start(lambda: self._agent(text))
         event = _next_event(self._conversation)
+        # A rewind begins again at once, so that little is spent in vain.
+        if self._trial.restored or not isinstance(event, ToolRequest):
+            self._require_history_read()
         if isinstance(event, ToolRequest):
             return self._calling(event), state
-        if self._conversation.history.is_unread:
-            problem = (
-                "this task begins in the middle of a conversation, and the agent replied without "
-                "reading it. Give it context.history before the customer's text."
-            )
-            raise TrialError("agent", "history_unread", problem)
         reply = event.result()
         if not isinstance(reply, str | None):
             problem = f"the agent must return its reply as text, not {type(reply).__name__}."
@@ -117,6 +122,8 @@ class _Tau2AgentAdapter(_PythonAdapter):
         return checked, state
 
     def get_init_state(self, message_history: list[Any] | None = None) -> Any:
+        if self._trial.restored and not hasattr(self._agent, "get_init_state"):
+            self._require_history_read()
         return self._pass_on("get_init_state", message_history=message_history)
 
     def set_seed(self, seed: int) -> None:

@@ -61,9 +61,9 @@ class RegisteredDomain:
     def policy(self) -> str:
         return str(self._build().get_policy())
 
-    def check_calls(self, definitions: list[Json]) -> None:
+    def check_calls(self, definitions: list[Json], *, even_in_a_fork: bool = False) -> None:
         environment = self._build()
-        if is_from_tau2(self.registry.get_env_constructor(self.name)):
+        if is_from_tau2(self.registry.get_env_constructor(self.name)) and not even_in_a_fork:
             return  # a fork's tasks are not the user's to fix, and must score as they do there
         for definition in definitions:
             _check_calls(f"{self.name} task {definition['id']!r}", definition, environment)

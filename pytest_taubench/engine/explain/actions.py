@@ -1,6 +1,7 @@
 """A task's expected actions, each beside the call that comes nearest to it."""
 
 import json
+from collections.abc import Container
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.conversation import ToolCall
@@ -17,9 +18,10 @@ _UNORDERED: dict[str, list[tuple[str, ...]]] = {
 
 
 def paired_actions(
-    gold: list[Json], calls: list[ToolCall], write_tools: list[str]
+    gold: list[Json], calls: list[ToolCall], write_tools: list[str], refusals: dict[int, str]
 ) -> list[ExpectedAction]:
-    nearest = _nearest_calls(gold, calls)
+    """Pair each gold action. `refusals` has the errors of those that fail, by their index."""
+    nearest = _nearest_calls(gold, calls, refusals)
     paired = []
     for index, gold_action in enumerate(gold):
         action = ExpectedAction(
@@ -27,7 +29,14 @@ def paired_actions(
             requestor=gold_action.get("requestor", "assistant"),
             writes=gold_action["name"] in write_tools,
             expected=gold_action["arguments"],
+            refusal=refusals.get(index),
         )
+        same = [n for n, call in enumerate(calls) if _is_just_so(gold_action, call)]
+        if same and nearest.get(index) not in same:  # an equal action has taken that call
+            if action.writes:
+                action.is_repeat = index not in nearest
+            else:
+                nearest[index] = same[0]
         if index in nearest:
             action.call = nearest[index]
             call = calls[action.call]
@@ -55,11 +64,20 @@ def wrong_arguments(action: ExpectedAction) -> list[str]:
     return [name for name in action.differing if name not in reordered]
 
 
-def _nearest_calls(gold: list[Json], calls: list[ToolCall]) -> dict[int, int]:
+def _is_just_so(action: Json, call: ToolCall) -> bool:
+    return tool_name(call) == tool_name(action) and not _differing(action, call)
+
+
+def _nearest_calls(
+    gold: list[Json], calls: list[ToolCall], refused: Container[int]
+) -> dict[int, int]:
     """Map each action's index to that of the nearest call that no better match has taken."""
     candidates = []
     for action_index, action in enumerate(gold):
         for call_index, call in enumerate(calls):
+            # What the tool refuses is no standard for another call.
+            if action_index in refused and _differing(action, call):
+                continue
             if tool_name(call) == tool_name(action):
                 distance = (len(_differing(action, call)), call["error"])
                 candidates.append((distance, action_index, call_index))

@@ -48,8 +48,16 @@ def compare_backends(player: Player, definition: Json, conversation: Conversatio
         for change in contest.comparison.changes
         for field in [str(change.path[-1])]
     ]
+
+    def is_possible(action: Json, calls: list[ToolCall]) -> bool:
+        with player.opened() as play:
+            for step in (*script.setup, *map(Step.of, calls)):
+                play.take(step)
+            return not play.call(action["name"], action["arguments"]).is_error
+
     return EndState(
         differences,
+        is_possible=is_possible,
         write_tools=[write.name for write, changes in (*gold_writes, *writes) if changes],
         hints=list(dict.fromkeys(_what_to_ignore(contest.comparison.changes, differences))),
         gold=_as_meant(gold, contest, names, conversation.calls),

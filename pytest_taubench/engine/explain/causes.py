@@ -1,6 +1,5 @@
 """Why a conversation failed, from its checks and the differences in its end state."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,26 +15,33 @@ from pytest_taubench.engine.explain.mistakes import (
     find_mistakes,
     gold_with,
 )
+from pytest_taubench.engine.explain.notes import PASS_CALLS_ON
+from pytest_taubench.engine.explain.origins.evidence import FailureEvidence
+from pytest_taubench.engine.explain.origins.finding import OriginFinder
 from pytest_taubench.engine.explain.state_diff import EndState, compare_states
 from pytest_taubench.engine.grade import checks_as_it_stood
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.conversation import Conversation, ToolCall
-from pytest_taubench.schema.definition import compares_databases, gold_actions, reward_basis
+from pytest_taubench.schema.definition import (
+    compares_databases,
+    gold_actions,
+    initial_messages,
+    reward_basis,
+    unsayable,
+    why_unsayable,
+)
 from pytest_taubench.schema.explanation import (
     CauseKind,
     Check,
     CheckKind,
     ExpectedAction,
     Explanation,
+    Origin,
+    OriginKind,
     party_of,
 )
 
 _MAX_DIFFERENCES = 50
-_LOOKS_LIKE_A_CALL = re.compile(
-    r"<\|?tool_call|\[TOOL_CALLS\]|<function[= _]|<invoke |<\|python_tag"
-    r'|"name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)"|^\W{0,12}\w+_\w+\(\w+=',
-    re.MULTILINE,
-)
 _ENDINGS = {
     "max_steps": "cut off at max_steps",
     "too_many_errors": "cut off by too many tool errors",
@@ -55,7 +61,17 @@ _WORDS: dict[CauseKind, str] = {
     "judged_unmet": "the judge found an assertion unmet",
     "ended_early": ENDED_EARLY,
     "faulty_reply": "faulty agent reply",
+    "call_as_text": "a tool call arrived as text",
+    "call_withheld": "your agent did not pass a tool call on",
+    "faulty_task": "the task cannot be passed",
     "unknown": "the reward is not 1",
+}
+# These are the cause too: what was left undone only followed from them.
+_BREAKDOWNS: dict[OriginKind, CauseKind] = {
+    "ended_early": "ended_early",
+    "call_as_text": "call_as_text",
+    "call_withheld": "call_withheld",
+    "faulty_task": "faulty_task",
 }
 _UNMET: dict[CheckKind, CauseKind] = {
     "DB": "database_differs",
@@ -73,32 +89,32 @@ class _Cause(NamedTuple):
     turn: int | None  # the one that the text names
 
 
-def writes_calls_as_text(conversation: Conversation) -> bool:
-    texts = (turn.text for turn in conversation.turns if turn.is_said_by("agent"))
-    return any(_LOOKS_LIKE_A_CALL.search(text) for text in texts)
-
-
 def explain_failure(trial: TrialContext, conversation: Conversation) -> Explanation:
     """Say why the reward is not 1. If the states cannot be compared, tau2's checks must do."""
+    given = len(initial_messages(trial.definition)) or int(not trial.settings.solo_mode)
+    start = max(given, trial.log.turns_shared_with_a_pass)
+    evidence = FailureEvidence(trial.definition, conversation, start)
     try:
         checks = checks_as_it_stood(trial, conversation)
         if trial.backend:
             state = compare_backends(trial.player(trial.backend), trial.definition, conversation)
         else:
             state = compare_states(trial, conversation)
-        return _explain(trial.definition, conversation, checks, state)
+        return _explain(evidence, checks, state)
     except (TrialError, Exception) as error:
         problem = f"the end state could not be compared ({type(error).__name__})"
         trial.meter.note("unexplained", problem)
-    return _explain(trial.definition, conversation, conversation.reward_info or {}, EndState())
+    return _explain(evidence, conversation.reward_info or {}, EndState())
 
 
-def _explain(
-    definition: Json, conversation: Conversation, reward_info: Json, state: EndState
-) -> Explanation:
+def _explain(evidence: FailureEvidence, reward_info: Json, state: EndState) -> Explanation:
+    definition, conversation = evidence.definition, evidence.conversation
     gold, calls = state.gold or gold_actions(definition), conversation.calls
     checks = list(_checks(reward_info, definition))
-    actions = paired_actions(gold, calls, state.write_tools)
+    refusals = {
+        each.action: each.error for each in state.failed_gold_writes if each.action is not None
+    }
+    actions = paired_actions(gold, calls, state.write_tools, refusals)
     if not state.customer_has_tools:  # as in solo mode, where the agent has both sides' tools
         for action in actions:
             action.requestor = "assistant"
@@ -106,14 +122,24 @@ def _explain(
         blame_responsible_call(difference, actions, calls)
 
     flags = [*_suspect_gold(state), *state.hints]
+    mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
+    if not conversation.is_complete:  # what is undone might yet have been done
+        mistakes = [each for each in mistakes if each.call is not None]
+    finder = OriginFinder(evidence, actions, state)
+    origins = finder.of_mistakes(mistakes)
+    found = [*origins.values(), *finder.of_checks(checks, has_mistakes=bool(mistakes))]
+    origin, *later = _earliest_first(found) or [finder.unexplained()]
     if conversation.is_complete:
-        mistakes = _deciding_mistakes(checks, actions, gold, calls, state)
+        if mistakes and mistakes[0].call is None:
+            mistakes.sort(key=lambda each: (each.call is not None, origins[each].turn))
         cause = _of_mistakes(mistakes, calls, state) if mistakes else _of_checks(checks, state)
-        ending = early_ending(definition, conversation)
-        if ending in ("never_asked", "while_thinking") and not cause.turns:
-            cause = _at_last_turn("ended_early", conversation)
+        kind = _BREAKDOWNS.get(origin.kind)
+        if kind and not cause.turns and (kind != "ended_early" or origin.party == "simulator"):
+            cause = _Cause(kind, _WORDS[kind], [origin.turn], origin.turn)
         flags += _known_defects(mistakes)
-        if ending == "while_agreeing":
+        if origin.kind == "call_withheld":
+            flags.append(PASS_CALLS_ON)
+        if early_ending(definition, conversation) == "while_agreeing":
             flags.append(_AGREED_AND_STOPPED)
     else:
         cause = _cut_off(conversation)
@@ -129,7 +155,19 @@ def _explain(
         turns=cause.turns,
         cause_turn=cause.turn,
         flags=flags,
+        origin=origin,
+        later_origins=later,
     )
+
+
+def _earliest_first(origins: list[Origin]) -> list[Origin]:
+    """Order them, with one for each turn. After a breakdown, the rest only follow from it."""
+    by_turn = {each.turn: each for each in reversed(origins)}
+    ordered = [by_turn[turn] for turn in sorted(by_turn)]
+    for place, each in enumerate(ordered):
+        if each.kind in ("call_as_text", "call_withheld"):
+            return ordered[: place + 1]
+    return ordered
 
 
 def _checks(info: Json, definition: Json) -> Iterator[Check]:
@@ -146,7 +184,9 @@ def _checks(info: Json, definition: Json) -> Iterator[Check]:
     for each in info.get("action_checks") or []:
         yield check("ACTION", each["action_match"], each["action"]["name"])
     for each in info.get("communicate_checks") or []:
-        yield check("COMMUNICATE", each["met"], each["info"], None if each["met"] else "never said")
+        fact = each["info"]
+        why = why_unsayable(fact) if fact in unsayable(definition) else "never said"
+        yield check("COMMUNICATE", each["met"], fact, None if each["met"] else why)
     for each in info.get("nl_assertions") or []:
         yield check("NL_ASSERTION", each["met"], each["nl_assertion"], each["justification"])
 

@@ -56,13 +56,21 @@ def early_ending(definition: Json, conversation: Conversation) -> EarlyEnding | 
     agents_part = " ".join(str(part) for turn in replies for part in (turn.text, *turn.calls))
     if "###TRANSFER###" in said and not re.search(r"(?i)transfer|human", agents_part):
         return "not_transferred"
-    if _ASKS_TO_CONFIRM.search(replies[-1].text) and _agrees_and_stops(said):
+    if _ASKS_TO_CONFIRM.search(replies[-1].text) and "###STOP###" in said and agrees(said):
         return "while_agreeing"
     return None
 
 
-def _agrees_and_stops(text: str) -> bool:
-    return "###STOP###" in text and bool(_AGREES.search(text)) and not _DECLINES.search(text)
+def agrees(text: str) -> bool:
+    return bool(_AGREES.search(text)) and not _DECLINES.search(text)
+
+
+def has_reasoning(text: str) -> bool:
+    return bool(_REASONING_STARTS.search(text) or _REASONING_ENDS.search(text))
+
+
+def without_stop_tokens(text: str) -> str:
+    return _STOP_TOKEN.sub("", text).strip()
 
 
 def _without_reasoning(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import compact
 from pytest_taubench.engine.explain.actions import tool_name, wrong_arguments
 from pytest_taubench.schema.conversation import ToolCall
 from pytest_taubench.schema.explanation import (
@@ -88,7 +89,10 @@ def _mistakes(
     for index, action in enumerate(actions):
         shows = index in gold_writes or action.call in writes
         if shows and (departure := _departure(action)):
-            yield Mistake(*departure, action.party, index, action.call)
+            kind, subject = departure
+            if kind == "write_never_made":
+                subject += _how_unlike_the_others(action, calls)
+            yield Mistake(kind, subject, action.party, index, action.call)
     for number in writes.difference(action.call for action in actions):
         call = calls[number]
         yield Mistake(
@@ -116,6 +120,17 @@ def _departure(action: ExpectedAction) -> tuple[MistakeKind, str] | None:
     if action.differing and action.name not in _SORTING_TOOLS:
         return "reordered", f"{action.name}({', '.join(action.differing)})"
     return None
+
+
+def _how_unlike_the_others(action: ExpectedAction, calls: list[ToolCall]) -> str:
+    """Name what a missing write is for, if its tool was called for something else."""
+    others = [call["arguments"] for call in calls if tool_name(call) == action.name]
+    if action.is_repeat:
+        return " a second time"
+    for name, value in action.expected.items() if others else ():
+        if all(other.get(name) != value for other in others):
+            return f" for {name} {compact(value, 60)}"
+    return ""
 
 
 def _expected_action(difference: Difference) -> int | None:

@@ -9,8 +9,9 @@ from pytest_taubench._util.documents import Json, to_json_safe
 from pytest_taubench._util.text import one_line
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
+from pytest_taubench.engine.repeatability import gold_trace, unrepeatable_tools
 from pytest_taubench.engine.shortcuts import databases
-from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import gold_actions, initial_calls, syncs_gold
 from pytest_taubench.schema.explanation import Difference, Write
 
@@ -21,6 +22,7 @@ FieldPath = tuple[str, ...]
 class FailedWrite:
     name: str
     error: str
+    action: int | None  # its place among the gold actions, unless it is of the task's history
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class EndState:
     fails_an_assertion: Callable[[list[Json]], bool] = lambda _: False
     hints: list[str] = field(default_factory=list)
     gold: list[Json] | None = None  # the actions to show, if not those of the task as it is written
+    # Whether this gold action succeeds after these calls of the conversation's.
+    is_possible: Callable[[Json, list[ToolCall]], bool] = lambda *_: True
+    find_unrepeatable_tool: Callable[[], str | None] = lambda: None
 
 
 def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
@@ -60,6 +65,17 @@ def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
         unmet = _unmet_assertions(trial, actual.environment)
         return not unmet.isdisjoint(_unmet_assertions(trial, environment))
 
+    def is_possible(action: Json, calls: list[ToolCall]) -> bool:
+        environment = environments.at_the_start(trial, solo)
+        for call in calls:
+            if environments.changes_state(environment, call["name"]):
+                environments.make_call(environment, call, sync=True)
+        return not environments.is_error(environments.make_call(environment, action, sync=False))
+
+    def find_unrepeatable_tool() -> str | None:
+        plays = {} if trial.domain.is_standard else {trial.key: lambda: gold_trace(trial)}
+        return unrepeatable_tools(plays).get(trial.key)
+
     differences = [
         Difference(
             path=".".join(path),
@@ -72,7 +88,13 @@ def compare_states(trial: TrialContext, conversation: Conversation) -> EndState:
     ]
     customer_has_tools = gold.environment.user_tools is not None and not solo
     return EndState(
-        differences, gold.failed_writes, gold.write_tools, customer_has_tools, fails_an_assertion
+        differences,
+        gold.failed_writes,
+        [*gold.write_tools, *actual.write_tools],
+        customer_has_tools,
+        fails_an_assertion,
+        is_possible=is_possible,
+        find_unrepeatable_tool=find_unrepeatable_tool,
     )
 
 
@@ -104,7 +126,9 @@ class _Replay:
         if environments.tool_type(self.environment, write.name) == "write":
             self.write_tools.append(write.name)
             if environments.is_error(result):
-                self.failed_writes.append(FailedWrite(write.name, one_line(result, 300)))
+                self.failed_writes.append(
+                    FailedWrite(write.name, one_line(result, 300), write.action)
+                )
         before, self.state = self.state, _snapshot(self.environment)
         self._writes += [(path, write) for path, _, _ in _differences(before, self.state)]
 

@@ -6,12 +6,13 @@ of Python or pydantic rewords errors, which says nothing about the conversation.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_taubench._util.secrets import MASK, scrub
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import replays_reads, tool_type
+from pytest_taubench.engine.repeatability import why_unrepeatable
 from pytest_taubench.llm.trial_errors import TrialError
 
 # Each pattern, with what stands for it in the comparison.
@@ -31,14 +32,16 @@ _INCIDENTAL = (
 
 
 class OutputDiffers(TrialError):
-    def __init__(self, call: Any, stored: str, now: str) -> None:
-        super().__init__("harness", "output_differs", "")
-        # Whole, since the difference may be anywhere in it.
-        self.message = scrub(
+    def __init__(self, call: Any, stored: str, now: str, *, is_replay: bool) -> None:
+        super().__init__("harness", "output_differs" if is_replay else "unrepeatable", "")
+        problem = (
             f"{call.name}({json.dumps(call.arguments)}) no longer gives the stored output, so the "
-            "conversation cannot be graded. Use the engine and the data that it was played with.\n"
-            f"stored: {stored}\nnow:    {now}"
+            "conversation cannot be graded. Use the engine and the data that it was played with."
         )
+        if not is_replay:
+            problem = why_unrepeatable(call.name)
+        # Whole, since the difference may be anywhere in it.
+        self.message = scrub(f"{problem}\nstored: {stored}\nnow:    {now}")
 
 
 def set_state(
@@ -53,7 +56,16 @@ def set_state(
 ) -> Any:
     if trial.domain.folder == "telecom" and replays_reads(environment):
         # tau2 0.2 would crash on the random id of a new bill.
-        message_history = _without_reads(environment, message_history)
+        message_history = _only_calls(
+            message_history, lambda name: tool_type(environment, name) != "read"
+        )
+    if not replays_reads(environment) and any(
+        tool_type(environment, name) is None for (_, name), _ in _outputs(message_history)
+    ):
+        # A made-up tool changes nothing. 1.0.1 skips it, and forks from before that would raise.
+        message_history = _only_calls(
+            message_history, lambda name: bool(tool_type(environment, name))
+        )
     stored_outputs = _outputs(message_history)
     get_response = environment.get_response
 
@@ -65,7 +77,9 @@ def set_state(
             return response
         matters = not replays_reads(environment) or tool_type(environment, call.name) == "write"
         if matters and not is_same_output(stored, response.content):
-            raise OutputDiffers(call, stored, response.content)
+            raise OutputDiffers(
+                call, stored, response.content, is_replay=trial.settings.replay is not None
+            )
         return response.model_copy(update={"content": stored})
 
     environment.get_response = as_stored
@@ -112,12 +126,12 @@ def _outputs(messages: list[Any]) -> Iterator[tuple[tuple[str, str], str | None]
             yield (call.id, call.name), result.content
 
 
-def _without_reads(environment: Any, messages: list[Any]) -> list[Any]:
-    """Keep each call that is no read, followed by its result."""
+def _only_calls(messages: list[Any], is_wanted: Callable[[str], bool]) -> list[Any]:
+    """Keep each call of a wanted tool, followed by its result."""
     kept: list[Any] = []
     for position, message in enumerate(messages):
         for offset, call in enumerate(getattr(message, "tool_calls", None) or (), 1):
-            if tool_type(environment, call.name) != "read":
+            if is_wanted(call.name):
                 kept.append(message.model_copy(update={"tool_calls": [call]}))
                 kept += messages[position + offset : position + offset + 1]
     return kept

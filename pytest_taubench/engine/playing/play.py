@@ -13,12 +13,18 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import Responder, TrialContext
+from pytest_taubench.engine.playing import restore
 from pytest_taubench.engine.playing.generate import llm_name, restore_raw_replies
 from pytest_taubench.engine.playing.roles import BadAgentReply
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.conversation import Annotation, Conversation, Turn, turns_in
-from pytest_taubench.schema.faults import Fault
+from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.roles import ModelRole
+
+_WHY_NOT_RESTORED: dict[FaultKind, str] = {
+    "history_unread": "your agent does not read context.history",
+    "unrepeatable": "its earlier calls no longer give what they gave",
+}
 
 
 class Agent(Protocol):
@@ -46,6 +52,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
     seed = trial_seed(trial.settings.seed, trial.key.trial)
     started, clock = _now(), time.monotonic()
     orchestrator, fault = None, None
+    trial.restored = restore.restorable(trial)
     try:
         orchestrator = _orchestrator(trial, agent, seed)
         trial.log.turns = functools.partial(_turns_so_far, orchestrator)
@@ -54,6 +61,8 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
         simulation = orchestrator.run().model_dump(mode="json")
     except (TrialError, Exception) as error:
         fault = fault_of(error)
+        if trial.restored and fault.kind in _WHY_NOT_RESTORED:
+            raise restore.CannotRestore(_WHY_NOT_RESTORED[fault.kind]) from None
         simulation = {
             "id": str(uuid.uuid4()),
             "task_id": trial.key.task_id,
@@ -66,11 +75,24 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
             "messages": _transcript(orchestrator, error),
         }
     restore_raw_replies(trial, simulation["messages"])
+    for message in simulation["messages"]:
+        if (message.get("content") or "").strip() in trial.log.truncated_texts:
+            message["truncated"] = True
     policy = orchestrator.environment.get_policy() if orchestrator else None
     simulation |= {"trial": trial.key.trial, "seed": seed, "policy": policy}
     played = Conversation.of(simulation)
     trial.log.turns = lambda: played.turns
-    return dataclasses.replace(played, annotation=Annotation(fault=fault))
+    withheld = _withheld_calls(trial, orchestrator, played) if played.is_complete else []
+    live_from = None if trial.restored is None else len(trial.restored)
+    annotation = Annotation(fault=fault, withheld_calls=withheld, live_from=live_from)
+    return dataclasses.replace(played, annotation=annotation)
+
+
+def _withheld_calls(trial: TrialContext, orchestrator: Any, played: Conversation) -> list[str]:
+    unmade = trial.called_tools - {call["name"] for call in played.calls}
+    if not unmade:
+        return []
+    return sorted(unmade & {tool.name for tool in orchestrator.environment.get_tools()})
 
 
 def fault_of(error: BaseException) -> Fault:
@@ -88,17 +110,21 @@ def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
     tools = environment.get_tools()
     if settings.solo_mode:
         tools += environment.get_user_tools()
-    return Orchestrator(
+    task = restore.task_to_play(trial, environment)  # before the agent is given its history
+    orchestrator = Orchestrator(
         domain=trial.key.domain,
         user=user_simulator(trial, environment),
         agent=agent.build(trial, tools, environment.get_policy(), seed),
         environment=environment,
-        task=trial.parsed_task,
+        task=task,
         max_steps=settings.max_steps,
         max_errors=settings.max_errors,
         seed=seed,
         solo_mode=settings.solo_mode,
     )
+    if trial.restored:
+        restore.count_restored_steps(orchestrator, trial.restored)
+    return orchestrator
 
 
 def _turns_so_far(orchestrator: Any) -> list[Turn]:

@@ -53,6 +53,7 @@ def _overview(run: Run, report: Report) -> Json:
             "scores": tables.scores(report),
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),
+            "origins": tables.origins(report),
         },
         "changes": sentences.changes(report),
         "facts": sentences.facts(report),

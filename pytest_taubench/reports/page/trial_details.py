@@ -7,8 +7,8 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import as_json
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.reports.failure import parting_in_words
-from pytest_taubench.reports.marks import departures, marks_of
-from pytest_taubench.reports.next_steps import advice_on, command_after
+from pytest_taubench.reports.marks import departures, marks_of, why_unpaired
+from pytest_taubench.reports.next_steps import advice_on, command_after, rewind_command
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
@@ -44,6 +44,7 @@ class TrialDetails:
             "baseline": self._beside_the_baseline(trial, record, turns),
             "notes": [],
         }
+        detail["rewind"] = rewind_command(self._run, trial, self._run.manifest.arguments)
         if record is None or record.status == "error":
             fault = record.fault if record else None
             detail["command"] = command_after(fault, self._run.manifest, self._run.path)
@@ -87,7 +88,9 @@ def _turn(turn: Turn) -> Json:
         {"name": call.name, "arguments": [(k, as_json(v)) for k, v in call.arguments.items()]}
         for call in turn.calls
     ]
-    return {key: each for key, each in vars(turn).items() if key != "timestamp"} | {"calls": calls}
+    return {
+        key: each for key, each in vars(turn).items() if key not in ("timestamp", "truncated")
+    } | {"calls": calls}
 
 
 def _record(record: TrialRecord) -> Json:
@@ -127,7 +130,7 @@ def _difference(difference: Difference) -> Json:
 def _action(action: ExpectedAction) -> Json:
     return {
         "expected": str(Call(action.name, action.expected)),
-        "party": action.party,
+        "lack": why_unpaired(action),
         "turn": action.turn,
         "departures": list(departures(action)),
     }

@@ -13,6 +13,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.llm.servers import ServerTraits
+from pytest_taubench.reports.next_steps import rewind_command
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
 from pytest_taubench.runner.coordinating.budget import BudgetTracker
@@ -52,7 +53,9 @@ class Coordinator:
         tests: Collection[TrialTest] = (),
         preflight: PreflightResult | None = None,
         reused: ReusedRun | None = None,
+        arguments: list[str] | None = None,  # pytest's, as they may be shown
     ) -> None:
+        self._arguments = arguments
         self.run = run
         self.stop_reason: StopReason | None = None
         self.finished_now: set[TrialKey] = set()  # in this session
@@ -113,7 +116,10 @@ class Coordinator:
             earlier_usage = self._earlier_usage(trial, saved)
         action, conversation = self._source.start_of(trial, saved)
         earlier = self._reused.earlier(trial) if self._reused else None
-        return Assignment(action, self.definition(trial), earlier_usage, conversation, earlier)
+        turns = self._source.turns_to_restore(trial)
+        return Assignment(
+            action, self.definition(trial), earlier_usage, conversation, earlier, turns
+        )
 
     def is_done(self, trial: TrialKey) -> bool:
         """Whether it has its result. Only a resume retries an error, so reruns raise no score."""
@@ -248,6 +254,9 @@ class Coordinator:
 
     def definition(self, trial: TrialKey) -> Json:
         return self._definitions[trial.task]
+
+    def rewind_command(self, trial: TrialKey) -> str | None:
+        return rewind_command(self.run, trial, self._arguments)
 
     def folder(self) -> Path:
         return self.run.path

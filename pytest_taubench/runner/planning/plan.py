@@ -20,7 +20,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.catalogue import read_definitions
 from pytest_taubench.data.dataset import describe_data, find_data, in_plain_text
 from pytest_taubench.data.fingerprint import files_read
-from pytest_taubench.data.selection import Selection, choose_domains, named_in_category, select
+from pytest_taubench.data.selection import Selection, choose_domains, named_in_category
 from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
 from pytest_taubench.engine.inspection.installed import deciding_files, find_engine
 from pytest_taubench.runner.planning.source import TurnSource
@@ -63,6 +63,10 @@ class Plan:
             )
 
             self.source = Recording(settings, settings.replay)
+        elif settings.rewind:
+            from pytest_taubench.runner.planning.rewind import Rewinding
+
+            self.source = Rewinding(settings, agent, settings.rewind)
         self.agent, self.settings = self.source.agent, self.source.settings
         if self.settings.solo_mode and "all" in self.settings.category:
             self.warnings.append(
@@ -175,6 +179,8 @@ class Plan:
             is_own_agents = endpoint.role == "agent" and self.agent == "own"
             label = "agent's model" if is_own_agents else role_name(endpoint.role)
             lines.append(f"{label}: {endpoint}{ceilings}")
+        if settings.rewind:
+            lines.append(f"rewinding: {settings.rewind}")
         if settings.reuse:
             lines.append(f"reusing: {settings.reuse}")
         if settings.no_shortcuts:
@@ -194,7 +200,8 @@ class Plan:
         """Give what the run is made of and named by. None of it can be a key."""
         settings, selection = self.settings, self.selection
         yield from (endpoint.id for endpoint in settings.endpoints.values())
-        yield from map(str, (Path.cwd(), self.data, settings.out, settings.replay, settings.reuse))
+        runs = (settings.out, settings.replay, settings.reuse, settings.rewind)
+        yield from map(str, (Path.cwd(), self.data, *runs))
         yield json.dumps(list(selection.definitions.values()))
         yield from ("pytest-taubench", *PROTOCOLS, *(option.key for option in OPTIONS))
         yield from StoredModel.vocabulary()
@@ -210,7 +217,7 @@ class Plan:
         domains = list(map(domain_named, own)) or choose_domains(
             settings, standard, self.registered_domains
         )
-        return select(settings, *self.source.trials(domains, self._definitions))
+        return self.source.select(domains, self._definitions)
 
     def _definitions(self, domain: Domain) -> list[Json]:
         split = self.settings.task_split

@@ -5,10 +5,14 @@ from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.analysis import notices
-from pytest_taubench.config.resolve import names_download
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.grade import stored_verdicts
-from pytest_taubench.runner.planning.source import Action, ReadDefinitions, TurnSource
+from pytest_taubench.runner.planning.source import (
+    Action,
+    ReadDefinitions,
+    TurnSource,
+    with_its_tasks_settings,
+)
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain
@@ -26,22 +30,11 @@ class Recording(TurnSource):
         run = read_run(path)
         run.require_conversations()
         self._run, self._definitions = run, run.definitions()
-        config, domains = run.manifest.config, tuple(name.lower() for name in run.domains)
-        asked = domains if "all" in settings.category else settings.category
-        if absent := [name for name in asked if name not in domains]:
-            raise Refusal(
-                f"{settings.replay} holds no {absent[0]} tasks, only {', '.join(domains)}."
-            )
-        # Unless it was played on another machine.
-        has_its_data = config.data and (names_download(config.data) or Path(config.data).is_dir())
         settings = dataclasses.replace(
-            settings,
-            category=asked,
+            with_its_tasks_settings(settings, run),
             trials=1 + max(trial.trial for trial in run.plan),
-            solo_mode=config.solo_mode,
-            max_steps=config.max_steps,
-            max_errors=config.max_errors,
-            data=settings.data or (config.data if has_its_data else None),
+            max_steps=run.manifest.config.max_steps,
+            max_errors=run.manifest.config.max_errors,
         )
         super().__init__(settings, run.manifest.agent, is_live=False)
         self.picked_by, self.never_stored = run.manifest.picked_by, run.never_stored

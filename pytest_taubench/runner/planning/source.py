@@ -1,12 +1,16 @@
-"""Where a run's turns come from: live participants or, in `recording.py`, a stored run."""
+"""Where a run's turns come from: live participants, or a stored run wholly or up to a turn."""
 
 import dataclasses
 from collections.abc import Callable, Set
 from enum import StrEnum, auto
+from pathlib import Path
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.resolve import names_download
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.data.selection import Selection, select
+from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import Manifest
@@ -45,6 +49,10 @@ class TurnSource:
             TrialKey(*key, trial) for key in found for trial in range(self.settings.trials)
         ]
 
+    def select(self, domains: list[Domain], read: ReadDefinitions) -> Selection:
+        """Choose those that the settings ask for."""
+        return select(self.settings, *self.trials(domains, read))
+
     def required_roles(self, domains: list[Domain]) -> list[ModelRole]:
         """List the roles that must be set, whether or not each task comes to ask them."""
         settings, searches = self.settings, any(each.has_knowledge_base for each in domains)
@@ -70,3 +78,23 @@ class TurnSource:
     ) -> tuple[Action, Conversation | None]:
         """Say how a trial begins. `saved` is what an earlier session of this run left of it."""
         return (Action.GRADE, saved) if saved and saved.is_gradable else (Action.PLAY, None)
+
+    def turns_to_restore(self, trial: TrialKey) -> list[Turn] | None:
+        """Give the turns after which a trial goes on live, if it is not played whole."""
+        return None
+
+
+def with_its_tasks_settings(settings: Settings, run: Run) -> Settings:
+    """Take the domains, the mode and the data of a stored run whose trials are taken up."""
+    config, domains = run.manifest.config, tuple(name.lower() for name in run.domains)
+    asked = domains if "all" in settings.category else settings.category
+    if absent := [name for name in asked if name not in domains]:
+        raise Refusal(f"{run.source} holds no {absent[0]} tasks, only {', '.join(domains)}.")
+    # Unless it was played on another machine.
+    has_its_data = config.data and (names_download(config.data) or Path(config.data).is_dir())
+    return dataclasses.replace(
+        settings,
+        category=asked,
+        solo_mode=bool(run.conditions.get("solo_mode")),
+        data=settings.data or (config.data if has_its_data else None),
+    )

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.context import Responder, TrialContext
-from pytest_taubench.engine.explain.causes import explain_failure, writes_calls_as_text
-from pytest_taubench.engine.explain.early_endings import describe_early_ending, early_ending
+from pytest_taubench.engine.explain.causes import explain_failure
+from pytest_taubench.engine.explain.notes import notes_on
 from pytest_taubench.engine.grade import grade, second_play, stored_verdicts
 from pytest_taubench.engine.inspection.user_patches import user_patches
 from pytest_taubench.engine.playing.play import Agent, fault_of, play
@@ -116,32 +116,32 @@ def _graded(trial: TrialContext, conversation: Conversation) -> tuple[TrialRecor
 def _measured(trial: TrialContext, conversation: Conversation, reward: float) -> TrialRecord:
     record = TrialRecord.new(trial.key, "passed" if is_correct(reward) else "failed", reward)
     record.reward_info, record.fault = conversation.reward_info, conversation.annotation.fault
-    if writes_calls_as_text(conversation):
-        trial.meter.note("call_as_text", "the agent wrote a tool call as plain text")
-    if ending := early_ending(trial.definition, conversation):
-        trial.meter.note("ended_early", describe_early_ending(ending))
+    for text, kind in notes_on(trial.definition, conversation).items():
+        trial.meter.note(kind, text)
     if not record.correct:
         record.explanation = explain_failure(trial, conversation)
-    if _asks_models(trial):
+    if _keeps_requests(trial):
         trial.log.finish(reward, second_play(trial, conversation))
     return record
 
 
-def _asks_models(trial: TrialContext) -> bool:
-    return not (trial.settings.built_in or trial.settings.replay)
+def _keeps_requests(trial: TrialContext) -> bool:
+    return not (trial.settings.built_in or trial.settings.replay or trial.settings.rewind)
 
 
 def _annotated(trial: TrialContext, conversation: Conversation) -> Conversation:
     notes = trial.notes
     if trial.is_agent_unseen:
         trial.log.note_own_client()
-    is_reusable = _asks_models(trial) and conversation.is_gradable
+    is_reusable = _keeps_requests(trial) and conversation.is_gradable
     annotation = Annotation(
         usage=trial.usage,
         notes=list(notes),
         note_kinds=list(notes.values()),
         fault=conversation.annotation.fault,
         prompts=list(trial.prompts.names),
+        withheld_calls=conversation.annotation.withheld_calls,
+        live_from=conversation.annotation.live_from,
         reuse=trial.log.outcome(),
         exchanges=trial.log.document() if is_reusable else None,
     )
@@ -158,5 +158,6 @@ def _finished(
     record.notes, record.note_kinds = list(notes), list(notes.values())
     record.prompts = list(trial.prompts.names)
     record.patches = user_patches()
+    record.live_from = conversation.annotation.live_from if conversation else None
     record.seconds = time.monotonic() - started
     return FinishedTrial(record, conversation and _annotated(trial, conversation))

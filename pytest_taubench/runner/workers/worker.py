@@ -13,6 +13,7 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.patches import sandbox
 from pytest_taubench.engine.playing.play import Agent
+from pytest_taubench.engine.playing.restore import CannotRestore
 from pytest_taubench.llm.asking.chat_model import ChatModel, connect
 from pytest_taubench.llm.asking.embeddings import embeddings_folder
 from pytest_taubench.llm.meter import Meter
@@ -31,7 +32,7 @@ from pytest_taubench.runner.workers.trial import (
     play_and_grade,
 )
 from pytest_taubench.schema.conversation import Conversation, Turn
-from pytest_taubench.schema.record import TrialRecord
+from pytest_taubench.schema.record import Notes, TrialRecord
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.task import TrialKey
 
@@ -119,17 +120,21 @@ class TrialRunner:
             if self._cancelled.wait(_ASK_AGAIN_SECONDS):
                 raise Cancelled
 
-    def _carry_out(self, key: TrialKey, assignment: Assignment) -> FinishedTrial:
+    def _carry_out(
+        self, key: TrialKey, assignment: Assignment, notes: Notes | None = None
+    ) -> FinishedTrial:
         engine, settings, agent = self._started_engine(), self.settings, self.config.agent
         earlier = assignment.earlier
         meter = Meter(
             settings.timeout, self._cancelled, self._budget_spent, usage=assignment.earlier_usage
         )
+        meter.notes |= notes or {}
         if settings.budget:
             meter.on_spend = functools.partial(self.coordinator.spend, key)
             meter.must_wait = functools.partial(self.coordinator.must_wait, key)
         try:
             trial = engine.new_trial(key, assignment.definition, self._models, meter)
+            trial.restored = assignment.to_restore
             if earlier:
                 trial.log.reuse(earlier)
             if assignment.action is Action.REPLAY:
@@ -137,6 +142,11 @@ class TrialRunner:
             if assignment.conversation:
                 return grade_saved(trial, agent, assignment.conversation)
             finished = self._play(trial)
+        except CannotRestore as problem:
+            whole = replace(assignment, earlier_usage=meter.usage, to_restore=[])
+            return self._carry_out(
+                key, whole, {f"played from the start, since {problem}": "from_the_start"}
+            )
         except self.config.aborting_errors as error:
             record = TrialRecord.of_harness_error(key, "aborted", scrub(str(error)))
             record.usage = meter.usage

@@ -26,6 +26,7 @@ class TrialOutcome(TrialEntry):
     turns: TurnCounts = {}
     seconds: float = 0.0
     conversation_digest: Annotated[str | None, UNLESS_NONE] = None
+    origin_turn: Annotated[int | None, UNLESS_NONE] = None
 
     def as_record(self, patches: Patches | None) -> TrialRecord:
         if self.correct is None:
@@ -77,6 +78,9 @@ class Outcomes(StoredModel):
             {each.key: each.as_record(self.patches) for each in self.trials if not each.not_needed},
             stated_conditions=migrations.upgraded_conditions(self.conditions),
             stated_agent_conditions=self.agent_conditions,
+            stated_origin_turns={
+                each.key: each.origin_turn for each in self.trials if each.origin_turn is not None
+            },
         )
 
 
@@ -89,4 +93,5 @@ def _outcome(run: Run, entry: PlanEntry, not_needed: bool) -> TrialOutcome:
         outcome.prompts, outcome.turns = record.prompts, record.turns
         outcome.usage, outcome.seconds = record.whole_usage, record.whole_seconds
         outcome.conversation_digest = record.conversation_digest
+        outcome.origin_turn = run.origin_turn(key)
     return outcome

@@ -6,7 +6,7 @@ function findings(trial, detail) {
   return [
     advice && errorFinding(detail),
     trial.status === "missing" && unplayedFinding(detail),
-    marks.length > 0 && decidingFinding(marks[0]),
+    marks.length > 0 && failureFinding(detail),
     !advice && fault && notice(fault),
     detail.baseline && baselineFinding(detail.baseline),
     notes.map(notice),
@@ -40,11 +40,14 @@ function unplayedFinding({ command }) {
     el("pre", { class: "command" }, command));
 }
 
-function decidingFinding(mark) {
-  const where = mark.turn === null ? "the end" : `the deciding turn (${mark.turn})`;
-  return finding("decided", `✗ ${mark.label}`,
-    contrastTable(mark),
-    action(`Go to ${where}`, () => jumpTo(turnId(mark.turn))));
+function failureFinding({ marks: [first, ...others], rewind }) {
+  const goToMark = ({ turn }) =>
+    action(`Go to ${turn === null ? "the end" : `turn ${turn}`}`, () => jumpTo(turnId(turn)));
+  return finding("decided", `✗ ${first.label}`,
+    contrastTable(first),
+    goToMark(first),
+    others.map((mark) => [el("p", {}, mark.label, " ", goToMark(mark)), contrastTable(mark)]),
+    rewind && [el("p", {}, "To try a fix from where it began:"), el("pre", { class: "command" }, rewind)]);
 }
 
 function baselineFinding({ summary, lack, parting }) {
@@ -94,8 +97,8 @@ function checkRow({ kind, met, counts, subject, reason }) {
   ];
 }
 
-function actionRow({ expected, party, turn, departures }) {
-  if (turn === null) return [code(expected), `never called by the ${party}`];
+function actionRow({ expected, lack, turn, departures }) {
+  if (turn === null) return [code(expected), lack];
   return [
     code(expected),
     [

@@ -37,6 +37,9 @@ function whatWasRun() {
 }
 
 function showScores() {
+  if (report.rewind) {
+    return $("scores").replaceChildren(el("h2", {}, "The failures, tried again"), table(page.tables.scores));
+  }
   const rows = Object.entries(page.scored).map(([name, { pass_rate, interval, floor }]) =>
     ({ name, rate: pass_rate, interval, floor, threshold: page.thresholds[name] }));
   append($("scores"),
@@ -104,7 +107,9 @@ function showCauses() {
     $("filters").scrollIntoView();
   };
   const rows = report.causes.map(({ cause, count }) => [String(count), action(cause, choose(cause))]);
-  append($("causes"), table([["count", "cause"], ...rows], { isLong: true }));
+  append($("causes"),
+    table([["count", "cause"], ...rows], { isLong: true }),
+    table(page.tables.origins, { isLong: true }));
 }
 
 function showFacts() {

@@ -1,0 +1,135 @@
+"""Another run's failures, each to be played again from where it began."""
+
+import dataclasses
+from pathlib import Path
+
+from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.config.settings import Settings
+from pytest_taubench.data.digests import task_digests
+from pytest_taubench.data.selection import Selection, bare_test_id, select
+from pytest_taubench.runner.planning.source import (
+    ReadDefinitions,
+    TurnSource,
+    with_its_tasks_settings,
+)
+from pytest_taubench.schema.conversation import Turn
+from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.domain import Domain
+from pytest_taubench.schema.manifest import REWIND, Manifest, RewoundTrial
+from pytest_taubench.schema.roles import AgentKind
+from pytest_taubench.schema.task import TaskKey, TrialKey
+from pytest_taubench.store.load import read_run
+
+
+class Rewinding(TurnSource):
+    """A failure's first try has its trial's number, and so its id and its seed."""
+
+    def __init__(self, settings: Settings, agent: AgentKind, path: Path) -> None:
+        run = self._run = read_run(path).without_unchecked()
+        run.require_conversations()
+        self._failures = [record.key for record in run.measured if record.status == "failed"]
+        if not self._failures:
+            raise Refusal(f"{path} has no failed trial, so there is nothing to rewind.")
+        self._stride = 1 + max(trial.trial for trial in run.plan)  # between a failure's tries
+        self._changed: set[TaskKey] = set()
+        self._gone: list[str] = []
+        settings = with_its_tasks_settings(settings, run)
+        if settings.task_split == Settings.task_split and run.manifest.config.task_split:
+            settings = dataclasses.replace(settings, task_split=run.manifest.config.task_split)
+        super().__init__(settings, agent, picked_by=REWIND)
+
+    def select(self, domains: list[Domain], read: ReadDefinitions) -> Selection:
+        names = {domain.name for domain in domains}
+        definitions = self._definitions(domains, read)
+        failures = [trial for trial in self._named() if trial.domain in names]
+        self._gone = [trial.name for trial in failures if trial.task not in definitions]
+        if len(self._gone) == len(failures):
+            raise Refusal(
+                f"no task of split {self.settings.task_split} in {', '.join(sorted(names))} "
+                f"failed in {self._run.source}. Give that run's category and split."
+            )
+        self._changed = {
+            entry.key.task
+            for entry in self._run.manifest.plan
+            if entry.key.task in definitions
+            and entry.digests.differ_from(task_digests(definitions[entry.key.task]))
+        }
+        tries = [
+            dataclasses.replace(trial, trial=trial.trial + number * self._stride)
+            for trial in failures
+            for number in range(self.settings.trials)
+            if trial.task in definitions
+        ]
+        selection = select(dataclasses.replace(self.settings, sample_ids=None), definitions, tries)
+        for trial in selection.trials:  # so that a refusal comes before any spending
+            self.turns_to_restore(trial)
+        # The user's marks may name any task.
+        return dataclasses.replace(selection, available=[TrialKey(*key) for key in definitions])
+
+    def turns_to_restore(self, trial: TrialKey) -> list[Turn]:
+        failure = self._failure_of(trial)
+        record = self._run.records[failure]
+        turn = self.settings.rewind_to
+        if turn is None:
+            # A check of the user's own has no origin.
+            turn = 0 if record.correct else self._run.origin_turn(failure)
+        if turn is None:
+            raise Refusal(
+                f"{self._run.source} does not say where {failure.name} began to fail. Give "
+                "--taubench-rewind-to, or rewind a replay of it, which --taubench-replay makes."
+            )
+        if turn == 0 or failure.task in self._changed:
+            return []
+        turns = self._run.turns_behind(record)
+        if turn >= len(turns):
+            raise Refusal(
+                f"{failure.name} has only turns 0 to {len(turns) - 1}. Lower --taubench-rewind-to, "
+                "or pick a failure with --taubench-task."
+            )
+        while turns[turn].result_of:  # a call and its result go together
+            turn -= 1
+        return turns[:turn]
+
+    def describe(self, manifest: Manifest) -> None:
+        manifest.picked_by = REWIND
+        manifest.subset.insert(0, f"the failures of {self._run.source}")
+        for entry in manifest.plan:
+            failure = self._failure_of(entry.key)
+            entry.rewinds = RewoundTrial(
+                trial=failure.trial,
+                turn=len(self.turns_to_restore(entry.key)),
+                usage=self._run.records[failure].whole_usage,
+            )
+        if self._gone:
+            gone = f"{count(len(self._gone), 'failure')} had a task that is gone"
+            manifest.notices.append(f"{gone}, and is left out: {some_of(self._gone, 5)}.")
+        if changed := sorted(
+            {e.key.task_name for e in manifest.plan if e.key.task in self._changed}
+        ):
+            manifest.notices.append(
+                f"changed since, and so played from the start: {some_of(changed, 5)}."
+            )
+
+    def _failure_of(self, trial: TrialKey) -> TrialKey:
+        return dataclasses.replace(trial, trial=trial.trial % self._stride)
+
+    def _definitions(self, domains: list[Domain], read: ReadDefinitions) -> Definitions:
+        """Take today's tasks, unless the run is a replay, whose source brought its own."""
+        if self._run.manifest.config.replay:
+            return self._run.definitions()
+        return self.trials(domains, read)[0]
+
+    def _named(self) -> list[TrialKey]:
+        """Pick the failures that --taubench-task names, by their task or by their own test id."""
+        picked: set[TrialKey] = set()
+        for given in self.settings.sample_ids or ():
+            name = bare_test_id(given)
+            found = {t for t in self._failures if name == t.name or name in t.aliases}
+            if not found:
+                raise Refusal(
+                    f"{name} is no failure of {self._run.source}. Those are "
+                    f"{some_of([trial.name for trial in self._failures], 10)}."
+                )
+            picked |= found
+        return [trial for trial in self._failures if trial in picked or not picked]
