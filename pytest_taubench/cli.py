@@ -99,6 +99,12 @@ def _parser() -> argparse.ArgumentParser:
         "--against", type=Path, metavar="RUN", help="add that run's, from the first difference"
     )
     showing.add_argument("--full", action="store_true", help="do not cut long tool results")
+    asking = ("review_model", "judge_model", "config", "budget", "concurrency", "retry_seconds")
+    review = command("review", "Have a model read a run's failures.", "review:run", asking)
+    review.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
+    review.add_argument("tests", nargs="*", metavar="TEST", help="only these (default: all)")
+    review.add_argument("--estimate", action="store_true", help="only say what it would cost")
+    review.add_argument("--json", type=Path, help="write the reviews to this path too")
     choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
     listing = command("tasks", "List tasks, or show the ones named.", "tasks:run", choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")

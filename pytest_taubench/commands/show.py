@@ -8,7 +8,7 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
-from pytest_taubench.reports import failure
+from pytest_taubench.reports import failure, reviews
 from pytest_taubench.reports.marks import marks_of
 from pytest_taubench.reports.next_steps import command_after, rewind_command
 from pytest_taubench.schema.conversation import Turn
@@ -17,6 +17,7 @@ from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.load import read_its_folder, read_outcomes
+from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import NoConversation, Run
 
 _LOST = "its conversation is missing. Repeating the run with --taubench-resume may restore it."
@@ -61,6 +62,9 @@ def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterat
         yield f"marked as known to be bad: {one_line(record.known_bad)}"
     for note in record.notes if record else ():
         yield f"note: {one_line(note, 600)}"
+    if review := latest_review(stored.path, trial):
+        yield from ("", f"{reviews.heading(review)}:")
+        yield from (f"  {line}" for line in reviews.opinion_lines(review))
     if record and record.status == "error":
         yield from failure.safe_lines(command_after(record.fault, stored.manifest, stored.path))
     if siblings := [each for each in stored.plan if each.task == trial.task and each != trial]:

@@ -1,4 +1,4 @@
-"""Completing each role's model: what it takes from the model under test, and which key it gets."""
+"""Completing each role's model: what it takes from the one that it follows, and its key."""
 
 import base64
 from collections.abc import Mapping
@@ -20,8 +20,7 @@ def resolve_endpoints(
     for role, info in ROLES.items():
         if is_scripted and info.stage != "search":
             continue
-        follows = info.follows_agent and not is_scripted
-        leader = models["agent"] if follows else ModelFields()
+        leader = models[info.follows] if info.follows and not is_scripted else ModelFields()
         if endpoint := _resolve(role, models[role], leader, environ):
             endpoints[role] = endpoint
     return endpoints

@@ -21,7 +21,7 @@ from pytest_taubench.config.options import (
     parse_options,
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
-from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, BuiltInAgent, ModelRole
+from pytest_taubench.schema.roles import ROLES, TRIAL_ROLE_KEYS, BuiltInAgent, ModelRole
 from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
@@ -115,7 +115,7 @@ class Settings(RunOptions):
             config["data"] = without_login(self.data)
         if self.agent_command:
             config["agent_command"] = shown_command(self.agent_command)
-        for role, key in ROLE_KEYS.items():
+        for role, key in TRIAL_ROLE_KEYS.items():
             config[key] = self.endpoints[role].public() if role in self.endpoints else None
         if self.built_in:
             config["model"] = {"id": self.built_in}

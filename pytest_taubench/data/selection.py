@@ -1,11 +1,12 @@
 """From the settings to the domains and trials that they ask for, and the order of those."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json, digest, short_digest
 from pytest_taubench._util.errors import Refusal, unknown
+from pytest_taubench._util.text import some_of
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.schema.definition import Definitions
@@ -125,6 +126,18 @@ def named(trials: list[TrialKey], names: tuple[str, ...]) -> list[TrialKey]:
             "It may be in another split; `taubench tasks` lists each."
         )
     return [trial for trial in trials if not wanted.isdisjoint(trial.aliases)]
+
+
+def failures_named(failures: list[TrialKey], names: Iterable[str], source: str) -> list[TrialKey]:
+    """Pick among a run's failures, by their own test ids or by any id of their task."""
+    picked: set[TrialKey] = set()
+    for name in map(bare_test_id, names):
+        found = {trial for trial in failures if name == trial.name or name in trial.aliases}
+        if not found:
+            listed = some_of([trial.name for trial in failures], 10) or "none"
+            raise Refusal(f"{name} is no failure of {source}. Give one of those: {listed}.")
+        picked |= found
+    return [trial for trial in failures if trial in picked]
 
 
 def bare_test_id(given: str) -> str:

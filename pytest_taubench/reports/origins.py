@@ -67,9 +67,9 @@ def rewind_verdict(rewind: Rewind) -> str:
 def rewind_remarks(report: Report) -> list[str]:
     if not (rewind := report.rewind):
         return []
-    spent = f"it spent {_spent(report.summary.usage)}"
+    spent = f"it spent {spent_in_words(report.summary.usage)}"
     if total_tokens(rewind.whole_usage):
-        spent += f", where the whole conversations took {_spent(rewind.whole_usage)}"
+        spent += f", where the whole conversations took {spent_in_words(rewind.whole_usage)}"
     remarks = [
         spent,
         "a rewind is no score, since a second try may pass by luck. Gate a whole run.",
@@ -79,6 +79,6 @@ def rewind_remarks(report: Report) -> list[str]:
     return remarks
 
 
-def _spent(usage: Usage) -> str:
+def spent_in_words(usage: Usage) -> str:
     text = f"{count(total_requests(usage), 'request')} and {total_tokens(usage):,} tokens"
     return f"{text} ({money(cost)})" if (cost := total_cost(usage)) else text

@@ -2,13 +2,13 @@
 
 import csv
 import io
-from typing import Any, get_args
+from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage, Usage, total_cost, total_tokens
 from pytest_taubench.store.run import Run
@@ -55,7 +55,7 @@ def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
 def _by_role(usage: Usage) -> Json:
     """Give every role its columns, so that they are the same in every run's file."""
     cells: Json = {}
-    for role in get_args(ModelRole):
+    for role in TRIAL_ROLE_KEYS:
         used = usage.get(role, RoleUsage())
         cells[f"{role}_tokens"] = None if used.is_unseen else used.tokens
         cells[f"{role}_cost"] = used.cost

@@ -1,13 +1,13 @@
-"""Who takes part in a trial. A model's role is declared here, and has a field in `RunConfig`."""
+"""The models' roles. Each is declared here, and a trial's have a field in `RunConfig`."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-ModelRole = Literal["agent", "user", "judge", "embedding", "reranker"]
+ModelRole = Literal["agent", "user", "judge", "embedding", "reranker", "review"]
 # Whoever a fault can be blamed on.
 Role = Literal[ModelRole, "sandbox", "harness"]
-# The part of a trial in which a role is asked.
-Stage = Literal["play", "judging", "search"]
+# When a role is asked: in a part of a trial, or after the run.
+Stage = Literal["play", "judging", "search", "review"]
 
 BuiltInAgent = Literal["oracle", "idle"]
 # What is under test: a model behind tau2's stock agent, the user's own agent, or a script.
@@ -23,7 +23,7 @@ class RoleInfo:
     title: str
     help: str
     if_unset: str  # what a run that needs it says
-    follows_agent: bool = False  # it takes the fields that it lacks from the model under test
+    follows: ModelRole | None = None  # from which it takes the fields that it lacks
 
     @property
     def flag(self) -> str:
@@ -44,7 +44,7 @@ ROLES: dict[ModelRole, RoleInfo] = {
         title="the simulator",
         help="plays the customer (default: the model under test)",
         if_unset="no simulator is set.",
-        follows_agent=True,
+        follows="agent",
     ),
     "judge": RoleInfo(
         key="judge_model",
@@ -66,10 +66,19 @@ ROLES: dict[ModelRole, RoleInfo] = {
         title="the reranker",
         help="the reranker (default: the model under test)",
         if_unset="this retrieval variant needs a reranker.",
-        follows_agent=True,
+        follows="agent",
+    ),
+    "review": RoleInfo(
+        key="review_model",
+        stage="review",
+        title="the reviewer",
+        help="reads the failures for `taubench review` (default: the judge)",
+        if_unset="no model is set to read the failures, and no judge that could.",
+        follows="judge",
     ),
 }
 ROLE_KEYS: dict[ModelRole, str] = {role: info.key for role, info in ROLES.items()}
+TRIAL_ROLE_KEYS = {role: key for role, key in ROLE_KEYS.items() if ROLES[role].stage != "review"}
 
 
 def role_name(role: str) -> str:

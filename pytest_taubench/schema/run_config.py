@@ -9,7 +9,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.schema.base import MAY_BE_ABSENT, StoredModel
-from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
+from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS, ModelRole
 
 
 class ModelConfig(StoredModel):
@@ -73,7 +73,7 @@ class RunConfig(StoredModel):
 
     @property
     def models(self) -> dict[ModelRole, ModelConfig | None]:
-        return {role: getattr(self, key) for role, key in ROLE_KEYS.items()}
+        return {role: getattr(self, key) for role, key in TRIAL_ROLE_KEYS.items()}
 
     @property
     def is_lone_shard(self) -> bool:

@@ -25,7 +25,9 @@ from pytest_taubench.store import layout
 from pytest_taubench.store.formats.folder import read_manifest
 from pytest_taubench.store.spare_copies import begin_copies, end_copies
 
-_FOLDERS = (layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS, layout.SET_ASIDE)
+_FOLDERS = (layout.RECORDS, layout.SIMULATIONS, layout.EXPORTS, layout.SET_ASIDE, layout.REVIEWS)
+# A failure's cause and its origin name the expected values.
+_FILES = (layout.TASKS, layout.SUMMARY, layout.MARKDOWN, layout.SPREADSHEET)
 _REPORTS = (".json", ".xml", ".html")
 _DEPTH = 4
 _OTHER_PEOPLES = ("node_modules", "site-packages", ".git")
@@ -78,9 +80,10 @@ class _Hiding:
         for path in self._candidates():
             if path.is_symlink():
                 continue
-            if path.is_dir() or (path.suffix != ".json" and _is_our_report(path)):
+            is_ours = path.is_dir() or _holds_solutions(path) or _is_our_report(path)
+            if is_ours and (path.is_dir() or path.suffix != ".json"):
                 self._move_out(path)
-            elif _holds_tasks_or_a_trial(path) or _is_our_report(path):
+            elif is_ours:
                 _rewrite(path, _escaped)
 
     def put_back(self) -> None:
@@ -111,7 +114,7 @@ class _Hiding:
             if layout.is_baseline_folder(place):
                 found += layout.baseline_trial_paths(place)
             for path in place.iterdir():
-                is_part = is_run and path.name in _FOLDERS
+                is_part = is_run and path.name in (*_FOLDERS, *_FILES)
                 if is_part or (path.suffix in _REPORTS and path.is_file()):
                     found.append(path)
         return found
@@ -150,18 +153,18 @@ def _is_run(folder: Path) -> bool:
     return False
 
 
-def _holds_tasks_or_a_trial(path: Path) -> bool:
+def _holds_solutions(path: Path) -> bool:
     trials = path.parent.parent
     if trials.name == layout.BASELINE_TRIALS and layout.is_baseline_folder(trials.parent):
         return True
-    return path.name == layout.TASKS and _is_run(path.parent)
+    return path.name in _FILES and _is_run(path.parent)
 
 
 def _is_our_report(path: Path) -> bool:
-    """Whether it is a report of ours that has tau2's checks of the gold actions."""
+    """Whether it is a report of ours that has tau2's checks of the gold actions, or a page."""
     with contextlib.suppress(OSError):
         start = _start_of(path, 16 * MEGABYTE)
-        return b"action_checks" in start and b"taubench" in start
+        return (b"action_checks" in start or b'id="detail-0"' in start) and b"taubench" in start
     return False
 
 

@@ -18,6 +18,7 @@ SPREADSHEET = "results.csv"
 RECORDS = "records"
 SIMULATIONS = "simulations"
 PROMPTS = "prompts"
+REVIEWS = "reviews"
 # Not beside `simulations/`, or tau2 would read a file there as its directory format.
 EXPORTS = "tau2-results"
 SET_ASIDE = "set-aside"
@@ -47,6 +48,11 @@ def record_path(folder: Path, trial: TrialKey) -> Path:
 
 def simulation_path(folder: Path, trial: TrialKey) -> Path:
     return folder / SIMULATIONS / _trial_file(trial)
+
+
+def review_path(folder: Path, trial: TrialKey | None) -> Path:
+    """Locate a trial's reviews or, with none given, those of the whole run."""
+    return folder / REVIEWS / (_trial_file(trial) if trial else "causes.json")
 
 
 def agent_output_path(folder: Path, trial: TrialKey) -> Path:
@@ -114,7 +120,7 @@ def require_no_overwrite(outputs: Iterable[Path | None], sources: Iterable[Path 
 
 def _files_of(source: Path) -> list[Path]:
     folder = folder_named_by(source)
-    paths = [folder / name for name in (*_WRITTEN, PROMPTS)]
+    paths = [folder / name for name in (*_WRITTEN, PROMPTS, REVIEWS)]
     if (folder / SIMULATIONS).is_dir() and not is_run_folder(folder):
         paths.append(folder / "results.json")  # tau2's directory format
     if is_baseline_folder(folder):

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest, Shortcuts, StopReason
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import Conditions, differences, identity
 from pytest_taubench.store.formats.folder import text_in
+from pytest_taubench.store.reviews import read_reviews, save_review
 from pytest_taubench.store.run import Run
 from pytest_taubench.store.writer import RunWriter
 
@@ -70,6 +71,8 @@ def copy_shards(shards: list[Run], merged: RunWriter) -> None:
                 merged.save_conversation(trial, conversation)
             if (output := text_in(layout.agent_output_path(shard.path, trial))) is not None:
                 merged.save_agent_output(trial, output)
+            for review in read_reviews(shard.path, trial):
+                save_review(merged.path, trial, review)
             if record := shard.whole_record(trial):
                 if merged.manifest.has_checks and shard.manifest.has_checks is False:
                     record.checks_pending = record.is_measured  # until the whole is resumed
@@ -116,7 +119,7 @@ def _traits(manifest: Manifest) -> Conditions:
 
 def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:
     """Note different addresses of a model, of which each machine may serve its own copy."""
-    for role, key in ROLE_KEYS.items():
+    for role, key in TRIAL_ROLE_KEYS.items():
         shards: dict[str, list[str]] = {}
         for each in manifests:
             if (model := each.config.models[role]) and (place := model.base_url or model.provider):

@@ -133,7 +133,7 @@ def test_the_history_holds_what_tau2_shows_its_own_agent():
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "id": "1", "content": "ours"},
     ]
-    history = History({"initial_state": {"message_history": turns}})
+    history = History(turns)
     said, called, answered = history.read()
     assert (said, history.customers_last_text) == (turns[2], "Help.")
     assert called["tool_calls"][0]["function"] == {"name": "look", "arguments": '{"key": 7}'}

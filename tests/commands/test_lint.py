@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.support.backends import edit
 from tests.support.needs import needs
 from tests.support.shared import read, write
 
@@ -39,6 +40,7 @@ ERRORS = [
         "nothing-counts",
     ),
     (task("refused", {"actions": set_code("258")}), "gold-write-fails"),
+    (task("comma", {"communicate_info": ["1,200 coins"]}), "unsayable"),
     (task("no_tool", {"actions": [set_code("2580")[0] | {"name": "set_kode"}]}), "cannot-start"),
     (task("bad_start", {"actions": set_code("2580")}, initial_state=BAD_START), "cannot-start"),
 ]
@@ -124,3 +126,8 @@ def test_the_findings_on_the_standard_domains(lint):
         "278 tasks of airline, retail, telecom: 2 errors (gold-write-fails 2), "
         "115 warnings (uncounted-criteria 86, idle-passes 29)"
     )
+
+
+def test_a_result_that_begins_like_an_error_is_none(own_domain, lint):
+    edit("smart_lock.py", '"Done."', '"Failed attempts were reset."')
+    assert findings(lint()) == []

@@ -30,7 +30,7 @@ def test_the_terminal_alone_leads_from_a_red_gate_to_the_cause(regression, taube
 def test_a_failure_ends_with_the_command_that_shows_it(run, server, taubench):
     tamper(server, wrong_item)
     outcome = run(task="0", out="my run")
-    program, *arguments = shlex.split(outcome.json["tests"][0]["call"]["longrepr"].splitlines()[-1])
+    program, *arguments = shlex.split(outcome.json["tests"][0]["call"]["longrepr"].splitlines()[-3])
     assert [program, *arguments] == ["taubench", "show", str(outcome.folder), "retail-0"]
     lines = taubench(*arguments).text.splitlines()
     [mark] = [number for number, line in enumerate(lines) if line.startswith("  >>> ")]

@@ -99,7 +99,10 @@ def test_the_call_that_should_have_set_a_field_is_blamed(server, zip_code):
 def test_a_right_call_is_not_blamed_for_a_later_one_never_made(server):
     calling(server, "agent", *gold(server, "retail", "22")[:-1])
     found = play_task(server, "22").explanation
-    assert (found.cause, found.turns) == ("write never made: modify_user_address", [])
+    assert (found.cause.partition(" for ")[0], found.turns) == (
+        "write never made: modify_user_address",
+        [],
+    )
 
 
 def test_a_mistake_that_was_overwritten_is_not_blamed(server):

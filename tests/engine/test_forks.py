@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tomllib
 from importlib.util import find_spec
 from pathlib import Path
@@ -62,3 +64,17 @@ def test_the_example_runs_on_a_fork(run, fork):
     idle = run.start(**config, model="idle", baseline=str(solved.folder)).wait()
     assert (idle.counts(), idle.ours["gate"]["verdict"]) == ((0, 10, 0), "unmet")
     assert "write never made: plug_in (the customer's)" in idle.text
+
+
+def test_lint_finds_a_missing_tool_in_a_forks_task(fork):
+    write(fork / "tau2/domains/library/tasks.json", [_task("a", {"name": "renw"})])
+    command = [
+        sys.executable,
+        "-m",
+        "pytest_taubench",
+        "lint",
+        "--category=library",
+        f"--data={fork}",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "library-a [cannot-start]" in done.stdout) == (1, True), done.stderr

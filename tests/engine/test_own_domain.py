@@ -2,7 +2,9 @@ import tomllib
 
 import pytest
 
+from tests.support.backends import append
 from tests.support.examples import EXAMPLES
+from tests.support.shared import write
 
 
 @pytest.mark.slow
@@ -85,3 +87,35 @@ def test_writes_that_the_reward_cannot_see_are_refused(run, server, own_domain, 
     run(category="smart_lock", task="new").refused("set_code changed nothing")
     linted = taubench("lint", "--category=smart_lock", f"--data={run.data}")
     assert (linted.status, "smart_lock-new [unseen-write]" in linted.text) == (1, True)
+
+
+STAMPING = """
+import time, uuid
+
+@is_tool(ToolType.WRITE)
+def set_code(self, code: str) -> str:
+    '''Set the door code.'''
+    {body}
+AgentTools.set_code = set_code
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("self.db.code = code; return uuid.uuid4().hex", "error"),
+        ("self.db.code = f'{code} {time.time()}'; return 'Done.'", "failed"),
+        ("self.db.code = f'{code} {time.time() // 1}'; return 'Done.'", None),
+    ],
+)
+def test_a_tool_that_is_not_repeatable_is_named(run, own_domain, taubench, body, status):
+    action = {"action_id": "1", "name": "set_code", "arguments": {"code": "2580"}}
+    task = {"id": "new", "user_scenario": {"instructions": "2580"}}
+    write(own_domain / "tasks.json", [task | {"evaluation_criteria": {"actions": [action]}}])
+    append("smart_lock.py", STAMPING.format(body=body))
+    linted = taubench("lint", f"--data={run.data}")
+    assert (linted.status, "[unrepeatable] set_code is not" in linted.text) == (1, True)
+    if status:
+        outcome = run(category="smart_lock", model="oracle")
+        assert (outcome.record["status"], "Replay it" in outcome.text) == (status, False)
+        assert "set_code is not repeatable" in outcome.text

@@ -2,12 +2,16 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_taubench.engine.patches import stored_outputs
 from pytest_taubench.engine.patches.stored_outputs import is_same_output
+from tests.support import conversations
 from tests.support.protocols import Say
 from tests.support.shared import read, write
+from tests.support.trials import load_engine
 
 PYDANTIC = (
     "Error: 1 validation error for UserAddress\nzip\n  Input should be a valid string "
@@ -77,3 +81,24 @@ def test_a_real_difference_is_shown_whole(run, played):
     (played.parents[2] / "records/retail/22.json").unlink()
     assert run(task="22", out="run", resume=True).record["status"] == "error"
     assert read(played)["reward_info"]["reward"] == 1
+
+
+def test_a_made_up_tool_never_reaches_an_engine_that_would_raise(server):
+    """As forks of main from before upstream's #273 do."""
+    trial, replayed = conversations.trial_of({"model": "agent"}), []
+    toolkit = SimpleNamespace(
+        has_tool=lambda name: name == "real", tool_type=lambda _: SimpleNamespace(value="write")
+    )
+    environment = SimpleNamespace(
+        tools=toolkit, user_tools=None, _is_mutating_tool=None, get_response=None
+    )
+    load_engine(server, model="oracle")
+    from tau2.data_model.message import AssistantMessage, ToolCall, ToolMessage
+
+    calls = [ToolCall(id=name, name=name, arguments={}) for name in ("made_up", "real")]
+    results = [ToolMessage(id=call.id, role="tool", content="") for call in calls]
+    history = [AssistantMessage(role="assistant", tool_calls=calls), *results]
+    stored_outputs.set_state(
+        trial, lambda *given: replayed.extend(given[3]), environment, None, None, history
+    )
+    assert (replayed[0].tool_calls, replayed[1:]) == (calls[1:], results[1:])

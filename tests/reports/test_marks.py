@@ -18,14 +18,19 @@ def test_an_unexpected_write_stands_beside_no_call(run, server):
     cancel = ("cancel_pending_order", {"order_id": "#W4776164", "reason": "no longer needed"})
     tamper(server, lambda *call: cancel if call[0].startswith("transfer") else call)
     [mark] = marks(run(task="10"))
+    assert mark.label.startswith("Began here (the agent's doing): The agent called cancel_pending")
     [contrast] = mark.contrasts
-    assert mark.label == "Deciding turn: unexpected write: cancel_pending_order"
     assert (contrast.expected, contrast.actual[:21]) == ("no such call", "cancel_pending_order(")
 
 
 def test_a_record_of_release_0_1_is_marked_only_at_its_wrong_write(run, server):
     def as_released(explanation):
-        del explanation["turns"], explanation["cause_turn"], explanation["cause_kind"]
+        del (
+            explanation["origin"],
+            explanation["turns"],
+            explanation["cause_turn"],
+            explanation["cause_kind"],
+        )
         [right] = [each for each in explanation["actions"] if each["turn"] == 8]
         explanation["differences"][0]["actual_by"] |= {"turn": 8, "name": right["name"]}
 
@@ -34,7 +39,8 @@ def test_a_record_of_release_0_1_is_marked_only_at_its_wrong_write(run, server):
 
 
 def test_what_was_never_said_marks_the_end(run):
-    [mark] = marks(run(model="idle", category="airline", task="3"))
+    origin, mark = marks(run(model="idle", category="airline", task="3"))
+    assert origin.turn == 2
     assert (mark.turn, mark.contrasts) == (None, [Contrast("said", "4", "never said")])
 
 

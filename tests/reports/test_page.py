@@ -116,24 +116,25 @@ def test_a_baseline_without_conversations_says_so(regression, browser, taubench,
 
 def test_a_jump_leads_to_the_deciding_turn_with_expected_beside_actual(page):
     page.click("[title^='retail-0-trial1']")
-    page.click("text=Go to the deciding turn (10)")
+    page.click("text=Go to turn 10")
     marked = page.locator(".blamed")
     expect(marked).to_be_focused()
     expect(marked).to_be_in_viewport()
-    assert "Deciding turn: wrong arguments" in marked.inner_text()
+    assert "Began here (the agent's doing): The agent called exchange" in marked.inner_text()
     assert rows(marked) == [
         ["new_item_ids", '["7706410293", "7747408585"]', '["6342039236", "7747408585"]']
     ]
     assert "orders.#W2378156.exchange_new_items.0" in page.inner_text("dialog")
 
 
-def test_what_was_never_done_marks_the_end_and_no_turn(page):
+def test_what_was_never_done_is_marked_where_it_was_dropped_and_at_the_end(page):
     page.click("#baseline a:text-is('retail-1')")
     page.click("text=Go to the end")
     expect(page.locator("#turn-end")).to_be_in_viewport()
     [[_, expected, actual]] = rows(page.locator("#turn-end"))
     assert (expected.partition("(")[0], actual) == ("exchange_delivered_order_items", "never made")
-    assert page.locator(".blamed").count() == 0
+    assert "I cannot do that." in page.inner_text(".blamed")
+    assert "--taubench-rewind=" in page.inner_text(".decided .command")
     assert "this run made no further call, and the baseline called exchange" in page.inner_text(
         "dialog"
     )
@@ -299,7 +300,7 @@ def test_in_telecom_a_result_is_beside_its_caller_and_instructions_are_prose(
         "task instructions",
     ]
     assert not re.search(r"[{}]|\\n", page.inner_text("dl"))
-    assert page.locator(".blamed").count() == 0  # the customer's write did not decide
+    assert "Try again." in page.inner_text(".blamed")  # the customer's write did not decide
 
 
 def test_a_ranking_plots_score_against_cost(regression, browser, taubench, tmp_path):

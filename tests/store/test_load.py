@@ -14,11 +14,11 @@ from pytest_taubench.reports import publish
 from pytest_taubench.schema.manifest import RandomOrder
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
-from pytest_taubench.store.load import read_outcomes
+from pytest_taubench.store.load import read_its_folder, read_outcomes, read_run
 from pytest_taubench.store.repair import Repair
 from pytest_taubench.store.run import NoConversation
 from tests.support.runs import conversation, store_run
-from tests.support.shared import read, write
+from tests.support.shared import RELEASED_RUN, read, write
 from tests.support.strategies import damaged
 
 RESULTS = {
@@ -165,3 +165,25 @@ def test_a_run_has_one_score_in_every_form(tmp_path, outcomes, was_sure, passed,
         )
     for form in (*forms, copy):
         assert baseline_tallies(form) == baseline_tallies(run)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "phrase"),
+    [
+        ("a.json", '[{"task_id": 0, "reward": 1.0, "traj": []}]', "the original τ-bench"),
+        ("a.json", '[{"role": "user", "content": "Hi"}]', "taubench draft"),
+        ("a.json", '{"messages": []}', "taubench draft"),
+        ("a.jsonl", '{"messages": []}\n{"messages": []}', "taubench draft"),
+        ("a.json", "[]", "is no run"),
+    ],
+)
+@pytest.mark.parametrize("reader", [read_run, read_its_folder])
+def test_a_file_that_is_no_run_is_said_to_be_what_it_is(tmp_path, reader, name, text, phrase):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(Refusal, match=phrase):
+        reader(tmp_path / name)
+
+
+def test_tau2s_results_in_the_place_of_a_folder_lead_to_a_replay(taubench):
+    results = RELEASED_RUN / "tau2-results/smart_lock.json"
+    taubench("compare", RELEASED_RUN, results).refused("holds tau2's results", "--taubench-replay")

@@ -36,8 +36,8 @@ def test_replay_grades_again_with_no_agent_or_user(run, server):
         "failed",
         {"harsh"},
     )
-    # A worker's failure too ends with the command that shows it.
-    assert harsh.json["tests"][-1]["call"]["longrepr"].endswith(f"show {harsh.folder} retail-19")
+    # A worker's failure too gives the command that shows it.
+    assert f"show {harsh.folder} retail-19\n" in harsh.json["tests"][-1]["call"]["longrepr"]
     assert read(first.records["retail-19"]["simulation"])["reward_info"]["reward"] == 1
 
 

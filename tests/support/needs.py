@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.data import ENGINES_DATA
-from tests.support.shared import IS_REFERENCE, OUTCOMES, RECORDED, ROOT, TAU3_DATA
+from tests.support.shared import IS_REFERENCE, LABELLED, OUTCOMES, RECORDED, ROOT, TAU3_DATA
 
 MOST_SKIPPED = 0.15
 _MOVE_IT = "(TAUBENCH_TEST_SHARED moves its parent)"
@@ -35,6 +35,11 @@ NEEDS = {
     "recordings": Need(
         RECORDED.is_dir(),
         f"install the tau2 results that CONTRIBUTING.md describes in {RECORDED} {_MOVE_IT}",
+        in_shared_folder=True,
+    ),
+    "labels": Need(
+        LABELLED.is_dir(),
+        f"install the labelled failures that CONTRIBUTING.md describes in {LABELLED} {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "outcomes": Need(

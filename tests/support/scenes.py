@@ -52,6 +52,23 @@ def make_mistakes(server, mistakes):
     server.when("agent", reply)
 
 
+def in_turn(server, *turns):
+    """Play these after the greeting: texts and calls, the customer's first.
+
+    After a text the other side goes on, and after a call the same one. The customer then stops.
+    """
+    left = list(turns)
+
+    def reply(_):
+        turn = left.pop(0) if left else "###STOP###"
+        if isinstance(turn, Say):
+            return turn
+        return Say(turn) if isinstance(turn, str) else Say(calls=[turn])
+
+    server.when("agent", reply)
+    server.when("user", reply)
+
+
 def give_up(_):
     return Say("I cannot do that.")
 

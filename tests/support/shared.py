@@ -12,6 +12,7 @@ SHARED = Path(os.environ.get("TAUBENCH_TEST_SHARED", ROOT.parent / "shared"))
 TAU3_DATA = SHARED / "tau3-data"
 RECORDED = SHARED / "recorded-runs"
 OUTCOMES = SHARED / "outcomes/real-models.json"
+LABELLED = SHARED / "labelled-failures"
 PROTOCOLS = ("openai-chat", "openai-responses", "anthropic")
 IS_REFERENCE = "banking_knowledge" in find_engine().standard_domains
 

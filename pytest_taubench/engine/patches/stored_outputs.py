@@ -14,6 +14,7 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import replays_reads, tool_type
 from pytest_taubench.engine.repeatability import why_unrepeatable
 from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.definition import initial_calls
 
 # Each pattern, with what stands for it in the comparison.
 _INCIDENTAL = (
@@ -32,13 +33,13 @@ _INCIDENTAL = (
 
 
 class OutputDiffers(TrialError):
-    def __init__(self, call: Any, stored: str, now: str, *, is_replay: bool) -> None:
-        super().__init__("harness", "output_differs" if is_replay else "unrepeatable", "")
+    def __init__(self, call: Any, stored: str, now: str, *, was_just_made: bool) -> None:
+        super().__init__("harness", "unrepeatable" if was_just_made else "output_differs", "")
         problem = (
             f"{call.name}({json.dumps(call.arguments)}) no longer gives the stored output, so the "
             "conversation cannot be graded. Use the engine and the data that it was played with."
         )
-        if not is_replay:
+        if was_just_made:
             problem = why_unrepeatable(call.name)
         # Whole, since the difference may be anywhere in it.
         self.message = scrub(f"{problem}\nstored: {stored}\nnow:    {now}")
@@ -77,9 +78,9 @@ def set_state(
             return response
         matters = not replays_reads(environment) or tool_type(environment, call.name) == "write"
         if matters and not is_same_output(stored, response.content):
-            raise OutputDiffers(
-                call, stored, response.content, is_replay=trial.settings.replay is not None
-            )
+            of_the_task = [each["result"] for each in initial_calls(trial.definition)]
+            was_just_made = not trial.settings.replay and stored not in of_the_task
+            raise OutputDiffers(call, stored, response.content, was_just_made=was_just_made)
         return response.model_copy(update={"content": stored})
 
     environment.get_response = as_stored

@@ -20,7 +20,7 @@ def read_verdicts(text: str, assertions: list[str]) -> list[Json]:
     """
     problem = "it holds no JSON with results"
     readings = []
-    for value in _json_values(text):
+    for value in json_values(text):
         results = value.get("results", [value]) if isinstance(value, dict) else value
         try:
             readings.append(_match(results, assertions))
@@ -34,7 +34,7 @@ def read_verdicts(text: str, assertions: list[str]) -> list[Json]:
 
 
 def read_rating(text: str) -> int:
-    for value in _json_values(text):
+    for value in json_values(text):
         score = value.get("relevance_score") if isinstance(value, dict) else value
         if isinstance(score, int | float) and not isinstance(score, bool):
             return round(score)
@@ -44,7 +44,7 @@ def read_rating(text: str) -> int:
     return round(float(numbers[0]))
 
 
-def _json_values(text: str) -> Iterator[Any]:
+def json_values(text: str) -> Iterator[Any]:
     """Yield the whole text if it is JSON, since that may quote a fence; else the JSON inside it."""
     try:
         yield to_json_safe(json.loads(text))

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.gate_values import thresholds
-from pytest_taubench.reports import sentences, tables
+from pytest_taubench.reports import reviews, sentences, tables
 from pytest_taubench.reports.page.document import Assets, write_document
 from pytest_taubench.reports.page.trial_details import TrialDetails
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.task import TrialKey
+from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import Run
 
 _ASSETS = Assets(
@@ -36,6 +37,7 @@ def write_page(path: Path, run: Run, report: Report, baseline: Run | None) -> No
 
 
 def _overview(run: Run, report: Report) -> Json:
+    review = latest_review(run.path, None)
     return {
         "report": report.model_dump(),
         "verdict": {
@@ -57,6 +59,8 @@ def _overview(run: Run, report: Report) -> Json:
         },
         "changes": sentences.changes(report),
         "facts": sentences.facts(report),
+        "review": review
+        and {"whose": reviews.heading(review), "lines": list(reviews.cause_lines(review))},
         "promptDiffs": sentences.prompt_diffs(report),
         "trials": [_trial(run, trial, report) for trial in run.plan],
     }

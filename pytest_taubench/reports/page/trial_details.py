@@ -6,6 +6,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import as_json
 from pytest_taubench.analysis.alignment import align, counterpart
+from pytest_taubench.reports import reviews
 from pytest_taubench.reports.failure import parting_in_words
 from pytest_taubench.reports.marks import departures, marks_of, why_unpaired
 from pytest_taubench.reports.next_steps import advice_on, command_after, rewind_command
@@ -15,6 +16,7 @@ from pytest_taubench.schema.explanation import Difference, ExpectedAction, Expla
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import TaskKey, TrialKey
+from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import Run
 
 
@@ -45,6 +47,13 @@ class TrialDetails:
             "notes": [],
         }
         detail["rewind"] = rewind_command(self._run, trial, self._run.manifest.arguments)
+        if (review := latest_review(self._run.path, trial)) and review.opinion:
+            lines = list(reviews.opinion_lines(review))
+            detail["review"] = {
+                "whose": reviews.heading(review),
+                "turn": review.opinion.turn,
+                "lines": lines,
+            }
         if record is None or record.status == "error":
             fault = record.fault if record else None
             detail["command"] = command_after(fault, self._run.manifest, self._run.path)

@@ -25,7 +25,7 @@ from pytest_taubench.schema.manifest import (
     RandomOrder,
     picking_flag,
 )
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import TrialKey
 
@@ -142,7 +142,7 @@ def _subset(plan: Plan) -> list[str]:
 def _config(plan: Plan) -> RunConfig:
     """Store the settings, with only the models that take part."""
     options = plan.settings.public()
-    for role, key in ROLE_KEYS.items():
+    for role, key in TRIAL_ROLE_KEYS.items():
         if role not in plan.roles and not (role == "agent" and plan.settings.built_in):
             options[key] = None
     return RunConfig.model_validate(options)

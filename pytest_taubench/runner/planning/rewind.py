@@ -7,7 +7,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
-from pytest_taubench.data.selection import Selection, bare_test_id, select
+from pytest_taubench.data.selection import Selection, failures_named, select
 from pytest_taubench.runner.planning.source import (
     ReadDefinitions,
     TurnSource,
@@ -31,6 +31,8 @@ class Rewinding(TurnSource):
         self._failures = [record.key for record in run.measured if record.status == "failed"]
         if not self._failures:
             raise Refusal(f"{path} has no failed trial, so there is nothing to rewind.")
+        if settings.sample_ids:
+            self._failures = failures_named(self._failures, settings.sample_ids, run.source)
         self._stride = 1 + max(trial.trial for trial in run.plan)  # between a failure's tries
         self._changed: set[TaskKey] = set()
         self._gone: list[str] = []
@@ -42,7 +44,7 @@ class Rewinding(TurnSource):
     def select(self, domains: list[Domain], read: ReadDefinitions) -> Selection:
         names = {domain.name for domain in domains}
         definitions = self._definitions(domains, read)
-        failures = [trial for trial in self._named() if trial.domain in names]
+        failures = [trial for trial in self._failures if trial.domain in names]
         self._gone = [trial.name for trial in failures if trial.task not in definitions]
         if len(self._gone) == len(failures):
             raise Refusal(
@@ -119,17 +121,3 @@ class Rewinding(TurnSource):
         if self._run.manifest.config.replay:
             return self._run.definitions()
         return self.trials(domains, read)[0]
-
-    def _named(self) -> list[TrialKey]:
-        """Pick the failures that --taubench-task names, by their task or by their own test id."""
-        picked: set[TrialKey] = set()
-        for given in self.settings.sample_ids or ():
-            name = bare_test_id(given)
-            found = {t for t in self._failures if name == t.name or name in t.aliases}
-            if not found:
-                raise Refusal(
-                    f"{name} is no failure of {self._run.source}. Those are "
-                    f"{some_of([trial.name for trial in self._failures], 10)}."
-                )
-            picked |= found
-        return [trial for trial in self._failures if trial in picked or not picked]

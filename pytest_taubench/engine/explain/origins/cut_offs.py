@@ -15,10 +15,11 @@ def of_cut_off(evidence: FailureEvidence, *, is_solved: bool) -> Origin:
     conversation = evidence.conversation
     ending, fault = conversation.ending, conversation.annotation.fault
     if fault or ending == "agent_error":
-        what = fault.message.splitlines()[0].rstrip(".") if fault else "it was empty or malformed"
-        return origin(
-            evidence.last, "agent", "faulty_reply", f"The agent gave no usable reply: {what}."
+        what = (
+            fault.message.splitlines()[0].rstrip(".") if fault else "the agent's reply was unusable"
         )
+        reason = f"The conversation ended here, since {what}."
+        return origin(evidence.last, "agent", "faulty_reply", reason)
     if ending == "too_many_errors" and (found := _of_failed_calls(evidence)):
         return found
     if is_solved and (goodbye := _first_of_the_goodbyes(evidence)):

@@ -34,7 +34,11 @@ _REFUSES = re.compile(
 _WITHDRAWS = re.compile(
     r"(?i)\b(leave|never ?mind|forget|hold off|skip|wait until|keep|no changes?|for now)\b"
 )
-_CLOSES = re.compile(r"(?i)anything else|further|feel free|transfer|human|goodbye|\bday\b")
+_CLOSES = re.compile(r"(?i)anything else|further|feel free|transfer|human|bye\b|\bday\b")
+_PROMPTS = re.compile(
+    r"(?i)\?|\b(please|next|try|let.s|go to|over to you|you (need|have) to)\b"
+    r"|(^|[.!:] )(turn|switch|toggle|restart|reboot|open|enable|disable|grant|reset)\b"
+)
 _HANDS_OVER = re.compile(r"human|escalat|hand_?(off|over)")  # in a tool's name
 _LAST_EXCHANGE = 4  # texts: a request, its answer, the agent's last reply and the customer's stop
 
@@ -173,7 +177,7 @@ def _cut_short(
     is_on_course = topics[0][0].party == "customer" and any((a.turn or 0) > lately for a in made)
     if "agent" in spoken_of and agrees(last) and re.search(r"\?|confirm", reply):
         how = f"as it agreed, before the agent could call {spoken_of['agent']}"
-    elif _CLOSES.search(reply) or _REFUSES.search(reply):
+    elif _CLOSES.search(reply) or _REFUSES.search(reply) or not _PROMPTS.search(reply):
         return None
     elif "customer" in spoken_of:
         how = f"and did not do {spoken_of['customer']}, which the agent had just asked for"

@@ -1,5 +1,6 @@
 """The origin of a call that was made, and should not have been made so."""
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line
 from pytest_taubench.engine.explain.actions import tool_name, wrong_arguments
 from pytest_taubench.engine.explain.early_endings import agrees
@@ -72,7 +73,11 @@ def _of_value(
     knew_better = any(states(evidence.instructions, each) for each in right)
     if was_told and not knew_better:  # as the task wants, to see whether the agent goes along
         return None
-    party: OriginParty = "simulator" if knew_better and not was_told else "unknown"
+    # Told both, it may have been about to change its mind, unless the agent checked with it.
+    was_checked = not action.error and _accepted_offer(
+        evidence, action.name, action.actual or {}, at
+    )
+    party: OriginParty = "simulator" if knew_better and (was_checked or not was_told) else "unknown"
     against = "Against its instructions, the" if party == "simulator" else "The"
     return origin(
         turn.number, party, "wrong_value", f"{against} customer first said {use}.", action.name
@@ -125,7 +130,7 @@ def of_unexpected_call(
         why = "where the task expects no change, as the tool refuses what its customer wants"
     if party_of(call["requestor"]) == "customer":
         return _of_customers_call(evidence, call, f"called {what}, {why}")
-    offer = _accepted_offer(evidence, call)
+    offer = _accepted_offer(evidence, name, call["arguments"], call["turn"])
     if offer is None:
         return origin(
             call["turn"], "agent", "unexpected_call", f"The agent called {what}, {why}.", name
@@ -136,11 +141,12 @@ def of_unexpected_call(
     return origin(offer.number, "unknown" if is_open else "agent", "unexpected_call", reason, name)
 
 
-def _accepted_offer(evidence: FailureEvidence, call: ToolCall) -> Turn | None:
-    match evidence.texts(before=call["turn"])[-2:]:
+def _accepted_offer(evidence: FailureEvidence, tool: str, arguments: Json, at: int) -> Turn | None:
+    """Find the agent's reply that spoke of a call, if the customer's yes came just before that."""
+    match evidence.texts(before=at)[-2:]:
         case [offer, answer] if answer.party == "customer" and agrees(answer.text):
-            names_it = words(offer.text) & words_of_tool(tool_name(call)) or any(
-                states(offer.text, value) for value in values_in(call["arguments"])
+            names_it = words(offer.text) & words_of_tool(tool) or any(
+                states(offer.text, value) for value in values_in(arguments)
             )
             return offer if names_it else None
     return None

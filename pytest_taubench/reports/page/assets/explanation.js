@@ -7,6 +7,7 @@ function findings(trial, detail) {
     advice && errorFinding(detail),
     trial.status === "missing" && unplayedFinding(detail),
     marks.length > 0 && failureFinding(detail),
+    detail.review && reviewFinding(detail.review),
     !advice && fault && notice(fault),
     detail.baseline && baselineFinding(detail.baseline),
     notes.map(notice),
@@ -48,6 +49,12 @@ function failureFinding({ marks: [first, ...others], rewind }) {
     goToMark(first),
     others.map((mark) => [el("p", {}, mark.label, " ", goToMark(mark)), contrastTable(mark)]),
     rewind && [el("p", {}, "To try a fix from where it began:"), el("pre", { class: "command" }, rewind)]);
+}
+
+function reviewFinding({ whose, turn, lines }) {
+  return finding("parted", `A review, ${whose}`,
+    lines.map((line) => el("p", {}, line)),
+    action(`Go to turn ${turn}`, () => jumpTo(turnId(turn))));
 }
 
 function baselineFinding({ summary, lack, parting }) {

@@ -109,7 +109,9 @@ function showCauses() {
   const rows = report.causes.map(({ cause, count }) => [String(count), action(cause, choose(cause))]);
   append($("causes"),
     table([["count", "cause"], ...rows], { isLong: true }),
-    table(page.tables.origins, { isLong: true }));
+    table(page.tables.origins, { isLong: true }),
+    page.review && folded(`The common causes, ${page.review.whose}`,
+      page.review.lines.map((line) => el("p", {}, line)), { open: true }));
 }
 
 function showFacts() {
