@@ -9,8 +9,10 @@ from pytest_taubench._util.errors import unknown
 from pytest_taubench._util.interpreter import gc_paused, unhide_socketserver
 from pytest_taubench.config.options import OPTIONS, given_flags
 
-_SWITCHING_ON = ("category", "config", "replay")
-_HOW_TO_ASK = "--taubench, --taubench-category, --taubench-config or --taubench-replay"
+_SWITCHING_ON = ("category", "config", "replay", "rewind")
+_HOW_TO_ASK = (
+    "--taubench, --taubench-category, --taubench-config, --taubench-replay or --taubench-rewind"
+)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

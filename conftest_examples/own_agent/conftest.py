@@ -14,7 +14,8 @@ class SupportAgent:
         self.messages = [{"role": "system", "content": prompt}, *context.history]
 
     def __call__(self, text):
-        self.messages.append({"role": "user", "content": text})
+        if self.messages[-1]["role"] != "tool":  # a rewind may take it up in the middle of a reply
+            self.messages.append({"role": "user", "content": text})
         while True:
             # For a client of your own, use context.base_url and context.api_key instead.
             reply = self.context.chat(self.messages, self.context.tools)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.support.protocols import Say
 from tests.support.runner import Runner
+from tests.support.scenes import sound_review
 from tests.support.server import error
 from tests.support.shared import ROOT
 
@@ -37,6 +38,8 @@ def as_gpt_5_2(server, seen):
     if seen.body.get("reasoning_effort", "none") != "none" and "temperature" in seen.body:
         return error(400, "Unsupported value: 'temperature'.", param="temperature")
     role = "user" if "<scenario>" in str(seen.messages[0]["content"]) else "agent"
+    if seen.body.get("response_format", {}).get("json_schema", {}).get("name") == "review":
+        return sound_review(seen)
     if "expectedOutcomes" in str(seen.messages[-1]["content"]):
         role = "judge"
     return server.gold(replace(seen, body={"model": role}))

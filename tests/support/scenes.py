@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import json
 import re
 import threading
 import zlib
@@ -67,6 +68,21 @@ def in_turn(server, *turns):
 
     server.when("agent", reply)
     server.when("user", reply)
+
+
+def sound_review(seen):
+    material = json.loads(seen.messages[1]["content"])
+    if isinstance(material, list):
+        cause = {"cause": "It gives up.", "fix": "Say so.", "tests": [e["test"] for e in material]}
+        return Say(json.dumps({"causes": [cause]}))
+    turn = material["conversation"][-2]
+    found = {
+        "turn": turn["turn"],
+        "party": "agent",
+        "rule": "Help them.\x1b[2J",
+        "fix": "Try harder.",
+    }
+    return Say(json.dumps(found | {"evidence": [{"turn": turn["turn"], "text": turn["text"]}]}))
 
 
 def give_up(_):
