@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     for each in (report, compare, merge, rank, history):
         each.add_argument("--json", type=Path, help="write a JSON report to this path")
     showing = command("show", "Print a conversation with its explanation.", "show:run", ())
-    showing.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
+    showing.add_argument("folder", type=Path, metavar="RUN", help="a run, in any form")
     showing.add_argument("test", metavar="TEST", help="a test id, such as retail-19-trial1")
     showing.add_argument(
         "--against", type=Path, metavar="RUN", help="add that run's, from the first difference"

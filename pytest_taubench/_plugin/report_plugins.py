@@ -10,6 +10,7 @@ from pytest_taubench._plugin import compat
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import whole_line
 from pytest_taubench.reports import sentences
+from pytest_taubench.reports.answer import answer
 from pytest_taubench.reports.publish import reported_prompts, unplayed_trials
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
@@ -80,7 +81,7 @@ class VerdictInReports:
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         report = self._report
-        lines = [sentences.verdict(report), *sentences.remarks(report)]
+        lines = [sentences.verdict(report), *answer(report), *sentences.remarks(report)]
         prefix += [f"<p>taubench: {html.escape(whole_line(line))}</p>" for line in lines]
 
 

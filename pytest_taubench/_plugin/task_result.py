@@ -12,8 +12,8 @@ import pytest
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import describe_exception
 from pytest_taubench._util.text import one_line, printable
+from pytest_taubench.config.arguments import show_command
 from pytest_taubench.reports.failure import describe
-from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.task import TrialKey
 

@@ -69,6 +69,7 @@ class SummarySection:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("taubench")
-        for line in summary_lines(self.report):
+        # The command that resumes comes last of all, after pytest's own summary.
+        for line in summary_lines(self.report, with_resume=False):
             markup: dict[str, bool] = {line.colour: True} if line.colour else {}
             terminalreporter.write_line(line.text, bold=line.bold, **markup)

@@ -1,6 +1,7 @@
 """Text from models and users, made safe to show."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -12,6 +13,7 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_NOISY_NUMBER = re.compile(r"(?<![\w.])\d{1,7}\.\d{0,6}?(?:0{7,16}|9{7,16})\d{0,3}(?![\w.])")
 # CI runners obey these sequences in a log line.
 _CI_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)|^(\s*:)(?=:)", re.MULTILINE)
 
@@ -45,6 +47,17 @@ def compact(value: Any, limit: int = 200) -> str:
     return one_line(as_json(value), limit)
 
 
+def tidy_numbers(text: str) -> str:
+    """Drop the noise of floating-point sums, as in 10.840000000000003."""
+    return _NOISY_NUMBER.sub(lambda found: repr(round(float(found[0]), 8)), text)
+
+
+def tidy_pair(one: str, other: str) -> tuple[str, str]:
+    """Tidy two values that are compared, unless the noise is all that they differ in."""
+    tidied = tidy_numbers(one), tidy_numbers(other)
+    return (one, other) if tidied[0] == tidied[1] else tidied
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -60,6 +73,12 @@ def percent(share: float | None) -> str:
 
 def money(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}"
+
+
+def rough_money(cost: float) -> str:
+    """Write a cost to two significant figures."""
+    rounded = float(f"{cost:.1e}")
+    return f"${rounded:,.{max(1 - math.floor(math.log10(rounded)), 0) if rounded else 0}f}"
 
 
 def tags_in_words(tags: dict[str, str]) -> str:

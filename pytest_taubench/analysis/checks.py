@@ -94,6 +94,15 @@ def score(threshold: Threshold, scored: ScoredRun) -> GateCheck:
     return GateCheck(name=threshold.name, met=met, value=value, threshold=wanted, reason=reason)
 
 
+def against_threshold(value: float, threshold: float) -> str:
+    points = abs(value - threshold) * 100
+    side = "above" if value > threshold else "under"
+    distance = (
+        "right at" if points < 1e-6 else f"{points:.{1 if points >= 0.05 else 4}f} points {side}"
+    )
+    return f"{percent(value)}, {distance} the threshold of {threshold * 100:g}%"
+
+
 def _value(threshold: Threshold, scored: ScoredRun) -> float | None:
     summary: Summary = scored.report.summary
     if threshold.scope:
@@ -158,8 +167,8 @@ def _by_significance(comparison: Comparison) -> str:
 
 def with_details(check: GateCheck, comparison: Comparison) -> GateCheck:
     """Add to the baseline's check the tasks that broke, and any difference that play showed."""
-    if comparison.broke and not check.met:
-        check.reason += f"; broke: {some_of([task.name for task in comparison.broke], 10)}"
+    if comparison.surely_broke and not check.met:
+        check.reason += f"; broke: {some_of([task.name for task in comparison.surely_broke], 10)}"
     if comparison.unlike:
         check.met, check.settle = False, _ALIKE
         check.reason += f"; {comparison.unlike}"
@@ -171,10 +180,7 @@ def more_evidence(comparison: Comparison) -> str:
     tasks, trials = comparison.tasks_to_settle, comparison.trials_to_settle
     if not (tasks and trials):
         return step if comparison.max_drop is None else f"{step}, or change --taubench-max-drop"
-    if comparison.max_drop is None:
-        return f"{step} (about {tasks:,} tasks would show a drop like this one)"
     return (
-        f"play about {trials:,} trials ({trials // tasks} of each of {tasks:,} tasks), if the "
-        "change stays as it is and the baseline has as many; a resume can grow a run. Or accept a "
-        "larger --taubench-max-drop"
+        f"both runs need about {count(tasks, 'task')} with {count(trials // tasks, 'trial')} each, "
+        "if the change stays as it is"
     )

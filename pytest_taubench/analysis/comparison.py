@@ -9,9 +9,10 @@ from pytest_taubench.analysis.baseline import baseline_tallies, mismatches
 from pytest_taubench.analysis.domain_changes import domain_changes, without_edited
 from pytest_taubench.analysis.effort import per_conversation
 from pytest_taubench.analysis.prompt_changes import prompt_changes
-from pytest_taubench.analysis.reuse import add_certain_losses, add_repeats
-from pytest_taubench.analysis.run_size import RunSize, size_to_settle
+from pytest_taubench.analysis.reuse import add_certain_losses, add_repeats, has_asked_nothing
+from pytest_taubench.analysis.run_size import RunSize, size_to_settle, tasks_within_reach
 from pytest_taubench.analysis.scores import Tally, tally
+from pytest_taubench.config.options import MAX_TRIALS
 from pytest_taubench.config.settings import Gates
 from pytest_taubench.schema.report import Comparison, TaskChange, Verdict
 from pytest_taubench.schema.task import TaskKey, TrialKey
@@ -47,11 +48,12 @@ def compare(baseline: Run, run: Run, gates: Gates, not_needed: Set[TrialKey]) ->
     if pairs:
         tasks = len({trial.task for trial in compared})
         planned = RunSize(tasks, math.ceil(len(compared) / tasks))
-        _add_test(comparison, pairs, planned, sum(run.manifest.split_sizes.values()))
+        _add_test(comparison, pairs, planned, sum(tasks_within_reach(run.manifest).values()))
         add_certain_losses(comparison, baseline, run)
         add_repeats(comparison, baseline, run)
         _add_changes(comparison, pairs, run, not_needed)
         _name_telling_trials(comparison, baseline, run)
+        _clear_of_chance(comparison, baseline, run)
     return comparison
 
 
@@ -75,7 +77,7 @@ def _other_patches(baseline: Run, run: Run) -> str | None:
 
 
 def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, available: int) -> None:
-    """Add the paired test's findings. `available` counts the tasks of the run's domains."""
+    """Add the paired test's findings. `available` counts the tasks that the run can grow to."""
     pairs, alpha = list(by_task.values()), comparison.alpha
     comparison.drop = paired.drop(pairs) + 0.0  # never -0.0
     comparison.change = 0.0 - comparison.drop
@@ -83,7 +85,9 @@ def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, availabl
     comparison.p_value = paired.p_value(pairs)
     comparison.detectable_drop = paired.detectable_drop(pairs, alpha, comparison.tolerance)
     if comparison.max_drop is None:
-        to_settle = _judge_by_significance(comparison, by_task, planned)
+        to_settle = _judge_by_significance(
+            comparison, by_task, planned, max(available, planned.tasks)
+        )
     else:
         to_settle = _judge_by_bound(comparison, by_task, planned, available, comparison.max_drop)
     if to_settle:
@@ -92,7 +96,7 @@ def _add_test(comparison: Comparison, by_task: Pairs, planned: RunSize, availabl
 
 
 def _judge_by_significance(
-    comparison: Comparison, by_task: Pairs, planned: RunSize
+    comparison: Comparison, by_task: Pairs, planned: RunSize, available: int
 ) -> RunSize | None:
     """Set `shown` and `doubt`, and return the run that would settle the doubt."""
     pairs, alpha, tolerance = list(by_task.values()), comparison.alpha, comparison.tolerance
@@ -102,6 +106,9 @@ def _judge_by_significance(
     if not comparison.shown:
         comparison.doubt = paired.doubt(pairs, alpha, tolerance) or _lost_domain(by_task)
     tasks = paired.tasks_to_show(pairs, alpha, tolerance) if comparison.doubt else None
+    if tasks and tasks > available:  # the test is over trials, so more of those serve as well
+        trials = math.ceil(tasks * planned.trials / available)
+        return RunSize(available, trials) if trials <= MAX_TRIALS else None
     return RunSize(tasks, planned.trials) if tasks else None
 
 
@@ -117,7 +124,7 @@ def _judge_by_bound(
         comparison.doubt = f"a drop of more than {max_drop * 100:g} points is not ruled out"
         size = size_to_settle(pairs, planned, available, max_drop, alpha)
         if size is None or size.tasks > max(available, planned.tasks):
-            comparison.doubt += ", and these domains have too few tasks for more trials to tell"
+            comparison.doubt += ", and there are too few tasks for more trials to tell"
         return size
     elif paired.lost_every_pass(pairs):
         comparison.doubt = paired.NOTHING_PASSED
@@ -149,11 +156,26 @@ def _add_changes(
     for key, (before, now) in by_size:
         change = TaskChange(name=key.name, before=list(before), now=list(now))
         if paired.change((before, at_best[key])) < 0:
+            change.may_be_flaky = not paired.is_beyond_flaky((before, at_best[key]))
             comparison.broke.append(change)
         elif paired.change((before, at_worst[key])) > 0:
+            change.may_be_flaky = not paired.is_beyond_flaky((at_worst[key], before))
             comparison.fixed.append(change)
         elif paired.change((before, now)) < 0 and key not in partly_played:
             comparison.not_measured.append(change)
+
+
+def _clear_of_chance(comparison: Comparison, baseline: Run, run: Run) -> None:
+    """Take the doubt from a task that changed on the very same replies, and put the sure first."""
+    certain = {
+        record.key.task_name
+        for record in run.measured
+        if has_asked_nothing(record, baseline) and record.correct != baseline.outcome(record.key)
+    }
+    for changes in (comparison.broke, comparison.fixed):
+        for change in changes:
+            change.may_be_flaky &= change.name not in certain
+        changes.sort(key=lambda change: change.may_be_flaky)
 
 
 def _name_telling_trials(comparison: Comparison, baseline: Run, run: Run) -> None:

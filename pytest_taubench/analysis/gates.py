@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench._util.text import percent
 from pytest_taubench.analysis import checks
 from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.early_stop.evidence import Projection
@@ -83,8 +82,10 @@ def evaluate_early(gates: Gates, scored: checks.ScoredRun, projection: Projectio
     found = [checks.completeness(report), checks.error_count(gates, report)]
     for threshold, verdict in zip(gates.fail_under or (), projection.checks, strict=False):
         check = checks.score(threshold, scored)
-        estimate = "no estimate yet" if check.value is None else f"about {percent(check.value)}"
-        finding = f"{'be under' if verdict == 'unmet' else 'reach'} {percent(threshold.value)}"
+        estimate = "no estimate yet"
+        if check.value is not None:
+            estimate = f"about {checks.against_threshold(check.value, threshold.value)}"
+        finding = "miss it" if verdict == "unmet" else "meet it"
         found.append(_projected(check, verdict, estimate, finding))
     if comparison := report.comparison:
         verdict = projection.checks[-1]

@@ -5,6 +5,7 @@ import datetime
 import itertools
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +13,20 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.analysis import paired, run_scores
 from pytest_taubench.analysis.baseline import other_conditions
-from pytest_taubench.analysis.run_scores import ALPHA
+from pytest_taubench.analysis.run_scores import ALPHA, Tallies
 from pytest_taubench.analysis.scores import Tally, tally
-from pytest_taubench.schema.many_runs import ChangedTask, History, HistoryEntry, Step, TaskHistory
+from pytest_taubench.config.arguments import show_command
+from pytest_taubench.schema.many_runs import (
+    ChangedTask,
+    Fall,
+    History,
+    HistoryEntry,
+    Step,
+    TaskHistory,
+)
 from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.run import Run
 
-Tallies = dict[TaskKey, Tally]
 _DIGITS = re.compile(r"\d+")
 
 
@@ -89,7 +97,7 @@ def _sum(outcomes: list[Tally]) -> Tally:
 
 
 def history(found: list[Run], by: str | None) -> History:
-    found, notices = run_scores.scored_runs(found)
+    notices = []
     runs = sorted(found, key=lambda run: (_time_of(run), run.source))
     if by is not None:
         runs = _by_tag(runs, by)
@@ -104,14 +112,23 @@ def history(found: list[Run], by: str | None) -> History:
             "Each is followed only over the runs of its latest version."
         )
     entries = _entries(runs, names, tallies)
-    changed, flaky = _tasks(names, tallies, _repeated_tasks(runs))
+    changed, flaky, always_failed = _tasks(dict(zip(names, runs, strict=True)), tallies)
     notices += _changed_conditions(runs, names)
     notices += [
         f"{name} stopped early, so its scores are estimates."
         for run, name in zip(runs, names, strict=True)
         if run.not_needed
     ]
-    return History(by=by, notices=notices, runs=entries, changed=changed, flaky=flaky)
+    return History(
+        by=by,
+        notices=notices,
+        runs=entries,
+        changed=changed,
+        flaky=flaky,
+        always_failed=always_failed,
+        fall=_fall(entries, tallies),
+        expense=run_scores.shared_expense(entries),
+    )
 
 
 def number_in(value: str) -> float | None:
@@ -186,7 +203,29 @@ def _step(since: str, before: Tallies, now: Tallies) -> Step | None:
     )
 
 
-def _repeated_tasks(runs: list[Run]) -> list[set[TaskKey]]:
+def _fall(entries: list[HistoryEntry], tallies: list[Tallies]) -> Fall | None:
+    """Test the latest finished run against the best before it, as a baseline gate would."""
+    finished = [(e.name, t) for e, t in zip(entries, tallies, strict=True) if not e.is_unfinished]
+    if not finished:
+        return None
+    *earlier, (latest, now) = finished
+    pairs = {name: [(each[key], now[key]) for key in now if key in each] for name, each in earlier}
+    drops = {name: paired.drop(each) for name, each in reversed(pairs.items()) if each}
+    best = max(drops, key=drops.__getitem__, default=None)
+    if best is None or drops[best] <= paired.ROUNDING:
+        return None
+    p_value = min(1.0, paired.p_value(pairs[best]) * len(drops))  # Bonferroni's correction
+    return Fall(
+        best=best,
+        latest=latest,
+        tasks=len(pairs[best]),
+        change=-drops[best],
+        p_value=p_value,
+        significant=p_value <= ALPHA,
+    )
+
+
+def _repeated_tasks(runs: Iterable[Run]) -> list[set[TaskKey]]:
     """List each run's tasks whose trials all repeat an earlier run's, and so show nothing new."""
     seen: set[tuple[TrialKey, str | None]] = set()
     repeated = []
@@ -202,10 +241,11 @@ def _repeated_tasks(runs: list[Run]) -> list[set[TaskKey]]:
 
 
 def _tasks(
-    names: list[str], tallies: list[Tallies], repeated: list[set[TaskKey]]
-) -> tuple[list[ChangedTask], list[TaskHistory]]:
-    """List the changed tasks, surest first, and the flaky ones, flakiest first."""
-    changed, flaky = [], []
+    runs: dict[str, Run], tallies: list[Tallies]
+) -> tuple[list[ChangedTask], list[TaskHistory], list[TaskHistory]]:
+    """List the changed tasks, surest first; the flaky, flakiest first; and those never passed."""
+    changed, flaky, always_failed = [], [], []
+    names, repeated = list(runs), _repeated_tasks(runs.values())
     for key in dict.fromkeys(key for run in tallies for key in run):
         measured: dict[str, Tally] = {}
         for name, run, repeats in zip(names, tallies, repeated, strict=True):
@@ -215,15 +255,32 @@ def _tasks(
         outcomes = [list(run[key]) if key in run else None for run in tallies]
         task = TaskHistory(name=key.name, outcomes=outcomes)
         if change := change_in(list(measured.values())):
-            changed.append(_changed_task(task, change, list(measured)))
+            command = _command_that_shows(key, change, measured, runs)
+            changed.append(_changed_task(task, change, list(measured), command))
         elif is_mixed(list(measured.values())):
             flaky.append(task)
+        elif not task.total[0]:
+            always_failed.append(task)
     changed.sort(key=lambda task: (not task.significant, task.change))
     flaky.sort(key=_distance_from_even)
-    return changed, flaky
+    return changed, flaky, always_failed
 
 
-def _changed_task(task: TaskHistory, change: Change, names: list[str]) -> ChangedTask:
+def _command_that_shows(
+    task: TaskKey, change: Change, measured: dict[str, Tally], runs: dict[str, Run]
+) -> str:
+    """Set a trial that failed beside a run that passed, as near to the change as they come."""
+    names = list(measured)
+    inside = names[change.start : change.end]
+    outside = [*reversed(names[: change.start]), *names[change.end :]]
+    worse, better = (inside, outside) if change.broke else (outside, inside)
+    failing = runs[next(name for name in worse if measured[name][0] < measured[name][1])]
+    passing = runs[next(name for name in better if measured[name][0])]
+    failed = next(r for r in failing.measured if r.key.task == task and r.status == "failed")
+    return show_command(failing.source, failed.name, passing.source)
+
+
+def _changed_task(task: TaskHistory, change: Change, names: list[str], command: str) -> ChangedTask:
     return ChangedTask(
         **dict(task),
         change="broke" if change.broke else "fixed",
@@ -232,6 +289,7 @@ def _changed_task(task: TaskHistory, change: Change, names: list[str]) -> Change
         before=list(change.outside),
         after=list(change.inside),
         significant=change.significant,
+        command=command,
     )
 
 

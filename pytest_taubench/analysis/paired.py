@@ -12,6 +12,7 @@ ROUNDING = 1e-9
 LARGE_DROP = 0.15
 _SEVERAL_TRIALS = 3
 _DEPENDABLE_SHARE = 0.75
+_ALPHA_OF_A_TASK = 0.05
 POWER = 0.8
 _NEGLIGIBLE = 1e-15
 NOTHING_PASSED = "nothing passed, where the baseline did"
@@ -66,6 +67,11 @@ def is_dependable(baseline: list[Tally]) -> bool:
 def is_lost(pair: Pair) -> bool:
     (passed_before, trials_before), (passed_now, _) = pair
     return passed_before == trials_before and not passed_now
+
+
+def is_beyond_flaky(pair: Pair) -> bool:
+    """Whether a task that passes less often has really broken: wholly, or beyond chance."""
+    return is_lost(pair) or p_value([pair]) <= _ALPHA_OF_A_TASK + ROUNDING
 
 
 def most_lost_tasks(tasks: int, tolerance: float) -> int:

@@ -3,18 +3,20 @@
 import itertools
 from collections.abc import Iterator
 
+from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
-from pytest_taubench.analysis import run_scores
+from pytest_taubench.analysis import paired, run_scores
 from pytest_taubench.analysis.baseline import MAX_UNMEASURED, other_conditions, sees_the_solution
-from pytest_taubench.schema.many_runs import RankedRun, Ranking, RunScore
+from pytest_taubench.analysis.run_scores import Tallies
+from pytest_taubench.schema.many_runs import Expense, RankedRun, Ranking, RunScore
 from pytest_taubench.schema.record import TaskDigests
 from pytest_taubench.schema.task import TaskKey
+from pytest_taubench.store.conditions import Conditions
 from pytest_taubench.store.run import Run
 
 
 def rank(runs: list[Run]) -> Ranking:
-    runs, notices = run_scores.scored_runs(runs)
     names = run_scores.distinct_names([run.model or "your own agent" for run in runs], runs)
     contents = [_contents(run) for run in runs]
     in_all = [key for key in contents[0] if all(key in each for each in contents)]
@@ -32,13 +34,18 @@ def rank(runs: list[Run]) -> Ranking:
             f"the content of {count(len(changed), 'task')} differs between them, so these are "
             f"left out: {some_of(changed, 5)}"
         )
+    tallies = [run_scores.tallies_on(run, shared) for _, run in scored]
+    ranked = _ranked([score for score, _ in scored], tallies)
+    expense = run_scores.shared_expense(ranked)
     return Ranking(
         tasks=len(shared),
         domains=list(dict.fromkeys(key.domain for key in shared)),
         comparable=not reasons,
         reasons=reasons,
-        notices=[*notices, *_notices(scored, len(in_all))],
-        runs=_ranked(scored, shared),
+        notices=list(_notices(scored, len(in_all))),
+        runs=ranked,
+        expense=expense,
+        cheapest_as_good=expense and _cheapest_as_good(ranked, tallies, expense),
     )
 
 
@@ -52,32 +59,55 @@ def _is_one_task(versions: list[TaskDigests]) -> bool:
     return not any(a.differ_from(b) for a, b in itertools.combinations(set(versions), 2))
 
 
-def _ranked(scored: list[tuple[RunScore, Run]], shared: dict[TaskKey, None]) -> list[RankedRun]:
-    """Number the runs, and test each against those below it. Equal scores share a rank."""
-    rates = [score.pass_rate for score, _ in scored]
-    ranked = [
-        RankedRun(**dict(score), rank=rates.index(score.pass_rate) + 1) for score, _ in scored
-    ]
-    tallies = [run_scores.tallies_on(run, shared) for _, run in scored]
-    for place, entry in enumerate(ranked):
-        for other, theirs in zip(ranked[place + 1 :], tallies[place + 1 :], strict=True):
-            p_value = run_scores.two_sided_p([(tallies[place][key], theirs[key]) for key in shared])
-            if entry.p_value is None:
-                entry.p_value, entry.told_apart = p_value, p_value <= run_scores.ALPHA
-            if p_value <= run_scores.ALPHA:
-                entry.beats = other.name
-                break
+def _ranked(scores: list[RunScore], tallies: list[Tallies]) -> list[RankedRun]:
+    """Number the runs, and test each against the next. Equal scores share a rank."""
+    places = {score.pass_rate: place for place, score in reversed(list(enumerate(scores, 1)))}
+    ranked = [RankedRun(**dict(score), rank=places[score.pass_rate]) for score in scores]
+    beaten = 0  # it only moves down, so that the tests grow no faster than the runs
+    for place, entry in enumerate(ranked[:-1]):
+        ours, theirs = tallies[place], tallies[place + 1]
+        entry.p_value = _p_value(ours, theirs)
+        entry.told_apart = entry.p_value <= run_scores.ALPHA
+        changes = {key.name: paired.change((theirs[key], ours[key])) for key in ours}
+        by_size = sorted(changes, key=lambda name: -abs(changes[name]))
+        entry.ahead_on = [name for name in by_size if changes[name] > 0]
+        entry.behind_on = [name for name in by_size if changes[name] < 0]
+        if entry.told_apart:
+            entry.beats = ranked[place + 1].name
+            continue
+        beaten = max(beaten, place + 2)
+        while beaten < len(ranked) and _p_value(ours, tallies[beaten]) > run_scores.ALPHA:
+            beaten += 1
+        entry.beats = ranked[beaten].name if beaten < len(ranked) else None
     return ranked
+
+
+def _p_value(one: Tallies, other: Tallies) -> float:
+    return run_scores.two_sided_p([(one[key], other[key]) for key in one])
+
+
+def _cheapest_as_good(
+    ranked: list[RankedRun], tallies: list[Tallies], expense: Expense
+) -> str | None:
+    amounts = [getattr(run.per_conversation, expense) for run in ranked]
+    known = [n for n, run in enumerate(ranked) if amounts[n] is not None and not run.is_unfinished]
+    for place in sorted(known, key=amounts.__getitem__):
+        if place == 0 or _p_value(tallies[0], tallies[place]) > run_scores.ALPHA:
+            return ranked[place].name
+    return None
 
 
 def _obstacles(scored: list[tuple[RunScore, Run]]) -> list[str]:
     found = []
-    for position, (score, run) in enumerate(scored):
+    earlier: dict[str, tuple[str, Conditions]] = {}  # each distinct set, with its first run's name
+    for score, run in scored:
+        conditions = run.conditions
         # A condition that one run does not state may still differ between two others.
-        for better, other in scored[:position]:
-            if unlike := other_conditions(other.conditions, run.conditions):
-                found.append(f"from {better.name} to {score.name}, {'; '.join(unlike)}")
+        for better, theirs in earlier.values():
+            if unlike := other_conditions(theirs, conditions):
+                found.append(f"from {better} to {score.name}, {'; '.join(unlike)}")
                 break
+        earlier.setdefault(short_digest(conditions), (score.name, conditions))
         if sees_the_solution(run.manifest.tau2_names.agent):
             found.append(f"{score.name} was shown the solution")
         if flag := run.manifest.picked_by:

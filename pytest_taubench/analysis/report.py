@@ -8,6 +8,7 @@ from pytest_taubench.analysis.checks import ScoredRun
 from pytest_taubench.analysis.comparison import adopt_verdict, compare
 from pytest_taubench.analysis.early_stop.evidence import RULED_OUT_ERRORS, Projection, projection_of
 from pytest_taubench.analysis.gates import evaluate, evaluate_early
+from pytest_taubench.analysis.next_steps import next_steps
 from pytest_taubench.analysis.reuse import summarise_reuse
 from pytest_taubench.analysis.scores import mean_over_domains, summarise
 from pytest_taubench.config.settings import Gates
@@ -29,7 +30,14 @@ from pytest_taubench.store.run import Run
 
 def build_report(run: Run, gates: Gates, baseline: Run | None) -> Report:
     if projection := projection_of(run, gates, baseline):
-        return _stopped_early(run, gates, baseline, projection)
+        report = _stopped_early(run, gates, baseline, projection)
+    else:
+        report = _not_stopped_early(run, gates, baseline)
+    report.next_steps = next_steps(run, report, baseline)
+    return report
+
+
+def _not_stopped_early(run: Run, gates: Gates, baseline: Run | None) -> Report:
     scored = _without_gate(run, gates, baseline)
     report = scored.report
     report.run.awaits_merge = _awaits_merge(report, gates)

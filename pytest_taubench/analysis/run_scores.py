@@ -1,39 +1,64 @@
 """One run among several: its name, and its scores on some of its tasks."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import get_args
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import some_of, tags_in_words
 from pytest_taubench.analysis import paired
+from pytest_taubench.analysis.baseline import MAX_UNMEASURED
 from pytest_taubench.analysis.effort import conversation_means
 from pytest_taubench.analysis.scores import Tally, summarise, tally
 from pytest_taubench.schema.manifest import REWIND, PlanEntry
-from pytest_taubench.schema.many_runs import RunScore
+from pytest_taubench.schema.many_runs import Expense, RunScore
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store.run import Run
 
+Tallies = dict[TaskKey, Tally]
 ALPHA = 0.05
+_NO_REWINDS = "rewinds are left out, since they play only failures"
 
 
-def scored_runs(runs: list[Run]) -> tuple[list[Run], list[str]]:
-    """Leave out the runs that are no score of their own, with a notice for each kind."""
+def scored_runs(runs: list[Run], named: Collection[str]) -> tuple[list[Run], list[str]]:
+    """Leave out the runs that are no score of their own, with a notice for each kind.
+
+    `named` are the sources that the user gave one by one, and not as a folder of runs.
+    """
+    paths = {run.path.resolve() for run in runs}
+
+    def is_a_copy(run: Run) -> bool:
+        source = run.manifest.config.replay
+        return bool(source and (run.source not in named or Path(source).resolve() in paths))
+
     rewinds = [run.source for run in runs if run.manifest.picked_by == REWIND]
-    left_out = f"rewinds are left out, since they play only failures: {some_of(rewinds, 5)}."
     if len(rewinds) == len(runs):
-        raise Refusal(f"{left_out} Give whole runs.")
-    runs, notices = _without_shards([run for run in runs if run.manifest.picked_by != REWIND])
-    return runs, [left_out, *notices] if rewinds else notices
+        raise Refusal(f"{_NO_REWINDS}: {some_of(rewinds, 5)}. Give whole runs.")
+    kinds: dict[str, Callable[[Run], bool]] = {
+        _NO_REWINDS: lambda run: run.manifest.picked_by == REWIND,
+        "shards are left out; `taubench merge` joins them": (
+            lambda run: run.manifest.config.is_lone_shard
+        ),
+        "replays are left out, since they play nothing new": is_a_copy,
+    }
+    notices = []
+    for why, is_of_the_kind in kinds.items():
+        others = [run for run in runs if not is_of_the_kind(run)]
+        if 0 < len(others) < len(runs):
+            notices.append(f"{why}: {some_of([r.source for r in runs if is_of_the_kind(r)], 5)}.")
+            runs = others
+    return runs, notices
 
 
-def _without_shards(runs: list[Run]) -> tuple[list[Run], list[str]]:
-    """Beside their merge, shards would count twice."""
-    whole = [run for run in runs if not run.manifest.config.is_lone_shard]
-    shards = [run.source for run in runs if run.manifest.config.is_lone_shard]
-    if not (whole and shards):
-        return runs, []
-    return whole, [f"shards are left out; `taubench merge` joins them: {some_of(shards, 5)}."]
+def shared_expense(scores: Sequence[RunScore]) -> Expense | None:
+    """Choose the fullest measure of expense that all the runs have, or else that most have."""
+    known = {
+        kind: sum(getattr(score.per_conversation, kind) is not None for score in scores)
+        for kind in get_args(Expense)
+    }
+    kind: Expense = max(known, key=known.__getitem__)
+    return kind if known[kind] else None
 
 
 def needed_trials(run: Run) -> list[PlanEntry]:
@@ -50,6 +75,7 @@ def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
     """Score a run on these tasks, as its own report would."""
     plan = [entry for entry in run.manifest.plan if entry.key.task in tasks]
     summary = summarise(plan, run.records, run.not_needed)
+    unmeasured = summary.needed - summary.measured
     return RunScore(
         name=name,
         model=run.model,
@@ -59,7 +85,8 @@ def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
         tasks=len(tallies_on(run, tasks)),
         trials=summary.needed,
         passed=summary.passed,
-        unmeasured=summary.needed - summary.measured,
+        unmeasured=unmeasured,
+        is_unfinished=summary.missing > 0 or unmeasured > MAX_UNMEASURED * summary.needed,
         pass_rate=summary.pass_rate,
         interval=summary.interval,
         pass_hat_k=summary.pass_hat_k,

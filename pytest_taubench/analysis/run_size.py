@@ -9,6 +9,7 @@ from statistics import NormalDist, fmean, pvariance
 from pytest_taubench.analysis import drop_bound, paired
 from pytest_taubench.analysis.scores import Tally
 from pytest_taubench.config.options import MAX_TRIALS
+from pytest_taubench.schema.manifest import Manifest
 
 # Of one trial about its task's own pass rate, as in published runs that have several trials.
 TYPICAL_NOISE = 0.12
@@ -19,6 +20,20 @@ _MOST_TASKS = 1_000_000
 class RunSize:
     tasks: int
     trials: int  # of each task
+
+
+def tasks_within_reach(manifest: Manifest) -> dict[str, int]:
+    """Count, by domain, the tasks that a larger sample or limit could add up to."""
+    config, planned = (
+        manifest.config,
+        Counter(key.domain for key in {e.key.task for e in manifest.plan}),
+    )
+    if config.sample_ids or manifest.pytest_filters:  # whoever picked these wants no others
+        return dict(planned)
+    most = config.limit if config.limit and config.sample else _MOST_TASKS
+    return {
+        name: max(n, min(manifest.split_sizes.get(name, n), most)) for name, n in planned.items()
+    }
 
 
 def trial_noise(tallies: list[Tally]) -> float | None:

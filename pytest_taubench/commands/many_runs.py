@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench.analysis import history as histories
 from pytest_taubench.analysis import ranking as rankings
+from pytest_taubench.analysis.run_scores import scored_runs
 from pytest_taubench.commands.stored_runs import path_or_none, require_usable_outputs
 from pytest_taubench.reports import many_runs
 from pytest_taubench.reports.page import many_runs_page
@@ -18,19 +18,21 @@ from pytest_taubench.store.run import Run
 
 
 def rank(options: argparse.Namespace) -> int:
-    ranking = rankings.rank(_read_runs(options))
-    plot = many_runs_page.score_against_cost(ranking)
-    return _publish(ranking, many_runs.of_ranking(ranking), plot, options)
+    runs, notices = _read_runs(options)
+    ranking = rankings.rank(runs)
+    ranking.notices[:0] = notices
+    return _publish(ranking, many_runs.of_ranking(ranking), runs, options)
 
 
 def history(options: argparse.Namespace) -> int:
-    found = histories.history(_read_runs(options), options.by)
-    return _publish(
-        found, many_runs.of_history(found), many_runs_page.score_in_order(found), options
-    )
+    runs, notices = _read_runs(options)
+    found = histories.history(runs, options.by)
+    found.notices[:0] = notices
+    return _publish(found, many_runs.of_history(found), runs, options)
 
 
-def _read_runs(options: argparse.Namespace) -> list[Run]:
+def _read_runs(options: argparse.Namespace) -> tuple[list[Run], list[str]]:
+    """Read the runs to score, and say which were left out."""
     paths = {path.resolve(): path for given in options.runs for path in runs_at(given)}
     require_usable_outputs(options, *paths)
     for output in filter(None, (path_or_none(options.taubench_html), options.json)):
@@ -41,7 +43,7 @@ def _read_runs(options: argparse.Namespace) -> list[Run]:
     runs: dict[Path, Run] = {}
     for run in map(read_outcomes, paths.values()):  # a report and its folder are one run
         runs.setdefault(run.path.resolve(), run)
-    return list(runs.values())
+    return scored_runs(list(runs.values()), set(map(str, options.runs)))
 
 
 def _holds_a_run(path: Path) -> bool:
@@ -52,11 +54,14 @@ def _holds_a_run(path: Path) -> bool:
 
 
 def _publish(
-    result: Ranking | History, findings: many_runs.Findings, plot: Json, options: argparse.Namespace
+    result: Ranking | History,
+    findings: many_runs.Findings,
+    runs: list[Run],
+    options: argparse.Namespace,
 ) -> int:
     if options.taubench_html:
         with writing(page := Path(options.taubench_html)):
-            many_runs_page.write_page(page, findings, plot)
+            many_runs_page.write_page(page, result, findings, runs)
     if options.json:
         with writing(options.json):
             write_json(options.json, result.model_dump(), indent=2)

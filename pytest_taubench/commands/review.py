@@ -11,6 +11,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import write_json
 from pytest_taubench._util.text import count, money, roughly, whole_line
 from pytest_taubench.analysis.exit_status import ExitStatus
+from pytest_taubench.config.arguments import show_command
 from pytest_taubench.config.options import given_flags
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.selection import failures_named
@@ -20,7 +21,6 @@ from pytest_taubench.llm.sending.network import load_sdks, located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.reports import reviews
-from pytest_taubench.reports.next_steps import show_command
 from pytest_taubench.reports.origins import spent_in_words, whose
 from pytest_taubench.review.questions import Question, about_a_failure, about_a_run
 from pytest_taubench.review.reviewer import Outcome, Reviewer, Subject

@@ -9,14 +9,13 @@ from pytest_taubench._util.text import count, one_line, whole_line
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure, reviews
-from pytest_taubench.reports.marks import marks_of
-from pytest_taubench.reports.next_steps import command_after, rewind_command
+from pytest_taubench.reports.advice import command_after, rewind_command
+from pytest_taubench.reports.marks import handover_of, marks_of
 from pytest_taubench.schema.conversation import Turn
-from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.store.load import read_its_folder, read_outcomes
+from pytest_taubench.store.load import read_outcomes, read_whole
 from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import NoConversation, Run
 
@@ -24,7 +23,7 @@ _LOST = "its conversation is missing. Repeating the run with --taubench-resume m
 
 
 def run(options: argparse.Namespace) -> int:
-    stored = read_its_folder(options.folder)
+    stored = read_whole(options.folder)
     stored.require_conversations()
     trial = _trial_named(options.test, stored)
     turns, record = stored.turns(trial), stored.whole_record(trial)
@@ -71,8 +70,7 @@ def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterat
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
     yield ""
-    definition, solo = stored.definitions()[trial.task], stored.manifest.config.solo_mode
-    for title, text in scenario_in_prose(definition, with_ticket=solo).items():
+    for title, text in stored.instructions(trial.task).items():
         yield f"{one_line(title)}:"
         yield from (f"    {line}" for line in failure.safe_lines(text))
 
@@ -97,7 +95,9 @@ def _conversation(
     if not full and any(turn.result_of and len(turn.text) > failure.RESULT_LIMIT for turn in turns):
         heading += "; long results are cut, unless you give --full"
     yield one_line(f"the conversation ({heading}):")
-    yield from failure.transcript(turns, marks_of(record, turns), whole_results=full)
+    yield from failure.transcript(
+        turns, marks_of(record, turns), handover_of(record, turns), whole_results=full
+    )
 
 
 def _against(

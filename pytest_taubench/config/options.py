@@ -138,7 +138,7 @@ class RunOptions:
         int | None, _integer("rewind-to", "the turn to play from (default: the origin)", 0, 10**7)
     ] = None
     no_gate: Annotated[
-        bool, _switch("no-gate", "set the config's gates aside, for a rewind", is_stored=False)
+        bool, _switch("no-gate", "set the config's gates aside", is_stored=False)
     ] = False
     timeout: Annotated[
         float | None,

@@ -51,6 +51,8 @@ def resolve_settings(
     endpoints = resolve_endpoints(models, environ, is_scripted=built_in is not None)
     if built_in or "replay" in given:  # one config may serve those and real runs
         given |= {"system_prompt": None, "agent_command": None, "reuse": None}
+    if values.switch("no_gate", given.get("no_gate", False)):
+        given = _without_the_configs_gates(given, flags)
     given = _for_a_rewind(given, flags)
     options = parse_options(RUN_OPTIONS, given)
     prompt_path = options.get("system_prompt")
@@ -72,19 +74,24 @@ def resolve_settings(
     return settings
 
 
+def _without_the_configs_gates(given: Json, flags: Mapping[str, Any]) -> Json:
+    if "no_gate" not in flags:
+        raise Refusal("no_gate sets a config's gates aside, so only its flag can give it.")
+    gating = {*(option.key for option in GATE_OPTIONS), "stop_early"} - flags.keys()
+    return {key: value for key, value in given.items() if key not in gating}
+
+
 def _for_a_rewind(given: Json, flags: Mapping[str, Any]) -> Json:
     """Check a rewind's options, and drop those of a config that also serves the gated run."""
     if "rewind" not in given:
-        if keys := [key for key in ("rewind_to", "no_gate") if given.get(key, False) is not False]:
-            flag = keys[0].replace("_", "-")
-            raise Refusal(f"--taubench-{flag} is for a rewind. Give --taubench-rewind=RUN too.")
+        if "rewind_to" in given:
+            raise Refusal("--taubench-rewind-to is for a rewind. Give --taubench-rewind=RUN too.")
         return given
     if "replay" in given:
         raise Refusal("a replay plays nothing, so it cannot rewind. Drop one of them.")
     if "reuse" in flags:
         raise Refusal("a rewind asks its models anew, so it reuses nothing. Drop --taubench-reuse.")
-    gating = [*(option.key for option in GATE_OPTIONS), "stop_early"]
-    dropped = ["reuse", *(gating if values.switch("no_gate", given.get("no_gate", False)) else ())]
+    dropped = ["reuse"]
     if given.get("out") == given["rewind"]:
         dropped += ["out", "resume"]
     given = {key: value for key, value in given.items() if key in flags or key not in dropped}

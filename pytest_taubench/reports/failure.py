@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import scrub
-from pytest_taubench._util.text import compact, one_line, printable
+from pytest_taubench._util.text import as_json, compact, one_line, printable, tidy_pair
 from pytest_taubench.analysis.alignment import Parting, argument_as_text
 from pytest_taubench.reports import origins
-from pytest_taubench.reports.marks import Mark, why_unpaired
-from pytest_taubench.reports.next_steps import advice_on
+from pytest_taubench.reports.advice import advice_on
+from pytest_taubench.reports.marks import Handover, Mark, why_unpaired
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
 from pytest_taubench.schema.record import TrialRecord
@@ -115,8 +115,9 @@ def _differences(explanation: Explanation) -> Iterator[str]:
     yield f"fields that differ ({remarks}):"
     for each in explanation.differences[:_DIFFERENCES]:
         yield f"  {one_line(each.path)}"
-        yield f"    expected {compact(each.expected, 120)}  ({_written_by(each.expected_by)})"
-        yield f"    actual   {compact(each.actual, 120)}  ({_written_by(each.actual_by)})"
+        expected, actual = tidy_pair(as_json(each.expected), as_json(each.actual))
+        yield f"    expected {one_line(expected, 120)}  ({_written_by(each.expected_by)})"
+        yield f"    actual   {one_line(actual, 120)}  ({_written_by(each.actual_by)})"
 
 
 def _written_by(write: Write | None) -> str:
@@ -150,9 +151,15 @@ def _in_one_line(turn: Turn) -> str:
 
 
 def transcript(
-    turns: list[Turn], marks: Sequence[Mark] = (), *, whole_results: bool = False
+    turns: list[Turn],
+    marks: Sequence[Mark] = (),
+    handover: Handover | None = None,
+    *,
+    whole_results: bool = False,
 ) -> Iterator[str]:
     for turn in turns:
+        if handover and handover.turn == turn.number:
+            yield f"  --- {handover.label}"
         yield from turn_lines(turn, whole_results=whole_results)
         for mark in marks:
             if mark.turn == turn.number:

@@ -4,6 +4,7 @@ import re
 
 from pytest_taubench._util.text import one_line, printable
 from pytest_taubench.reports import sentences, tables
+from pytest_taubench.reports.answer import answer
 from pytest_taubench.schema.report import Report
 
 _MARKS: dict[sentences.Colour, str] = {"green": "✅", "red": "❌", "yellow": "⏳"}
@@ -13,8 +14,14 @@ def markdown(report: Report) -> str:
     mark = _MARKS[sentences.colour(report)]
     model = report.config.model.id if report.config.model else "your own agent"
     blocks = [
-        f"## {mark} τ-bench: {_escaped(sentences.verdict(report))}",
+        f"## {mark} τ-bench: {_escaped(sentences.headline(report))}",
+        *(f"**{_escaped(sentence)}**" for sentence in answer(report)),
+        _escaped("; ".join(sentences.details(report))),
         *map(_escaped, sentences.remarks(report)),
+        *(
+            f"{_escaped(each.text)}:\n\n{_fenced([each.command], 'sh')}"
+            for each in report.next_steps
+        ),
         _escaped(f"Model {model}; engine {report.engine}; data {report.dataset.name}."),
         *(f"> {_escaped(notice)}" for notice in report.notices),
     ]
@@ -35,15 +42,15 @@ def markdown(report: Report) -> str:
     for heading, lines in sentences.prompt_diffs(report):
         blocks.append(f"### {_escaped(heading)}")
         if lines:
-            blocks.append(_fenced(lines))
+            blocks.append(_fenced([line[:1000] for line in lines], "diff"))
     return "\n\n".join(blocks) + "\n"
 
 
-def _fenced(diff: list[str]) -> str:
-    """Put a diff in a fence that is longer than any it holds, so that it cannot close it."""
-    text = "\n".join(printable(line[:1000]) for line in diff)
+def _fenced(lines: list[str], language: str) -> str:
+    """Put lines in a fence that is longer than any they hold, so that they cannot close it."""
+    text = "\n".join(map(printable, lines))
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}diff\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _escaped(text: str) -> str:

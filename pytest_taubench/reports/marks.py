@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pytest_taubench._util.text import tidy_pair
 from pytest_taubench.analysis.alignment import argument_as_text
 from pytest_taubench.reports.origins import whose
 from pytest_taubench.schema.conversation import Call, Turn
@@ -10,11 +11,14 @@ from pytest_taubench.schema.explanation import ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contrast:
     subject: str
     expected: str
     actual: str
+
+    def __post_init__(self) -> None:
+        self.expected, self.actual = tidy_pair(self.expected, self.actual)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,25 @@ def marks_of(record: TrialRecord | None, turns: list[Turn]) -> list[Mark]:
         for title in ["Began here" if each is found.origin else "Also failed here"]
     ]
     return marks + [mark for mark in deciding if mark.turn not in {each.turn for each in marks}]
+
+
+@dataclass(frozen=True)
+class Handover:
+    """Where turns that came from an earlier run end."""
+
+    turn: int  # the first that is live, or past the last if none is
+    earlier: str  # a word for those before it
+    label: str
+
+
+def handover_of(record: TrialRecord | None, turns: list[Turn]) -> Handover | None:
+    if record and record.live_from:
+        return Handover(record.live_from, "restored", "The rewind played live from here.")
+    if not (record and record.reuse and record.saved):
+        return None
+    difference = record.reuse.difference if record.reuse.has_asked else None
+    turn = difference.turn if difference else len(turns)
+    return Handover(turn, "reused", "It went live here. The replies before were reused.")
 
 
 def why_unpaired(action: ExpectedAction) -> str:

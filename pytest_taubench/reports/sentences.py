@@ -31,14 +31,18 @@ def colour(report: Report) -> Colour:
 
 
 def verdict(report: Report) -> str:
+    return "; ".join([headline(report), *details(report)])
+
+
+def headline(report: Report) -> str:
     summary, run, gate = report.summary, report.run, report.gate
     text = f"{summary.passed} of {summary.needed} passed"
     if not summary.planned:
         text = "no task was selected, so nothing was measured"
     elif report.rewind:
         text = origins.rewind_verdict(report.rewind)
-    if report.comparison and report.comparison.broke:
-        text += f", and {count(len(report.comparison.broke), 'task')} broke since the baseline"
+    if report.comparison and (broke := report.comparison.surely_broke):
+        text += f", and {count(len(broke), 'task')} broke since the baseline"
     if report.config.is_lone_shard:
         waits = ", gate inconclusive until `taubench merge`" if gate else ""
         if gate and not run.awaits_merge:
@@ -53,23 +57,29 @@ def verdict(report: Report) -> str:
     if own := run.other_failures + run.failed_checks:
         which = f" ({some_of(run.failed_tests, 3)})" if run.failed_tests else ""
         text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
+    return text
+
+
+def details(report: Report) -> list[str]:
+    """List what the verdict says after its headline."""
+    run, parts = report.run, []
     if crashed := len(run.crashed_earlier):
-        text += f"; your agent had crashed in {count(crashed, 'trial')}"
-    if run.rewards_changed:
-        text += (
-            f"; {run.rewards_changed:,} of {summary.measured:,} rewards differ from the stored ones"
+        parts.append(f"your agent had crashed in {count(crashed, 'trial')}")
+    if changed := run.rewards_changed:
+        parts.append(
+            f"{changed:,} of {report.summary.measured:,} rewards differ from the stored ones"
         )
     if run.reused is not None:
-        text += f"; resumed, with {count(run.reused, 'result')} reused"
+        parts.append(f"resumed, with {count(run.reused, 'result')} reused")
     if reused := reuse.in_brief(report):
-        text += f"; {reused}"
+        parts.append(reused)
     if run.source_gap:
-        text += f"; the replayed run {run.source_gap}"
+        parts.append(f"the replayed run {run.source_gap}")
     if report.early_stop:
-        text += f"; stopped early, {_how_sure(report.early_stop)}"
+        parts.append(f"stopped early, {_how_sure(report.early_stop)}")
     elif report.is_cut_short:
-        text += f"; cut short: {run.stopped or 'results are missing'}"
-    return f"{text}; agent: {agent(report)}"
+        parts.append(f"cut short: {run.stopped or 'results are missing'}")
+    return [*parts, f"agent: {agent(report)}"]
 
 
 def agent(report: Report) -> str:
@@ -197,12 +207,13 @@ def changes(report: Report) -> list[str]:
     if comparison.same_agent and not comparison.change:  # an interval is for what chance may do
         return ["change in pass rate: none", *_change_in_effort(comparison)]
     low, high = (end * 100 for end in comparison.interval)
-    subject = "estimated change" if report.early_stop else "change"
-    return [
-        f"{subject} in pass rate: {comparison.change * 100:+z.1f} points (from {low:+.1f} to "
-        f"{high:+.1f}, each end at {(1 - comparison.alpha) * 100:g}% confidence)",
-        *_change_in_effort(comparison),
-    ]
+    change = f"change in pass rate: {comparison.change * 100:+z.1f} points"
+    ends = (
+        f"from {low:+.1f} to {high:+.1f}, each end at {(1 - comparison.alpha) * 100:g}% confidence"
+    )
+    # An interval does not allow for the run's having stopped where it did.
+    text = f"estimated {change}" if report.early_stop else f"{change} ({ends})"
+    return [text, *_change_in_effort(comparison)]
 
 
 def facts(report: Report) -> list[str]:
@@ -241,9 +252,11 @@ def _counted(counts: dict[str, int]) -> str:
 
 def _changed_tasks(comparison: Comparison) -> list[str]:
     lines = [
-        _listed("broke since the baseline", comparison.broke),
-        _listed("fixed since the baseline", comparison.fixed),
+        _listed("broke since the baseline", comparison.surely_broke),
+        _listed("fixed since the baseline", comparison.surely_fixed),
     ]
+    if comparison.maybe_flaky:
+        lines.append(_listed("changed, but may only be flaky", comparison.maybe_flaky))
     if comparison.not_measured:
         lines.append(_listed("not measured in this run", comparison.not_measured))
     own = comparison.own_domains

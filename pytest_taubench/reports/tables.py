@@ -46,6 +46,9 @@ def scores(report: Report) -> Table:
                 f"{means.mean_reward:.3f}",
             ]
         )
+    if report.early_stop:  # whose verdict has its own confidence, which is not an interval's
+        place = table[0].index("95% interval")
+        return [[*row[:place], *row[place + 1 :]] for row in table]
     return table
 
 

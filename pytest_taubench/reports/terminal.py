@@ -3,11 +3,10 @@
 import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from pytest_taubench._util.text import LONGEST_LINE, money, one_line, percent, printable, whole_line
 from pytest_taubench.reports import sentences, tables
-from pytest_taubench.reports.next_steps import show_command
+from pytest_taubench.reports.answer import answer
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
 from pytest_taubench.store.run import Run
@@ -23,7 +22,7 @@ class StyledLine:
     bold: bool = False
 
 
-def summary_lines(report: Report) -> Iterator[StyledLine]:
+def summary_lines(report: Report, *, with_resume: bool = True) -> Iterator[StyledLine]:
     if report.summary.planned:
         yield from map(StyledLine, _findings(report))
     for notice in report.notices:
@@ -32,8 +31,14 @@ def summary_lines(report: Report) -> Iterator[StyledLine]:
     for check in report.gate.checks if report.gate else ():
         text = f"gate {check.name} {sentences.GATE_WORDS[check.verdict]}: {check.reason}"
         yield StyledLine(whole_line(text), None if check.met else colour)
-    for step in sentences.remarks(report):
-        yield StyledLine(whole_line(step), "yellow")
+    for sentence in answer(report):
+        yield StyledLine(whole_line(sentence), bold=True)
+    for remark in sentences.remarks(report):
+        yield StyledLine(whole_line(remark), "yellow")
+    for step in report.next_steps:
+        if step.kind != "resume" or with_resume:
+            yield StyledLine(f"{whole_line(step.text)}:")
+            yield StyledLine(printable(f"  {step.command}"))
     verdict = whole_line(sentences.verdict(report))
     yield StyledLine(verdict, colour, bold=True)
 
@@ -66,16 +71,7 @@ def _findings(report: Report) -> Iterator[str]:
     for fact in [*sentences.changes(report), *sentences.facts(report)]:
         yield whole_line(fact)
     yield from _prompt_diffs(report)
-    yield from _largest_regression(report)
     yield f"run folder: {whole_line(report.run.folder or '')}"
-
-
-def _largest_regression(report: Report) -> Iterator[str]:
-    comparison = report.comparison
-    if comparison and comparison.broke and report.run.folder:
-        test = comparison.broke[0].test or comparison.broke[0].name
-        command = show_command(Path(report.run.folder), test, comparison.source)
-        yield printable(f"to read the largest regression: {command}")
 
 
 def _prompt_diffs(report: Report) -> Iterator[str]:
@@ -88,8 +84,8 @@ def _prompt_diffs(report: Report) -> Iterator[str]:
             yield printable(f"  {line[:LONGEST_LINE]}")
 
 
-def aligned(table: tables.Table, left: tuple[int, ...] = (0,)) -> Iterator[str]:
-    rows = [[one_line(cell, 90) for cell in row] for row in table]
+def aligned(table: tables.Table, left: tuple[int, ...] = (0,), widest: int = 90) -> Iterator[str]:
+    rows = [[one_line(cell, widest) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (

@@ -12,9 +12,9 @@ from pytest_taubench._util.text import count
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.agent_command import shown_command
+from pytest_taubench.config.arguments import resume_command
 from pytest_taubench.engine.shortcuts.status import note_patches_in_play
 from pytest_taubench.reports import publish
-from pytest_taubench.reports.next_steps import resume_command
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.coordinating.schedule import choose_schedule

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pytest_taubench.schema.base import Count, Share, StoredModel
 
+Expense = Literal["cost", "agent_cost", "tokens"]  # a field of ConversationMeans
+
 
 class ConversationMeans(StoredModel):
     """Means over the measured trials. Null where the run does not say."""
@@ -26,10 +28,16 @@ class RunScore(StoredModel):
     trials: Count
     passed: Count
     unmeasured: Count
+    is_unfinished: bool  # it was cut short, or over a tenth of its trials were not measured
     pass_rate: Share
     interval: list[Share]
     pass_hat_k: dict[str, Share]
     per_conversation: ConversationMeans
+
+    @property
+    def rate_so_far(self) -> float:
+        """The pass rate of the trials that were measured."""
+        return self.passed / ((self.trials - self.unmeasured) or 1)
 
 
 class RankedRun(RunScore):
@@ -37,7 +45,9 @@ class RankedRun(RunScore):
     # Against the next run. Null for the last.
     p_value: Share | None = None
     told_apart: bool | None = None
-    beats: str | None = None  # the best run that it can be told apart from
+    ahead_on: list[str] = []  # the tasks that it passed more often
+    behind_on: list[str] = []
+    beats: str | None = None  # a run further down that it can be told apart from
 
 
 class Ranking(StoredModel):
@@ -48,6 +58,8 @@ class Ranking(StoredModel):
     reasons: list[str]  # why not
     notices: list[str]
     runs: list[RankedRun]
+    expense: Expense | None  # by which they are compared
+    cheapest_as_good: str | None  # of the best run and those that cannot be told apart from it
 
 
 class Step(StoredModel):
@@ -81,6 +93,18 @@ class ChangedTask(TaskHistory):
     before: list[Count]  # its passes and trials outside that stretch of runs
     after: list[Count]
     significant: bool
+    command: str  # which shows a trial of it that failed, beside one that passed
+
+
+class Fall(StoredModel):
+    """The latest finished run, against the best before it."""
+
+    best: str
+    latest: str
+    tasks: Count
+    change: float
+    p_value: Share  # times the number of runs that might have been the best
+    significant: bool
 
 
 class History(StoredModel):
@@ -90,3 +114,6 @@ class History(StoredModel):
     runs: list[HistoryEntry]
     changed: list[ChangedTask]
     flaky: list[TaskHistory]
+    always_failed: list[TaskHistory]
+    fall: Fall | None  # None if no earlier run did better
+    expense: Expense | None

@@ -25,6 +25,7 @@ from pytest_taubench.schema.reuse import Reuse
 from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
+StepKind = Literal["grow_baseline", "grow", "allow_more", "resume", "play_the_rest", "show"]
 IN_TEARDOWN = " (teardown)"  # after a test's id in `failed_tests`: a part of the format
 
 
@@ -158,6 +159,9 @@ class TaskChange(StoredModel):
     test: Annotated[
         str | None, MAY_BE_ABSENT, Field(description="The id of a trial that shows the change.")
     ] = None
+    may_be_flaky: Annotated[
+        bool, MAY_BE_ABSENT, Field(description="Chance alone may well have made this change.")
+    ] = False
 
 
 class MeanChange(StoredModel):
@@ -242,6 +246,18 @@ class Comparison(StoredModel):
         Field(description="A difference from the baseline that showed only in play."),
     ] = None
 
+    @property
+    def surely_broke(self) -> list[TaskChange]:
+        return [task for task in self.broke if not task.may_be_flaky]
+
+    @property
+    def surely_fixed(self) -> list[TaskChange]:
+        return [task for task in self.fixed if not task.may_be_flaky]
+
+    @property
+    def maybe_flaky(self) -> list[TaskChange]:
+        return [task for task in (*self.broke, *self.fixed) if task.may_be_flaky]
+
 
 class GateCheck(StoredModel):
     name: str
@@ -290,6 +306,19 @@ class EarlyStop(StoredModel):
     saved_cost: float | None
 
 
+class NextStep(StoredModel):
+    """Something to do next, with its command."""
+
+    kind: Extensible[StepKind]
+    text: str
+    command: str
+    trials: Annotated[Count | None, Field(description="That it would play, if it grows a run.")] = (
+        None
+    )
+    tokens: int | None = None  # these two are estimates of those trials
+    cost: float | None = None
+
+
 class Report(RunDescription):
     schema_version: Literal[1] = 1
     run: RunInfo
@@ -304,6 +333,7 @@ class Report(RunDescription):
     reuse: Annotated[Reuse | None, MAY_BE_ABSENT] = None
     origins: Annotated[Origins, MAY_BE_ABSENT, Field(default_factory=Origins)]
     rewind: Annotated[Rewind | None, MAY_BE_ABSENT] = None
+    next_steps: Annotated[list[NextStep], MAY_BE_ABSENT] = []
 
     @property
     def errors(self) -> int:

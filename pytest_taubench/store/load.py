@@ -103,6 +103,13 @@ def read_its_folder(path: Path) -> Run:
     return read_folder(reported.path)
 
 
+def read_whole(path: Path) -> Run:
+    """Read a run in any form, with its conversations and, for a report, its folder's records."""
+    run = read_run(path)
+    run.require_conversations()
+    return read_folder(run.path) if isinstance(run.archive, ArchiveElsewhere) else run
+
+
 def runs_at(path: Path) -> list[Path]:
     """List the stored runs at a path: itself, or the run folders under it."""
     if not path.exists():

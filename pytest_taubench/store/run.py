@@ -10,11 +10,11 @@ from typing import Self
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.conversation import Conversation, Turn
-from pytest_taubench.schema.definition import Definitions
+from pytest_taubench.schema.definition import Definitions, scenario_in_prose
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.prompts import PromptTexts
 from pytest_taubench.schema.record import TrialRecord, is_correct
-from pytest_taubench.schema.task import TrialKey
+from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.conditions import Conditions, agent_conditions, conditions
 
 
@@ -24,6 +24,8 @@ class NoConversation(Refusal):
 
 class Archive(ABC):
     """The bulk of a run. It is asked for one conversation at a time."""
+
+    holds_tasks = True
 
     @abstractmethod
     def conversation(self, trial: TrialKey) -> Conversation | None: ...
@@ -165,6 +167,15 @@ class Run:
 
     def definitions(self) -> Definitions:
         return self.archive.definitions()
+
+    def instructions(self, task: TaskKey) -> dict[str, str]:
+        """Give the customer's instructions under plain headings. A committed baseline has none."""
+        definition = self._held_definitions.get(task, {})
+        return scenario_in_prose(definition, with_ticket=self.manifest.config.solo_mode)
+
+    @functools.cached_property
+    def _held_definitions(self) -> Definitions:
+        return self.definitions() if self.archive.holds_tasks else {}
 
     def prompt_texts(self, names: Iterable[str]) -> PromptTexts:
         """Read those that are there, and unchanged. No score needs them."""

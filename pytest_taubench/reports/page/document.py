@@ -19,25 +19,29 @@ from pytest_taubench._util.secrets import scrub
 class Assets:
     """A page's files in `assets/`. The scripts are joined in this order, in one scope."""
 
-    body: str
+    body: tuple[str, ...]
     styles: tuple[str, ...]
     scripts: tuple[str, ...]
 
 
-def write_document(path: Path, assets: Assets, data: Any, details: Iterable[Any] = ()) -> None:
-    """Write the page. Each of `details` is unpacked on demand, so thousands open at once."""
+def packed(detail: Any) -> bytes:
+    """Pack a trial's details, which the page unpacks on demand so that thousands open at once."""
+    return base64.b64encode(zlib.compress(_json(detail)))
+
+
+def write_document(path: Path, assets: Assets, data: Any, details: Iterable[bytes] = ()) -> None:
     script = '"use strict";\n' + _joined(assets.scripts)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _joined(["frame.html"]).replace("SCRIPT_HASH", script_hash)
     page = page.replace("/*STYLE*/", _joined(assets.styles))
-    page = page.replace("<!--BODY-->", _joined([assets.body])).replace("/*SCRIPT*/", script)
+    page = page.replace("<!--BODY-->", _joined(assets.body)).replace("/*SCRIPT*/", script)
     head, middle, tail = re.split("<!--DATA-->|<!--DETAILS-->", page)
     with atomic(path) as file:
         file.write(head.encode())
         file.write(_block("overview", _json(data).replace(b"<", b"\\u003c")))
         file.write(middle.encode())  # the verdict is drawn while the rest still loads
         for index, detail in enumerate(details):
-            file.write(_block(f"detail-{index}", base64.b64encode(zlib.compress(_json(detail)))))
+            file.write(_block(f"detail-{index}", detail))
         file.write(tail.encode())
 
 

@@ -5,92 +5,116 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.text import one_line, percent
+from pytest_taubench._util.text import percent, some_of
 from pytest_taubench.analysis.history import number_in
-from pytest_taubench.reports.many_runs import Findings
+from pytest_taubench.reports.many_runs import EXPENSE_WORDS, Findings, breaks_in, expense_in_words
 from pytest_taubench.reports.page.document import Assets, write_document
+from pytest_taubench.reports.page.task_table import task_table
+from pytest_taubench.reports.page.trial_details import VIEWER_SCRIPTS
 from pytest_taubench.schema.many_runs import History, Ranking, RunScore
+from pytest_taubench.store.run import Run
 
-_ASSETS = Assets("runs.html", ("base.css", "charts.css"), ("dom.js", "charts.js", "runs.js"))
-# The first that any run knows is plotted: its key, its words and its unit's form.
-_EXPENSES = (
-    ("cost", "cost", "${:,g}"),
-    ("agent_cost", "the agent's cost", "${:,g}"),
-    ("tokens", "tokens", "{:,.0f}"),
+_ASSETS = Assets(
+    body=("runs.html", "trial.html"),
+    styles=("base.css", "charts.css", "runs.css", "trial.css"),
+    scripts=(*VIEWER_SCRIPTS, "charts.js", "scatter.js", "tasks.js", "runs.js"),
 )
 _LOGARITHMIC_FROM = 20  # times the cheapest
-_LABEL_WIDTH, _LABEL_HEIGHT = 0.2, 0.06
 _WHISKERS = "Whiskers: 95% interval."
 
 Scale = Callable[[float], float]
 
 
-def write_page(path: Path, findings: Findings, plot: Json) -> None:
-    write_document(path, _ASSETS, vars(findings) | {"plot": plot})
+def write_page(path: Path, result: Ranking | History, findings: Findings, runs: list[Run]) -> None:
+    by_source = {run.source: run for run in runs}
+    first: list[str] = []
+    changed_at = {}
+    if isinstance(result, History):
+        first = [task.name for task in (*result.changed, *result.always_failed, *result.flaky)]
+        names = [run.name for run in result.runs]
+        changed_at = {task.name: names.index(task.at) for task in result.changed}
+    table, details = task_table({each.name: by_source[each.source] for each in result.runs}, first)
+    plot = _score_in_order(result) if isinstance(result, History) else _score_against_cost(result)
+    data = vars(findings) | {"plot": plot, "tasks": table, "changedAt": changed_at}
+    write_document(path, _ASSETS, data, details)
 
 
-def score_against_cost(ranking: Ranking) -> Json:
-    for key, words, form in _EXPENSES:
-        amounts = {run.name: getattr(run.per_conversation, key) for run in ranking.runs}
-        if known := [amount for amount in amounts.values() if amount is not None]:
-            scale, ticks, kind = _axis(known)
-            points = [
-                _point(run, scale(amounts[run.name]))
-                | {"number": str(run.rank), "name": one_line(run.name, 28)}
-                for run in ranking.runs
-                if amounts[run.name] is not None
-            ]
-            caption = f"{_WHISKERS} A point's number is its rank."
-            if unknown := [name for name, amount in amounts.items() if amount is None]:
-                caption += f" Left out, since their {key.replace('_', ' ')} is unknown: "
-                caption += f"{', '.join(unknown)}."
-            return {
-                "label": f"Pass rate against {words}",
-                "title": f"{words} of one conversation{kind}",
-                "ticks": [(scale(tick), form.format(tick)) for tick in ticks],
-                "series": [{"points": _with_labels_apart(points)}],
-                "caption": caption,
-            }
-    caption = "No run says what it cost, or how many tokens it used."
-    return {"label": "Pass rate against cost", "series": [], "caption": caption}
+def _score_against_cost(ranking: Ranking) -> Json:
+    if not (expense := ranking.expense):
+        caption = "No run says what it cost, or how many tokens it used."
+        return {"label": "Pass rate against cost", "caption": caption, "points": []}
+    amounts = {run.name: getattr(run.per_conversation, expense) for run in ranking.runs}
+    scale, ticks, kind = _axis([amount for amount in amounts.values() if amount is not None])
+    words, unit = EXPENSE_WORDS[expense], " tokens" if expense == "tokens" else ""
+    caption = _WHISKERS
+    if unknown := [name for name, amount in amounts.items() if amount is None]:
+        caption += f" Left out, having no {words} stored: {some_of(unknown, 10)}."
+    return {
+        "label": f"Pass rate against {words}",
+        "title": f"{words} of one conversation{kind}",
+        "ticks": [
+            {"x": scale(tick), "text": f"{tick:,.0f}" if unit else f"${tick:,g}"} for tick in ticks
+        ],
+        "points": [
+            _point(run, scale(amounts[run.name]))
+            | {"figures": f"{percent(run.pass_rate)}, {expense_in_words(run, expense)}{unit}"}
+            for run in ranking.runs
+            if amounts[run.name] is not None
+        ],
+        "caption": caption,
+    }
 
 
-def score_in_order(history: History) -> Json:
+def _score_in_order(history: History) -> Json:
     """Runs stand evenly apart, unless their tag is a number."""
-    runs, tag = history.runs, history.by
-    labels = [run.tags[tag] if tag else (run.created or "")[:10] for run in runs]
+    runs, tag, fall = history.runs, history.by, history.fall
+    labels = [run.tags[tag] if tag else run.name for run in runs]
     places = [number for label in labels if tag and (number := number_in(label)) is not None]
     if len(places) < len(runs):
         places = list(range(len(runs)))
     span = places[-1] - places[0]
     shares = [0.05 + 0.9 * (place - places[0]) / span if span else 0.5 for place in places]
-    ticks = [(shares[0], labels[0])]
-    for share, label in zip(shares, labels, strict=True):
-        if share - ticks[-1][0] >= 0.04 * (len(label[:12]) + 1):  # room for it on a phone
-            ticks.append((share, label))
+    notes: dict[str, list[str]] = {run.name: [] for run in runs}
+    breaks = breaks_in(history)[-2:]
+    for name in breaks:
+        notes[name].append("break")
+    if fall and fall.significant:
+        notes[fall.best].append("best")
+    notes[runs[-1].name] += ["latest", *["unfinished"] * runs[-1].is_unfinished]
+    points = [
+        _point(run, x) | ({"y": run.rate_so_far, "interval": None} if run.is_unfinished else {})
+        for run, x in zip(runs, shares, strict=True)
+    ]
+    caption = f"{_WHISKERS} Each run is scored on its own tasks."
+    if any(run.is_unfinished for run in runs):
+        caption += " A hollow point is an unfinished run, scored on the trials that it measured."
     return {
         "label": f"Pass rate by {tag or 'time'}",
         "title": tag or "runs, in the order they were made",
-        "ticks": [(share, label[:12]) for share, label in ticks],
-        "series": [{"points": list(map(_point, runs, shares))}],
-        "isJoined": True,
-        "caption": f"{_WHISKERS} Each run is scored on its own tasks.",
+        "ticks": [
+            {
+                "x": x,
+                "text": label,
+                "note": ", ".join(notes[run.name]),
+                "isBreak": run.name in breaks,
+            }
+            for run, x, label in zip(runs, shares, labels, strict=True)
+        ],
+        "series": [{"points": points}],
+        "caption": caption,
     }
 
 
 def _point(run: RunScore, x: float) -> Json:
-    title = f"{run.name}: {percent(run.pass_rate)}"
-    return {"x": x, "y": run.pass_rate, "interval": run.interval, "title": title}
-
-
-def _with_labels_apart(best_first: list[Json]) -> list[Json]:
-    """Move each label down until it clears those of the better runs near it."""
-    placed: list[Json] = []
-    for point in best_first:
-        near = [other for other in placed if abs(other["x"] - point["x"]) < _LABEL_WIDTH]
-        below = [other["labelY"] - _LABEL_HEIGHT for other in near]
-        placed.append(point | {"labelY": max(0, min([point["y"], *below]))})
-    return placed
+    rate = f"{percent(run.rate_so_far)} so far" if run.is_unfinished else percent(run.pass_rate)
+    return {
+        "name": run.name,
+        "x": x,
+        "y": run.pass_rate,
+        "interval": run.interval,
+        "isUnfinished": run.is_unfinished,
+        "title": f"{run.name}: {rate}",
+    }
 
 
 def _axis(amounts: list[float]) -> tuple[Scale, list[float], str]:

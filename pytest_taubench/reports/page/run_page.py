@@ -3,76 +3,117 @@
 from pathlib import Path
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import count, percent
+from pytest_taubench.config.arguments import resume_command
 from pytest_taubench.config.gate_values import thresholds
 from pytest_taubench.reports import reviews, sentences, tables
-from pytest_taubench.reports.page.document import Assets, write_document
-from pytest_taubench.reports.page.trial_details import TrialDetails
-from pytest_taubench.schema.report import Report
+from pytest_taubench.reports.answer import answer
+from pytest_taubench.reports.origins import how_it_began
+from pytest_taubench.reports.page.document import Assets, packed, write_document
+from pytest_taubench.reports.page.trial_details import VIEWER_SCRIPTS, TrialDetails
+from pytest_taubench.schema.report import Report, TaskChange
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import Run
 
 _ASSETS = Assets(
-    body="run.html",
+    body=("run.html", "trial.html"),
     styles=("base.css", "charts.css", "overview.css", "trial.css"),
-    scripts=(
-        "dom.js",
-        "charts.js",
-        "address.js",
-        "details.js",
-        "overview.js",
-        "grid.js",
-        "conversation.js",
-        "explanation.js",
-        "trial.js",
-        "run.js",
-    ),
+    scripts=(*VIEWER_SCRIPTS, "charts.js", "search.js", "overview.js", "grid.js", "run.js"),
 )
 
 
 def write_page(path: Path, run: Run, report: Report, baseline: Run | None) -> None:
     details = TrialDetails(run, baseline)
     overview = _overview(run, report) | {"noBaselineConversations": details.why_no_baseline}
-    write_document(path, _ASSETS, overview, map(details.of, run.plan))
+    write_document(path, _ASSETS, overview, (packed(details.of(trial)) for trial in run.plan))
 
 
 def _overview(run: Run, report: Report) -> Json:
-    review = latest_review(run.path, None)
+    review, gate = latest_review(run.path, None), report.gate
+    is_open = gate and gate.verdict == "inconclusive" and sentences.colour(report) == "red"
+    began = {test: how_it_began(each) for each in report.origins.groups for test in each.tests}
     return {
         "report": report.model_dump(),
         "verdict": {
-            "text": sentences.verdict(report),
-            "colour": sentences.colour(report),
+            "headline": sentences.headline(report),
+            "answer": answer(report),
+            "details": "; ".join(sentences.details(report)),
+            "colour": "undecided" if is_open else sentences.colour(report),
             "remarks": sentences.remarks(report),
         },
         "gateChecks": [
             (check.name, check.verdict, sentences.GATE_WORDS[check.verdict], check.reason)
-            for check in (report.gate.checks if report.gate else ())
+            for check in (gate.checks if gate else ())
         ],
         "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},
-        "thresholds": _thresholds(report),
+        "lines": _lines(report),
         "tables": {
             "scores": tables.scores(report),
             "reliability": tables.reliability(report),
             "usage": tables.usage(report),
-            "origins": tables.origins(report),
         },
+        "changedTasks": _changed_tasks(report),
         "changes": sentences.changes(report),
         "facts": sentences.facts(report),
         "review": review
-        and {"whose": reviews.heading(review), "lines": list(reviews.cause_lines(review))},
+        and {
+            "whose": reviews.heading(review),
+            "causes": [each.model_dump() for each in review.causes],
+        },
         "promptDiffs": sentences.prompt_diffs(report),
-        "trials": [_trial(run, trial, report) for trial in run.plan],
+        "notNeeded": _why_not_needed(run, report),
+        "trials": [
+            _trial(run, trial, report) | {"began": began.get(trial.name)} for trial in run.plan
+        ],
     }
 
 
-def _thresholds(report: Report) -> dict[str, float]:
-    """List the thresholds on the pass rate, each under the name of its row."""
-    given, rows = report.config.model_dump().get("fail_under"), list(tables.summaries(report))
-    if not (given and rows):
+def _lines(report: Report) -> dict[str, list[Json]]:
+    """List the lines to draw across each row's bar, each with its label."""
+    rows = tables.summaries(report)
+    lines: dict[str, list[Json]] = {name: [] for name in rows}
+    whole, given = next(reversed(rows), ""), report.config.model_dump().get("fail_under")
+
+    def add(row: str, kind: str, value: float | None) -> None:
+        if row in lines and value is not None:
+            lines[row].append({"kind": kind, "value": value, "label": f"{kind} {percent(value)}"})
+
+    for threshold in thresholds("fail_under", given) if given else ():
+        add(threshold.scope or whole, "threshold", None if threshold.k else threshold.value)
+    if (comparison := report.comparison) and comparison.tasks:
+        add(whole, "baseline", comparison.before)
+        allowed = (
+            comparison.tolerance or None if comparison.max_drop is None else comparison.max_drop
+        )
+        add(whole, "limit", None if allowed is None else max(comparison.before - allowed, 0))
+    for name, summary in rows.items():
+        add(name, "floor", summary.floor)
+    return lines
+
+
+def _changed_tasks(report: Report) -> dict[str, list[Json]]:
+    """Group the tasks by how they changed. The page's address names a group by its key."""
+    if not (comparison := report.comparison):
         return {}
-    on_the_rate = [each for each in thresholds("fail_under", given) if not each.k]
-    return {each.scope or rows[-1]: each.value for each in on_the_rate}
+    groups: dict[str, list[TaskChange]] = {
+        "broke": comparison.surely_broke,
+        "not measured": comparison.not_measured,
+        "fixed": comparison.surely_fixed,
+        "may be flaky": comparison.maybe_flaky,
+    }
+    return {key: [task.model_dump() for task in tasks] for key, tasks in groups.items()}
+
+
+def _why_not_needed(run: Run, report: Report) -> Json | None:
+    if not (stop := report.early_stop):
+        return None
+    return {
+        "text": f"The run stopped early, after {stop.played:,} of "
+        f"{count(report.summary.planned, 'trial')}, since its verdict was sure. "
+        "This trial counts in no score.",
+        "command": resume_command(run.manifest.arguments, run.path, without=["stop_early"]),
+    }
 
 
 def _trial(run: Run, trial: TrialKey, report: Report) -> Json:
@@ -83,4 +124,5 @@ def _trial(run: Run, trial: TrialKey, report: Report) -> Json:
         "task_name": trial.task_name,
         "status": record.status if record else report.unplayed_status,
         "cause": record.cause if record else None,
+        "party": record.origin.party if record and record.origin else None,
     }

@@ -1,17 +1,14 @@
 """What the page shows of each trial. Values go as text, since a browser would round numbers."""
 
-import json
-
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import as_json
+from pytest_taubench._util.text import as_json, tidy_pair
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.reports import reviews
+from pytest_taubench.reports.advice import advice_on, command_after, rewind_command
 from pytest_taubench.reports.failure import parting_in_words
-from pytest_taubench.reports.marks import departures, marks_of, why_unpaired
-from pytest_taubench.reports.next_steps import advice_on, command_after, rewind_command
+from pytest_taubench.reports.marks import departures, handover_of, marks_of, why_unpaired
 from pytest_taubench.schema.conversation import Call, Turn
-from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import role_name
@@ -19,12 +16,18 @@ from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.reviews import latest_review
 from pytest_taubench.store.run import Run
 
+# What a page needs to show these.
+VIEWER_SCRIPTS = (
+    *("dom.js", "address.js", "details.js", "values.js"),
+    *("conversation.js", "explanation.js", "trial.js"),
+)
+
 
 class TrialDetails:
-    def __init__(self, run: Run, baseline: Run | None) -> None:
-        self._run = run
-        self._definitions = run.definitions() if run.plan else {}
-        self._baseline = baseline
+    def __init__(
+        self, run: Run, baseline: Run | None, baselines_name: str = "the baseline"
+    ) -> None:
+        self._run, self._baseline, self._name = run, baseline, baselines_name
         self._baseline_trials: dict[TaskKey, list[TrialRecord]] = {}
         for record in baseline.measured if baseline else ():
             self._baseline_trials.setdefault(record.key.task, []).append(record)
@@ -37,12 +40,11 @@ class TrialDetails:
 
     def of(self, trial: TrialKey) -> Json:
         record, turns = self._run.whole_record(trial), self._run.turns(trial)
-        solo = self._run.manifest.config.solo_mode
-        scenario = scenario_in_prose(self._definitions[trial.task], with_ticket=solo)
         detail: Json = {
-            "scenario": list(scenario.items()),
+            "scenario": list(self._run.instructions(trial.task).items()),
             "turns": list(map(_turn, turns)),
             "marks": marks_of(record, turns),
+            "handover": handover_of(record, turns),
             "baseline": self._beside_the_baseline(trial, record, turns),
             "notes": [],
         }
@@ -67,20 +69,21 @@ class TrialDetails:
         correct = bool(record and record.correct)
         other = counterpart(trial, correct, self._baseline_trials.get(trial.task, []))
         if other is None:
-            return {"summary": "The baseline measured no trial of this task."}
+            return {"name": self._name, "summary": "It measured no trial of this task."}
         outcome = "passed" if other.correct else "failed"
-        summary = f"In the baseline, {other.name} {outcome}."
+        summary = f"In {self._name}, {other.name} {outcome}."
         if self.why_no_baseline:
-            return {"summary": summary, "lack": self.why_no_baseline}
+            return {"name": self._name, "summary": summary, "lack": self.why_no_baseline}
         try:
             theirs = self._baseline.turns_behind(other)
         except Refusal as reason:  # which must not cost this run its page
-            return {"summary": summary, "lack": str(reason)}
+            return {"name": self._name, "summary": summary, "lack": str(reason)}
         alignment = align(turns, theirs)
         parting = alignment.parting
         return {
-            "summary": f"{summary} {parting_in_words(parting, 'the baseline')}",
-            "title": f"The baseline: {other.name}, {outcome}",
+            "name": self._name,
+            "summary": f"{summary} {parting_in_words(parting, self._name)}",
+            "title": f"In {self._name}: {other.name}, {outcome}",
             "turns": list(map(_turn, theirs)),
             "rows": alignment.rows,
             "parting": parting
@@ -116,7 +119,7 @@ def _record(record: TrialRecord) -> Json:
         "advice": advice_on(fault) if fault and record.status == "error" else None,
         "notes": [*notes, *(found.flags if found else []), *record.notes],
         "explanation": found and _explanation(found),
-        "rewardInfo": record.reward_info and json.dumps(record.reward_info, indent=2),
+        "rewardInfo": record.reward_info and as_json(record.reward_info),
     }
 
 
@@ -132,8 +135,8 @@ def _explanation(found: Explanation) -> Json:
 
 
 def _difference(difference: Difference) -> Json:
-    values = {"expected": as_json(difference.expected), "actual": as_json(difference.actual)}
-    return difference.model_dump() | values
+    expected, actual = tidy_pair(as_json(difference.expected), as_json(difference.actual))
+    return difference.model_dump() | {"expected": expected, "actual": actual}
 
 
 def _action(action: ExpectedAction) -> Json:

@@ -13,7 +13,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.files import pack_files
 from pytest_taubench.llm.meter import Spend
 from pytest_taubench.llm.servers import ServerTraits
-from pytest_taubench.reports.next_steps import rewind_command
+from pytest_taubench.reports.advice import rewind_command
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.coordinating.breakdowns import BreakdownWatch
 from pytest_taubench.runner.coordinating.budget import BudgetTracker

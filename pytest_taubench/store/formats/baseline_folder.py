@@ -66,6 +66,8 @@ def read_baseline_folder(folder: Path) -> Run:
 
 
 class BaselineFolder(Archive):
+    holds_tasks = False
+
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
 

@@ -1,6 +1,6 @@
 // The view lives in the address, so that reloading, Back and a sent link all keep it.
 
-const FILTERS = ["search", "domain", "status", "cause"];
+const FILTERS = ["search", "domain", "status", "party", "began", "cause"];
 const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
 
 // `among` is a kind of change, whose trials Next leads through in place of the filtered ones.

@@ -24,7 +24,7 @@ function conversation(detail, search) {
   draw();
   return [
     el("h3", {}, "Conversation"),
-    detail.baseline?.turns && el("p", {}, el("label", {}, choice, " Beside the baseline's")),
+    detail.baseline?.turns && el("p", {}, el("label", {}, choice, ` Beside ${detail.baseline.name}`)),
     body,
   ];
 }
@@ -40,7 +40,7 @@ function alone(detail, search) {
 
 // The baseline is on the left, as what is expected is in each table.
 function sideBySide(detail, search) {
-  const { rows, parting, title, turns } = detail.baseline;
+  const { rows, parting, title, turns, name } = detail.baseline;
   const ours = ownTurns(detail, search);
   const theirs = turns.map((turn) => turnBlock(turn, { id: `baseline-${turnId(turn.number)}` }));
   const side = (kind, whose, blocks, isCut) =>
@@ -50,7 +50,7 @@ function sideBySide(detail, search) {
     const [to, theirTo] = rows[n + 1] ?? [];
     const isLast = n === rows.length - 1;
     return [
-      n === parting?.row && partingBanner(parting),
+      n === parting?.row && partingBanner(parting, name),
       el("div", { class: "pair" },
         side("theirs", title, theirs.slice(theirFrom, theirTo), theirFrom >= theirs.length),
         side("ours", "This run", [ours.slice(from, to), isLast && endMark(detail)], from >= ours.length)),
@@ -60,40 +60,46 @@ function sideBySide(detail, search) {
   return el("div", {}, heads, pairs);
 }
 
-function partingBanner(parting) {
+function partingBanner(parting, other) {
   const what = parting.isAtACall ? "First call that differs" : "First words that differ";
   return el("div", { id: "parting", class: "finding parted", tabindex: -1 },
     el("strong", {}, what),
-    argumentChanges(parting));
+    argumentChanges(parting, other));
 }
 
-function argumentChanges(parting) {
+function argumentChanges(parting, other) {
   const rows = parting.arguments.map(({ name, ours, theirs }) =>
     [name, changed(theirs, ours, "ins"), changed(ours, theirs, "del")]);
-  return table([["argument", "the baseline", "this run"], ...rows]);
+  return table([["argument", other, "this run"], ...rows]);
 }
 
 function contrastTable({ contrasts }) {
   const rows = contrasts.map(({ subject, expected, actual }) =>
-    [subject, changed(expected, actual, "ins"), changed(actual, expected, "del")]);
-  return table([["what", "expected", "actual"], ...rows]);
+    [withIds(subject), changed(expected, actual, "ins"), changed(actual, expected, "del")]);
+  return [
+    table([["what", "expected", "actual"], ...rows]),
+    glossary(contrasts.flatMap(({ expected, actual }) => [expected, actual])),
+  ];
 }
 
-// `text`, with its words that `other` lacks standing out, unless most of them would.
+// `text`, with its words that `other` lacks standing out, unless most of several would.
 function changed(text, other, tag) {
-  const WORD = /([\p{L}\p{N}_#.-]+)/u;
   const known = new Set(other.split(WORD));
-  const parts = text.split(WORD);
-  const isNew = (part, n) => n % 2 === 1 && !known.has(part);
-  const words = (parts.length - 1) / 2;
-  if (parts.filter(isNew).length > words / 2) return code(text);
-  return code(parts.map((part, n) => (isNew(part, n) ? el(tag, {}, part) : part)));
+  const words = text.split(WORD).filter((_, n) => n % 2);
+  const isMostlyNew = words.filter((word) => !known.has(word)).length > words.length / 2;
+  const mark = (word) => (isMostlyNew || known.has(word) ? word : el(tag, {}, word));
+  return code(withIds(text, { mark }));
 }
 
-function ownTurns({ turns, marks }, search) {
+function ownTurns({ turns, marks, handover, review }, search) {
   return turns.map((turn) => {
     const mark = marks.find((each) => each.turn === turn.number);
-    return turnBlock(turn, { id: turnId(turn.number), mark, search });
+    const remark = turn.number < handover?.turn && handover.earlier;
+    return [
+      turn.number === handover?.turn && el("p", { id: "live", class: "handover" }, handover.label),
+      turnBlock(turn, { id: turnId(turn.number), mark, remark, search, isOwn: true }),
+      review && turn.number === (marks[0]?.turn ?? turns.length - 1) && reviewFinding(review),
+    ];
   });
 }
 
@@ -103,26 +109,30 @@ function endMark({ marks }) {
   return mark && el("div", attributes, el("strong", { class: "bad" }, `✗ ${mark.label}`), contrastTable(mark));
 }
 
-function turnBlock(turn, { id, mark, search = "" }) {
-  const kinds = ["turn", turn.party, turn.result_of && "result", mark && "blamed"];
+function turnBlock(turn, { id, mark, remark, search = "", isOwn = false }) {
+  const kinds = ["turn", turn.party, turn.result_of && "result", mark && "blamed", remark && "earlier"];
   return el("div", { id, class: kinds.filter(Boolean).join(" "), tabindex: -1 },
-    turn.result_of ? result(turn, search) : message(turn, search),
-    mark && [el("div", { class: "label" }, `✗ ${mark.label}`), contrastTable(mark)]);
+    turn.result_of ? result(turn, search) : message(turn, { remark, search, isOwn }),
+    mark && [el("div", { class: "label" }, withIds(`✗ ${mark.label}`, { before: 0 })), contrastTable(mark)]);
 }
 
-function message({ number, party, text, calls }, search) {
+function message({ number, party, text, calls }, { remark, search, isOwn }) {
+  const asShown = (call) => highlighted(callAsText(call), search).map((part) =>
+    (typeof part === "string" ? withIds(part, { before: isOwn ? number : 0 }) : part));
   return [
-    el("div", { class: "quiet" }, `${number} · ${party}`),
+    el("div", { class: "quiet" }, [number, party, remark].filter((each) => each !== false && each != null).join(" · ")),
     el("div", { class: "prose" }, highlighted(text || (calls.length ? "" : "(empty)"), search)),
-    calls.map((call) => el("pre", {}, highlighted(callAsText(call), search))),
+    calls.map((call) => el("pre", {}, asShown(call))),
   ];
 }
 
 function result({ number, party, text, result_of: tool, error }, search) {
-  const start = text.slice(0, 70).replace(/\s+/g, " ") + (text.length > 70 ? "…" : "");
+  const whole = readable(text);
+  const start = whole.replace(/\s+/g, " ");
   const title = el("span", { class: error ? "quiet warn" : "quiet" },
-    `${number} · ${error ? "error" : "result"} of the ${party}'s ${tool}: ${start}`);
-  const parts = highlighted(text, search);
+    `${number} · ${error ? "error" : "result"} of the ${party}'s ${tool}: `,
+    start.length > 70 ? `${start.slice(0, 70).replace(/\s\S*$/, "")} …` : start);
+  const parts = highlighted(whole, search);
   return folded(title, el("pre", {}, parts), { open: parts.length > 1 });
 }
 

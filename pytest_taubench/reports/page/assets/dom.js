@@ -37,6 +37,18 @@ const quiet = (...text) => el("p", { class: "quiet" }, text);
 const notice = (text) => el("p", { class: "notice" }, text);
 const action = (text, onclick) => el("button", { class: "link", type: "button", onclick }, text);
 
+function command(text) {
+  const line = el("pre", { class: "command" }, text);
+  const copy = async ({ target }) => {
+    getSelection().selectAllChildren(line); // for a browser that refuses the clipboard
+    await navigator.clipboard?.writeText(line.textContent).then(() => (target.textContent = "Copied"), () => {});
+  };
+  return el("div", { class: "copyable" }, line, el("button", { type: "button", onclick: copy }, "Copy"));
+}
+
+const step = (purpose, text) => [el("p", {}, `${purpose}:`), command(text)];
+const answerLine = (text) => el("p", { class: "answer" }, text);
+
 function folded(title, content, { open = false } = {}) {
   return el("details", { open }, el("summary", {}, title), content);
 }
@@ -50,6 +62,12 @@ function percent(share) {
 function outcome(kind, words = kind) {
   const [colour, mark] = { met: ["good", "✓"], inconclusive: ["warn", "?"] }[kind] ?? ["bad", "✗"];
   return el("strong", { class: colour }, `${mark} ${words}`);
+}
+
+// Calls `layOut` whenever the node's width changes, for what depends on the size of its text.
+function onResize(node, layOut) {
+  new ResizeObserver(() => requestAnimationFrame(layOut)).observe(node);
+  return node;
 }
 
 // The first row is the heading. With `isLong`, later rows wait behind a button.
@@ -93,4 +111,22 @@ function stackIfCramped(frame) {
   node.classList.remove("stacked");
   const isNarrow = frame.clientWidth < 420 && node.rows[0].cells.length > 2;
   node.classList.toggle("stacked", isNarrow || node.offsetWidth > frame.clientWidth + 1);
+}
+
+// The one of `buttons` that an arrow key, Home or End leads to from the event's.
+function buttonAfterKey(event, buttons) {
+  const place = buttons.indexOf(event.target);
+  const { left, top } = event.target.getBoundingClientRect();
+  const where = (test) => (each) => test(each.getBoundingClientRect());
+  const moves = {
+    ArrowRight: () => buttons[place + 1],
+    ArrowLeft: () => buttons[place - 1],
+    ArrowDown: () => buttons.slice(place).find(where((box) => box.top > top && box.left >= left)),
+    ArrowUp: () => buttons.slice(0, place).findLast(where((box) => box.top < top && box.left <= left)),
+    Home: () => buttons[0],
+    End: () => buttons.at(-1),
+  };
+  const target = place >= 0 && !event.altKey && moves[event.key]?.(); // with Alt, an arrow means Back
+  if (target) event.preventDefault();
+  return target;
 }

@@ -2,12 +2,13 @@
 
 function findings(trial, detail) {
   const { fault, advice, marks, notes, ending } = detail;
-  const ids = [`Task ${trial.task_id}`, trial.sample_id, ending && `ended by ${ending}`];
+  const ids = [trial.task_id && `Task ${trial.task_id}`, trial.sample_id, ending && `ended by ${ending}`];
   return [
     advice && errorFinding(detail),
     trial.status === "missing" && unplayedFinding(detail),
+    trial.status === "not_needed" && notNeededFinding(page.notNeeded),
+    detail.absence && finding("errored", "Its conversation is not in this page", detail.absence),
     marks.length > 0 && failureFinding(detail),
-    detail.review && reviewFinding(detail.review),
     !advice && fault && notice(fault),
     detail.baseline && baselineFinding(detail.baseline),
     notes.map(notice),
@@ -15,11 +16,11 @@ function findings(trial, detail) {
   ];
 }
 
-function background({ explanation, scenario, rewardInfo, baseline }) {
+function background({ explanation, rewardInfo, rewind }) {
   return [
+    rewind && step("To try a fix from where it began", rewind),
     explanation && evidence(explanation),
-    folded("The customer's instructions", instructions(scenario), { open: !baseline?.turns }),
-    rewardInfo && folded("tau2's reward_info", el("pre", {}, rewardInfo)),
+    rewardInfo && folded("tau2's reward_info", el("pre", {}, readable(rewardInfo))),
   ];
 }
 
@@ -27,28 +28,29 @@ function finding(kind, title, ...content) {
   return el("div", { class: `finding ${kind}` }, el("h3", {}, title), content);
 }
 
-function errorFinding({ advice, fault, command }) {
+function errorFinding(detail) {
   return finding("errored", "! Nothing valid was measured",
-    el("p", {}, advice.blame),
-    el("pre", { class: "notice" }, fault),
-    el("p", {}, el("strong", {}, "Next step: "), advice.fix),
-    el("pre", { class: "command" }, command));
+    el("p", {}, detail.advice.blame),
+    el("pre", { class: "notice" }, detail.fault),
+    el("p", {}, el("strong", {}, "Next step: "), detail.advice.fix),
+    command(detail.command));
 }
 
-function unplayedFinding({ command }) {
-  return finding("errored", "? This trial has no result",
-    el("p", {}, el("strong", {}, "Next step: "), "Resume the run."),
-    el("pre", { class: "command" }, command));
+function unplayedFinding(detail) {
+  return finding("errored", "? This trial has no result", step("To finish the run", detail.command));
 }
 
-function failureFinding({ marks: [first, ...others], rewind }) {
+function notNeededFinding(why) {
+  return finding("parted", "This trial was not played", el("p", {}, why.text), step("To play the rest", why.command));
+}
+
+function failureFinding({ marks: [first, ...others] }) {
   const goToMark = ({ turn }) =>
     action(`Go to ${turn === null ? "the end" : `turn ${turn}`}`, () => jumpTo(turnId(turn)));
-  return finding("decided", `✗ ${first.label}`,
-    contrastTable(first),
+  const label = (mark) => withIds(mark.label, { before: 0 });
+  return finding("decided", ["✗ ", label(first)],
     goToMark(first),
-    others.map((mark) => [el("p", {}, mark.label, " ", goToMark(mark)), contrastTable(mark)]),
-    rewind && [el("p", {}, "To try a fix from where it began:"), el("pre", { class: "command" }, rewind)]);
+    others.map((mark) => el("p", {}, label(mark), " ", goToMark(mark))));
 }
 
 function reviewFinding({ whose, turn, lines }) {
@@ -57,11 +59,11 @@ function reviewFinding({ whose, turn, lines }) {
     action(`Go to turn ${turn}`, () => jumpTo(turnId(turn))));
 }
 
-function baselineFinding({ summary, lack, parting }) {
-  return finding("parted", "What the baseline did",
+function baselineFinding({ name, summary, lack, parting }) {
+  return finding("parted", `What ${name} did`,
     el("p", {}, summary),
     lack && el("p", {}, lack),
-    parting && [argumentChanges(parting), action("Go to where they part", jumpToParting)]);
+    parting && action("Go to where they part", jumpToParting));
 }
 
 function instructions(scenario) {
@@ -89,10 +91,10 @@ function turnLink(text, turn) {
 
 function differenceRow({ path, expected, expected_by, actual, actual_by }) {
   const side = (value, write) => [
-    code(value),
+    code(withIds(value)),
     el("div", { class: "quiet" }, write ? turnLink(write.name, write.turn) : "never written"),
   ];
-  return [code(path), side(expected, expected_by), side(actual, actual_by)];
+  return [code(withIds(path)), side(expected, expected_by), side(actual, actual_by)];
 }
 
 function checkRow({ kind, met, counts, subject, reason }) {
@@ -105,12 +107,12 @@ function checkRow({ kind, met, counts, subject, reason }) {
 }
 
 function actionRow({ expected, lack, turn, departures }) {
-  if (turn === null) return [code(expected), lack];
+  if (turn === null) return [code(withIds(expected)), lack];
   return [
-    code(expected),
+    code(withIds(expected)),
     [
       turnLink(departures.length ? "differs" : "matches", turn),
-      departures.map(({ subject, actual }) => el("div", {}, `${subject}: `, code(actual))),
+      departures.map(({ subject, actual }) => el("div", {}, `${subject}: `, code(withIds(actual)))),
     ],
   ];
 }

@@ -3,6 +3,7 @@
 const STATUS_MARKS = {
   passed: "✓", failed: "✗", error: "!", skipped: "–", missing: "?", not_needed: "·",
 };
+const BY_VALUE = ["domain", "party", "began", "cause"];
 const controls = $("filters").elements;
 
 function showGrid() {
@@ -28,11 +29,12 @@ function trialButton({ name, status, cause }) {
 }
 
 function showFilters() {
-  for (const key of ["domain", "status", "cause"]) {
+  for (const key of [...BY_VALUE, "status"]) {
     const values = [...new Set(trials.map((trial) => trial[key]))].filter(Boolean);
     if (key === "status" && report.comparison) values.push(...CHANGES.keys());
     const options = values.map((value) => el("option", { value }, value));
     append(controls[key], el("option", { value: "" }, "all"), options);
+    controls[key].parentNode.hidden = !values.length;
   }
   $("filters").oninput = ({ target: { name, value } }) =>
     goTo({ [name]: value }, { inPlace: name === "search" && Boolean(currentView().search) });
@@ -53,11 +55,11 @@ async function leaveSearchForGrid(event) {
 // In the order in which Next leads through them.
 async function trialsIn(view) {
   const found = (await trialsHolding(view.search)).filter((trial) =>
-    ["domain", "cause"].every((key) => !view[key] || view[key] === trial[key]));
+    BY_VALUE.every((key) => !view[key] || view[key] === trial[key]));
   const change = report.comparison && CHANGES.get(view.status);
   if (!change) return found.filter((trial) => !view.status || trial.status === view.status);
   const showing = found.filter((trial) => change.shownBy.includes(trial.status));
-  return report.comparison[change.key].flatMap(({ name, test }) => {
+  return page.changedTasks[view.status].flatMap(({ name, test }) => {
     const own = showing.filter((trial) => trial.task_name === name);
     return own.sort((a, b) => (b.name === test) - (a.name === test));
   });
@@ -92,19 +94,6 @@ function focusInGrid(button) {
 }
 
 function moveInGrid(event) {
-  const buttons = gridButtons();
-  const place = buttons.indexOf(event.target);
-  const { offsetLeft: left, offsetTop: top } = event.target;
-  const moves = {
-    ArrowRight: () => buttons[place + 1],
-    ArrowLeft: () => buttons[place - 1],
-    ArrowDown: () => buttons.find((each) => each.offsetTop > top && each.offsetLeft >= left),
-    ArrowUp: () => buttons.findLast((each) => each.offsetTop < top && each.offsetLeft <= left),
-    Home: () => buttons[0],
-    End: () => buttons.at(-1),
-  };
-  const target = !event.altKey && moves[event.key]?.(); // with Alt, an arrow means Back
-  if (!target) return;
-  event.preventDefault();
-  focusInGrid(target);
+  const target = buttonAfterKey(event, gridButtons());
+  if (target) focusInGrid(target);
 }

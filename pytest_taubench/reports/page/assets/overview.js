@@ -1,13 +1,20 @@
 // The verdict, the scores, the comparison with the baseline and the causes.
 
 const { report } = page;
-const VERDICT_STYLES = { green: ["good", "✓"], red: ["bad", "✗"], yellow: ["warn", "◷"] };
-// Each kind of change since the baseline: its key in the comparison, and the results that show it.
+const VERDICT_STYLES = {
+  green: ["good", "✓"], red: ["bad", "✗"], yellow: ["warn", "◷"], undecided: ["warn", "?"],
+};
+// Each kind of change since the baseline: its heading, and the results that show it.
 const CHANGES = new Map([
-  ["broke", { key: "broke", colour: "bad", shownBy: ["failed"] }],
-  ["not measured", { key: "not_measured", colour: "warn", shownBy: ["error", "skipped", "missing"] }],
-  ["fixed", { key: "fixed", colour: "good", shownBy: ["passed"] }],
+  ["broke", { title: "Broke", colour: "bad", shownBy: ["failed"] }],
+  ["not measured", { title: "Not measured", colour: "warn", shownBy: ["error", "skipped", "missing"] }],
+  ["fixed", { title: "Fixed", colour: "good", shownBy: ["passed"] }],
+  ["may be flaky", { title: "May only be flaky", colour: "quiet", shownBy: ["failed", "passed"] }],
 ]);
+// The columns of the scores whose figures count the trials of one status.
+const COUNTED = {
+  passed: "passed", errors: "error", skipped: "skipped", missing: "missing", "not needed": "not_needed",
+};
 const trialsByName = new Map(trials.map((trial) => [trial.name, trial]));
 
 function showVerdict() {
@@ -15,13 +22,26 @@ function showVerdict() {
   const [colour, mark] = VERDICT_STYLES[verdict.colour];
   const checks = gateChecks.map(([name, kind, words, reason]) =>
     [name, outcome(kind, words), reason]);
-  document.title = `τ-bench: ${verdict.text}`;
+  document.title = `τ-bench: ${verdict.headline}`;
   $("verdict").className = colour;
   append($("verdict"),
-    el("h1", {}, `${mark} ${verdict.text}`),
-    el("p", {}, whatWasRun().join(" · ")),
-    [...verdict.remarks, ...report.notices].map(notice),
-    table([["gate", "result", "why"], ...checks]));
+    el("h1", {}, `${mark} ${verdict.headline}`),
+    verdict.answer.map(answerLine),
+    el("p", {}, verdict.details),
+    verdict.remarks.map(notice),
+    report.next_steps.filter(({ kind }) => kind !== "show").map((each) => step(each.text, each.command)),
+    table([["gate", "result", "why"], ...checks]),
+    report.notices.map(notice),
+    quiet(whatWasRun().join(" · ")));
+}
+
+// A link to the trials behind a figure.
+function leadingTo(filters, text) {
+  return action(text, () => {
+    goTo({ ...NO_FILTERS, ...filters });
+    $("filters").elements[Object.keys(filters).at(-1)].focus();
+    $("filters").scrollIntoView();
+  });
 }
 
 function whatWasRun() {
@@ -37,17 +57,28 @@ function whatWasRun() {
 }
 
 function showScores() {
+  const [head, ...figures] = page.tables.scores;
   if (report.rewind) {
-    return $("scores").replaceChildren(el("h2", {}, "The failures, tried again"), table(page.tables.scores));
+    const rows = figures.map(([test, ...rest]) =>
+      [trialsByName.has(test) ? el("a", { href: addressOf({ trial: test }) }, test) : test, ...rest]);
+    return $("scores").replaceChildren(el("h2", {}, "The failures, tried again"), table([head, ...rows]));
   }
-  const rows = Object.entries(page.scored).map(([name, { pass_rate, interval, floor }]) =>
-    ({ name, rate: pass_rate, interval, floor, threshold: page.thresholds[name] }));
+  const rows = Object.entries(page.scored).map(([name, { pass_rate, interval }]) =>
+    ({ name, rate: pass_rate, interval: report.early_stop ? null : interval, lines: page.lines[name] }));
+  const linked = (row) => row.map((text, n) => {
+    const domain = Object.hasOwn(report.domains, row[0]) ? row[0] : "";
+    const status = COUNTED[head[n]];
+    const hasTrials = Object.hasOwn(page.scored, row[0]) && (n === 0 || (status && parseInt(text) > 0));
+    return hasTrials ? leadingTo({ domain, ...(status && { status }) }, text) : text;
+  });
+  const hasLimit = rows.some(({ lines }) => lines.some(({ kind }) => kind === "limit"));
   append($("scores"),
     barChart("Pass rates; the table below has the figures", rows),
     quiet(
-      "Whiskers: 95% interval. Dashed line: the floor, which an agent passes by doing nothing.",
-      rows.some((row) => row.threshold != null) && " Solid line: the gate's threshold."),
-    table(page.tables.scores));
+      !report.early_stop && "Whiskers: 95% interval. ",
+      "The floor is what an agent passes by doing nothing.",
+      hasLimit && " The limit is the baseline less the drop that the gate accepts."),
+    table([head, ...figures.map(linked)]));
 }
 
 function showReliability() {
@@ -60,37 +91,36 @@ function showReliability() {
       .filter(([k]) => ks.includes(k))
       .map(([k, share]) => ({ x: x(k), y: share, title: `${name}, k=${k}: ${percent(share)}` })),
   }));
-  const ticks = ks.filter((_, n) => n % Math.ceil(ks.length / 8) === 0).map((k) => [x(k), k]);
+  const ticks = ks.map((k) => ({ x: x(k), text: k }));
   const label = "pass^k; the table below has the figures";
   append($("reliability"),
-    plot({ label, title: "k", ticks, series, isJoined: true, height: 120 }),
+    plot({ label, title: "k", ticks, series, height: 120 }),
     folded("Figures, with pass@k", table(page.tables.reliability)));
 }
 
 function showBaseline() {
   const { comparison } = report;
   if (!comparison) return $("baseline").remove();
-  const { model, tasks, before, now, broke, fixed } = comparison;
-  const rows = [...CHANGES].flatMap(([label, { key, colour }]) =>
-    comparison[key].map((change) => changeRow(label, colour, change)));
+  const { model, tasks, before, now } = comparison;
   append($("baseline"),
     el("p", {},
       `On the tasks compared (${tasks}), the baseline${model ? ` (${model})` : ""} passed `,
-      `${percent(before)}, and this run ${percent(now)}. `,
-      `Tasks that broke: ${broke.length}. Fixed: ${fixed.length}.`),
+      `${percent(before)}, and this run ${percent(now)}.`),
     page.promptDiffs.map(promptDiff),
-    table([["change", "task", "passes", "cause"], ...rows], { isLong: true }),
+    [...CHANGES].map(changedTasks),
     page.changes.map((change) => quiet(change)),
     page.noBaselineConversations && notice(page.noBaselineConversations));
 }
 
-function changeRow(label, colour, { name, test, before, now }) {
-  return [
-    el("strong", { class: colour }, label),
-    el("a", { href: addressOf({ trial: test, among: label }) }, name),
+function changedTasks([among, { title, colour }]) {
+  const rows = page.changedTasks[among].map(({ name, test, before, now }) => [
+    el("a", { href: addressOf({ trial: test, among }) }, name),
     `${before.join("/")} → ${now.join("/")}`,
     trialsByName.get(test).cause,
-  ];
+  ]);
+  return rows.length > 0 && el("div", { "data-change": among },
+    el("h3", { class: colour }, `${title}: ${rows.length}`),
+    table([["task", "passes", "cause"], ...rows], { isLong: true }));
 }
 
 function promptDiff([heading, lines]) {
@@ -99,19 +129,31 @@ function promptDiff([heading, lines]) {
   return folded(heading, el("pre", {}, diff), { open: lines.length <= 30 });
 }
 
+function showOrigins() {
+  const { by_party: byParty, groups } = report.origins;
+  if (!groups.length) return $("origins").remove();
+  const parties = Object.entries(byParty).map(([party, count], n) =>
+    [n > 0 && ", ", leadingTo({ party }, `${party} ${count}`)]);
+  const rows = groups.map(({ party, count, tests: [test] }) => {
+    const { began } = trialsByName.get(test);
+    return [String(count), party, leadingTo({ party, began }, began)];
+  });
+  append($("origins"),
+    el("p", {}, "By party: ", parties, "."),
+    table([["count", "party", "how it began"], ...rows], { isLong: true }),
+    page.review && commonCauses(page.review));
+}
+
+function commonCauses({ whose, causes }) {
+  const link = (test) => [el("a", { href: addressOf({ trial: test }) }, test), " "];
+  const rows = causes.map(({ cause, fix, tests }) => [cause, fix, tests.map(link)]);
+  return [el("h3", {}, `The common causes, ${whose}`), table([["cause", "a fix", "tests"], ...rows])];
+}
+
 function showCauses() {
   if (!report.causes.length) return $("causes").remove();
-  const choose = (cause) => () => {
-    goTo({ ...NO_FILTERS, cause });
-    $("filters").elements.cause.focus();
-    $("filters").scrollIntoView();
-  };
-  const rows = report.causes.map(({ cause, count }) => [String(count), action(cause, choose(cause))]);
-  append($("causes"),
-    table([["count", "cause"], ...rows], { isLong: true }),
-    table(page.tables.origins, { isLong: true }),
-    page.review && folded(`The common causes, ${page.review.whose}`,
-      page.review.lines.map((line) => el("p", {}, line)), { open: true }));
+  const rows = report.causes.map(({ cause, count }) => [String(count), leadingTo({ cause }, cause)]);
+  append($("causes"), table([["count", "cause"], ...rows], { isLong: true }));
 }
 
 function showFacts() {

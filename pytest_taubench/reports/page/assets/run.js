@@ -16,8 +16,14 @@ async function followAddress() {
   if (change !== latestChange) return;
   showOnly(shown);
   $("no-such-trial").hidden = Boolean(trial || !view.trial);
-  if (trial) showTrial(trial, detail, among || shown, view.search);
+  if (trial) showTrial(trial, detail, placeOf(trial, among || shown, view), view.search);
   else hideTrial();
+}
+
+// Next leads through `shown` or, if that lacks this trial, through all. It skips the unplayed.
+function placeOf(trial, shown, view) {
+  const isStep = (each) => each.status !== "not_needed" || view.status === "not_needed";
+  return placeAmong((shown.includes(trial) ? shown : trials).filter(isStep), trial, trials);
 }
 
 function focusSearch() {
@@ -36,13 +42,14 @@ function onKey(event) {
 
 showVerdict();
 showBaseline();
+showOrigins();
 showCauses();
 showScores();
 showReliability();
 showGrid();
 showFilters();
 showFacts();
-setUpDialog();
+setUpDialog(focusInGrid);
 $("skip").onclick = focusSearch;
 addEventListener("keydown", onKey);
 addEventListener("hashchange", followAddress);

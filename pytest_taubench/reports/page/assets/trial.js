@@ -2,8 +2,11 @@
 
 const dialog = $("detail");
 let openTrial = null;
+let returnFocus;
 
-function setUpDialog() {
+// `focusOn` moves the focus to a trial's button, when the dialog closes.
+function setUpDialog(focusOn) {
+  returnFocus = focusOn;
   $("close").onclick = closeTrial;
   dialog.oncancel = (event) => {
     event.preventDefault(); // Escape, too, goes through the address
@@ -16,29 +19,54 @@ function closeTrial() {
   goTo({ trial: "", among: "" });
 }
 
-// Next leads through `shown` or, if that lacks this trial, through all.
-function showTrial(trial, detail, shown, search) {
-  const steps = shown.includes(trial) ? shown : trials;
-  const place = steps.indexOf(trial);
+function showTrial(trial, detail, { previous, next, position }, search = "") {
   const reward = detail.reward == null ? "" : `, reward ${detail.reward}`;
+  const status = trial.status.replace("_", " ");
   openTrial = trial;
-  $("detail-title").textContent = withoutDirectionMarks(`${trial.name}: ${trial.status}${reward}`);
-  $("position").textContent = `${place + 1} of ${steps.length}`;
-  leadTo($("previous"), steps[place - 1]);
-  leadTo($("next"), steps[place + 1]);
+  shownTurns = detail.turns;
+  $("detail-title").textContent = withoutDirectionMarks(`${trial.title ?? trial.name}: ${status}${reward}`);
+  $("position").textContent = position;
+  leadTo($("previous"), previous);
+  leadTo($("next"), next);
   $("detail-body").replaceChildren();
   append($("detail-body"), layOut(trial, detail, search));
   const keepsFocus = dialog.open && dialog.contains(document.activeElement);
   if (!dialog.open) dialog.showModal();
   if (!keepsFocus) $("next").focus();
   dialog.scrollTop = 0;
+  openAt(search.trim() ? null : detail.marks[0]);
 }
 
-// Two conversations need the whole width.
+// Its neighbours among `steps`, which need not hold it. `all` has them all in order.
+function placeAmong(steps, trial, all) {
+  const place = steps.indexOf(trial);
+  if (place >= 0) {
+    return { previous: steps[place - 1], next: steps[place + 1], position: `${place + 1} of ${steps.length}` };
+  }
+  const isLater = (other) => all.indexOf(other) > all.indexOf(trial);
+  return { previous: steps.findLast((other) => !isLater(other)), next: steps.find(isLater), position: "" };
+}
+
+// Tables take their final height a frame later, so this scrolls again then.
+function openAt(mark) {
+  const block = mark && $(turnId(mark.turn));
+  const scroll = () => block.isConnected && block.scrollIntoView({ block: "start" });
+  if (!block) return;
+  scroll();
+  requestAnimationFrame(() => requestAnimationFrame(scroll));
+}
+
+// The side stays in view while the conversation scrolls.
 function layOut(trial, detail, search) {
-  const columns = (...sides) => el("div", { class: "columns" }, sides.map((side) => el("div", {}, side)));
-  const [why, more, talk] = [findings(trial, detail), background(detail), conversation(detail, search)];
-  return detail.baseline?.turns ? [columns(why, more), talk] : columns([why, more], talk);
+  const pane = (kind, label, content) =>
+    el("div", { class: `pane ${kind}`, role: "group", "aria-label": label, tabindex: 0 }, content);
+  const told = "The customer's instructions";
+  return [
+    el("div", { class: "side" },
+      pane("why", "Findings", findings(trial, detail)),
+      detail.scenario.length > 0 && pane("told", told, folded(told, instructions(detail.scenario), { open: true }))),
+    el("div", { class: "talk" }, background(detail), conversation(detail, search)),
+  ];
 }
 
 function leadTo(button, trial) {
@@ -52,5 +80,5 @@ function hideTrial() {
   const { button } = openTrial;
   openTrial = null;
   dialog.close();
-  if (!document.activeElement.matches("a, input") && !button.hidden) focusInGrid(button);
+  if (!document.activeElement.matches("a, input") && !button.hidden) returnFocus(button);
 }

@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from pytest_taubench.reports.next_steps import advice_on, command_after
+from pytest_taubench.reports.advice import advice_on, command_after
 from pytest_taubench.schema.faults import Fault, FaultKind
 from tests.support.runs import new_run
 

@@ -1,12 +1,10 @@
 """What to do about a trial: whose fault an error is, and the commands that go on from there."""
 
-import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_taubench._util.secrets import MASK
-from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS
+from pytest_taubench.config.arguments import command_line, parsed, pytest_command, resume_command
+from pytest_taubench.config.options import GATE_OPTIONS
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, ROLES, Role
@@ -54,21 +52,12 @@ _NEEDS_ANOTHER_REPLAY: dict[FaultKind, list[str]] = {
     "output_differs": ["--taubench-data=DATA"],
 }
 
-_OUR_FLAGS = {f"--taubench-{option.flag}": option for option in OPTIONS}
-_GATE_FLAGS = {"fail_under": "--taubench-fail-under", "baseline": "--taubench-baseline"}
 # These choose the trials, gate them, or say where the results go.
 _NOT_FOR_A_REWIND = {
     *(option.key for option in GATE_OPTIONS),
     *("sample_ids", "limit", "sample", "trials", "shard", "await_merge", "stop_early"),
     *("out", "resume", "accept_changed_agent", "html", "replay", "reuse", "rewind", "rewind_to"),
 }
-_PYTESTS_CHOICES = re.compile(
-    r"-[nkmx]|--(maxfail|dist|deselect|lf|sw|junit|html|json-report)|.*::"
-)
-_PYTESTS_WITH_A_VALUE = (
-    *("-n", "-k", "-m", "--maxfail", "--dist", "--deselect", "--junitxml", "--junit-xml"),
-    *("--html", "--json-report-file"),
-)
 
 
 @dataclass(frozen=True)
@@ -103,18 +92,8 @@ def command_after(fault: Fault | None, manifest: Manifest, folder: Path) -> str:
     """Write the next command for a trial that errored or, with no fault, was never played."""
     if fault and fault.kind in _NEEDS_ANOTHER_REPLAY:
         replay = f"--taubench-replay={manifest.config.replay or folder}"
-        return _line("pytest", replay, *_NEEDS_ANOTHER_REPLAY[fault.kind])
+        return command_line("pytest", replay, *_NEEDS_ANOTHER_REPLAY[fault.kind])
     return resume_command(manifest.arguments, folder)
-
-
-def resume_command(arguments: list[str] | None, folder: Path) -> str:
-    """Write the command that resumes a run. Its `arguments` may be unknown, as a merged one's."""
-    resuming = [f"--taubench-out={folder}", "--taubench-resume"]
-    if arguments is None:
-        return f"{_line('pytest', *resuming)}  # and the run's other options"
-    kept = [a for a in arguments if not a.startswith(("--taubench-out=", "--taubench-resume"))]
-    command = _line("pytest", *kept, *resuming)
-    return f"{command}  # with what you gave in place of {MASK}" if MASK in command else command
 
 
 def rewind_command(run: Run, trial: TrialKey, arguments: list[str] | None) -> str | None:
@@ -122,40 +101,17 @@ def rewind_command(run: Run, trial: TrialKey, arguments: list[str] | None) -> st
     record, config = run.records.get(trial), run.manifest.config
     if not (record and record.status == "failed"):
         return None
+    given, stored = parsed(arguments or []), config.model_dump()
     rewinding = [f"--taubench-rewind={run.path}", f"--taubench-task={trial.name}"]
-    kept, dropped = _split_for_a_rewind(arguments or [])
-    stored = config.model_dump()
-    if any(stored.get(key) and flag not in dropped for key, flag in _GATE_FLAGS.items()):
-        rewinding.append("--taubench-no-gate")  # the gate is its config's
-    command = _line("pytest", *kept, *rewinding)
-    if arguments is None or config.replay or run.manifest.agent in BUILT_IN_AGENTS:
-        return f"{command}  # and the options that name your models"
-    return f"{command}  # with what you gave in place of {MASK}" if MASK in command else command
-
-
-def _split_for_a_rewind(arguments: list[str]) -> tuple[list[str], set[str]]:
-    """Keep the arguments that say who plays, and list the flags of the others."""
-    kept, dropped, rest = [], set(), list(arguments)
-    while rest:
-        argument = rest.pop(0)
-        flag = argument.partition("=")[0]
-        option = _OUR_FLAGS.get(flag)
-        takes_next = option.action != "store_true" if option else flag in _PYTESTS_WITH_A_VALUE
-        words = [argument, *([rest.pop(0)] if takes_next and flag == argument and rest else [])]
-        is_script = option and option.key == "model" and words[-1].endswith(BUILT_IN_AGENTS)
-        if is_script or (
-            option.key in _NOT_FOR_A_REWIND if option else _PYTESTS_CHOICES.match(flag)
-        ):
-            dropped.add(flag)
-        else:
-            kept += words
-    return kept, dropped
-
-
-def show_command(folder: Path, test_id: str, against: str | None) -> str:
-    options = [f"--against={against}"] if against else []
-    return _line("taubench", "show", str(folder), test_id, *options)
-
-
-def _line(*words: str) -> str:
-    return " ".join(shlex.join(words).splitlines())
+    gates = {key for key in ("fail_under", "baseline") if stored.get(key)}
+    if gates and (any(each.key == "config" for each in given) or gates - {e.key for e in given}):
+        rewinding.append("--taubench-no-gate")  # since a config may hold one
+    kept = [
+        word
+        for each in given
+        if not (each.is_of_one_session or (each.key == "model" and each.value in BUILT_IN_AGENTS))
+        for word in each.words
+    ]
+    command = pytest_command(kept, *rewinding, without=_NOT_FOR_A_REWIND)
+    has_no_models = arguments is None or config.replay or run.manifest.agent in BUILT_IN_AGENTS
+    return f"{command}  # and the options that name your models" if has_no_models else command
