@@ -15,14 +15,13 @@ from pytest_taubench.config.arguments import (
     resume_command,
     show_command,
 )
-from pytest_taubench.config.options import GATE_OPTIONS
+from pytest_taubench.config.options import GATING
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Comparison, NextStep, Report, StepKind
 from pytest_taubench.store import layout
 from pytest_taubench.store.formats.folder import read_manifest
 from pytest_taubench.store.run import Run
 
-_GATING = (*(option.key for option in GATE_OPTIONS), "stop_early")
 _ANEW = "taubench-runs/larger-baseline"
 
 
@@ -127,7 +126,7 @@ def _grown_baseline(
     choice += [f"--taubench-reuse={baseline.path}"] if can_be_reused else []
     reused = sum(bool(each.conversation_digest) for each in baseline.measured) * can_be_reused
     command = pytest_command(
-        ours.arguments, *choice, "--taubench-no-gate", without=[*_GATING, "resume", "html"]
+        ours.arguments, *choice, "--taubench-no-gate", without=[*GATING, "resume", "html"]
     )
     more = max(size.tasks * size.trials - reused, 0)
     return _growth(

@@ -68,7 +68,7 @@ def _review(
             _say(f"[{place}/{len(questions)}] {_in_brief(outcome)}")
             found |= {outcome.subject: outcome.review} if outcome.review else {}
         opinions = {t.name: o for t in failures if t in found and (o := found[t].opinion)}
-        if len(opinions) > 1 and not reviewer.stop_reason:
+        if len(opinions) > 1 and not (reviewer.stop_reason or options.tests):
             for outcome in reviewer.review_all({None: lambda: about_a_run(opinions)}, 1):
                 found |= {None: outcome.review} if outcome.review else {}
                 _say_the_causes(outcome)
@@ -84,6 +84,8 @@ def _review(
     if reviewer.stop_reason:
         _say(f"stopped: {reviewer.stop_reason.rstrip('.')}. Run this again to go on from here.")
         return ExitStatus.INTERRUPTED
+    if any(review.rejection for review in found.values()):
+        _say("to have the rejected ones read again, give another model, or other params.")
     if opinions:
         _say(f"to read one: {show_command(stored.path, next(iter(opinions)), None)}")
     return ExitStatus.OK if len(opinions) == len(failures) else ExitStatus.FAILED
@@ -141,7 +143,8 @@ def _say_the_cost(
         whole = sum(left, RoleUsage())
         cost = "at an unknown price" if whole.cost is None else f"or {money(whole.cost)}"
         text += f". That takes about {roughly(whole.tokens)} tokens, {cost}"
-        text += ", and as much again for a reply that is rejected"
+        text += ". A rejected reply is asked for once more"
+    text += ". One small request then sums them up" if len(questions) > 1 else ""
     _say(f"{text}." + (f" The budget is {settings.budget}." if settings.budget else ""))
 
 

@@ -11,11 +11,11 @@ from pytest_taubench.config.options import OPTIONS
 
 _OURS = {f"--taubench-{option.flag}": option for option in OPTIONS}
 # Those of pytest's that choose the tests, spread them or write a report.
-_OF_ONE_SESSION = re.compile(r"-[nkmx]|--(maxfail|dist|deselect|lf|sw|junit|html|json-report)|.*::")
 _WITH_A_VALUE = (
     *("-n", "-k", "-m", "--maxfail", "--dist", "--deselect", "--junitxml", "--junit-xml"),
     *("--html", "--json-report-file"),
 )
+_OF_ONE_SESSION = re.compile(rf"-[nkmx].*|--(lf|sw|json-report)|.*::.*|{'|'.join(_WITH_A_VALUE)}")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Argument:
 
     @property
     def is_of_one_session(self) -> bool:
-        return self.key is None and bool(_OF_ONE_SESSION.match(self.words[0]))
+        return self.key is None and bool(_OF_ONE_SESSION.fullmatch(self.words[0].partition("=")[0]))
 
 
 def parsed(arguments: list[str]) -> list[Argument]:

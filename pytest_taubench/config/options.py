@@ -262,6 +262,12 @@ OPTIONS = (
     *GATE_OPTIONS,
     Option("config", "inline JSON, or a JSON or TOML file", key="config"),
 )
+# These choose a run's trials or say where its results go, so a rewind of it does not take them.
+OF_ONE_RUN = frozenset(
+    {"sample_ids", "limit", "sample", "trials", "shard", "await_merge", "replay", "reuse"}
+    | {"out", "resume", "accept_changed_agent", "html"}
+)
+GATING = frozenset({*(option.key for option in GATE_OPTIONS), "stop_early"})
 
 
 def given_flags(namespace: object) -> dict[Option, Any]:

@@ -13,7 +13,13 @@ from pytest_taubench._util.secrets import remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline, parse_inline, read_config
 from pytest_taubench.config.model_fields import ModelFields, merged_fields, remember_header_keys
-from pytest_taubench.config.options import GATE_OPTIONS, OPTIONS, RUN_OPTIONS, parse_options
+from pytest_taubench.config.options import (
+    GATING,
+    OF_ONE_RUN,
+    OPTIONS,
+    RUN_OPTIONS,
+    parse_options,
+)
 from pytest_taubench.config.providers import is_key_variable
 from pytest_taubench.config.roles import resolve_endpoints
 from pytest_taubench.config.settings import Gates, Settings
@@ -53,7 +59,7 @@ def resolve_settings(
         given |= {"system_prompt": None, "agent_command": None, "reuse": None}
     if values.switch("no_gate", given.get("no_gate", False)):
         given = _without_the_configs_gates(given, flags)
-    given = _for_a_rewind(given, flags)
+    given = _for_a_rewind(given, flags, has_config_file=config_path is not None)
     options = parse_options(RUN_OPTIONS, given)
     prompt_path = options.get("system_prompt")
     stored = stored_gates(options["out"]) if options.get("resume") and "out" in options else {}
@@ -63,6 +69,7 @@ def resolve_settings(
         gates=Gates.replacing(stored, given),
         keeps_baseline=bool(stored.get("baseline")) and "baseline" not in given,
         built_in=built_in,
+        given=frozenset(given),
         simulator_named=models["user"].id is not None,
         config_path=config_path,
         prompt_template=read_template(prompt_path) if prompt_path else None,
@@ -77,24 +84,31 @@ def resolve_settings(
 def _without_the_configs_gates(given: Json, flags: Mapping[str, Any]) -> Json:
     if "no_gate" not in flags:
         raise Refusal("no_gate sets a config's gates aside, so only its flag can give it.")
-    gating = {*(option.key for option in GATE_OPTIONS), "stop_early"} - flags.keys()
+    gating = GATING - flags.keys()
     return {key: value for key, value in given.items() if key not in gating}
 
 
-def _for_a_rewind(given: Json, flags: Mapping[str, Any]) -> Json:
+def _for_a_rewind(given: Json, flags: Mapping[str, Any], *, has_config_file: bool) -> Json:
     """Check a rewind's options, and drop those of a config that also serves the gated run."""
     if "rewind" not in given:
         if "rewind_to" in given:
             raise Refusal("--taubench-rewind-to is for a rewind. Give --taubench-rewind=RUN too.")
         return given
-    if "replay" in given:
-        raise Refusal("a replay plays nothing, so it cannot rewind. Drop one of them.")
-    if "reuse" in flags:
-        raise Refusal("a rewind asks its models anew, so it reuses nothing. Drop --taubench-reuse.")
-    dropped = ["reuse"]
-    if given.get("out") == given["rewind"]:
-        dropped += ["out", "resume"]
+    dropped = {
+        "reuse",
+        *(OF_ONE_RUN - {"out", "resume"} if has_config_file and "rewind" in flags else ()),
+    }
+    if (
+        "out" in given
+        and Path(given["out"]).exists()
+        and "rewind" in flags
+        and "resume" not in flags
+    ):
+        dropped |= {"out", "resume"}
     given = {key: value for key, value in given.items() if key in flags or key not in dropped}
+    for key, why in (("replay", "a replay plays nothing"), ("reuse", "each try must ask anew")):
+        if key in given:
+            raise Refusal(f"a rewind cannot {key} a run, since {why}. Drop one of them.")
     if gates := [key for key in ("fail_under", "baseline") if key in given]:
         fix = (
             f"Drop --taubench-{gates[0].replace('_', '-')}"

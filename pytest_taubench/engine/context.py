@@ -77,6 +77,11 @@ class TrialContext:
         return domain_named(self.key.domain)
 
     @property
+    def turns_given(self) -> int:
+        """The number of turns that nobody plays: the task's history, or else tau2's greeting."""
+        return len(initial_messages(self.definition)) or int(not self.settings.solo_mode)
+
+    @property
     def earlier_messages(self) -> list[Json]:
         """The messages that it begins after: a rewind's, or those of its task."""
         return messages_of(self.restored) if self.restored else initial_messages(self.definition)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench.config.arguments import command_line, parsed, pytest_command, resume_command
-from pytest_taubench.config.options import GATE_OPTIONS
+from pytest_taubench.config.options import GATING, OF_ONE_RUN
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, ROLES, Role
@@ -50,13 +50,6 @@ _NEEDS_ANOTHER_REPLAY: dict[FaultKind, list[str]] = {
     "not_set": ["--taubench-judge-model=MODEL"],
     "nothing_stored": [],
     "output_differs": ["--taubench-data=DATA"],
-}
-
-# These choose the trials, gate them, or say where the results go.
-_NOT_FOR_A_REWIND = {
-    *(option.key for option in GATE_OPTIONS),
-    *("sample_ids", "limit", "sample", "trials", "shard", "await_merge", "stop_early"),
-    *("out", "resume", "accept_changed_agent", "html", "replay", "reuse", "rewind", "rewind_to"),
 }
 
 
@@ -112,6 +105,6 @@ def rewind_command(run: Run, trial: TrialKey, arguments: list[str] | None) -> st
         if not (each.is_of_one_session or (each.key == "model" and each.value in BUILT_IN_AGENTS))
         for word in each.words
     ]
-    command = pytest_command(kept, *rewinding, without=_NOT_FOR_A_REWIND)
+    command = pytest_command(kept, *rewinding, without={*OF_ONE_RUN, *GATING, "rewind_to"})
     has_no_models = arguments is None or config.replay or run.manifest.agent in BUILT_IN_AGENTS
     return f"{command}  # and the options that name your models" if has_no_models else command

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_taubench._util.documents import short_digest
+from pytest_taubench._util.documents import Json, short_digest
 from pytest_taubench._util.threads import in_thread
 from pytest_taubench.config.gate_values import Budget
 from pytest_taubench.llm.asking.chat_model import ChatModel
@@ -89,24 +89,25 @@ class Reviewer:
         return Outcome(subject, review)
 
     def _ask(self, question: Question) -> Review:
-        meter, request, problem = Meter(), question.request, ""
-        fields = None
+        meter, request = Meter(), question.request
+        fields: Json = {}
         for _ in range(_ASKS):
-            reply = self._within_budget(question, request, meter)
+            try:
+                reply = self._within_budget(question, request, meter)
+            except (OverBudget, TrialError):
+                if fields:  # the first reply is paid for, and so must be stored
+                    break
+                raise
             try:
                 fields = question.read(reply.text or "")
                 break
             except ValueError as error:
-                problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
+                fields = {"rejection": f"{error}{'; the token limit cut it off' * reply.truncated}"}
             said = {"role": "assistant", "content": (reply.text or "(empty)")[:4000]}
-            told = {"role": "user", "content": f"That is rejected: {problem}. Reply again."}
+            told = {"role": "user", "content": f"Rejected: {fields['rejection']}. Reply again."}
             request = dataclasses.replace(request, messages=[*request.messages, said, told])
-        return Review(
-            model=self._model.endpoint.id,
-            digest=self._digest(question),
-            usage=meter.usage["review"],
-            **(fields or {"rejection": problem}),
-        )
+        usage, model = meter.usage["review"], self._model.endpoint.id
+        return Review(model=model, digest=self._digest(question), usage=usage, **fields)
 
     def _within_budget(self, question: Question, request: Request, meter: Meter) -> Reply:
         estimate, own = self._amount(self.estimate(question)), Meter()
@@ -131,6 +132,8 @@ class Reviewer:
                 self._changed.notify_all()
 
     def _exceeds(self, budget: Budget, estimate: float) -> bool:
+        if self._reserved and not self._counted:  # until one reply has shown how long they are
+            return True
         return self._counted + self._reserved + estimate * self._overrun > budget.amount
 
     def _amount(self, usage: RoleUsage) -> float:

@@ -68,7 +68,7 @@ def test_a_made_up_quotation_is_asked_about_once_more_and_then_rejected(review, 
         outcome = review("retail-1")
         assert (outcome.status, len(server.seen)) == (1, 2)
         assert "the reply was rejected: turn 10 does not say" in outcome.text
-    assert "That is rejected" in server.seen[1].messages[-1]["content"]
+    assert "Rejected: turn 10" in server.seen[1].messages[-1]["content"]
     assert "opinion" not in taubench("show", "run", "1").text
 
 
@@ -84,6 +84,13 @@ def test_a_budget_stops_it_and_the_next_call_goes_on(review, server):
     rest = review()
     assert (rest.status, len(server.seen), "2 done already" in rest.text) == (0, 4, True)
     review("--budget=1usd").refused("needs prices")
+
+
+def test_a_budget_holds_at_concurrency_and_keeps_a_reply_that_it_cannot_ask_about(review, server):
+    server.when("critic", Say("No JSON.", input_tokens=20_000))
+    for asked in (1, 2):
+        review("--budget=30000-tokens", "--concurrency=3")
+        assert len({str(seen.messages) for seen in server.seen}) == len(server.seen) == asked
 
 
 def test_a_server_that_fails_stops_it_and_one_refused_request_does_not(review, server):

@@ -153,6 +153,24 @@ def test_a_missing_write_begins_where_it_was_dropped(explained, talk, expected):
     assert point(explained([send_back()], "My keyboard is bad.", LOOK_UP, *talk)) == expected
 
 
+@pytest.mark.parametrize(
+    "talk",
+    [
+        ["Cancel it.", f"I have cancelled {ORDER}. Shall I go ahead and close?", "Yes! ###STOP###"],
+        ["Cancel it.", "It is cancelled. You will get a confirmation.", "Okay, thanks! ###STOP###"],
+        ["Cancel it.", LOOK_UP, *["Which order?", "The first."] * 2, "Which order?"],
+        [Say("Cancel it and", cut_off=True), "Hmm.", "Cancel it.", "Hmm."],
+        [*["Cancel it.", "Hmm."] * 3, "<think>###STOP###</think>I give up."],
+        [f"Cancel my newest order. Do not touch {OTHER}.", cancel(OTHER), "Done."],
+        [f"Cancel {ORDER}.", "Why?", f"{OTHER} has the same.", cancel(OTHER), "Done."],
+        ["Cancel it.", cancel(), *["Buy our warranty!", "No thanks. Tell me the refund."] * 9],
+    ],
+)
+def test_the_agent_is_not_excused_on_a_likeness(explained, talk):
+    found = explained([cancel()], *talk, told=f"Cancel {ORDER}.", max_steps=15)
+    assert found.origin.party in ("agent", "unknown")
+
+
 def test_the_write_that_was_missed_is_named_among_those_made(explained):
     talk = ["Move both.", move(), "All done.", "How is the weather?", "Fine. Anything else?"]
     found = explained([move(), move(OTHER)], *talk)

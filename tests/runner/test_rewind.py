@@ -9,6 +9,7 @@ from tests.support.backends import append, copy_gym, edit, one_turn_customer
 from tests.support.forks import forked_pytest
 from tests.support.protocols import Say
 from tests.support.scenes import (
+    HISTORY,
     give_up,
     in_turn,
     make_mistakes,
@@ -16,6 +17,7 @@ from tests.support.scenes import (
     tamper,
     wrong_item,
 )
+from tests.support.server import error
 from tests.support.shared import read, write
 from tests.support.trials import telecom_task
 
@@ -82,7 +84,14 @@ def test_a_failure_ends_with_a_command_that_works_as_printed(run, server, pytest
     config = json.loads(run.arguments()[0][0].partition("=")[2])
     write(
         pytester.path / "ours.json",
-        config | {"fail_under": 0.5, "stop_early": True, "out": "my run"},
+        config
+        | {
+            "fail_under": 0.5,
+            "stop_early": True,
+            "out": "my run",
+            "shard": "1/1",
+            "html": "gate.html",
+        },
     )
     tamper(server, wrong_item)
     flags = [
@@ -97,10 +106,48 @@ def test_a_failure_ends_with_a_command_that_works_as_printed(run, server, pytest
     _, text = forked_pytest(flags, pytester.path)
     command = text.partition("to try a fix from where it began:\n")[2].splitlines()[0]
     assert taubench("show", "my run", "0").text.strip().endswith(command)
-    gate = (pytester.path / "gate.xml").read_bytes()
-    mend(server)
+    reports = {path: path.read_bytes() for path in pytester.path.glob("gate.*")}
     status, text = forked_pytest(shlex.split(command)[1:], pytester.path)
-    assert (status, (pytester.path / "gate.xml").read_bytes()) == (0, gate), text
+    command = text.partition("to try a fix from where it began:\n")[2].splitlines()[0]
+    mend(server)
+    again, text = forked_pytest(shlex.split(command)[1:], pytester.path)
+    assert (status, again, "conversations took 8 requests" in text) == (1, 0, True), text
+    assert (len(reports), reports) == (2, {path: path.read_bytes() for path in reports})
+
+
+def test_the_runs_limits_and_seed_stand_unless_they_are_given(run, server):
+    run(task="0", max_steps=12, seed=7, out="cut")
+    seed = server.asked("agent")[0].body["seed"]
+    assert (run(rewind="cut").status, server.asked("user")[-1].body["seed"]) == (1, seed)
+    raised = run(rewind="cut", max_steps=200)
+    assert (raised.status, "max_steps was 12 in that run, and is now 200" in raised.text) == (
+        0,
+        True,
+    )
+
+
+def test_a_tasks_own_history_takes_no_steps(run, server):
+    data = run.copy_of_data("retail")
+    path = data / "tau2/domains/retail/tasks.json"
+    write(path, [task | {"initial_state": {"message_history": HISTORY}} for task in read(path)])
+    config = {"data": str(data), "task": "0", "max_steps": 3}
+    in_turn(server, "Well?", "So.", "Hm.")
+    run(out="cut", **config)
+    in_turn(server, "So.", "Hm.")
+    assert len(run(rewind="cut", rewind_to=4, **config).messages) == len(HISTORY) + 3
+
+
+def test_a_server_that_refuses_the_earlier_turns_gets_a_whole_conversation(run, server, broken):
+    mend(server)
+    server.when(
+        "agent", lambda seen: error(400, "No signature.") if "c00002" in str(seen.body) else None
+    )
+    record = run(rewind="broken").record
+    assert (record["correct"], record["live_from"], record["note_kinds"]) == (
+        True,
+        0,
+        ["from_the_start"],
+    )
 
 
 def test_each_failed_trial_gets_its_tries(run, server):
@@ -217,13 +264,16 @@ def test_a_rewind_is_never_a_score(run, server, broken, taubench):
     mend(server)
     for flags, config in ((["--taubench-fail-under=0.5"], {}), ([], {"baseline": "broken"})):
         run(*flags, rewind="broken", **config).refused("a gate cannot judge a rewind")
-    run("--taubench-fail-under=0.5", rewind="broken", no_gate=True).refused("Drop --taubench-fail")
+    run("--taubench-fail-under=0.5", "--taubench-no-gate", rewind="broken").refused(
+        "Drop --taubench-fail"
+    )
     assert not server.seen
     fixed = run(rewind="broken", out="fixed")
     for form in ("fixed", fixed.report_path, "fixed/tau2-results/retail.json"):
         run(task="0", baseline=str(form)).refused("cannot be a baseline")
         assert "rewinds are left out" in taubench("rank", "broken", form).text
     run(replay="fixed", fail_under=0.5).refused("a gate cannot judge")
+    assert "pass rate" not in run(replay="fixed").text
     taubench("baseline", "fixed", "committed").refused("cannot be a baseline")
     taubench("report", "fixed", "--fail-under=0.5").refused("a gate cannot judge")
     taubench("history", "fixed").refused("rewinds are left out")
@@ -237,10 +287,10 @@ def test_what_cannot_be_rewound_is_refused_before_spending(run, server, broken):
     run(rewind="broken", task="19").refused("19 is no failure", "retail-0")
     run(rewind="broken", rewind_to=99).refused("only turns 0 to 13")
     run(rewind="broken/tau2-results/retail.json").refused("does not say where retail-0 began")
-    run(rewind="broken", replay="broken").refused("cannot rewind")
-    run("--taubench-reuse=broken", rewind="broken").refused("reuses nothing")
+    run(rewind="broken", replay="broken").refused("cannot replay")
+    run("--taubench-reuse=broken", rewind="broken").refused("cannot reuse")
     run(rewind_to=3).refused("is for a rewind")
-    run(no_gate=True, fail_under=0.5).refused("is for a rewind")
+    run(no_gate=True, fail_under=0.5).refused("only its flag")
     run(rewind="nowhere").refused("nowhere")
     assert not server.seen
 

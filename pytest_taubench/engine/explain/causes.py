@@ -25,7 +25,6 @@ from pytest_taubench.schema.conversation import Conversation, ToolCall
 from pytest_taubench.schema.definition import (
     compares_databases,
     gold_actions,
-    initial_messages,
     reward_basis,
     unsayable,
     why_unsayable,
@@ -91,8 +90,7 @@ class _Cause(NamedTuple):
 
 def explain_failure(trial: TrialContext, conversation: Conversation) -> Explanation:
     """Say why the reward is not 1. If the states cannot be compared, tau2's checks must do."""
-    given = len(initial_messages(trial.definition)) or int(not trial.settings.solo_mode)
-    start = max(given, trial.log.turns_shared_with_a_pass)
+    start = max(trial.turns_given, trial.log.turns_shared_with_a_pass)
     evidence = FailureEvidence(trial.definition, conversation, start)
     try:
         checks = checks_as_it_stood(trial, conversation)

@@ -18,13 +18,8 @@ from pytest_taubench.engine.playing.generate import llm_name, restore_raw_replie
 from pytest_taubench.engine.playing.roles import BadAgentReply
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.conversation import Annotation, Conversation, Turn, turns_in
-from pytest_taubench.schema.faults import Fault, FaultKind
+from pytest_taubench.schema.faults import Fault
 from pytest_taubench.schema.roles import ModelRole
-
-_WHY_NOT_RESTORED: dict[FaultKind, str] = {
-    "history_unread": "your agent does not read context.history",
-    "unrepeatable": "its earlier calls no longer give what they gave",
-}
 
 
 class Agent(Protocol):
@@ -52,7 +47,6 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
     seed = trial_seed(trial.settings.seed, trial.key.trial)
     started, clock = _now(), time.monotonic()
     orchestrator, fault = None, None
-    trial.restored = restore.restorable(trial)
     try:
         orchestrator = _orchestrator(trial, agent, seed)
         trial.log.turns = functools.partial(_turns_so_far, orchestrator)
@@ -61,8 +55,10 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
         simulation = orchestrator.run().model_dump(mode="json")
     except (TrialError, Exception) as error:
         fault = fault_of(error)
-        if trial.restored and fault.kind in _WHY_NOT_RESTORED:
-            raise restore.CannotRestore(_WHY_NOT_RESTORED[fault.kind]) from None
+        if trial.restored and (
+            why := restore.why_not_restored(fault, trial.log.turns()[len(trial.restored) :])
+        ):
+            raise restore.CannotRestore(why) from None
         simulation = {
             "id": str(uuid.uuid4()),
             "task_id": trial.key.task_id,
@@ -123,7 +119,7 @@ def _orchestrator(trial: TrialContext, agent: Agent, seed: int) -> Any:
         solo_mode=settings.solo_mode,
     )
     if trial.restored:
-        restore.count_restored_steps(orchestrator, trial.restored)
+        restore.count_restored_steps(orchestrator, trial, trial.restored)
     return orchestrator
 
 

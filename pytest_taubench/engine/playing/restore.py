@@ -10,17 +10,22 @@ from typing import Any
 from pytest_taubench.backends.plays import Renaming
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.schema.conversation import Call, Turn, messages_of
-from pytest_taubench.schema.definition import initial_messages, initial_state
+from pytest_taubench.schema.definition import initial_state
+from pytest_taubench.schema.faults import Fault, FaultKind
+
+_WHY_NOT: dict[FaultKind, str] = {
+    "history_unread": "your agent does not read context.history",
+    "unrepeatable": "its earlier calls no longer give what they gave",
+}
 
 
 class CannotRestore(BaseException):
     """The trial must be played from the start. Its text says why."""
 
 
-def restorable(trial: TrialContext) -> list[Turn] | None:
-    """Drop turns that are no more than what the task begins with anyway."""
-    given = len(initial_messages(trial.definition)) or int(not trial.settings.solo_mode)
-    return trial.restored and (trial.restored if len(trial.restored) > given else [])
+def without_the_opening(trial: TrialContext, turns: list[Turn]) -> list[Turn]:
+    """Return the turns, or none if they are no more than what the task begins with anyway."""
+    return turns if len(turns) > trial.turns_given else []
 
 
 def task_to_play(trial: TrialContext, environment: Any) -> Any:
@@ -39,12 +44,22 @@ def task_to_play(trial: TrialContext, environment: Any) -> Any:
     )
 
 
-def count_restored_steps(orchestrator: Any, turns: list[Turn]) -> None:
-    """Have `max_steps` and `max_errors` hold for the whole conversation."""
-    spoken = [turn for turn in turns if not turn.result_of]
-    # The opening is no step, and all the results of one turn's calls are one.
-    orchestrator.step_count = len(spoken) - 1 + sum(bool(turn.calls) for turn in spoken)
-    orchestrator.num_errors = sum(turn.error for turn in turns)
+def count_restored_steps(orchestrator: Any, trial: TrialContext, turns: list[Turn]) -> None:
+    """Have `max_steps` and `max_errors` hold as they would for the whole conversation."""
+    played = turns[trial.turns_given or 1 :]  # in solo mode, the first message is no step either
+    # All the results of one turn's calls are one step.
+    orchestrator.step_count = sum(
+        not (t.result_of and turns[t.number - 1].result_of) for t in played
+    )
+    orchestrator.num_errors = sum(turn.error for turn in played)
+
+
+def why_not_restored(fault: Fault, live_turns: list[Turn]) -> str | None:
+    """Say why a trial with this fault must be played from the start, if it must."""
+    is_first_request = not any(turn.is_said_by("agent") for turn in live_turns)
+    if (fault.role, fault.kind) == ("agent", "bad_request") and is_first_request:
+        return "the agent's server refused a request that went on from the earlier turns"
+    return _WHY_NOT.get(fault.kind)
 
 
 def _as_free(message: dict[str, Any]) -> dict[str, Any]:

@@ -61,6 +61,9 @@ class Recording(TurnSource):
         for key in ("task_split", "retrieval_variant", "retrieval_kwargs"):
             setattr(config, key, getattr(recorded.config, key) or getattr(config, key))
         config.tag = recorded.config.tag | config.tag
+        config.rewind, rewound = recorded.config.rewind, {e.key: e.rewinds for e in recorded.plan}
+        for entry in manifest.plan:
+            entry.rewinds = rewound.get(entry.key)
 
     def require_usable(self, run: Run, to_judge: list[TrialKey]) -> None:
         for record in run.measured:

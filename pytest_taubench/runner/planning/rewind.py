@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
+from pytest_taubench.config.options import RUN_OPTIONS, parse_options
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.data.selection import Selection, failures_named, select
@@ -20,6 +21,17 @@ from pytest_taubench.schema.manifest import REWIND, Manifest, RewoundTrial
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.load import read_run
+
+# Unless they are given, or an unchanged agent could pass for a mended one.
+_AS_IN_THE_RUN = (
+    "task_split",
+    "seed",
+    "max_steps",
+    "max_errors",
+    "max_requests",
+    "retrieval_variant",
+    "retrieval_kwargs",
+)
 
 
 class Rewinding(TurnSource):
@@ -37,9 +49,15 @@ class Rewinding(TurnSource):
         self._changed: set[TaskKey] = set()
         self._gone: list[str] = []
         settings = with_its_tasks_settings(settings, run)
-        if settings.task_split == Settings.task_split and run.manifest.config.task_split:
-            settings = dataclasses.replace(settings, task_split=run.manifest.config.task_split)
-        super().__init__(settings, agent, picked_by=REWIND)
+        theirs = (
+            run.conditions
+            | run.agent_conditions
+            | {"task_split": run.manifest.config.task_split or None}
+        )
+        held = {key: theirs[key] for key in _AS_IN_THE_RUN if theirs.get(key) is not None}
+        self._options = parse_options(RUN_OPTIONS, held)
+        unsaid = {key: value for key, value in self._options.items() if key not in settings.given}
+        super().__init__(dataclasses.replace(settings, **unsaid), agent, picked_by=REWIND)
 
     def select(self, domains: list[Domain], read: ReadDefinitions) -> Selection:
         names = {domain.name for domain in domains}
@@ -96,13 +114,19 @@ class Rewinding(TurnSource):
     def describe(self, manifest: Manifest) -> None:
         manifest.picked_by = REWIND
         manifest.subset.insert(0, f"the failures of {self._run.source}")
+        earlier = {entry.key: entry.rewinds for entry in self._run.manifest.plan if entry.rewinds}
         for entry in manifest.plan:
             failure = self._failure_of(entry.key)
             entry.rewinds = RewoundTrial(
                 trial=failure.trial,
                 turn=len(self.turns_to_restore(entry.key)),
-                usage=self._run.records[failure].whole_usage,
+                usage=earlier[failure].usage
+                if failure in earlier
+                else self._run.records[failure].whole_usage,
             )
+        for key, then in self._options.items():
+            if (now := getattr(self.settings, key)) != then:
+                manifest.notices.append(f"{key} was {then} in that run, and is now {now}.")
         if self._gone:
             gone = f"{count(len(self._gone), 'failure')} had a task that is gone"
             manifest.notices.append(f"{gone}, and is left out: {some_of(self._gone, 5)}.")

@@ -13,7 +13,7 @@ from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.patches import sandbox
 from pytest_taubench.engine.playing.play import Agent
-from pytest_taubench.engine.playing.restore import CannotRestore
+from pytest_taubench.engine.playing.restore import CannotRestore, without_the_opening
 from pytest_taubench.llm.asking.chat_model import ChatModel, connect
 from pytest_taubench.llm.asking.embeddings import embeddings_folder
 from pytest_taubench.llm.meter import Meter
@@ -134,7 +134,8 @@ class TrialRunner:
             meter.must_wait = functools.partial(self.coordinator.must_wait, key)
         try:
             trial = engine.new_trial(key, assignment.definition, self._models, meter)
-            trial.restored = assignment.to_restore
+            if assignment.to_restore is not None:
+                trial.restored = without_the_opening(trial, assignment.to_restore)
             if earlier:
                 trial.log.reuse(earlier)
             if assignment.action is Action.REPLAY:

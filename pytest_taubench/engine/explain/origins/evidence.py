@@ -28,8 +28,8 @@ _COMMON = (
 # The verbs of tools' names, for which people say something else.
 _GENERIC = "add call change check create make modify new set toggle update"
 _FAREWELL = re.compile(
-    r"(?i)\b(thanks?|bye|goodbye|take care|you too|that.s (all|it|everything)|all set"
-    r"|(great|good|nice|wonderful) day)\b"
+    r"(?i)\b(thanks?|bye|goodbye|take care|you too|that.s (all|it|everything)|all set|appreciate"
+    r"|great|perfect|will do|(good|nice|wonderful) day)\b"
 )
 
 
@@ -81,8 +81,8 @@ def states(text: str, value: str) -> bool:
 
 
 def is_farewell(text: str) -> bool:
-    said = without_stop_tokens(text)
-    return "?" not in said and (not said or bool(_FAREWELL.search(said)))
+    said = [each for each in sentences(without_stop_tokens(text)) if each]
+    return "?" not in text and sum(bool(_FAREWELL.search(each)) for each in said) >= len(said) * 0.6
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
     in_words,
     origin,
+    sentences,
     states,
     values_in,
     words,
@@ -39,6 +40,11 @@ _PROMPTS = re.compile(
     r"(?i)\?|\b(please|next|try|let.s|go to|over to you|you (need|have) to)\b"
     r"|(^|[.!:] )(turn|switch|toggle|restart|reboot|open|enable|disable|grant|reset)\b"
 )
+_ASKS_CONSENT = re.compile(
+    r"(?i)\b((please|you|to) confirm|proceed|go ahead|shall i|should i|yes ?/ ?no"
+    r"|(would you like|do you want) me to)\b"
+)
+_CLAIMS = re.compile(r"(?i)\b(done|successfully|(has|have) been|I(.ve| have) \w+ed|(is|are) now)\b")
 _HANDS_OVER = re.compile(r"human|escalat|hand_?(off|over)")  # in a tool's name
 _LAST_EXCHANGE = 4  # texts: a request, its answer, the agent's last reply and the customer's stop
 
@@ -133,7 +139,7 @@ def _lost_call(evidence: FailureEvidence, missing: list[ExpectedAction]) -> Orig
         is_of_one = any(each.name in turn.text for each in missing)
         if is_call_as_text(turn) and (is_of_one or turn.number > last_call):
             return _of_call_as_text(turn, has_called)
-        if turn.truncated and turn.number > last_call:
+        if turn.truncated and turn.party == "agent" and turn.number > last_call:
             return of_truncation(turn)
     return None
 
@@ -147,17 +153,19 @@ def _of_call_as_text(turn: Turn, has_called: bool) -> Origin:
 
 
 def of_truncation(turn: Turn) -> Origin:
+    """Name no party, since the limit may be too low, or the model may have rambled."""
     reason = f"The token limit cut off the {turn.party}'s reply (finish_reason: length)."
-    party: OriginParty = "simulator" if turn.party == "customer" else "unknown"
-    return origin(turn.number, party, "truncated", reason)
+    return origin(turn.number, "unknown", "truncated", reason)
 
 
 def of_early_ending(evidence: FailureEvidence) -> Origin | None:
     ending = early_ending(evidence.definition, evidence.conversation)
     if ending in (None, "while_agreeing"):
         return None
-    # The agent may have brought the other kinds about, as by asking for what it could look up.
-    party: OriginParty = "simulator" if ending in ("never_asked", "while_thinking") else "unknown"
+    # Otherwise the agent may have brought it about, as by asking for what it could look up.
+    was_at_work = evidence.agent_has_called or len(evidence.texts("agent")) <= 1
+    is_sure = ending in ("never_asked", "while_thinking") and was_at_work
+    party: OriginParty = "simulator" if is_sure else "unknown"
     reason = describe_early_ending(ending)
     return origin(evidence.last, party, "ended_early", f"{reason[0].upper()}{reason[1:]}.")
 
@@ -168,27 +176,44 @@ def _cut_short(
     made: list[ExpectedAction],
 ) -> Origin | None:
     """See whether the customer left while the agent was at work on what is missing."""
-    replies = evidence.texts("agent")
-    if evidence.conversation.ending != "user_stop" or not replies:
+    if evidence.conversation.ending != "user_stop" or not evidence.texts("agent"):
         return None
-    reply, last = replies[-1].text, evidence.turns[-1].text
-    spoken_of = {action.party: action.name for action, topic in topics[::-1] if topic.is_in(reply)}
-    lately = evidence.texts()[-_LAST_EXCHANGE:][0].number
-    is_on_course = topics[0][0].party == "customer" and any((a.turn or 0) > lately for a in made)
-    if "agent" in spoken_of and agrees(last) and re.search(r"\?|confirm", reply):
-        how = f"as it agreed, before the agent could call {spoken_of['agent']}"
-    elif _CLOSES.search(reply) or _REFUSES.search(reply) or not _PROMPTS.search(reply):
-        return None
-    elif "customer" in spoken_of:
-        how = f"and did not do {spoken_of['customer']}, which the agent had just asked for"
-    elif is_on_course:
-        how = "while the agent was leading it through the right steps"
-    elif evidence.agent_has_called and "?" in reply and not without_stop_tokens(last):
-        how = "without answering the agent's question"
-    else:
-        return None
+    how = _left_as_it_agreed(evidence, topics) or _left_the_agent_waiting(evidence, topics, made)
     reason = f"The simulator ended the conversation {how}."
-    return origin(evidence.last, "simulator", "ended_early", reason)
+    return origin(evidence.last, "simulator", "ended_early", reason) if how else None
+
+
+def _left_as_it_agreed(
+    evidence: FailureEvidence, topics: list[tuple[ExpectedAction, Topic]]
+) -> str | None:
+    said = sentences(evidence.texts("agent")[-1].text)
+    asks = any(_ASKS_CONSENT.search(each) and "anything else" not in each.lower() for each in said)
+    for action, topic in topics if asks and agrees(evidence.turns[-1].text) else ():
+        about_it = [each for each in said if topic.is_in(each)]
+        if action.party == "agent" and about_it and not any(map(_CLAIMS.search, about_it)):
+            return f"as it agreed, before the agent could call {action.name}"
+    return None
+
+
+def _left_the_agent_waiting(
+    evidence: FailureEvidence,
+    topics: list[tuple[ExpectedAction, Topic]],
+    made: list[ExpectedAction],
+) -> str | None:
+    *earlier, reply = (turn.text for turn in evidence.texts("agent"))
+    is_done = _CLOSES.search(reply) or _REFUSES.search(reply)
+    if is_done or not _PROMPTS.search(reply) or reply in earlier:
+        return None
+    for action, topic in topics:
+        if action.party == "customer" and topic.is_in(reply):
+            return f"and did not do {action.name}, which the agent had just asked for"
+    lately = evidence.texts()[-_LAST_EXCHANGE:][0].number
+    if topics[0][0].party == "customer" and any((each.turn or 0) > lately for each in made):
+        return "while the agent was leading it through the right steps"
+    is_silent = not without_stop_tokens(evidence.turns[-1].text)
+    if is_silent and evidence.agent_has_called and "?" in reply and not _CLAIMS.search(reply):
+        return "without answering the agent's question"
+    return None
 
 
 def _refused(
@@ -213,32 +238,35 @@ def _refused(
 def _dropped(
     evidence: FailureEvidence, action: ExpectedAction, topic: Topic, made: list[ExpectedAction]
 ) -> Origin:
-    name, at = in_words(action.name, action.expected), evidence.last_reply()
-    if action.party == "agent":
-        alike = max((each.turn or 0 for each in made if _is_alike(each, action)), default=-1)
-        asked = (t.number for t in evidence.texts("customer") if _asks_for(t, topic))
-        raised = max(asked, default=-1)
-        replies = evidence.texts("agent", after=max(alike, raised))
-        if replies and alike > raised:
-            reason = f"The agent made the calls like it, and went on without {name}."
-            return origin(replies[0].number, "agent", "dropped", reason, action.name)
-    undone = f"calling {name}" if action.party == "agent" else f"having the customer do {name}"
-    for call in evidence.conversation.calls:
-        if _HANDS_OVER.search(call["name"]):
-            reason = f"The agent handed the customer over without {undone}."
-            return origin(call["turn"], "agent", "dropped", reason, action.name)
-    if action.party == "agent" and replies and raised >= 0:
+    """Find where the agent moved on from a call that nobody refused."""
+    name, is_its_own = in_words(action.name, action.expected), action.party == "agent"
+    undone = f"calling {name}" if is_its_own else f"having the customer do {name}"
+    alike = max((each.turn or 0 for each in made if _is_alike(each, action)), default=-1)
+    raised = max((t.number for t in evidence.texts("customer") if _asks_for(t, topic)), default=-1)
+    replies = evidence.texts("agent", after=max(alike, raised)) if is_its_own else []
+    hand_overs = [call for call in evidence.conversation.calls if _HANDS_OVER.search(call["name"])]
+    at, reason = evidence.last_reply(), f"The agent finished without {undone}."
+    if replies and alike > raised:
+        at, reason = (
+            replies[0].number,
+            f"The agent made the calls like it, and went on without {name}.",
+        )
+    elif hand_overs:
+        at, reason = hand_overs[0]["turn"], f"The agent handed the customer over without {undone}."
+    elif replies and raised >= 0:
+        at = replies[0].number
         reason = f"The customer had just spoken of it, but the agent never called {name}."
-        return origin(replies[0].number, "agent", "dropped", reason, action.name)
-    was_to_be_raised = action.party == "agent" and made and topic.is_in(evidence.instructions)
-    if (
-        was_to_be_raised
-        and evidence.texts("customer")
-        and not _REFUSES.search(evidence.turns[at].text)
-    ):
+    elif replies and made and _was_the_customers_to_raise(evidence, topic):
         reason = f"Neither the customer nor the agent seems to have brought up {name}."
         return origin(at, "unknown", "never_raised", reason, action.name)
-    return origin(at, "agent", "dropped", f"The agent finished without {undone}.", action.name)
+    return origin(at, "agent", "dropped", reason, action.name)
+
+
+def _was_the_customers_to_raise(evidence: FailureEvidence, topic: Topic) -> bool:
+    has_refused = _REFUSES.search(evidence.turns[evidence.last_reply()].text)
+    return bool(
+        evidence.texts("customer") and topic.is_in(evidence.instructions) and not has_refused
+    )
 
 
 def _asks_for(turn: Turn, topic: Topic) -> bool:

@@ -1,5 +1,7 @@
 """The origin of a call that was made, and should not have been made so."""
 
+import re
+
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact, one_line
 from pytest_taubench.engine.explain.actions import tool_name, wrong_arguments
@@ -8,6 +10,7 @@ from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
     in_words,
     origin,
+    sentences,
     states,
     values_in,
     words,
@@ -16,6 +19,7 @@ from pytest_taubench.engine.explain.origins.evidence import (
 from pytest_taubench.schema.conversation import ToolCall, Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Origin, OriginParty, party_of
 
+_NEGATES = re.compile(r"(?i)\b(not|never|except|keep|leave|other than|instead of)\b|n['\u2019]t\b")
 _SHOWN = 80
 _LONGEST_PAUSE = 4  # texts without a value, after which an earlier mention was of something else
 
@@ -77,7 +81,17 @@ def _of_value(
     was_checked = not action.error and _accepted_offer(
         evidence, action.name, action.actual or {}, at
     )
-    party: OriginParty = "simulator" if knew_better and (was_checked or not was_told) else "unknown"
+    was_plain = not any(
+        states(each, value) and _NEGATES.search(each) for each in sentences(turn.text)
+    )
+    gave_the_right_one = any(
+        any(states(each.text, one) for one in right) and not states(each.text, value)
+        for each in evidence.texts("customer", before=at)
+    )
+    has_strayed = (
+        knew_better and not gave_the_right_one and (was_checked or (was_plain and not was_told))
+    )
+    party: OriginParty = "simulator" if has_strayed else "unknown"
     against = "Against its instructions, the" if party == "simulator" else "The"
     return origin(
         turn.number, party, "wrong_value", f"{against} customer first said {use}.", action.name
