@@ -22,16 +22,20 @@ REPEATS = 5
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
+def play_the_oracle(folder: Path, out: str, trials: int) -> None:
+    command = [sys.executable, "-m", "pytest", "-q", "-n2", "--taubench-category=retail"]
+    command += ["--taubench-model=oracle", f"--taubench-trials={trials}", f"--taubench-out={out}"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
 def make_page(folder: Path, recordings: Path | None) -> Path:
     """The oracle's conversations or recorded ones, each beside a baseline's."""
-    oracle = [sys.executable, "-m", "pytest", "-q", "-n2", "--taubench-category=retail"]
-    oracle += ["--taubench-model=oracle", f"--taubench-trials={TRIALS}"]
-    run = functools.partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-    run([*oracle, "--taubench-out=before"])
-    run([*oracle, "--taubench-out=after"])
+    for out in ("before", "after"):
+        play_the_oracle(folder, out, TRIALS)
     if recordings:
         put_in_recordings(folder, recordings)
-    run([sys.executable, "-m", "pytest_taubench", "compare", "before", "after", "--html=page.html"])
+    command = [sys.executable, "-m", "pytest_taubench", "compare", "before", "after"]
+    subprocess.run([*command, "--html=page.html"], cwd=folder, check=True, capture_output=True)
     return folder / "page.html"
 
 
@@ -44,23 +48,25 @@ def put_in_recordings(folder: Path, recordings: Path) -> None:
         path.write_text(json.dumps(json.loads(path.read_bytes()) | {"messages": messages}))
 
 
-def time_steps(page, path: Path) -> dict[str, float]:
-    def seconds_until(condition: str, step) -> float:
-        started = time.perf_counter()
-        step()
-        page.evaluate(
-            f"async () => {{ do await new Promise(requestAnimationFrame); while (!{condition}) }}"
-        )
-        return time.perf_counter() - started
+def seconds_until(page, condition: str, step) -> float:
+    started = time.perf_counter()
+    step()
+    page.evaluate(
+        f"async () => {{ do await new Promise(requestAnimationFrame); while (!{condition}) }}"
+    )
+    return time.perf_counter() - started
 
+
+def time_steps(page, path: Path) -> dict[str, float]:
+    until = functools.partial(seconds_until, page)
     counted = "document.getElementById('shown').value.endsWith('shown')"
     is_open = "document.querySelector('dialog[open]')"
     search = page.locator("[name=search]")
     return {
-        "open": seconds_until(counted, lambda: page.goto(path.absolute().as_uri())),
-        "first search": seconds_until(counted, lambda: search.fill("transfer_to_human")),
-        "later search": seconds_until(counted, lambda: search.fill("get_")),
-        "open a trial": seconds_until(is_open, lambda: page.press("#grid [tabindex='0']", "Enter")),
+        "open": until(counted, lambda: page.goto(path.absolute().as_uri())),
+        "first search": until(counted, lambda: search.fill("transfer_to_human")),
+        "later search": until(counted, lambda: search.fill("get_")),
+        "open a trial": until(is_open, lambda: page.press("#grid [tabindex='0']", "Enter")),
     }
 
 

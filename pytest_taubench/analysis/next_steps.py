@@ -5,17 +5,20 @@ import itertools
 import math
 from collections.abc import Iterator
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, money, roughly
 from pytest_taubench.analysis.effort import conversation_means
 from pytest_taubench.analysis.run_size import RunSize, tasks_within_reach
 from pytest_taubench.config.arguments import (
+    as_flags,
     command_line,
     pytest_command,
     resume_command,
     show_command,
 )
 from pytest_taubench.config.options import GATING
+from pytest_taubench.config.settings import DROP_RULES, Gates, stored_gate_options
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Comparison, NextStep, Report, StepKind
 from pytest_taubench.store import layout
@@ -25,11 +28,11 @@ from pytest_taubench.store.run import Run
 _ANEW = "taubench-runs/larger-baseline"
 
 
-def next_steps(run: Run, report: Report, baseline: Run | None) -> list[NextStep]:
-    return list(_steps(run, report, baseline)) if run.plan else []
+def next_steps(run: Run, report: Report, gates: Gates, baseline: Run | None) -> list[NextStep]:
+    return list(_steps(run, report, gates, baseline)) if run.plan else []
 
 
-def _steps(run: Run, report: Report, baseline: Run | None) -> Iterator[NextStep]:
+def _steps(run: Run, report: Report, gates: Gates, baseline: Run | None) -> Iterator[NextStep]:
     comparison, gate, arguments = report.comparison, report.gate, run.manifest.arguments
     has_errors = report.summary.errors and not (gate and gate.verdict != "inconclusive")
     if report.early_stop and report.is_cut_short:
@@ -39,7 +42,7 @@ def _steps(run: Run, report: Report, baseline: Run | None) -> Iterator[NextStep]
         command = resume_command(arguments, run.path)
         yield NextStep(kind="resume", text="To finish the run", command=command)
     elif comparison and baseline and gate and gate.verdict == "inconclusive" and comparison.doubt:
-        yield from _to_settle(run, comparison, baseline)
+        yield from _to_settle(run, comparison, gates, baseline)
     if comparison and comparison.broke:
         task = comparison.broke[0]
         what = "the task that fell most" if task.may_be_flaky else "the largest regression"
@@ -47,7 +50,7 @@ def _steps(run: Run, report: Report, baseline: Run | None) -> Iterator[NextStep]
         yield NextStep(kind="show", text=f"To read {what}", command=command)
 
 
-def _to_settle(run: Run, comparison: Comparison, baseline: Run) -> Iterator[NextStep]:
+def _to_settle(run: Run, comparison: Comparison, gates: Gates, baseline: Run) -> Iterator[NextStep]:
     manifest, tasks = run.manifest, comparison.tasks_to_settle
     is_part = manifest.config.is_lone_shard or manifest.config.replay
     within_reach = tasks_within_reach(manifest)
@@ -60,13 +63,16 @@ def _to_settle(run: Run, comparison: Comparison, baseline: Run) -> Iterator[Next
         size, flags = _grown(
             manifest, within_reach, RunSize(tasks, comparison.trials_to_settle // tasks)
         )
-        against = []
+        judged_by = _given_later(gates, manifest)
         if grown := _grown_baseline(baseline, manifest, size, flags):
-            step, folder = grown
-            against = [f"--taubench-baseline={folder}"]
+            step, judged_by["baseline"] = grown
             yield step
+        flags += [f"--taubench-trials={size.trials}", *as_flags(judged_by, "--taubench-")]
         command = resume_command(
-            manifest.arguments, run.path, *flags, *against, f"--taubench-trials={size.trials}"
+            manifest.arguments,
+            run.path,
+            *flags,
+            without=DROP_RULES if DROP_RULES & {*judged_by} else (),
         )
         more = size.tasks * size.trials - len(run.records)
         lead = "Then, with today's agent," if grown else "To settle it,"
@@ -77,11 +83,18 @@ def _to_settle(run: Run, comparison: Comparison, baseline: Run) -> Iterator[Next
         and comparison.max_drop * 100 < at_worst < 100
         and not is_part
     ):
-        command = command_line("taubench", "report", str(run.path), f"--max-drop={at_worst}%")
+        wider = _given_later(gates, manifest) | {"max_drop": f"{at_worst}%"}
+        command = command_line("taubench", "report", str(run.path), *as_flags(wider, "--"))
         text = (
             f"If a drop of up to {at_worst} points is acceptable, this run already rules out more"
         )
         yield NextStep(kind="allow_more", text=text, command=command)
+
+
+def _given_later(gates: Gates, manifest: Manifest) -> Json:
+    """Find the gate options that `report` or `compare` gave in place of the run's own."""
+    stored = Gates.parse(stored_gate_options(manifest.config)).public()
+    return {key: value for key, value in gates.public().items() if value != stored[key]}
 
 
 def _grown(

@@ -33,7 +33,7 @@ def build_report(run: Run, gates: Gates, baseline: Run | None) -> Report:
         report = _stopped_early(run, gates, baseline, projection)
     else:
         report = _not_stopped_early(run, gates, baseline)
-    report.next_steps = next_steps(run, report, baseline)
+    report.next_steps = next_steps(run, report, gates, baseline)
     return report
 
 

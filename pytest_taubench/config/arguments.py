@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import MASK
 from pytest_taubench.config.options import OPTIONS
 
@@ -67,6 +68,17 @@ def resume_command(
 def show_command(run: Path | str, test_id: str, against: str | None) -> str:
     options = [f"--against={against}"] if against else []
     return command_line("taubench", "show", str(run), test_id, *options)
+
+
+def as_flags(options: Json, prefix: str) -> list[str]:
+    """Write the options that are set, given by their config keys."""
+    flags = []
+    for option in OPTIONS:
+        flag, value = f"{prefix}{option.flag}", options.get(option.key)
+        if value is not None and value is not False:
+            each_value = value if isinstance(value, list) else [value]
+            flags += [flag if each is True else f"{flag}={each}" for each in each_value]
+    return flags
 
 
 def command_line(*words: str) -> str:

@@ -148,13 +148,13 @@ def _best_and_cheapest(ranking: Ranking) -> list[str]:
 
 def _against_the_next(run: RankedRun, next_run: RankedRun) -> str:
     if run.told_apart:
-        return f"{run.name} is better than {next_run.name} (p = {run.p_value:.2g})."
-    text = f"{run.name} and {next_run.name} cannot be told apart (p = {run.p_value:.2f})."
+        return f"{run.name} is better than {next_run.name} ({_p_in_words(run.p_value)})."
+    text = f"{run.name} and {next_run.name} cannot be told apart ({_p_in_words(run.p_value)})."
     if differing := len(run.ahead_on) + len(run.behind_on):
-        sides = ((run.name, run.ahead_on), (next_run.name, run.behind_on))
-        leads = [f"{name} does better on {some_of(on, _TASKS_NAMED)}" for name, on in sides if on]
+        sides = (("first", run.ahead_on), ("second", run.behind_on))
+        leads = [f"the {it} does better on {some_of(on, _TASKS_NAMED)}" for it, on in sides if on]
         text += f" They differ on {count(differing, 'task')}: {'; '.join(leads)}."
-    return text + (f" {run.name} is better than {run.beats}." if run.beats else "")
+    return text + (f" The first is better than {run.beats}." if run.beats else "")
 
 
 # A history
@@ -183,7 +183,7 @@ def _where_it_stands(history: History) -> list[str]:
     if fall:
         subject = "That" if fall.latest == last.name else f"The latest finished one, {fall.latest},"
         text = f"{subject} is {-fall.change * 100:.1f} points under the best run, {fall.best}"
-        allowing = f"p = {fall.p_value:.2g}, allowing for its having been picked as the best"
+        allowing = f"{_p_in_words(fall.p_value)}, allowing for its having been picked as the best"
         finding = f"a significant fall ({allowing})" if fall.significant else "which may be chance"
         lines.append(f"{text}{':' if fall.significant else ','} {finding}.")
     elif len(history.runs) > 1 and not last.is_unfinished:
@@ -312,6 +312,10 @@ def _outcomes(task: TaskHistory, change: int | None = None) -> str:
 
 
 # Either
+
+
+def _p_in_words(p_value: float | None) -> str:
+    return "p < 0.0001" if (p_value or 0) < 0.0001 else f"p = {p_value:.2g}"
 
 
 def _without_empty_columns(rows: Table) -> Table:

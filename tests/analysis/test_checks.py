@@ -87,8 +87,8 @@ def test_a_baselines_check_says_what_it_found(broken, tasks, gates, verdict, fin
 @pytest.mark.parametrize(
     ("now", "gates", "ending"),
     [
-        ("f f f p", {}, "tasks would show a drop like this one)"),
-        ("p p p p", {"max_drop": 0.1}, "Or accept a larger --taubench-max-drop"),
+        ("f f f p", {}, "need about 4 tasks with 3 trials each, if the change stays as it is"),
+        ("p p p p", {"max_drop": 0.1}, "32 tasks with 1 trial each, if the change stays as it is"),
         ("f p p p", {"max_drop": 0.25}, "in this run, or change --taubench-max-drop"),
         ("f f f -", {}, "finish the run with --taubench-resume"),
     ],

@@ -32,11 +32,11 @@ def test_four_of_six_to_none_is_inconclusive_in_every_report(run, taubench, pyte
     files = (outcome.folder / "summary.md", "pytest.html", "page.html")
     for text in (outcome.text, again.text, *((pytester.path / name).read_text() for name in files)):
         assert "gate inconclusive" in text
-        assert "about 10 tasks would show a drop like this one" in text
+        assert "both runs need about 6 tasks with 2 trials each" in text
     found = ET.parse(pytester.path / "junit.xml").findall("testsuite/properties/property")
     properties = {each.get("name"): each.get("value") for each in found}
     assert properties["taubench_gate"] == "inconclusive"
-    assert "more tasks" in properties["taubench_gate_settle"]
+    assert "6 tasks with 2 trials" in properties["taubench_gate_settle"]
 
 
 def test_a_weak_model_is_green_against_itself_and_red_against_a_better_one(taubench, tmp_path):

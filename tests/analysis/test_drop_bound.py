@@ -101,7 +101,7 @@ def test_each_of_the_three_verdicts(taubench, tmp_path):
     same = taubench("compare", good, good, "--max-drop=5%", report=tmp_path / "same.json")
     assert (same.status, same.ours["gate"]["verdict"]) == (1, "inconclusive")
     trials = same.ours["comparison"]["trials_to_settle"]
-    assert f"play about {trials} trials (1 of each of {trials} tasks)" in same.text
+    assert f"both runs need about {trials} tasks with 1 trial each" in same.text
     wider = taubench("compare", good, good, "--max-drop=40%")
     assert (wider.status, "more than 40 points is ruled out" in wider.text) == (0, True)
     worse = taubench("compare", good, bad, "--max-drop=5%", report=tmp_path / "worse.json")

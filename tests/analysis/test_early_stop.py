@@ -144,7 +144,7 @@ def test_a_max_drop_that_is_sure_to_be_inconclusive_stops_and_says_what_would_se
     same = population(20, 20)
     report = SimulatedRun(same, {"max_drop": 0.01}, same).stopped_early()
     assert (verdict(report), report.summary.not_needed > 0) == ("inconclusive", True)
-    assert "play about" in report.gate.settle[0]
+    assert "both runs need about" in report.gate.settle[0]
 
 
 def test_a_domain_that_was_never_reached_is_in_no_mean():
@@ -242,9 +242,9 @@ def test_each_threshold_says_what_the_whole_run_would_do():
     both = population(0, 200) | population(1, 1, domain="b")
     gate = SimulatedRun(both, {"fail_under": "0.9,b:pass^1=1,all=0"}).stopped_early().gate
     assert [check.reason for check in gate.checks[2:]] == [
-        "about 0.0%; the whole run would be under 90.0%",
+        "about 0.0%, 90.0 points under the threshold of 90%; the whole run would miss it",
         "no estimate yet; the whole run may or may not reach 100.0%",
-        "about 0.0%; the whole run would reach 0.0%",
+        "about 0.0%, right at the threshold of 0%; the whole run would meet it",
     ]
     assert gate.checks[0].reason.endswith("of 201 trials were enough")
 

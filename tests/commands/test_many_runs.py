@@ -1,8 +1,14 @@
+import random
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.support.runs import store_run
+from pytest_taubench.analysis import run_scores
+from pytest_taubench.analysis.history import history as history_of
+from pytest_taubench.analysis.ranking import rank
+from tests.support.runs import run_of, store_run
 from tests.support.shared import RELEASED_RUN, read
 
 
@@ -47,7 +53,7 @@ def test_rank_scores_the_shared_tasks_and_says_which_neighbours_are_too_close(as
     )
     assert ranking["runs"][2]["per_conversation"]["cost"] is None
     assert text.count("cannot be told apart") == text.count("best and close cannot") == 1
-    assert "best is better than weak" in text
+    assert "The first is better than weak" in text
     assert "left out: best has 8, close has 8, weak has 10" in text
 
 
@@ -192,3 +198,104 @@ def test_a_released_run_opens_and_a_missing_or_damaged_one_is_refused(
     taubench("history", "runs", "--by=step").refused("--taubench-tag=step=VALUE")
     (tmp_path / "runs/old/records/smart_lock/dead_battery.json").write_text("[]")
     taubench(command, "runs").refused("dead_battery.json", "--taubench-resume")
+
+
+def test_rank_names_the_best_the_cheapest_as_good_and_where_tied_runs_differ(ask, tmp_path):
+    store_run(tmp_path / "large", "pp " * 11 + "ff", cost=0.2)
+    store_run(tmp_path / "medium", "ff pf " + "pp " * 10, cost=0.04321)
+    store_run(tmp_path / "small", "ff " * 11 + "pp", cost=0.01)
+    store_run(tmp_path / "tiny", "ff " * 12, cost=0.001)
+    text, ranking = ask("rank", ".")
+    assert text.splitlines()[1:3] == [
+        "The best is large, at 91.7%, but its lead may be chance.",
+        "The cheapest that is as good, as far as these trials can tell, is medium: 87.5% for "
+        "$0.044 a conversation, against $0.20.",
+    ]
+    assert ranking["cheapest_as_good"] == "medium"
+    assert [run["beats"] for run in ranking["runs"]] == ["small", "small", None, None]
+    first, second, third = text.split("at 95% confidence\n")[1].splitlines()
+    assert "the first does better on shop-0, shop-1; the second does better on shop-11" in first
+    assert second.startswith("medium is better than small (p = ")
+    assert third.startswith("small and tiny cannot be told apart")
+
+
+@pytest.mark.parametrize(
+    ("unpriced", "expense", "shown", "why"),
+    [
+        ({}, "cost", "$0.013", "with all its models"),
+        ({"a": "user", "b": "user"}, "agent_cost", "$0.012", "has prices for its simulator"),
+        ({"b": "user"}, "agent_cost", "$0.012", "has prices for its simulator"),
+        ({"b": "agent"}, "tokens", "110", "has prices for its agent"),
+    ],
+)
+def test_rank_compares_the_cost_that_all_runs_have(ask, tmp_path, unpriced, expense, shown, why):
+    for name in "ab":
+        run = store_run(tmp_path / name, "p f", cost=0.01234)
+        for record in list(run.records.values()) if name in unpriced else ():
+            record.usage[unpriced[name]].cost = None
+            run.save_record(record)
+    text, ranking = ask("rank", ".")
+    assert (ranking["expense"], why in text, "unknown" in text) == (expense, True, False)
+    assert [shown in line for line in text.splitlines() if " 1/2 " in line] == [True, True]
+
+
+def test_rank_makes_no_more_tests_than_a_few_for_each_run(monkeypatch):
+    tests, p_value = [], run_scores.two_sided_p
+    monkeypatch.setattr(run_scores, "two_sided_p", lambda pairs: tests.append(1) or p_value(pairs))
+    rank([run_of("p " * (n % 5) + "f " * (5 - n % 5), Path(str(n))) for n in range(60)])
+    assert 59 <= len(tests) <= 4 * 60
+
+
+def test_the_historys_command_opens_a_failed_trial_beside_a_passed_one(regression, ask, taubench):
+    text, history = ask("history", regression.before.folder, regression.after.folder)
+    [task] = history["changed"]
+    assert f"\n  {task['command']}\n" in text
+    shown = taubench(*shlex.split(task["command"])[1:])
+    assert (shown.status, shown.text.splitlines()[0]) == (0, "retail-1: failed")
+    assert f"against retail-1 of {regression.before.folder}" in shown.text
+
+
+def store_in_order(folder, outcomes):
+    for step, each in enumerate(outcomes, 1):
+        store_run(folder / f"{step:02}", each, created=f"2026-01-{step:02}T00:00:00+00:00")
+
+
+def test_history_names_a_slide_that_no_one_step_shows(ask, tmp_path):
+    good, worse = "pppp ", "ppff "
+    store_in_order(tmp_path, [good * 20, worse * 4 + good * 16, worse * 8 + good * 12])
+    text, history = ask("history", ".")
+    assert [run["step"]["significant"] for run in history["runs"][1:]] == [False, False]
+    assert (history["fall"]["best"], history["fall"]["significant"]) == ("01", True)
+    assert "That is 20.0 points under the best run, 01: a significant fall" in text
+
+
+def test_a_steady_agent_is_seldom_said_to_have_fallen_from_its_luckiest_run():
+    chance = random.Random(0)
+
+    def steady():
+        rates = [chance.choice((0.5, 0.7, 0.9)) for _ in range(12)]
+        for step in range(10):
+            words = ("".join("pf"[chance.random() > rate] for _ in range(3)) for rate in rates)
+            yield run_of(" ".join(words), Path(str(step)))
+
+    falls = [history_of(list(steady()), None).fall for _ in range(100)]
+    assert sum(fall is not None for fall in falls) > 70
+    assert sum(bool(fall and fall.significant) for fall in falls) <= 5
+
+
+def test_an_unfinished_run_is_no_fall(ask, tmp_path):
+    store_in_order(tmp_path, ["ppf " * 9, "ppp " * 3 + "--- " * 6])
+    text, history = ask("history", ".")
+    assert (history["fall"], history["runs"][-1]["is_unfinished"]) == (None, True)
+    assert "is unfinished: it measured 9 of 27 trials, of which 100.0% passed" in text
+    assert "33.3%" not in text
+
+
+def test_history_shows_the_runs_around_an_early_break_and_what_never_passes(ask, tmp_path):
+    store_in_order(tmp_path, ["ppp fff"] * 3 + ["fff fff"] * 13)
+    store_run(tmp_path / "again", "fff fff", replay=str(tmp_path / "16"))
+    text, history = ask("history", ".")
+    assert "3/3 3/3 3/3 | 0/3 0/3 0/3 0/3 0/3 0/3 0/3 ..." in text
+    assert [task["name"] for task in history["always_failed"]] == ["shop-1"]
+    assert "Tasks that fail in every run: 1" in text
+    assert (len(history["runs"]), "replays are left out" in text) == (16, True)

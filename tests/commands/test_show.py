@@ -16,7 +16,9 @@ def copied(regression, tmp_path):
 
 
 def test_the_terminal_alone_leads_from_a_red_gate_to_the_cause(regression, taubench):
-    [command] = re.findall("to read the largest regression: taubench (.*)", regression.after.text)
+    [command] = re.findall(
+        "To read the largest regression:\\n  taubench (.*)", regression.after.text
+    )
     shown = taubench(*shlex.split(command))
     assert (shown.status, shown.text.splitlines()[0]) == (0, "retail-1: failed")
     ours, theirs = shown.text.split("against retail-1 of")
@@ -88,7 +90,7 @@ def test_a_report_finds_its_folder_beside_it_or_says_that_it_has_none(regression
 
 def test_a_missing_or_damaged_run_is_refused(taubench, copied):
     after, before = copied / "after", copied / "before"
-    taubench("show", copied / "nowhere", "retail-1").refused("no such path")
+    taubench("show", copied / "nowhere", "retail-1").refused("nowhere", "Check the path")
     taubench("show", after, "retail-191").refused("Did you mean 'retail-19'?")
     taubench("show", after, "retail-1", f"--against={copied / 'nowhere'}").refused("nowhere")
     (before / "simulations/retail/1.json").write_text("{")

@@ -56,7 +56,7 @@ def test_model_text_stays_text(hostile_run, pytester, taubench):
 def test_it_stays_text_in_the_pages(hostile_run, pytester, taubench, browser):
     page = browser.open(pytester.path / "page.html")
     assert "broke: retail-0, retail-1" in page.inner_text("header")
-    assert "not measured" in page.inner_text("#baseline")
+    assert "Not measured" in page.inner_text("#baseline")
     assert "+<img src=y onerror=alert(2)>" in page.text_content("#baseline pre")
     page.fill("[name=search]", "</script><img src=x onerror=alert(1)>")
     for status in ("failed", "error"):
@@ -67,3 +67,6 @@ def test_it_stays_text_in_the_pages(hostile_run, pytester, taubench, browser):
     taubench("history", hostile_run.folder, "--html=history.html")
     page = browser.open(pytester.path / "history.html")
     assert "note=<img src=z onerror=alert(3)>" in page.inner_text("main")
+    page.click("#tasks button")
+    assert "</script><img src=x onerror=alert(1)>" in page.inner_text("dialog[open]")
+    assert page.locator("img").count() == 0

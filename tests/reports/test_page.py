@@ -6,37 +6,13 @@ import shutil
 
 import pytest
 
+from tests.reports.pages import CUT_OFF, expect, resize, rows, shows
 from tests.support.needs import needs
 from tests.support.protocols import Say
+from tests.support.runs import store_run
 from tests.support.shared import RELEASED_RUN
 
 pytestmark = needs("chromium")
-
-# Whatever reaches past the window's sides, or hides part of its own content.
-CUT_OFF = """() => [...document.querySelectorAll("main *, dialog *, dialog[open]")]
-    .filter((node) => node.checkVisibility({ opacityProperty: true }))
-    .filter((node) => {
-        const { left, right } = node.getBoundingClientRect();
-        const clips = getComputedStyle(node).overflowX !== "visible" && !node.matches("input, select");
-        const isTall = node.scrollHeight > node.clientHeight && !node.matches("dialog");
-        return left < 0 || right > innerWidth || (clips && (node.scrollWidth > node.clientWidth || isTall));
-    })
-    .map((node) => node.outerHTML.slice(0, 120))"""
-
-
-def expect(locator):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=30_000)
-    return expect(locator)
-
-
-def shows(page, title):
-    expect(page.locator("dialog[open] h2")).to_contain_text(title)
-
-
-def rows(locator):
-    return [row.locator("td").all_inner_texts() for row in locator.locator("tbody tr").all()]
 
 
 @pytest.fixture
@@ -52,7 +28,10 @@ def every_view(regression, browser, taubench, tmp_path):
         folders = (regression.before.folder, regression.after.folder)
         for command in ("rank", "history"):
             assert taubench(command, *folders, f"--html={tmp_path / command}.html").status == 0
-            yield browser.open(tmp_path / f"{command}.html")
+            yield (page := browser.open(tmp_path / f"{command}.html"))
+        page.click("#tasks .failed")
+        shows(page, "failed")
+        yield page
         page = browser.open(regression.page)
         for trial in (None, "retail-0-trial1", "retail-1", "retail-19"):
             if trial:
@@ -68,19 +47,29 @@ def every_view(regression, browser, taubench, tmp_path):
 
 def test_the_overview_has_the_verdict_and_the_charts(page):
     assert "gate NOT met: 1 of 9 passed" in page.inner_text("h1")
-    marks = "#scores .floor, #scores .whisker, #scores .threshold, #reliability circle"
-    assert page.locator(marks).count() == 3 + 3
+    assert page.inner_text(".answer").endswith("38.9 points under the threshold of 50%.")
+    marks = "#scores :is(.floor, .whisker, .threshold, .baseline), #reliability circle"
+    assert page.locator(marks).count() == 4 + 3
+    labels = page.locator("#scores svg:first-of-type text").all_text_contents()
+    assert sorted(labels) == ["baseline 88.9%", "floor 0.0%", "threshold 50.0%"]
+    page.click("#scores button:text-is('1/9')")
+    expect(page.locator("#shown")).to_have_text("1 of 9 shown")
 
 
 def test_the_largest_regression_comes_first_and_each_opens_a_trial_that_shows_it(page):
-    assert [row[:3] for row in rows(page.locator("#baseline"))] == [
-        ["broke", "retail-1", "3/3 → 0/3"],
-        ["broke", "retail-0", "2/3 → 1/3"],
-        ["not measured", "retail-19", "3/3 → 0/3"],
+    assert page.locator("#baseline h3").all_inner_texts() == [
+        "Broke: 1",
+        "Not measured: 1",
+        "May only be flaky: 1",
+    ]
+    assert [row[:2] for row in rows(page.locator("#baseline"))] == [
+        ["retail-1", "3/3 → 0/3"],
+        ["retail-19", "3/3 → 0/3"],
+        ["retail-0", "2/3 → 1/3"],
     ]
     page.click("#baseline a:text-is('retail-0')")
     shows(page, "retail-0-trial1: failed")  # its first trial failed in the baseline too
-    assert page.inner_text("#position") == "4 of 5"
+    assert page.inner_text("#position") == "1 of 3"
     page.click("#close")
     expect(page.locator("#shown")).to_have_text("9 of 9 shown")
 
@@ -134,7 +123,7 @@ def test_what_was_never_done_is_marked_where_it_was_dropped_and_at_the_end(page)
     [[_, expected, actual]] = rows(page.locator("#turn-end"))
     assert (expected.partition("(")[0], actual) == ("exchange_delivered_order_items", "never made")
     assert "I cannot do that." in page.inner_text(".blamed")
-    assert "--taubench-rewind=" in page.inner_text(".decided .command")
+    assert "--taubench-rewind=" in page.inner_text("dialog .command")
     assert "this run made no further call, and the baseline called exchange" in page.inner_text(
         "dialog"
     )
@@ -248,10 +237,7 @@ def test_the_keyboard_reaches_everything(page):
 def test_nothing_is_cut_off_on_a_phone(every_view):
     for page in every_view:
         for width in (390, 320):
-            page.set_viewport_size({"width": width, "height": 700})
-            page.evaluate(
-                "async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame); }"
-            )
+            resize(page, width)
             assert page.evaluate(CUT_OFF) == []
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -303,17 +289,33 @@ def test_in_telecom_a_result_is_beside_its_caller_and_instructions_are_prose(
     assert "Try again." in page.inner_text(".blamed")  # the customer's write did not decide
 
 
-def test_a_ranking_plots_score_against_cost(regression, browser, taubench, tmp_path):
-    taubench(
-        "rank",
-        regression.after.folder,
-        regression.before.folder,
-        f"--html={tmp_path / 'rank.html'}",
-    )
-    page = browser.open(tmp_path / "rank.html")
-    assert [row[1] for row in rows(page.locator("main"))] == ["agent (before)", "agent (after)"]
-    best, worst = (each.bounding_box() for each in page.locator("circle").all())
-    assert (best["y"] < worst["y"], best["x"] > worst["x"]) == (True, True)
+def test_an_open_gate_is_not_red_and_its_limit_is_drawn(browser, taubench, tmp_path):
+    store_run(tmp_path / "before", "ppp " * 6 + "pff " * 4)
+    store_run(tmp_path / "now", "ppf " * 2 + "ppp " * 8)
+    html = tmp_path / "page.html"
+    taubench("compare", tmp_path / "before", tmp_path / "now", "--max-drop=3%", f"--html={html}")
+    page = browser.open(html)
+    assert (page.get_attribute("#verdict", "class"), page.locator(".bad").count()) == ("warn", 0)
+    assert page.inner_text(".answer").startswith("Up 20.0 points, but it could be down")
+    assert "limit 70.3%" in page.locator("#scores text").all_text_contents()
+    page.click("#verdict button:text('Copy')")
+    assert page.evaluate("getSelection().toString()") == page.inner_text("#verdict .command")
+
+
+def test_next_skips_the_trials_that_an_early_stop_did_not_need(run, browser, pytester):
+    stopped = run(model="oracle", fail_under=0.1, stop_early=True, limit=40, html="page.html")
+    played = stopped.summary["passed"]
+    page = browser.open(pytester.path / "page.html")
+    page.click("#grid button.passed")
+    for position in range(1, played + 1):
+        expect(page.locator("#position")).to_have_text(f"{position} of {played}")
+        shows(page, "passed")
+        page.keyboard.press("Enter")
+    expect(page.locator("#next")).to_be_disabled()
+    page.click("#close")
+    page.click("#grid button.not_needed")
+    expect(page.locator("dialog")).to_contain_text(f"stopped early, after {played} of 40 trials")
+    assert page.inner_text("dialog .command").endswith("--taubench-resume")
 
 
 def test_the_page_of_a_released_run_opens(browser, taubench, tmp_path):

@@ -44,7 +44,7 @@ def new_manifest(checked: CheckedPlan, trials: list[TrialKey], filters: list[str
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         plugin_version=importlib.metadata.version("pytest-taubench"),
-        created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+        created=datetime.datetime.now().astimezone().isoformat(timespec="milliseconds"),
         engine=plan.installed.info(),
         dataset=plan.dataset.model_copy(),
         config=_config(plan),

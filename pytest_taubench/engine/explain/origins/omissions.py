@@ -249,7 +249,7 @@ def _dropped(
     if replies and alike > raised:
         at, reason = (
             replies[0].number,
-            f"The agent made the calls like it, and went on without {name}.",
+            f"The agent made similar calls, but went on without {name}.",
         )
     elif hand_overs:
         at, reason = hand_overs[0]["turn"], f"The agent handed the customer over without {undone}."

@@ -112,8 +112,9 @@ function endMark({ marks }) {
 function turnBlock(turn, { id, mark, remark, search = "", isOwn = false }) {
   const kinds = ["turn", turn.party, turn.result_of && "result", mark && "blamed", remark && "earlier"];
   return el("div", { id, class: kinds.filter(Boolean).join(" "), tabindex: -1 },
+    mark && el("div", { class: "label" }, unbroken(`✗ ${mark.label}`)),
     turn.result_of ? result(turn, search) : message(turn, { remark, search, isOwn }),
-    mark && [el("div", { class: "label" }, withIds(`✗ ${mark.label}`, { before: 0 })), contrastTable(mark)]);
+    mark && contrastTable(mark));
 }
 
 function message({ number, party, text, calls }, { remark, search, isOwn }) {

@@ -47,7 +47,7 @@ function notNeededFinding(why) {
 function failureFinding({ marks: [first, ...others] }) {
   const goToMark = ({ turn }) =>
     action(`Go to ${turn === null ? "the end" : `turn ${turn}`}`, () => jumpTo(turnId(turn)));
-  const label = (mark) => withIds(mark.label, { before: 0 });
+  const label = (mark) => unbroken(mark.label);
   return finding("decided", ["✗ ", label(first)],
     goToMark(first),
     others.map((mark) => el("p", {}, label(mark), " ", goToMark(mark))));

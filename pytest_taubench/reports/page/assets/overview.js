@@ -52,7 +52,7 @@ function whatWasRun() {
     ...Object.entries(config.tag).map((tag) => tag.join("=")),
     `${engine.name} ${engine.version}`,
     `data ${dataset.name}`,
-    run.created,
+    run.created?.replace(/\.\d+/, ""),
   ];
 }
 
@@ -116,7 +116,7 @@ function changedTasks([among, { title, colour }]) {
   const rows = page.changedTasks[among].map(({ name, test, before, now }) => [
     el("a", { href: addressOf({ trial: test, among }) }, name),
     `${before.join("/")} → ${now.join("/")}`,
-    trialsByName.get(test).cause,
+    unbroken(trialsByName.get(test).cause ?? ""),
   ]);
   return rows.length > 0 && el("div", { "data-change": among },
     el("h3", { class: colour }, `${title}: ${rows.length}`),
@@ -136,7 +136,7 @@ function showOrigins() {
     [n > 0 && ", ", leadingTo({ party }, `${party} ${count}`)]);
   const rows = groups.map(({ party, count, tests: [test] }) => {
     const { began } = trialsByName.get(test);
-    return [String(count), party, leadingTo({ party, began }, began)];
+    return [String(count), party, leadingTo({ party, began }, unbroken(began))];
   });
   append($("origins"),
     el("p", {}, "By party: ", parties, "."),
@@ -152,7 +152,7 @@ function commonCauses({ whose, causes }) {
 
 function showCauses() {
   if (!report.causes.length) return $("causes").remove();
-  const rows = report.causes.map(({ cause, count }) => [String(count), leadingTo({ cause }, cause)]);
+  const rows = report.causes.map(({ cause, count }) => [String(count), leadingTo({ cause }, unbroken(cause))]);
   append($("causes"), table([["count", "cause"], ...rows], { isLong: true }));
 }
 

@@ -1,6 +1,6 @@
 // The table of tasks by runs. Each cell stands for the trial that it opens.
 
-const MOST_LEVEL_HEADINGS = 6; // more runs get upright ones
+const COLUMN = 120; // pixels for a level heading; with less room they stand upright
 const { runs: runNames, rows: taskRows } = page.tasks;
 const cells = taskRows.flatMap(({ task, cells: ofTheTask }) => ofTheTask.map((cell) =>
   Object.assign(cell, { task, name: `${cell.test}@${runNames[cell.run]}`, title: `${cell.test} of ${runNames[cell.run]}` })));
@@ -19,7 +19,7 @@ function tasksByRuns() {
     const target = buttonAfterKey(event, cells.map(({ button }) => button));
     if (target) focusOnCell(target);
   };
-  const kind = runNames.length > MOST_LEVEL_HEADINGS ? "upright" : false;
+  const kind = (runNames.length + 1) * COLUMN > Math.min(innerWidth, 1200) ? "upright" : false;
   if (cells.length) (tabStop = cells[0].button).tabIndex = 0;
   return [
     quiet(
