@@ -210,7 +210,11 @@ def _fall(entries: list[HistoryEntry], tallies: list[Tallies]) -> Fall | None:
         return None
     *earlier, (latest, now) = finished
     pairs = {name: [(each[key], now[key]) for key in now if key in each] for name, each in earlier}
-    drops = {name: paired.drop(each) for name, each in reversed(pairs.items()) if each}
+    # A run of a few tasks, as made for debugging, would be the best by luck.
+    enough = max(map(len, pairs.values()), default=0) / 2
+    drops = {
+        name: paired.drop(each) for name, each in reversed(pairs.items()) if len(each) > enough
+    }
     best = max(drops, key=drops.__getitem__, default=None)
     if best is None or drops[best] <= paired.ROUNDING:
         return None

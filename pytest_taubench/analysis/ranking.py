@@ -7,7 +7,7 @@ from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, some_of
 from pytest_taubench.analysis import paired, run_scores
-from pytest_taubench.analysis.baseline import MAX_UNMEASURED, other_conditions, sees_the_solution
+from pytest_taubench.analysis.baseline import other_conditions, sees_the_solution
 from pytest_taubench.analysis.run_scores import Tallies
 from pytest_taubench.schema.many_runs import Expense, RankedRun, Ranking, RunScore
 from pytest_taubench.schema.record import TaskDigests
@@ -65,6 +65,8 @@ def _ranked(scores: list[RunScore], tallies: list[Tallies]) -> list[RankedRun]:
     ranked = [RankedRun(**dict(score), rank=places[score.pass_rate]) for score in scores]
     beaten = 0  # it only moves down, so that the tests grow no faster than the runs
     for place, entry in enumerate(ranked[:-1]):
+        if not all(map(run_scores.has_measured_enough, ranked[place : place + 2])):
+            continue
         ours, theirs = tallies[place], tallies[place + 1]
         entry.p_value = _p_value(ours, theirs)
         entry.told_apart = entry.p_value <= run_scores.ALPHA
@@ -76,7 +78,10 @@ def _ranked(scores: list[RunScore], tallies: list[Tallies]) -> list[RankedRun]:
             entry.beats = ranked[place + 1].name
             continue
         beaten = max(beaten, place + 2)
-        while beaten < len(ranked) and _p_value(ours, tallies[beaten]) > run_scores.ALPHA:
+        while beaten < len(ranked) and not (
+            run_scores.has_measured_enough(ranked[beaten])
+            and _p_value(ours, tallies[beaten]) <= run_scores.ALPHA
+        ):
             beaten += 1
         entry.beats = ranked[beaten].name if beaten < len(ranked) else None
     return ranked
@@ -90,7 +95,8 @@ def _cheapest_as_good(
     ranked: list[RankedRun], tallies: list[Tallies], expense: Expense
 ) -> str | None:
     amounts = [getattr(run.per_conversation, expense) for run in ranked]
-    known = [n for n, run in enumerate(ranked) if amounts[n] is not None and not run.is_unfinished]
+    judged = [n for n, run in enumerate(ranked) if run_scores.has_measured_enough(run)]
+    known = [n for n in judged if amounts[n] is not None] if 0 in judged else []
     for place in sorted(known, key=amounts.__getitem__):
         if place == 0 or _p_value(tallies[0], tallies[place]) > run_scores.ALPHA:
             return ranked[place].name
@@ -112,7 +118,7 @@ def _obstacles(scored: list[tuple[RunScore, Run]]) -> list[str]:
             found.append(f"{score.name} was shown the solution")
         if flag := run.manifest.picked_by:
             found.append(f"{flag} picked the tasks of {score.name} by earlier results")
-        if score.unmeasured > MAX_UNMEASURED * score.trials:
+        if not run_scores.has_measured_enough(score):
             measured = score.trials - score.unmeasured
             found.append(f"{score.name} measured only {measured} of {score.trials} trials")
     return found

@@ -94,6 +94,10 @@ def score_of(run: Run, name: str, tasks: Collection[TaskKey]) -> RunScore:
     )
 
 
+def has_measured_enough(score: RunScore) -> bool:
+    return score.unmeasured <= MAX_UNMEASURED * score.trials
+
+
 def two_sided_p(pairs: list[paired.Pair]) -> float:
     """Return a p-value for a change in either direction."""
     if paired.drop(pairs) < 0:

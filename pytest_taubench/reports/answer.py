@@ -20,7 +20,8 @@ def answer(report: Report) -> list[str]:
     if (comparison := report.comparison) and comparison.tasks and "baseline" in checks:
         lines.append(_change(report, comparison, checks["baseline"]))
         lines += _tasks(comparison)
-    if report.gate and (lacking := report.summary.missing + report.summary.errors):
+    summary = report.summary
+    if report.gate and (lacking := summary.missing + summary.errors + summary.skipped):
         lines.append(f"{count(lacking, 'trial')} had no valid result, which counts as not passed.")
     return lines
 
@@ -50,7 +51,7 @@ def _change(report: Report, comparison: Comparison, check: GateCheck) -> str:
     if comparison.shown:
         return f"{moved}, which is more than chance explains."
     if not check.met:
-        return f"{moved}, and this run cannot tell whether that is chance."
+        return f"{moved}, but {comparison.doubt or comparison.unlike}."
     if comparison.change >= 0:
         return f"{moved}."
     if comparison.drop <= comparison.tolerance + 1e-9:
@@ -75,7 +76,8 @@ def _tasks(comparison: Comparison) -> list[str]:
     if fixed:
         text += f", and {fixed} {'was' if fixed == 1 else 'were'} fixed"
     parts = [f"{n} passed {how} often" for n, how in ((worse, "less"), (better, "more")) if n]
-    return [
-        f"{text}."
-        + (f" Of the others, {' and '.join(parts)}, which may only be flakiness." if parts else "")
-    ]
+    is_thin = any(1 in (task.before[1], task.now[1]) for task in comparison.surely_broke)
+    if is_thin and not (comparison.shown or comparison.lost_on_the_same_replies):
+        text += ", though one trial of a task cannot tell that from flakiness"
+    others = f" Of the others, {' and '.join(parts)}, which may only be flakiness."
+    return [f"{text}.{others if parts else ''}"]

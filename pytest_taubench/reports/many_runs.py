@@ -135,18 +135,20 @@ def _best_and_cheapest(ranking: Ranking) -> list[str]:
         unit = " tokens" if expense == "tokens" else ""
         price = f"{expense_in_words(cheapest, expense)}{unit} a conversation"
         lines.append(
-            f"Every cheaper run is worse, so it is also the cheapest that is as good: {price}."
+            f"No cheaper run is known to be as good. It takes {price}."
             if cheapest is best
             else "The cheapest that is as good, as far as these trials can tell, is "
             f"{cheapest.name}: "
             f"{percent(cheapest.pass_rate)} for {price}, against {expense_in_words(best, expense)}."
         )
     if not ranking.comparable:
-        lines.append("These runs differ in more than the model, as the notes say.")
+        lines.append("These runs are not comparable, as the notes say.")
     return lines
 
 
 def _against_the_next(run: RankedRun, next_run: RankedRun) -> str:
+    if run.told_apart is None:
+        return f"{run.name} and {next_run.name} are not tested, since too few trials were measured."
     if run.told_apart:
         return f"{run.name} is better than {next_run.name} ({_p_in_words(run.p_value)})."
     text = f"{run.name} and {next_run.name} cannot be told apart ({_p_in_words(run.p_value)})."
@@ -176,22 +178,38 @@ def of_history(history: History) -> Findings:
 
 def _where_it_stands(history: History) -> list[str]:
     last, fall = history.runs[-1], history.fall
-    text = f"The latest run, {last.name}, passes {percent(last.pass_rate)}."
+    text = f"passes {percent(last.pass_rate)}"
     if last.is_unfinished:
-        text = f"The latest run, {last.name}, is {_how_unfinished(last)}."
-    lines = [text]
+        text = f"is {_how_unfinished(last)}"
+    elif last.unmeasured:
+        text += f", with {count(last.unmeasured, 'unmeasured trial')} counted as not passed"
+    lines = [f"The latest run, {last.name}, {text}."]
     if fall:
         subject = "That" if fall.latest == last.name else f"The latest finished one, {fall.latest},"
         text = f"{subject} is {-fall.change * 100:.1f} points under the best run, {fall.best}"
+        if any(
+            run.tasks != fall.tasks for run in history.runs if run.name in (fall.best, fall.latest)
+        ):
+            text += f", on the {count(fall.tasks, 'task')} that both measured"
         allowing = f"{_p_in_words(fall.p_value)}, allowing for its having been picked as the best"
         finding = f"a significant fall ({allowing})" if fall.significant else "which may be chance"
         lines.append(f"{text}{':' if fall.significant else ','} {finding}.")
     elif len(history.runs) > 1 and not last.is_unfinished:
-        lines.append("No earlier run did better on the same tasks.")
+        finding = "did better on the trials that both measured" if last.step else "has its tasks"
+        lines.append(f"No earlier run {finding}.")
+    return lines + _still_broken(history)
+
+
+def _still_broken(history: History) -> list[str]:
     broken = [t for t in history.changed if t.change == "broke" and not t.undone_at]
-    for at, tasks in itertools.islice(_by_run(broken), 1):
-        lines.append(f"Broken since {at}: {some_of(tasks, 5)}.")
-    return lines
+    if not broken:
+        return []
+    sure = [task for task in broken if task.significant]
+    (at, tasks), *others = _by_run(sure or broken)
+    text = f"{'Broken' if sure else 'Perhaps broken'} since {at}: {some_of(tasks, 5)}."
+    if more := sum(len(names) for _, names in others):
+        text += f" Another {more} broke at {some_of([run for run, _ in others], 3)}."
+    return [text]
 
 
 def _by_run(tasks: list[ChangedTask]) -> list[tuple[str, list[str]]]:

@@ -10,6 +10,7 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import MASK, scrub, scrub_error
 from pytest_taubench._util.text import count
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
+from pytest_taubench.analysis.next_steps import budget_to_finish
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.config.arguments import resume_command
@@ -126,8 +127,8 @@ class RunSession:
         forget_files_written_in_play(run.manifest, self._checked.plan)
         report = self._publish(run)
         is_unfinished = report.run.stopped or report.summary.errors
-        command = resume_command(self._arguments(), run.path) if is_unfinished else None
-        return Conclusion(run, report, exit_status(report, end), command)
+        command = resume_command(self._arguments(), run.path, *budget_to_finish(run))
+        return Conclusion(run, report, exit_status(report, end), command if is_unfinished else None)
 
     def _arguments(self) -> list[str]:
         return arguments_to_repeat(self._invocation, self._checked.plan.settings.agent_command)

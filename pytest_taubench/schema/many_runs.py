@@ -42,7 +42,7 @@ class RunScore(StoredModel):
 
 class RankedRun(RunScore):
     rank: int
-    # Against the next run. Null for the last.
+    # Against the next run. Null for the last, and if either measured too little.
     p_value: Share | None = None
     told_apart: bool | None = None
     ahead_on: list[str] = []  # the tasks that it passed more often

@@ -1,6 +1,7 @@
 """The commands that a run ends with work as they are printed."""
 
 import shlex
+import shutil
 
 import pytest
 
@@ -38,6 +39,43 @@ def test_the_advice_settles_an_open_gate_for_what_it_said(run, server, taubench,
         assert len(server.started()) - asked == step["trials"]
     assert "gate met" in text
     assert step["cost"] == pytest.approx(step["trials"] / 2 * open_gate.summary["cost"])
+
+
+def test_a_larger_baseline_is_never_recorded_with_todays_agent(run, pytester):
+    before = run(limit=2)
+    shutil.rmtree(before.folder)
+    (pytester.path / "new.txt").write_text("Be brief.\n{policy}")
+    gates = {"limit": 2, "baseline": str(before.report_path), "max_drop": 0.45}
+    unchanged, changed = (
+        steps_of(run(*flags, **gates))["grow_baseline"]
+        for flags in ([], ["--taubench-system-prompt=new.txt"])
+    )
+    assert "6 of 6 passed" in follow(unchanged, pytester.path)
+    assert "new.txt" not in changed["command"]
+    assert changed["command"].endswith("# and the options that made the baseline")
+
+
+@pytest.mark.parametrize(
+    ("flags", "config"),
+    [
+        ([], {"category": "retail,airline", "limit": 3}),
+        (["-k", "retail-0 or retail-1 or retail-2"], {"limit": 8}),
+    ],
+)
+def test_a_baseline_grows_until_it_has_this_runs_tasks(run, pytester, flags, config):
+    run(*flags, model="oracle", out="before", **config)
+    steps = steps_of(run(model="oracle", limit=3, baseline="before", max_drop=0.45))
+    follow(steps["grow_baseline"], pytester.path)
+    assert "gate met" in follow(steps["grow"], pytester.path)
+
+
+def test_the_commands_have_a_budget_that_covers_them(run, pytester):
+    tokens = sum(role["tokens"] for role in run(limit=2, out="before").summary["usage"].values())
+    steps = steps_of(run(limit=2, baseline="before", max_drop=0.45, budget=f"{tokens * 2}-tokens"))
+    follow(steps["grow_baseline"], pytester.path)
+    assert "gate met" in follow(steps["grow"], pytester.path)
+    spent = run(limit=3, budget=f"{tokens // 3}-tokens")
+    assert (spent.status, run.resume(spent).status) == (2, 0)
 
 
 def test_the_wider_limit_that_is_offered_is_met(taubench, tmp_path):

@@ -299,3 +299,40 @@ def test_history_shows_the_runs_around_an_early_break_and_what_never_passes(ask,
     assert [task["name"] for task in history["always_failed"]] == ["shop-1"]
     assert "Tasks that fail in every run: 1" in text
     assert (len(history["runs"]), "replays are left out" in text) == (16, True)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "phrase"),
+    [
+        (
+            ["p", "ppp " * 30, "ppp " * 20 + "fff " * 10],
+            "33.3 points under the best run, 02: a sig",
+        ),
+        (["pp " * 8, "ff " * 6 + "pp " * 6], "best run, 01, on the 8 tasks that both measured"),
+        (["p p", {"other/1": "f"}], "No earlier run has its tasks."),
+        (["pp " * 10, "pp " * 9 + "ee"], "90.0%, with 2 unmeasured trials counted as not passed"),
+        (["p p", "f p"], "Perhaps broken since 02: shop-0."),
+        (
+            ["pppp pppp pppp", "ffff pppp pppp", "ffff ffff ffff"],
+            "Broken since 03: shop-1, shop-2. Another 1 broke at 02.",
+        ),
+    ],
+)
+def test_a_historys_first_lines_claim_no_more_than_was_compared(ask, tmp_path, outcomes, phrase):
+    store_in_order(tmp_path, outcomes)
+    assert phrase in ask("history", ".")[0]
+
+
+def test_a_run_that_lacks_a_trial_may_be_the_cheapest_but_one_that_lacks_many_gets_no_verdict(
+    ask, tmp_path
+):
+    store_run(tmp_path / "dear", "p " * 30, cost=0.5)
+    store_run(tmp_path / "nearly", "p " * 29 + "-", cost=0.01)
+    store_run(tmp_path / "cut", "p " * 10 + "- " * 20, cost=0.001)
+    text, ranking = ask("rank", ".")
+    assert ranking["cheapest_as_good"] == "nearly"
+    assert [(run["told_apart"], run["beats"]) for run in ranking["runs"][:2]] == [
+        (False, None),
+        (None, None),
+    ]
+    assert "nearly and cut are not tested" in text

@@ -64,6 +64,22 @@ def test_each_verdict_against_a_baseline_has_its_sentence(now, gates, first):
     assert answer(report_on(now, "p " * 40, **gates))[0].startswith(first)
 
 
+@pytest.mark.parametrize(
+    ("now", "before", "phrase"),
+    [
+        ({"a/1": "fff", "b/1": "p" * 9}, {"a/1": "ppp", "b/1": "f" * 9}, "but nothing in a passed"),
+        (
+            "p " * 20 + "f p",
+            "p " * 20 + "p f",
+            "one trial of a task cannot tell that from flakiness",
+        ),
+        ("p " * 15 + "s " * 5, "p " * 20, "5 trials had no valid result"),
+    ],
+)
+def test_the_answer_gives_its_own_caveat(now, before, phrase):
+    assert phrase in " ".join(answer(report_on(now, before)))
+
+
 def test_an_early_stop_gives_the_distance_then_one_confidence_and_the_saving():
     outcomes = {TrialKey("shop", str(task)): task % 12 > 0 for task in range(300)}
     report = SimulatedRun(outcomes, {"fail_under": 0.6}).stopped_early()

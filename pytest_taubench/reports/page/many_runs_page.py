@@ -75,14 +75,15 @@ def _score_in_order(history: History) -> Json:
     span = places[-1] - places[0]
     shares = [0.05 + 0.9 * (place - places[0]) / span if span else 0.5 for place in places]
     notes: dict[str, list[str]] = {run.name: [] for run in runs}
-    breaks = breaks_in(history)[-2:]
+    breaks = breaks_in(history)
+    del breaks[1:-2]  # more labels than the first and the last two would crowd the axis
     for name in breaks:
         notes[name].append("break")
     if fall and fall.significant:
         notes[fall.best].append("best")
     notes[runs[-1].name] += ["latest", *["unfinished"] * runs[-1].is_unfinished]
     points = [
-        _point(run, x) | ({"y": run.rate_so_far, "interval": None} if run.is_unfinished else {})
+        _unfinished_point(run, x) if run.is_unfinished else _point(run, x)
         for run, x in zip(runs, shares, strict=True)
     ]
     caption = f"{_WHISKERS} Each run is scored on its own tasks."
@@ -106,15 +107,13 @@ def _score_in_order(history: History) -> Json:
 
 
 def _point(run: RunScore, x: float) -> Json:
-    rate = f"{percent(run.rate_so_far)} so far" if run.is_unfinished else percent(run.pass_rate)
-    return {
-        "name": run.name,
-        "x": x,
-        "y": run.pass_rate,
-        "interval": run.interval,
-        "isUnfinished": run.is_unfinished,
-        "title": f"{run.name}: {rate}",
-    }
+    title = f"{run.name}: {percent(run.pass_rate)}"
+    return {"name": run.name, "x": x, "y": run.pass_rate, "interval": run.interval, "title": title}
+
+
+def _unfinished_point(run: RunScore, x: float) -> Json:
+    title = f"{run.name}: {percent(run.rate_so_far)} so far"
+    return {"x": x, "y": run.rate_so_far, "isUnfinished": True, "title": title}
 
 
 def _axis(amounts: list[float]) -> tuple[Scale, list[float], str]:
