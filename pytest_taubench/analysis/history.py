@@ -219,7 +219,13 @@ def _fall(entries: list[HistoryEntry], tallies: list[Tallies]) -> Fall | None:
     if best is None or drops[best] <= paired.ROUNDING:
         return None
     p_value = min(1.0, paired.p_value(pairs[best]) * len(drops))  # Bonferroni's correction
+    changes = {
+        key.name: paired.change((before, now[key]))
+        for key, before in dict(earlier)[best].items()
+        if key in now
+    }
     return Fall(
+        worse_on=sorted((name for name in changes if changes[name] < 0), key=changes.__getitem__),
         best=best,
         latest=latest,
         tasks=len(pairs[best]),

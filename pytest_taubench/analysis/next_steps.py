@@ -20,10 +20,12 @@ from pytest_taubench.config.arguments import (
     resume_command,
     show_command,
 )
+from pytest_taubench.config.endpoint import is_snapshot
 from pytest_taubench.config.options import GATING
 from pytest_taubench.config.settings import DROP_RULES, Gates, stored_gate_options
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.report import Comparison, NextStep, Report, StepKind
+from pytest_taubench.schema.run_config import ModelConfig
 from pytest_taubench.schema.usage import sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
 from pytest_taubench.store.conditions import changed_keys
@@ -64,13 +66,14 @@ def _steps(run: Run, report: Report, gates: Gates, baseline: Run | None) -> Iter
     comparison, gate, arguments = report.comparison, report.gate, run.manifest.arguments
     has_errors = report.summary.errors and not (gate and gate.verdict != "inconclusive")
     is_open = gate and gate.verdict == "inconclusive" and not run.manifest.config.is_lone_shard
-    if report.early_stop and report.is_cut_short:
+    if report.early_stop:
         command = resume_command(arguments, run.path, without=["stop_early"])
         yield NextStep(kind="play_the_rest", text="To play the rest", command=command)
     elif report.is_cut_short or has_errors:
         command = resume_command(arguments, run.path, *budget_to_finish(run))
         yield NextStep(kind="resume", text="To finish the run", command=command)
-    elif is_open and comparison and comparison.doubt and baseline:
+    is_finished = not (report.is_cut_short or has_errors)
+    if is_open and is_finished and comparison and comparison.doubt and baseline:
         yield from _to_settle(run, comparison, gates, baseline)
         yield from _to_allow_more(run, comparison, gates)
     if comparison and comparison.broke:
@@ -173,7 +176,8 @@ def _anew(baseline: Run, run: Run, growth: _Growth) -> tuple[NextStep, str]:
     reused = 0
     if layout.is_baseline_folder(baseline.path):
         flags.append(f"--taubench-reuse={baseline.path}")
-        reused = sum(bool(each.conversation_digest) for each in baseline.measured)
+        if _has_fixed_weights(baseline, run.manifest.config.model):
+            reused = sum(bool(each.conversation_digest) for each in baseline.measured)
     # Our arguments must not bring today's agent along, or it would be compared with itself.
     restored_by_going_back = set() if run.manifest.config.agent_command else {"agent_code"}
     if {*changed_keys(baseline.agent_conditions, run.agent_conditions)} - restored_by_going_back:
@@ -184,6 +188,12 @@ def _anew(baseline: Run, run: Run, growth: _Growth) -> tuple[NextStep, str]:
         )
     text = "To settle it, go back to the baseline's agent, and record a larger baseline"
     return _priced("grow_baseline", text, command, baseline, max(growth.size - reused, 0)), folder
+
+
+def _has_fixed_weights(baseline: Run, served_like: ModelConfig | None) -> bool:
+    if "model.version" in baseline.agent_conditions or not (baseline.model and served_like):
+        return True
+    return is_snapshot(baseline.model, served_like.base_url, served_like.provider)
 
 
 def _budget_for(run: Run, manifest: Manifest, trials: int) -> list[str]:

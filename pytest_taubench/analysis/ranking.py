@@ -94,11 +94,14 @@ def _p_value(one: Tallies, other: Tallies) -> float:
 def _cheapest_as_good(
     ranked: list[RankedRun], tallies: list[Tallies], expense: Expense
 ) -> str | None:
+    """Find the cheapest run that would meet a baseline gate against the best."""
     amounts = [getattr(run.per_conversation, expense) for run in ranked]
     judged = [n for n, run in enumerate(ranked) if run_scores.has_measured_enough(run)]
     known = [n for n in judged if amounts[n] is not None] if 0 in judged else []
     for place in sorted(known, key=amounts.__getitem__):
-        if place == 0 or _p_value(tallies[0], tallies[place]) > run_scores.ALPHA:
+        pairs = [(tallies[0][key], tallies[place][key]) for key in tallies[0]]
+        is_worse = paired.p_value(pairs) <= run_scores.ALPHA
+        if place == 0 or not (is_worse or paired.doubt(pairs, run_scores.ALPHA, 0)):
             return ranked[place].name
     return None
 

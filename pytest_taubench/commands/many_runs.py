@@ -9,7 +9,9 @@ from pytest_taubench.analysis import history as histories
 from pytest_taubench.analysis import ranking as rankings
 from pytest_taubench.analysis.run_scores import scored_runs
 from pytest_taubench.commands.stored_runs import path_or_none, require_usable_outputs
-from pytest_taubench.reports import many_runs
+from pytest_taubench.reports.many_runs.findings import Findings, terminal_lines
+from pytest_taubench.reports.many_runs.history import of_history
+from pytest_taubench.reports.many_runs.ranking import of_ranking
 from pytest_taubench.reports.page import many_runs_page
 from pytest_taubench.schema.many_runs import History, Ranking
 from pytest_taubench.store.errors import writing
@@ -21,14 +23,14 @@ def rank(options: argparse.Namespace) -> int:
     runs, notices = _read_runs(options)
     ranking = rankings.rank(runs)
     ranking.notices[:0] = notices
-    return _publish(ranking, many_runs.of_ranking(ranking), runs, options)
+    return _publish(ranking, of_ranking(ranking), runs, options)
 
 
 def history(options: argparse.Namespace) -> int:
     runs, notices = _read_runs(options)
     found = histories.history(runs, options.by)
     found.notices[:0] = notices
-    return _publish(found, many_runs.of_history(found), runs, options)
+    return _publish(found, of_history(found), runs, options)
 
 
 def _read_runs(options: argparse.Namespace) -> tuple[list[Run], list[str]]:
@@ -55,7 +57,7 @@ def _holds_a_run(path: Path) -> bool:
 
 def _publish(
     result: Ranking | History,
-    findings: many_runs.Findings,
+    findings: Findings,
     runs: list[Run],
     options: argparse.Namespace,
 ) -> int:
@@ -65,5 +67,5 @@ def _publish(
     if options.json:
         with writing(options.json):
             write_json(options.json, result.model_dump(), indent=2)
-    print("\n".join(many_runs.terminal_lines(findings)))
+    print("\n".join(terminal_lines(findings)))
     return 0

@@ -166,7 +166,7 @@ def _savings(report: Report) -> list[str]:
         saved += f" and {money(stop.saved_cost)}"
     return [
         f"stopping after {stop.played:,} of {count(summary.planned, 'trial')} saved {saved}. "
-        "The scores are estimates; to play the rest, resume without --taubench-stop-early."
+        "The scores are estimates."
     ]
 
 

@@ -59,7 +59,7 @@ class Ranking(StoredModel):
     notices: list[str]
     runs: list[RankedRun]
     expense: Expense | None  # by which they are compared
-    cheapest_as_good: str | None  # of the best run and those that cannot be told apart from it
+    cheapest_as_good: str | None  # of those that would meet a baseline gate against the best
 
 
 class Step(StoredModel):
@@ -103,6 +103,7 @@ class Fall(StoredModel):
     latest: str
     tasks: Count
     change: float
+    worse_on: list[str]  # the tasks that fell, the largest fall first
     p_value: Share  # times the number of runs that might have been the best
     significant: bool
 

@@ -8,6 +8,7 @@ import pytest
 from pytest_taubench.analysis import run_scores
 from pytest_taubench.analysis.history import history as history_of
 from pytest_taubench.analysis.ranking import rank
+from pytest_taubench.reports.many_runs.history import breaks_in
 from tests.support.runs import run_of, store_run
 from tests.support.shared import RELEASED_RUN, read
 
@@ -213,7 +214,7 @@ def test_rank_names_the_best_the_cheapest_as_good_and_where_tied_runs_differ(ask
     ]
     assert ranking["cheapest_as_good"] == "medium"
     assert [run["beats"] for run in ranking["runs"]] == ["small", "small", None, None]
-    first, second, third = text.split("at 95% confidence\n")[1].splitlines()
+    first, second, third, _ = text.split("at 95% confidence\n")[1].splitlines()
     assert "the first does better on shop-0, shop-1; the second does better on shop-11" in first
     assert second.startswith("medium is better than small (p = ")
     assert third.startswith("small and tiny cannot be told apart")
@@ -278,7 +279,9 @@ def test_a_steady_agent_is_seldom_said_to_have_fallen_from_its_luckiest_run():
             words = ("".join("pf"[chance.random() > rate] for _ in range(3)) for rate in rates)
             yield run_of(" ".join(words), Path(str(step)))
 
-    falls = [history_of(list(steady()), None).fall for _ in range(100)]
+    histories = [history_of(list(steady()), None) for _ in range(100)]
+    assert sum(bool(breaks_in(each)) for each in histories) <= 15
+    falls = [each.fall for each in histories]
     assert sum(fall is not None for fall in falls) > 70
     assert sum(bool(fall and fall.significant) for fall in falls) <= 5
 
@@ -312,6 +315,8 @@ def test_history_shows_the_runs_around_an_early_break_and_what_never_passes(ask,
         (["p p", {"other/1": "f"}], "No earlier run has its tasks."),
         (["pp " * 10, "pp " * 9 + "ee"], "90.0%, with 2 unmeasured trials counted as not passed"),
         (["p p", "f p"], "Perhaps broken since 02: shop-0."),
+        (["pppp p", "ffff p", {"1": "p"}], "both measured.\n\nRuns"),
+        (["pf ppp", "pp ppf", "pf ppf"], "It fell most on shop-0."),
         (
             ["pppp pppp pppp", "ffff pppp pppp", "ffff ffff ffff"],
             "Broken since 03: shop-1, shop-2. Another 1 broke at 02.",
@@ -336,3 +341,11 @@ def test_a_run_that_lacks_a_trial_may_be_the_cheapest_but_one_that_lacks_many_ge
         (None, None),
     ]
     assert "nearly and cut are not tested" in text
+
+
+def test_a_far_worse_run_is_not_as_good_however_few_the_tasks(ask, tmp_path):
+    store_run(tmp_path / "sound", "ppp " * 4, cost=0.5)
+    store_run(tmp_path / "gives-up", "ppp " + "fff " * 3, cost=0.01)
+    text, ranking = ask("rank", ".")
+    assert (ranking["runs"][0]["told_apart"], ranking["cheapest_as_good"]) == (False, "sound")
+    assert "takes at least six that differ" in text

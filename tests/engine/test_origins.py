@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.origins import Finding, measure, scores
+from pytest_taubench.engine.explain import causes
 from pytest_taubench.engine.explain.causes import _explain
 from pytest_taubench.engine.explain.notes import notes_on
 from pytest_taubench.engine.explain.origins.evidence import FailureEvidence
@@ -335,6 +336,23 @@ def test_an_agent_that_keeps_its_models_calls_is_told_so(run, pytester):
     assert (found["cause_kind"], found["origin"]["party"]) == ("call_withheld", "agent")
     assert "find_user_id_by_name_zip" in found["origin"]["reason"]
     assert "context.call" in outcome.json["tests"][0]["call"]["longrepr"]
+
+
+def test_a_number_that_the_agent_came_up_with_is_the_wrong_answer(explained):
+    talk = ["What do I get back?", "Who are you?", "Me.", "That makes 204.", "Yes.", "All done."]
+    assert point(explained([], *talk, says=["240"])) == (4, "agent", "wrong_answer")
+
+
+def test_an_offer_that_was_right_is_no_origin_of_a_further_call(explained):
+    talk = ["Move it.", f"Shall I change the address of {ORDER}?", "Yes.", move(), move(OTHER)]
+    assert point(explained([move()], *talk, "Done.")) == (6, "agent", "unexpected_call")
+
+
+def test_a_request_in_the_turns_that_a_passing_baseline_shares_still_counts(explained, monkeypatch):
+    monkeypatch.setattr(causes, "FailureEvidence", lambda *given: FailureEvidence(*given[:2], 3))
+    talk = ["Cancel one order, and move the other to Austin.", "Who are you?", "Me.", "Shall I?"]
+    found = explained([cancel(), move(OTHER)], *talk, "Yes.", cancel(), "Done.", told="To Austin.")
+    assert point(found) == (4, "agent", "dropped")
 
 
 def test_a_turn_that_a_passing_baseline_shares_is_no_origin():

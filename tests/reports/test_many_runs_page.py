@@ -104,3 +104,7 @@ def test_a_history_labels_the_break_and_the_latest_and_marks_an_unfinished_run(p
     }
     assert page.text_content("circle.unfinished") == "step=checkpoint-6000: 25.0% so far"
     assert page.locator(".series > line:not(.whisker)").count() == 4
+    page.click("circle.unfinished")
+    expect(cell(page, "shop-0", 5)).to_be_focused()
+    page.click("header a:text-is('shop-1')")
+    shows(page, "shop-1 of step=checkpoint-4000: failed")

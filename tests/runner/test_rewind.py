@@ -301,3 +301,7 @@ def test_a_rewind_resumes(run, server, broken):
     mend(server)
     run(rewind="broken", rewind_to=2, out="again", resume=True).refused("rewind_to")
     assert run(rewind="broken", out="again", resume=True).record["live_from"] == 10
+
+
+def test_the_model_under_test_does_not_take_the_customers_part_over_unasked(run, broken):
+    run(rewind="broken", user_model=None).refused("--taubench-user-model=user")

@@ -7,7 +7,8 @@ from pathlib import Path
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import percent, some_of
 from pytest_taubench.analysis.history import number_in
-from pytest_taubench.reports.many_runs import EXPENSE_WORDS, Findings, breaks_in, expense_in_words
+from pytest_taubench.reports.many_runs.findings import EXPENSE_WORDS, Findings, expense_in_words
+from pytest_taubench.reports.many_runs.history import breaks_in
 from pytest_taubench.reports.page.document import Assets, write_document
 from pytest_taubench.reports.page.task_table import task_table
 from pytest_taubench.reports.page.trial_details import VIEWER_SCRIPTS

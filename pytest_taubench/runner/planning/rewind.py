@@ -21,6 +21,7 @@ from pytest_taubench.schema.manifest import REWIND, Manifest, RewoundTrial
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.load import read_run
+from pytest_taubench.store.run import Run
 
 # Unless they are given, or an unchanged agent could pass for a mended one.
 _AS_IN_THE_RUN = (
@@ -32,6 +33,16 @@ _AS_IN_THE_RUN = (
     "retrieval_variant",
     "retrieval_kwargs",
 )
+
+
+def _require_a_named_simulator(settings: Settings, run: Run) -> None:
+    """Refuse to let the model under test take a customer's part over from another model."""
+    theirs, ours = run.conditions.get("user_model.id"), settings.endpoints.get("user")
+    if theirs and ours and ours.id != theirs and not settings.simulator_named:
+        raise Refusal(
+            f"{theirs} played the customer in {run.source}, and {ours.id} would play it now. "
+            f"Give --taubench-user-model={theirs}, or name another simulator."
+        )
 
 
 class Rewinding(TurnSource):
@@ -49,6 +60,7 @@ class Rewinding(TurnSource):
         self._changed: set[TaskKey] = set()
         self._gone: list[str] = []
         settings = with_its_tasks_settings(settings, run)
+        _require_a_named_simulator(settings, run)
         theirs = (
             run.conditions
             | run.agent_conditions

@@ -9,6 +9,7 @@ from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
     origin,
     sentences,
+    states,
     words,
 )
 from pytest_taubench.engine.explain.origins.omissions import of_early_ending, of_truncation
@@ -64,10 +65,15 @@ def _answers(evidence: FailureEvidence, fact: str) -> Iterator[_Answer]:
             each.strip() for each in sentences(turn.text) if not _NO_ANSWER.search(each)
         ):
             shared, number = len(topic & words(sentence)), _number_like(fact, sentence, facts)
-            if number and (shared or was_asked):
+            if number and (shared or was_asked or _is_new(evidence, number, turn)):
                 yield _Answer(turn, sentence, number, shared + _ENOUGH + was_asked)
             elif was_asked and shared >= _ENOUGH:
                 yield _Answer(turn, sentence, None, shared + was_asked)
+
+
+def _is_new(evidence: FailureEvidence, number: str, turn: Turn) -> bool:
+    """Tell whether the agent came up with a number, which no tool and no customer gave it."""
+    return not any(states(each.text, number) for each in evidence.turns[: turn.number])
 
 
 def _number_like(fact: str, sentence: str, facts: list[str]) -> str | None:

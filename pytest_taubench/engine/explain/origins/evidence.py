@@ -64,7 +64,8 @@ def target_of(arguments: Json) -> str | None:
     """Find the id that says what a call is for: its first argument that looks like one."""
     for name, value in arguments.items():
         is_word = type(value) in (str, int) and re.fullmatch(r"\S{1,80}", str(value))
-        if is_word and (name.lower().endswith("id") or re.search(r"\d", str(value))):
+        is_a_code = isinstance(value, str) and re.search(r"\d", value)
+        if is_word and (name.lower().endswith("id") or is_a_code):
             return str(value)
     return None
 
@@ -110,8 +111,11 @@ class FailureEvidence:
     def texts(
         self, party: Party | None = None, *, after: int = -1, before: int | None = None
     ) -> list[Turn]:
-        """List the turns in which that party, or either, said something."""
-        turns = self.turns[max(self.start, after + 1) : before]
+        """List the turns in which that party, or either, said something.
+
+        The customer's own go back beyond `start`, since what it asked for there still stands.
+        """
+        turns = self.turns[max(0 if party == "customer" else self.start, after + 1) : before]
         said = (turn for turn in turns if turn.text.strip() and not turn.result_of)
         return [turn for turn in said if party in (None, turn.party)]
 

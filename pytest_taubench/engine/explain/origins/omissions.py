@@ -255,7 +255,7 @@ def _dropped(
         at, reason = hand_overs[0]["turn"], f"The agent handed the customer over without {undone}."
     elif replies and raised >= 0:
         at = replies[0].number
-        reason = f"The customer had just spoken of it, but the agent never called {name}."
+        reason = f"The customer had spoken of it, but the agent never called {name}."
     elif replies and made and _was_the_customers_to_raise(evidence, topic):
         reason = f"Neither the customer nor the agent seems to have brought up {name}."
         return origin(at, "unknown", "never_raised", reason, action.name)

@@ -142,9 +142,14 @@ def of_unexpected_call(
     why = f"in place of {in_place_of.name}" if in_place_of else "which the task does not call for"
     if not in_place_of and of_its_tool and all(each.refusal for each in of_its_tool):
         why = "where the task expects no change, as the tool refuses what its customer wants"
+    right = [each for each in of_its_tool if each.is_matched and each.turn is not None]
+    if not in_place_of and any(each.actual == call["arguments"] for each in right):
+        why = "once more than the task calls for"
     if party_of(call["requestor"]) == "customer":
         return _of_customers_call(evidence, call, f"called {what}, {why}")
     offer = _accepted_offer(evidence, name, call["arguments"], call["turn"])
+    if offer and _was_of_another_call(offer, call, right):
+        offer = None
     if offer is None:
         return origin(
             call["turn"], "agent", "unexpected_call", f"The agent called {what}, {why}.", name
@@ -164,6 +169,14 @@ def _accepted_offer(evidence: FailureEvidence, tool: str, arguments: Json, at: i
             )
             return offer if names_it else None
     return None
+
+
+def _was_of_another_call(offer: Turn, call: ToolCall, right: list[ExpectedAction]) -> bool:
+    """Tell whether a right call of the same tool followed an offer, and accounts for all of it."""
+    theirs = [each.actual for each in right if (each.turn or 0) > offer.number]
+    own = set(values_in(call["arguments"])) - set(values_in(theirs))
+    is_of_theirs = any(states(offer.text, value) for value in values_in(theirs))
+    return is_of_theirs and not any(states(offer.text, value) for value in own)
 
 
 def _of_customers_call(evidence: FailureEvidence, call: ToolCall, did: str) -> Origin:

@@ -99,11 +99,11 @@ function segments(points) {
   });
 }
 
-function marker({ x, y, interval, title, isUnfinished }) {
+function marker({ x, y, interval, title, isUnfinished, onclick = null }) {
   const [low, high] = interval ?? [];
   return [
     interval && el("line", { class: "whisker", x1: at(x), x2: at(x), y1: at(1 - low), y2: at(1 - high) }),
-    el("circle", { class: isUnfinished ? "unfinished" : false, cx: at(x), cy: at(1 - y), r: 4 },
+    el("circle", { class: isUnfinished ? "unfinished" : false, cx: at(x), cy: at(1 - y), r: 4, onclick },
       el("title", {}, title)),
   ];
 }

@@ -2,27 +2,26 @@
 
 let latestChange = 0;
 
-// A run's name leads to its column, and a task's to the trial where it first fared otherwise.
-function linked(text) {
+// A run's name leads to its column. A task's leads to its failure nearest to `place` among the runs.
+function linked(text, place = page.changedAt[text] ?? runNames.length) {
   if (runNames.includes(text)) return action(text, () => focusOnRun(text));
   const ofTheTask = taskRows.find(({ task }) => task === text)?.cells;
   if (!ofTheTask) return text;
-  const rate = ({ passes, trials }) => passes / trials;
-  const [first] = ofTheTask;
-  const telling = ofTheTask.find((cell) => cell.run === page.changedAt[text])
-    ?? ofTheTask.find((cell) => rate(cell) !== rate(first)) ?? first;
+  const distance = ({ run }) => Math.abs(run - place);
+  const nearest = ofTheTask.toSorted((a, b) => distance(a) - distance(b));
+  const telling = nearest.find(({ status }) => status === "failed") ?? nearest[0];
   return el("a", { href: addressOf({ trial: telling.name }) }, text);
 }
 
-const withTaskLinks = (text) => text.split(/([^\s,;]+?)(?=[,;.]?(?:\s|$))/).map((part, n) =>
-  (n % 2 && !runNames.includes(part) ? linked(part) : part));
+const withTaskLinks = (text, place) => text.split(/([^\s,;]+?)(?=[,;.]?(?:\s|$))/).map((part, n) =>
+  (n % 2 && !runNames.includes(part) ? linked(part, place) : part));
 
-function section({ title, rows, remarks, commands }) {
+function section({ title, rows, remarks, commands, is_of_pairs: isOfPairs }) {
   const [head, ...body] = rows;
   const named = head?.findIndex((name) => ["run", "model", "task"].includes(name));
   return el("section", {}, el("h2", {}, title),
     head && table([head, ...body.map((row) => row.with(named, linked(row[named])))], { isLong: head[0] === "task" }),
-    remarks.map((text) => el("p", {}, withTaskLinks(text))),
+    remarks.map((text, n) => el("p", {}, withTaskLinks(text, isOfPairs ? n + 0.5 : undefined))),
     commands.map(([purpose, text]) => step(purpose, text)));
 }
 
@@ -35,6 +34,7 @@ async function followAddress() {
   else hideTrial();
 }
 
+page.plot.series?.[0].points.forEach((point, run) => (point.onclick = () => focusOnRun(runNames[run])));
 document.title = `τ-bench: ${page.title}`;
 append($("runs"),
   el("header", {},

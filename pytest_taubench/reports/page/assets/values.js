@@ -4,6 +4,7 @@ const WORD = /(\d+\.\d+(?![\w.])|[\p{L}\p{N}_#@-]+)/u;
 const NOISY_NUMBER = /(?<![\w.])\d{1,7}\.\d{0,6}?(?:0{7,16}|9{7,16})\d{0,3}(?![\w.])/g;
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 const OPENING = /["[(]{0,3}$/;
+const CLOSING = /^["\])]{0,3}[.,]?/;
 const MOST_WORDS = 2000; // of a value whose ids become links
 const MOST_TRAITS = 5;
 
@@ -17,15 +18,16 @@ function withIds(text, { mark = (word) => word, before = Infinity } = {}) {
   const parts = text.split(WORD);
   if (parts.length > MOST_WORDS * 2) return [text];
   const isWhole = (n) => /[\d_]/.test(parts[n] ?? "");
+  // The quotes, brackets and stops around a value stay on its line.
+  const rest = (n) => (isWhole(n - 1) ? parts[n].replace(CLOSING, "") : parts[n]);
   return parts.map((part, n) => {
-    // What opens a value stays on that value's line.
-    if (n % 2 === 0) return isWhole(n + 1) ? part.replace(OPENING, "") : part;
+    if (n % 2 === 0) return isWhole(n + 1) ? rest(n).replace(OPENING, "") : rest(n);
     if (!isWhole(n)) return mark(part);
     const isValue = isId(part) && !parts[n + 1].startsWith(":");
     const first = isValue && shownTurns.find((turn) => turn.number < before && holds(turn, part));
     const link = first && { class: "link", type: "button", title: `First at turn ${first.number}` };
     const word = link ? el("button", { ...link, onclick: () => jumpToId(first, part) }, mark(part)) : mark(part);
-    return el("span", { class: "whole" }, parts[n - 1].match(OPENING)[0], word);
+    return el("span", { class: "whole" }, rest(n - 1).match(OPENING)[0], word, parts[n + 1].match(CLOSING)[0]);
   });
 }
 
