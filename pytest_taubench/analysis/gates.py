@@ -54,6 +54,10 @@ def evaluate(gates: Gates, now: ScoredRun, at_best: ScoredRun) -> Gate:
         check = checks.baseline(report.comparison)
         if not check.met and not (decides and best_comparison.shown):
             check.settle = to_finish or checks.more_evidence(report.comparison)
+        if report.comparison.shown and not best_comparison.shown:
+            check.reason = (
+                f"{checks.rates(report.comparison)}: trials with no result may explain it"
+            )
         found.append(checks.with_details(check, report.comparison))
     return joined(found, report)
 

@@ -1,6 +1,7 @@
 """The resolved settings of a run, and its gates."""
 
 import dataclasses
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class Settings(RunOptions):
     keeps_baseline: bool  # a resume names none, so the run folder's copy serves
     endpoints: dict[ModelRole, Endpoint]
     built_in: BuiltInAgent | None
-    given: frozenset[str]  # the keys that were not left to their defaults
+    given: frozenset[str] = field(compare=False)  # the keys that were not left to their defaults
     simulator_named: bool
     config_path: Path | None
     prompt_template: str | None  # the text of `system_prompt`

@@ -97,6 +97,11 @@ def test_an_open_comparison_says_what_would_settle_it(now, gates, ending):
     assert check("baseline", now, "p p p p", **gates).settle.endswith(ending)
 
 
+def test_an_outage_is_not_called_a_significant_drop():
+    found = check("baseline", "e " * 15 + "p " * 5, "p " * 20)
+    assert found.reason == "100.0% to 25.0% on 20 tasks: trials with no result may explain it"
+
+
 def test_a_lost_domain_without_a_drop_has_no_size_that_settles_it():
     found = check("baseline", {"a/0": "fff", "b/0": "ppp"}, {"a/0": "ppp", "b/0": "fff"})
     assert found.settle == "play more tasks or more trials, in the baseline and in this run"

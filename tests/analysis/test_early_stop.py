@@ -243,7 +243,7 @@ def test_each_threshold_says_what_the_whole_run_would_do():
     gate = SimulatedRun(both, {"fail_under": "0.9,b:pass^1=1,all=0"}).stopped_early().gate
     assert [check.reason for check in gate.checks[2:]] == [
         "about 0.0%, 90.0 points under the threshold of 90%; the whole run would miss it",
-        "no estimate yet; the whole run may or may not reach 100.0%",
+        "no estimate yet; the whole run may or may not meet it",
         "about 0.0%, right at the threshold of 0%; the whole run would meet it",
     ]
     assert gate.checks[0].reason.endswith("of 201 trials were enough")

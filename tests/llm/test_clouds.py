@@ -422,7 +422,7 @@ def test_a_clouds_key_stays_with_its_cloud_and_its_resource(variable):
         "reranker_model": {"id": "d", "provider": "bedrock"},
     }
     keys = {role: each.key for role, each in resolve(config, environ).endpoints.items()}
-    assert keys == {"agent": KEY, "user": None, "judge": None, "reranker": None}
+    assert keys == {"agent": KEY} | dict.fromkeys(["user", "judge", "reranker", "review"])
     on_two_clouds = {
         "model": {"id": "a", "provider": "bedrock", "api_key": KEY},
         "user_model": {"id": "b", "provider": "vertex"},

@@ -151,7 +151,7 @@ def test_the_page_and_show_have_the_baselines_conversation(first, play, server, 
         "exchange_delivered_order_items"
         in taubench("show", "second", "0", "--against=baseline").text
     )
-    taubench("show", "baseline", "0").refused("is a baseline")
+    assert taubench("show", "baseline", "0").text.startswith("retail-0: passed")
     play(replay="baseline").refused("does not hold its tasks")
 
 
