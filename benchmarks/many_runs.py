@@ -16,9 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
-from benchmarks.page import QUIET, REPEATS, play_the_oracle, put_in_recordings, seconds_until
+from benchmarks.page import fresh_pages, play_the_oracle, put_in_recordings, seconds_until
 
 SIZES = (12, 25, 50, 100)
 OPENED = 50  # runs in the pages that are opened
@@ -47,14 +45,10 @@ def seconds_of(*arguments: str | Path) -> float:
 
 
 def time_opening(path: Path) -> None:
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        seconds = []
-        for _ in range(REPEATS):
-            with browser.new_context(offline=True) as context:
-                page = context.new_page()
-                go = functools.partial(page.goto, path.as_uri())
-                seconds.append(seconds_until(page, "document.querySelector('#tasks button')", go))
+    seconds = []
+    for page in fresh_pages():
+        go = functools.partial(page.goto, path.as_uri())
+        seconds.append(seconds_until(page, "document.querySelector('#tasks button')", go))
     print(
         f"{path.stem} of {OPENED} runs, {path.stat().st_size / 1e6:.0f} MB: opens in a median of "
         f"{statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"

@@ -70,15 +70,20 @@ def time_steps(page, path: Path) -> dict[str, float]:
     }
 
 
-def measure(path: Path) -> None:
+def fresh_pages():
+    """Give a page for each repeat, with nothing cached."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        rounds = []
         for _ in range(REPEATS):
             with browser.new_context(offline=True) as context:
-                page = context.new_page()
-                rounds.append(time_steps(page, path))
-                conversations = page.locator("#grid button").count()
+                yield context.new_page()
+
+
+def measure(path: Path) -> None:
+    rounds = []
+    for page in fresh_pages():
+        rounds.append(time_steps(page, path))
+        conversations = page.locator("#grid button").count()
     print(f"{conversations:,} conversations, {path.stat().st_size / 1e6:.0f} MB")
     for step in rounds[0]:
         seconds = [each[step] for each in rounds]

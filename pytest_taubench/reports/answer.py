@@ -2,16 +2,16 @@
 
 from pytest_taubench._util.text import count, percent
 from pytest_taubench.analysis.checks import against_threshold
-from pytest_taubench.config.gate_values import thresholds
+from pytest_taubench.analysis.paired import ROUNDING
+from pytest_taubench.config.gate_values import Threshold, thresholds
 from pytest_taubench.schema.report import Comparison, GateCheck, Report
 
 
 def answer(report: Report) -> list[str]:
     """Give a sentence for each score that a gate judges, and then one on the tasks that changed."""
     checks = {check.name: check for check in report.gate.checks} if report.gate else {}
-    given = report.config.model_dump().get("fail_under")
     lines = []
-    for threshold in thresholds("fail_under", given) if given else ():
+    for threshold in thresholds_of(report):
         if (check := checks.get(threshold.name)) and check.value is not None:
             score = f"pass^{threshold.k}" if threshold.k else "pass rate"
             subject = f"The {score}" + (f" of {threshold.scope}" if threshold.scope else "")
@@ -24,6 +24,11 @@ def answer(report: Report) -> list[str]:
     if report.gate and (lacking := summary.missing + summary.errors + summary.skipped):
         lines.append(f"{count(lacking, 'trial')} had no valid result, which counts as not passed.")
     return lines
+
+
+def thresholds_of(report: Report) -> tuple[Threshold, ...]:
+    given = report.config.model_dump().get("fail_under")
+    return thresholds("fail_under", given) if given else ()
 
 
 def _change(report: Report, comparison: Comparison, check: GateCheck) -> str:
@@ -54,7 +59,7 @@ def _change(report: Report, comparison: Comparison, check: GateCheck) -> str:
         return f"{moved}, but {comparison.doubt or comparison.unlike}."
     if comparison.change >= 0:
         return f"{moved}."
-    if comparison.drop <= comparison.tolerance + 1e-9:
+    if comparison.drop <= comparison.tolerance + ROUNDING:
         return f"{moved}, within the tolerance of {comparison.tolerance * 100:g}."
     return f"{moved}, which may be chance."
 

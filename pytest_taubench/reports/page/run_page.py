@@ -4,10 +4,8 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import count, percent
-from pytest_taubench.config.arguments import resume_command
-from pytest_taubench.config.gate_values import thresholds
 from pytest_taubench.reports import reviews, sentences, tables
-from pytest_taubench.reports.answer import answer
+from pytest_taubench.reports.answer import answer, thresholds_of
 from pytest_taubench.reports.origins import how_it_began
 from pytest_taubench.reports.page.document import Assets, packed, write_document
 from pytest_taubench.reports.page.trial_details import VIEWER_SCRIPTS, TrialDetails
@@ -62,7 +60,7 @@ def _overview(run: Run, report: Report) -> Json:
             "causes": [each.model_dump() for each in review.causes],
         },
         "promptDiffs": sentences.prompt_diffs(report),
-        "notNeeded": _why_not_needed(run, report),
+        "notNeeded": _why_not_needed(report),
         "trials": [
             _trial(run, trial, report) | {"began": began.get(trial.name)} for trial in run.plan
         ],
@@ -73,13 +71,13 @@ def _lines(report: Report) -> dict[str, list[Json]]:
     """List the lines to draw across each row's bar, each with its label."""
     rows = tables.summaries(report)
     lines: dict[str, list[Json]] = {name: [] for name in rows}
-    whole, given = next(reversed(rows), ""), report.config.model_dump().get("fail_under")
+    whole = next(reversed(rows), "")
 
     def add(row: str, kind: str, value: float | None) -> None:
         if row in lines and value is not None:
             lines[row].append({"kind": kind, "value": value, "label": f"{kind} {percent(value)}"})
 
-    for threshold in thresholds("fail_under", given) if given else ():
+    for threshold in thresholds_of(report):
         add(threshold.scope or whole, "threshold", None if threshold.k else threshold.value)
     if (comparison := report.comparison) and comparison.tasks:
         add(whole, "baseline", comparison.before)
@@ -105,14 +103,14 @@ def _changed_tasks(report: Report) -> dict[str, list[Json]]:
     return {key: [task.model_dump() for task in tasks] for key, tasks in groups.items()}
 
 
-def _why_not_needed(run: Run, report: Report) -> Json | None:
+def _why_not_needed(report: Report) -> Json | None:
     if not (stop := report.early_stop):
         return None
     return {
         "text": f"The run stopped early, after {stop.played:,} of "
         f"{count(report.summary.planned, 'trial')}, since its verdict was sure. "
         "This trial counts in no score.",
-        "command": resume_command(run.manifest.arguments, run.path, without=["stop_early"]),
+        "command": next(step.command for step in report.next_steps if step.kind == "play_the_rest"),
     }
 
 

@@ -44,7 +44,7 @@ class OriginFinder:
                 )
                 found |= {m: found[mistake] for m, action in undone.items() if action is replaced}
         for mistake, action in undone.items():
-            if mistake not in found and (blocked := self._of_blocked(action, mistakes)):
+            if mistake not in found and (blocked := self._of_blocked(action)):
                 found[mistake] = blocked
         for mistake in mistakes:
             if mistake not in found and mistake.action is not None and mistake.call is not None:
@@ -107,7 +107,7 @@ class OriginFinder:
                 return action
         return None
 
-    def _of_blocked(self, action: ExpectedAction, mistakes: list[Mistake]) -> Origin | None:
+    def _of_blocked(self, action: ExpectedAction) -> Origin | None:
         """Find the call, right in itself, after which this action could no longer succeed."""
         made = [call for call in self._calls[: action.call] if call["result"] is not None]
         wanted = {
