@@ -1,8 +1,11 @@
 """The examples of real frameworks: each must score as the stock agent does, and be counted."""
 
+import asyncio
+import runpy
 import shlex
 import subprocess
 import sys
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -65,6 +68,44 @@ def test_the_a2a_example(example, scores_as_the_stock_agent, monkeypatch):
             scores_as_the_stock_agent()
         finally:
             service.kill()
+
+
+@needs("frameworks")
+def test_the_a2a_example_says_only_what_a_task_ends_with(monkeypatch):
+    from a2a.types import Message, Part, StreamResponse, Task
+
+    def task(state, status, *artifacts):
+        status = {"state": f"TASK_STATE_{state}", "message": Message(parts=[Part(text=status)])}
+        made = [{"parts": [Part(text=text)]} for text in artifacts]
+        return StreamResponse(task=Task(id="t1", status=status, artifacts=made))
+
+    answers = [
+        task("INPUT_REQUIRED", "Which order?", "A list"),
+        task("COMPLETED", "Done", "A list", "Cancelled."),
+        task("COMPLETED", "Anything else?"),
+        StreamResponse(message=Message(parts=[Part(text="Bye.")])),
+        task("FAILED", "Out of memory"),
+    ]
+    sent_with = []
+
+    async def send_message(request, context):
+        sent_with.append(request.message.task_id)
+        yield answers.pop(0)
+
+    async def converse():
+        service = Mock(send_message=send_message)
+        monkeypatch.setattr("a2a.client.create_client", AsyncMock(return_value=service))
+        hook = runpy.run_path(EXAMPLES / "a2a_service/conftest.py")["pytest_taubench_agent"]
+        texts = dict.fromkeys(("policy", "model", "base_url", "api_key", "mcp_url", "history"), "")
+        reply = await hook(Mock(**texts))
+        said = [await reply("Hi") for _ in range(4)]
+        assert said == ["A list\n\nWhich order?", "Cancelled.", "Anything else?", "Bye."]
+        with pytest.raises(RuntimeError, match="TASK_STATE_FAILED: Out of memory"):
+            await reply("Hi")
+
+    monkeypatch.setenv("AGENT_URL", "unused")
+    asyncio.run(converse())
+    assert sent_with == ["", "t1", "", "", ""]
 
 
 @needs("mcp", "node")

@@ -71,6 +71,11 @@ def test_the_first_release_has_no_baseline_and_gives_pull_requests_one(step, ser
     assert (report["gate"]["verdict"], report["comparison"]["before"]) == ("unmet", 1)
 
 
+def test_a_failed_release_says_what_to_press(step, capfd):
+    assert step("release", "Say") == 0
+    assert 'press "Re-run all jobs"' in capfd.readouterr().out
+
+
 def test_each_job_restores_the_folder_that_it_saves():
     for job in ("pull-request", "play"):
         steps = {

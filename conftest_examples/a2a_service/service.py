@@ -4,11 +4,11 @@ import socket
 import sys
 
 import uvicorn
-from a2a.helpers import new_text_message
+from a2a.helpers import new_task_from_user_message, new_text_part
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
-from a2a.server.tasks import InMemoryTaskStore
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCard, AgentInterface
 from pydantic_ai import Agent
 from pydantic_ai.mcp import MCPToolset
@@ -23,6 +23,10 @@ class Support(AgentExecutor):
 
     async def execute(self, context, event_queue):
         setup, conversation = context.metadata, context.context_id
+        if not context.current_task:
+            await event_queue.enqueue_event(new_task_from_user_message(context.message))
+        task = TaskUpdater(event_queue, context.task_id, conversation)
+        await task.start_work(task.new_agent_message([new_text_part("Working on it...")]))
         gateway = OpenAIProvider(base_url=setup["base_url"], api_key=setup["api_key"])
         tools = MCPToolset(setup["mcp_url"], tool_error_behavior="failed")
         model = OpenAIChatModel(setup["model"], provider=gateway)
@@ -31,7 +35,7 @@ class Support(AgentExecutor):
             history = self.histories.get(conversation)
             result = await agent.run(context.get_user_input(), message_history=history)
         self.histories[conversation] = result.all_messages()
-        await event_queue.enqueue_event(new_text_message(result.output, context_id=conversation))
+        await task.requires_input(task.new_agent_message([new_text_part(result.output)]))
 
     async def cancel(self, context, event_queue):
         self.histories.pop(context.context_id, None)

@@ -8,7 +8,8 @@
 # sure. A tag asks for everything anew, and is released only if the gate is met. Commit its artifact
 # `baseline` as that folder. Until there is one, only the thresholds apply.
 #
-# "Re-run jobs" resumes a job that was cancelled, and plays nothing twice. Change a variable first:
+# To go on with a run, press "Re-run all jobs", which plays nothing twice. "Re-run failed jobs"
+# would skip the shards, since they succeed also when the gate is not met. Change a variable first:
 # - after a spent budget, TAUBENCH_SAMPLE_BUDGET or TAUBENCH_SHARD_BUDGET;
 # - after an inconclusive release, TAUBENCH_FLAGS, such as to --taubench-trials=8;
 # - after changing the simulator, the data or the domains, TAUBENCH_FLAGS to
@@ -142,6 +143,11 @@ jobs:
           merge-multiple: true
       - name: Gate the whole run
         run: taubench merge runs/shard-* --out=whole --html=whole/report.html --json="$REPORT"
+      - name: Say how to go on
+        if: failure()
+        run: |
+          echo '::notice::If the gate is inconclusive, set the variable TAUBENCH_FLAGS to the' \
+            'flags that the summary names, and press "Re-run all jobs", not "Re-run failed jobs".'
       - if: always()
         uses: actions/upload-artifact@v7
         with:

@@ -4,6 +4,7 @@ import difflib
 import functools
 import importlib.metadata
 import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -25,7 +26,7 @@ _OUR_WORD_FOR = {
     "num_tasks": "limit",
     "retrieval_config": "retrieval_variant",
 }
-_MCP_VERSION = "2"
+_MCP_VERSIONS = ((1, 30), (3, 0))  # from the first, and below the second
 _ONLY_IN_A_MODEL = ("provider", "region", "project", "rpm", "tpm")
 
 
@@ -64,15 +65,21 @@ def first_of(error: BaseException) -> BaseException:
     return error
 
 
+def has_older_mcp() -> bool:
+    """Tell whether mcp is at version 1, as CrewAI and LangChain's adapters keep it."""
+    return importlib.metadata.version("mcp").startswith("1.")
+
+
 def require_mcp(needed_by: str) -> None:
     try:
         version = importlib.metadata.version("mcp")
     except importlib.metadata.PackageNotFoundError:
-        version = None
-    if version is None or version.partition(".")[0] != _MCP_VERSION:
+        version = ""
+    oldest, too_new = _MCP_VERSIONS
+    if not oldest <= tuple(map(int, re.findall(r"\d+", version)[:2])) < too_new:
         found = f"{version} is installed" if version else "it is missing"
         raise Refusal(
-            f"{needed_by} needs version {_MCP_VERSION} of the package mcp, and {found}. "
+            f"{needed_by} needs the package mcp, from 1.30 to 2.x, and {found}. "
             'Where the plugin is installed, run: pip install "pytest-taubench[mcp]"'
         )
 

@@ -11,7 +11,7 @@ from pytest_taubench.engine.playing import generate
 from pytest_taubench.engine.playing.play import admit_to_solo_mode
 from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
 from pytest_taubench.llm.exchange import Reply, Tokens
-from pytest_taubench.schema.usage import RoleUsage, sum_usage
+from pytest_taubench.schema.usage import RoleUsage, agents_usage, sum_usage
 
 STOP = "###STOP###"
 
@@ -103,4 +103,4 @@ class Adapter:
 
     def _usage(self) -> RoleUsage:
         meter = self._trial.meter
-        return sum_usage([meter.usage, meter.saved]).get("agent", RoleUsage())
+        return agents_usage(sum_usage([meter.usage, meter.saved]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import compact
 from pytest_taubench.engine.playing.roles import BadAgentReply, check_agent_reply
-from pytest_taubench.llm.exchange import Reply, tool_name
+from pytest_taubench.llm.exchange import Reply, tool_names
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 
@@ -32,6 +32,7 @@ class Blame:
         self._fault: TrialError | None = None  # of the latest request of this turn
         self._has_failed = False  # that request
         self._was_answered = False  # any request, since the agent's last call or reply
+        self._refusal: TrialError | None = None  # of a side request, until the agent goes on
 
     @property
     def failure(self) -> TrialError | None:
@@ -47,6 +48,7 @@ class Blame:
     def answered(self, owed: OwedReply | None, fault: BadAgentReply | None = None) -> None:
         if self._settle(owed):
             self._fault, self._has_failed, self._was_answered = fault, False, True
+            self._refusal = None
             for other in self._owed:
                 other.is_overtaken = True
 
@@ -54,8 +56,15 @@ class Blame:
         if self._settle(owed):
             self._fault, self._has_failed = error, True
 
+    def refused(self, error: TrialError) -> None:
+        """Note a refusal that an agent may well get over, such as that of a token count."""
+        self._refusal = error
+
+    def got_over_refusal(self) -> None:
+        self._refusal = None
+
     def agent_called(self) -> None:
-        self._was_answered = False
+        self._was_answered, self._refusal = False, None
 
     def agent_replied(self) -> None:
         """Raise if no model wrote the reply, since its requests failed or were given up on."""
@@ -66,13 +75,16 @@ class Blame:
                 raise failure
             note = f"agent: it went on after a request failed ({failure.fault.in_words})"
             self._meter.note("failed_request", note)
+        elif self._refusal and not self._was_answered:
+            raise self._refusal
         self._fault, self._has_failed, self._was_answered = None, False, False
+        self._refusal = None
         with self._lock:
             self._owed = []
 
     def cause_of(self, breakdown: TrialError) -> TrialError:
         """Return the error to blame for an agent's crash: a request's, or else the crash itself."""
-        cause = self._given_up() or self._fault
+        cause = self._given_up() or self._fault or self._refusal
         if cause is None:
             return breakdown
         cause.message += f"\nThen: {breakdown.message}"
@@ -116,11 +128,12 @@ def fault_in(reply: Reply, body: Json) -> BadAgentReply | None:
     try:
         check_agent_reply(reply, calls_only=False)
     except BadAgentReply as fault:
-        return fault
-    tools = body.get("tools")
-    offered = [tool_name(tool) for tool in tools] if isinstance(tools, list) else []
+        return None if fault.kind == "empty_reply" and reply.has_other_calls else fault
+    offered = tool_names(body.get("tools"))
+    # A search for tools adds those that it finds.
+    is_known = offered and not any(name.startswith("tool_search") for name in offered)
     for call in reply.calls:
-        if offered and call.name not in offered:
+        if is_known and call.name not in offered:
             message = f"the model called {compact(call.name, 80)}, which is not one of its tools"
             return BadAgentReply("malformed_arguments", message, reply)
     return None

@@ -100,7 +100,9 @@ class LiveConversation:
         self.inbox = Inbox(trial.meter)
         self.history = History(trial.earlier_messages)
         self.model = ModelAccess(trial, self.inbox)
-        self.toolbox = Toolbox([generate.tool_schema(trial, t) for t in tools], self.inbox.submit)
+        schemas = [generate.tool_schema(trial, tool) for tool in tools]
+        own_marks = trial.live.play.session.marks if trial.live else {}
+        self.toolbox = Toolbox(schemas, self.inbox.submit, own_marks)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
         self.has_taken_tools = False  # in any of the ways that the agent is given them
         self._tokens: dict[Listener[Any], str] = {}

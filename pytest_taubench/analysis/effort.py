@@ -6,8 +6,9 @@ from statistics import fmean
 from pytest_taubench.schema.many_runs import ConversationMeans
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import MeanChange, PerConversation
+from pytest_taubench.schema.roles import owner_of
 from pytest_taubench.schema.task import TaskKey
-from pytest_taubench.schema.usage import total_cost, total_tokens
+from pytest_taubench.schema.usage import agents_usage, total_cost, total_tokens
 from pytest_taubench.store.run import Run
 
 Measure = Callable[[TrialRecord], float | None]  # None if the trial does not say
@@ -37,9 +38,7 @@ def conversation_means(trials: list[TrialRecord]) -> ConversationMeans:
 
     return ConversationMeans(
         cost=mean(_cost),
-        agent_cost=mean(
-            lambda trial: trial.whole_usage["agent"].cost if "agent" in trial.usage else None
-        ),
+        agent_cost=mean(_agents_cost),
         tokens=mean(_tokens),
         seconds=mean(lambda trial: trial.whole_seconds or None),
     )
@@ -55,6 +54,11 @@ def _means_by_task(trials: Iterable[TrialRecord], measure: Measure) -> dict[Task
 
 def _cost(trial: TrialRecord) -> float | None:
     return total_cost(trial.whole_usage) if trial.usage else None
+
+
+def _agents_cost(trial: TrialRecord) -> float | None:
+    is_known = "agent" in map(owner_of, trial.usage)
+    return agents_usage(trial.whole_usage).cost if is_known else None
 
 
 def _tokens(trial: TrialRecord) -> float | None:

@@ -1,6 +1,7 @@
 """A team's MCP server as a source of tools."""
 
 import contextlib
+import importlib
 import inspect
 import json
 import keyword
@@ -9,20 +10,18 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from typing import IO, Annotated, Any
 
-import httpx2
 import jsonschema
-from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+import mcp
+from mcp import StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
-from pydantic import WithJsonSchema
+from pydantic import BaseModel, WithJsonSchema
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench._util.errors import first_of
+from pytest_taubench._util.errors import first_of, has_older_mcp
 from pytest_taubench._util.secrets import remember_agents_variables
 from pytest_taubench._util.text import one_line
 from pytest_taubench.backends.interface import BackendError, McpAddress
-from pytest_taubench.backends.tools import Tool, WrongArgument, WrongArguments, named_by
-
-_TIMEOUT = httpx2.Timeout(30, read=300)
+from pytest_taubench.backends.tools import WrongArgument, WrongArguments, named_by
 
 
 class ToolFailed(Exception):
@@ -30,10 +29,12 @@ class ToolFailed(Exception):
 
 
 class McpTool:
-    def __init__(self, client: Client, listed: types.Tool) -> None:
+    def __init__(self, client: Any, listed: Json) -> None:
         self._client = client
-        self.name, self.description = listed.name, listed.description or listed.name
-        self.parameters = listed.input_schema
+        self.name: str = listed["name"]
+        self.description: str = listed.get("description") or self.name
+        self.parameters: Json = listed["inputSchema"]
+        self.marks: Json | None = listed.get("annotations")
         self.function = self._as_function()
 
     def _as_function(self) -> Callable[..., Any]:
@@ -80,22 +81,26 @@ class McpTool:
 
     async def call(self, arguments: Json) -> str:
         try:
-            result = await self._client.call_tool(self.name, arguments)
+            result = _as_sent(await self._client.call_tool(self.name, arguments))
         except Exception as error:
-            if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
-                raise ToolFailed(error.message) from None
+            refusal = getattr(error, "error", None)
+            if isinstance(refusal, types.ErrorData) and refusal.code == types.INVALID_PARAMS:
+                raise ToolFailed(refusal.message) from None
             problem = f"the MCP server did not answer {self.name}: {first_of(error)}"
             raise BackendError(problem) from None
-        text = "\n".join(
-            each.text for each in result.content if isinstance(each, types.TextContent)
-        )
-        if result.is_error:
+        text = "\n".join(each["text"] for each in result["content"] if each["type"] == "text")
+        if result.get("isError"):
             raise ToolFailed(text)
-        structured = result.structured_content
-        if structured is None or len(result.content) == 1:
+        structured = result.get("structuredContent")
+        if structured is None or len(result["content"]) == 1:
             return text
         # The SDK sends a list as one text for each item, and whole under this key.
         return json.dumps(structured["result"] if list(structured) == ["result"] else structured)
+
+
+def _as_sent(result: BaseModel) -> Json:
+    """Give a result the protocol's names, since the SDK's differ between its versions."""
+    return result.model_dump(by_alias=True, exclude_none=True)
 
 
 def _inlined(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Any:
@@ -112,17 +117,16 @@ def _inlined(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Any:
 
 
 @contextlib.asynccontextmanager
-async def connected(address: McpAddress) -> AsyncIterator[list[Tool]]:
+async def connected(address: McpAddress) -> AsyncIterator[list[McpTool]]:
     async with contextlib.AsyncExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
         try:
-            transport = await _transport(address, stack, log)
-            client = await stack.enter_async_context(Client(transport))
-            page = await client.list_tools()
-            listed = list(page.tools)
-            while page.next_cursor:
-                page = await client.list_tools(cursor=page.next_cursor)
-                listed += page.tools
+            client = await _client(await _transport(address, stack, log), stack)
+            page = _as_sent(await client.list_tools())
+            listed = page["tools"]
+            while page.get("nextCursor"):
+                page = _as_sent(await client.list_tools(cursor=page["nextCursor"]))
+                listed += page["tools"]
         except Exception as error:
             log.seek(0)
             said = one_line(log.read()[-400:], 400)
@@ -133,12 +137,23 @@ async def connected(address: McpAddress) -> AsyncIterator[list[Tool]]:
         yield [McpTool(client, each) for each in listed]
 
 
+async def _client(transport: Any, stack: contextlib.AsyncExitStack) -> Any:
+    if not has_older_mcp():
+        return await stack.enter_async_context(mcp.Client(transport))
+    reader, writer, *_ = await stack.enter_async_context(transport)
+    session = await stack.enter_async_context(mcp.ClientSession(reader, writer))
+    await session.initialize()
+    return session
+
+
 async def _transport(address: McpAddress, stack: contextlib.AsyncExitStack, log: IO[str]) -> Any:
     server = address.server
     env = {name: str(value) for name, value in (address.env or {}).items()}
     remember_agents_variables({**(address.headers or {}), **env})
     if isinstance(server, str) and server.startswith(("http://", "https://")):
-        http = httpx2.AsyncClient(headers=address.headers, timeout=_TIMEOUT, follow_redirects=True)
+        library = importlib.import_module("httpx" if has_older_mcp() else "httpx2")
+        timeout = library.Timeout(30, read=300)
+        http = library.AsyncClient(headers=address.headers, timeout=timeout, follow_redirects=True)
         return streamable_http_client(server, http_client=await stack.enter_async_context(http))
     command, *arguments = shlex.split(server) if isinstance(server, str) else map(str, server)
     started = StdioServerParameters(

@@ -55,6 +55,7 @@ class Session:
         self._awaiting: asyncio.Task[Any] | None = None
         self._is_free = threading.Event()  # of its last job
         self.tools: dict[str, Tool] = {}
+        self.marks: dict[str, Json | None] = {}  # the annotations of its MCP server's tools
         self._ended = in_thread(self._serve)
         self._open_ones.add(self)
         try:
@@ -136,7 +137,9 @@ class Session:
             require_mcp("Backend.from_mcp")
             from pytest_taubench.backends.mcp_client import connected
 
-            tools += self._entered(connected(backend.mcp))
+            served = self._entered(connected(backend.mcp))
+            self.marks = {tool.name: tool.marks for tool in served}
+            tools += served
         for tool in tools:
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise BackendError(f"two tools are named {tool.name}. Rename one.")

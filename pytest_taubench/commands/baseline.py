@@ -7,7 +7,9 @@ from pathlib import Path
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import count, whole_line
 from pytest_taubench.analysis.baseline import MAX_UNMEASURED
-from pytest_taubench.config.endpoint import NO_VERSION, is_snapshot
+from pytest_taubench.config.endpoint import NO_VERSION, is_snapshot, variable
+from pytest_taubench.schema.roles import owner_of
+from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.store import layout
 from pytest_taubench.store.errors import writing
 from pytest_taubench.store.formats.baseline_folder import write_baseline_folder
@@ -59,8 +61,16 @@ def _warnings(stored: Run) -> Iterator[str]:
             f"those{', and a gate will refuse it' if is_unfit else ''}. Finish the run with "
             "--taubench-resume, and write it again."
         )
-    model = None if stored.stated_conditions else stored.manifest.config.model  # or only its id
     if not any(record.conversation_digest for record in stored.measured):
         yield "this run keeps no requests, so nothing can be reused from it. Record a new one."
-    elif model and not (model.version or is_snapshot(model.id, model.base_url, model.provider)):
-        yield f"the agent's replies will not be reused, since {NO_VERSION.format(model.id)}"
+    elif not stored.stated_conditions:  # or only the models' ids are known
+        yield from _without_a_version(stored.manifest.config)
+
+
+def _without_a_version(config: RunConfig) -> Iterator[str]:
+    for role, model in config.models.items():
+        if not model or owner_of(role) != "agent":
+            continue
+        if not (model.version or is_snapshot(model.id, model.base_url, model.provider)):
+            why = NO_VERSION.format(model.id, variable(role, "version"))
+            yield f"the {role}'s replies will not be reused, since {why}"

@@ -55,6 +55,8 @@ def _check(setup: Setup) -> int:
     if plan and plan.plays_own_agent and "agent" in plan.roles:
         _print("note", "agent", "this model matters only if your agent uses the gateway or chat")
         _show_role(setup, settings, "agent", domains)
+        for other in settings.other_models.values():
+            _show_role(setup, settings, other.role, domains)
     if any(each.has_knowledge_base for each in domains) and settings.retrieval.has_shell:
         healthy &= _show("sandbox", _sandbox)
     else:

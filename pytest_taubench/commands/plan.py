@@ -25,7 +25,7 @@ from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, req
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
 from pytest_taubench.schema.manifest import Manifest, Shortcuts
-from pytest_taubench.schema.roles import ROLE_KEYS, role_name
+from pytest_taubench.schema.roles import role_key, role_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
 from pytest_taubench.store import layout
@@ -198,7 +198,7 @@ def _estimates(plan: Plan, expected: Forecast, slots: int) -> Iterator[tuple[str
     by_role = ", ".join(f"{role_name(role)} {roughly(each.tokens)}" for role, each in roles.items())
     yield "tokens", f"about {roughly(expected.tokens)} ({by_role})"
     if expected.cost is None:
-        unpriced = [ROLE_KEYS[role] for role, each in roles.items() if each.cost is None]
+        unpriced = [role_key(role) for role, each in roles.items() if each.cost is None]
         yield "cost", f"unknown: give prices for {', '.join(unpriced)}"
     else:
         as_stored = [role for role, each in roles.items() if not each.is_repriced]

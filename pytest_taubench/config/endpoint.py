@@ -8,7 +8,7 @@ from pydantic.dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.secrets import MASK, map_keys_in
-from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole, role_name
+from pytest_taubench.schema.roles import ModelRole, owner_of, role_key, role_name
 
 ApiProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
 Vendor = Literal["openai", "anthropic"]  # whose SDK, and whose environment variables
@@ -27,7 +27,7 @@ HOSTED_URLS: dict[Vendor, str] = {
 
 NO_VERSION = (
     "{} may stand for other weights tomorrow. To reuse its replies, give it a version that "
-    "changes whenever it does (MODEL_VERSION), in the run that is reused too."
+    "changes whenever it does ({}), in the run that is reused too."
 )
 # As in gpt-4o-2024-08-06, gpt-4-0613, claude-haiku-4-5@20251001, or a fine-tuned model's id.
 _SNAPSHOT = re.compile(r"^ft:|-(\d{4}-\d\d-\d\d|[01]\d[0-3]\d)$|[-@]20\d{6}(-v\d+(:\d+)?)?$")
@@ -96,8 +96,8 @@ class Endpoint:
 
     @property
     def may_be_reused(self) -> bool:
-        """Whether stored replies may stand in for it. The model under test must be the same."""
-        return self.role != "agent" or bool(self.version) or self.is_snapshot
+        """Whether stored replies may stand in for it. The agent's models must be the same."""
+        return owner_of(self.role) != "agent" or bool(self.version) or self.is_snapshot
 
     def public(self) -> Json:
         optional = ("version", "provider", "region", "project", "rpm", "tpm")
@@ -124,4 +124,4 @@ def vendor_of(protocol: ApiProtocol | None) -> Vendor:
 def variable(role: ModelRole, model_field: VariableField) -> str:
     """Name the environment variable that sets this field, such as JUDGE_MODEL_BASE_URL."""
     ending = "name" if model_field == "id" else model_field
-    return f"{ROLE_KEYS[role]}_{ending}".upper()
+    return re.sub(r"\W", "_", f"{role_key(role)}_{ending}".upper(), flags=re.ASCII)

@@ -13,7 +13,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import KEY_LIKE_NAME, looks_issued, map_keys_in, remember
 from pytest_taubench.config import values
-from pytest_taubench.config.config_file import is_inline
+from pytest_taubench.config.config_file import is_inline, parse_inline
 from pytest_taubench.config.endpoint import (
     CLOUDS,
     PROTOCOLS,
@@ -24,10 +24,11 @@ from pytest_taubench.config.endpoint import (
     VariableField,
     variable,
 )
-from pytest_taubench.schema.roles import ROLE_KEYS, ModelRole
+from pytest_taubench.schema.roles import OTHER_MODELS, ModelRole, role_key
 
 _PLAIN_HEADERS = ("anthropic-beta", "http-referer", "openai-beta", "user-agent", "x-title")
 _NUMERIC_PARAMS = ("temperature", "top_p", "top_k", "seed", "max_tokens", "max_completion_tokens")
+_OTHER_MODELS_EXAMPLE = '{"router": {"id": "gpt-5-mini"}}'
 _NOT_PARAMS = {
     "api_key": "Put it beside params.",
     "base_url": "Put it beside params.",
@@ -68,7 +69,7 @@ def merged_fields(
     role: ModelRole, config: Any, environ: Mapping[str, str], flags: list[Any]
 ) -> ModelFields:
     """Merge a role's fields. Flags beat the environment, which beats the config."""
-    key = ROLE_KEYS[role]
+    key = role_key(role)
     from_environment = {name: environ.get(variable(role, name)) for name in get_args(VariableField)}
     merged = ModelFields()
     has_blank_url = False  # as an unset CI variable leaves it
@@ -93,6 +94,25 @@ def merged_fields(
             f"host. Fill in the URL ({variable(role, 'base_url')}), or leave it out altogether."
         )
     return merged
+
+
+def by_name(given: Any) -> Json:
+    """Read `other_models`: a table of models by name, or a list of models, each named by its id."""
+    if given is None:
+        return {}
+    if isinstance(given, str) and is_inline(given):
+        given = parse_inline(f'{{"models": {given}}}', OTHER_MODELS)["models"]
+    if isinstance(given, dict):
+        if "id" in given:
+            raise Refusal(f"{OTHER_MODELS} takes a name for each model: {_OTHER_MODELS_EXAMPLE}.")
+        return {values.text(f"a name in {OTHER_MODELS}", name): given[name] for name in given}
+    named: Json = {}
+    for each in given if isinstance(given, list) else values.words(OTHER_MODELS, given):
+        name = values.text(f"{OTHER_MODELS}.id", _as_table(OTHER_MODELS, each).get("id"))
+        if name in named:
+            raise Refusal(f"{OTHER_MODELS} has {name} twice. Name each: {_OTHER_MODELS_EXAMPLE}.")
+        named[name] = each
+    return named
 
 
 def origin(url: str) -> tuple[str, str | None, int]:
@@ -207,7 +227,7 @@ def _parse_params(name: str, given: Any) -> Json:
 def _parse_prices(name: str, given: Any) -> Prices:
     kinds: tuple[PriceKind, ...] = get_args(PriceKind)
     table = values.table(name, given, kinds)
-    if "input" not in table or ("output" not in table and "embedding" not in name):
+    if "input" not in table or ("output" not in table and "embed" not in name):
         raise Refusal(f"{name} needs input and output, in US dollars per million tokens.")
     return {kind: values.number(f"{name}.{kind}", table[kind]) for kind in kinds if kind in table}
 

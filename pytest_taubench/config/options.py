@@ -15,7 +15,7 @@ from pytest_taubench.config.agent_command import parse_command
 from pytest_taubench.config.gate_values import Budget, Threshold
 from pytest_taubench.config.retrieval import RetrievalKwargs, parse_kwargs, parse_variant
 from pytest_taubench.config.values import Shard, parse_tags
-from pytest_taubench.schema.roles import ROLES
+from pytest_taubench.schema.roles import OTHER_MODELS, ROLES
 
 DEFAULT_MAX_STEPS = 200
 DEFAULT_MAX_ERRORS = 10
@@ -244,6 +244,7 @@ class GateOptions:
 
 MODEL_OPTIONS = (
     *(Option(role.flag, role.help, key=role.key) for role in ROLES.values()),
+    Option("other-models", "further models that your own agent asks by name", key=OTHER_MODELS),
     Option("base-url", "endpoint of the model under test", key="model.base_url"),
     Option("protocol", "openai-chat, openai-responses or anthropic", key="model.api_protocol"),
 )

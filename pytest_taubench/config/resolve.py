@@ -12,7 +12,12 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.config import values
 from pytest_taubench.config.config_file import is_inline, parse_inline, read_config
-from pytest_taubench.config.model_fields import ModelFields, merged_fields, remember_header_keys
+from pytest_taubench.config.model_fields import (
+    ModelFields,
+    by_name,
+    merged_fields,
+    remember_header_keys,
+)
 from pytest_taubench.config.options import (
     GATING,
     OF_ONE_RUN,
@@ -24,7 +29,14 @@ from pytest_taubench.config.providers import is_key_variable
 from pytest_taubench.config.roles import resolve_endpoints
 from pytest_taubench.config.settings import Gates, Settings
 from pytest_taubench.config.system_prompt import read_template
-from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, BuiltInAgent, ModelRole
+from pytest_taubench.schema.roles import (
+    BUILT_IN_AGENTS,
+    OTHER_MODELS,
+    ROLE_KEYS,
+    BuiltInAgent,
+    ModelRole,
+    other_role,
+)
 
 CONFIG_KEYS = tuple(each.key for each in OPTIONS if "." not in each.key and each.key != "config")
 _LIMITS = ("fail_under", "baseline", "max_drop", "budget")
@@ -182,6 +194,10 @@ def _model_fields(
         single_fields = {name: flags.get(f"{key}.{name}") for name in ("base_url", "api_protocol")}
         from_flags = [flags.get(key), single_fields]
         models[role] = merged_fields(role, config.get(key), environ, from_flags)
+    in_config, in_flag = (by_name(source.get(OTHER_MODELS)) for source in (config, flags))
+    for name in in_config | in_flag:
+        role = other_role(name)
+        models[role] = merged_fields(role, in_config.get(name), environ, [in_flag.get(name)])
     remember_header_keys(list(models.values()))
     return models
 

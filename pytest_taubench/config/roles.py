@@ -9,7 +9,7 @@ from pytest_taubench._util.secrets import remember
 from pytest_taubench.config.endpoint import ApiProtocol, Endpoint, vendor_of
 from pytest_taubench.config.model_fields import ModelFields, origin, remember_query_keys
 from pytest_taubench.config.providers import PROVIDERS, ambient_key, ambient_place, ambient_url
-from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole
+from pytest_taubench.schema.roles import ROLES, ModelRole, other_name, role_key
 
 
 def resolve_endpoints(
@@ -23,6 +23,12 @@ def resolve_endpoints(
         leader = models[info.follows] if info.follows and not is_scripted else ModelFields()
         if endpoint := _resolve(role, models[role], leader, environ):
             endpoints[role] = endpoint
+    for role, own in () if is_scripted else models.items():
+        # The id of the model under test always leads to it, or the run would test another.
+        if (name := other_name(role)) and name != models["agent"].id:
+            named = own.over(ModelFields(id=name))
+            if endpoint := _resolve(role, named, models["agent"], environ):
+                endpoints[role] = endpoint
     return endpoints
 
 
@@ -38,7 +44,7 @@ def _resolve(
         raise Refusal("the anthropic protocol has no embeddings. Give an OpenAI-style endpoint.")
     provider = own.provider or (None if own.base_url else leader.provider)
     if (own.region or own.project) and not provider:
-        raise Refusal(f"{ROLE_KEYS[role]} has a region or a project, and so needs a provider.")
+        raise Refusal(f"{role_key(role)} has a region or a project, and so needs a provider.")
     usual_url = ambient_url(provider, vendor_of(protocol), environ)
     is_beside_leader = provider == leader.provider
     leaders_url = leader.base_url or ambient_url(

@@ -22,7 +22,14 @@ from pytest_taubench.config.options import (
     parse_options,
 )
 from pytest_taubench.config.retrieval import Retrieval, RetrievalKwargs
-from pytest_taubench.schema.roles import ROLES, TRIAL_ROLE_KEYS, BuiltInAgent, ModelRole
+from pytest_taubench.schema.roles import (
+    OTHER_MODELS,
+    ROLES,
+    TRIAL_ROLE_KEYS,
+    BuiltInAgent,
+    ModelRole,
+    other_name,
+)
 from pytest_taubench.schema.run_config import RunConfig
 
 DROP_RULES = {"max_drop", "baseline_tolerance"}  # a baseline gate has one or the other
@@ -97,6 +104,11 @@ class Settings(RunOptions):
     def system_prompt_digest(self) -> str | None:
         return short_digest(self.prompt_template) if self.prompt_template else None
 
+    @property
+    def other_models(self) -> dict[str, Endpoint]:
+        named = ((other_name(role), endpoint) for role, endpoint in self.endpoints.items())
+        return {name: endpoint for name, endpoint in named if name}
+
     def endpoint(self, role: ModelRole, *, needs_key: bool = True) -> Endpoint:
         """Return a role's endpoint. Refuse if it is not set, or lacks a key."""
         endpoint = self.endpoints.get(role)
@@ -119,6 +131,8 @@ class Settings(RunOptions):
             config["agent_command"] = shown_command(self.agent_command)
         for role, key in TRIAL_ROLE_KEYS.items():
             config[key] = self.endpoints[role].public() if role in self.endpoints else None
+        if self.other_models:
+            config[OTHER_MODELS] = {name: each.public() for name, each in self.other_models.items()}
         if self.built_in:
             config["model"] = {"id": self.built_in}
         return config | self.gates.public()

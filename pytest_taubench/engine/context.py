@@ -23,7 +23,7 @@ from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.prompts import SentPrompts
 from pytest_taubench.schema.record import Notes
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, other_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
@@ -34,6 +34,9 @@ _POLL_SECONDS = 0.2
 _UNSEEN_AGENT: Notes = {
     "your own agent made no request through the gateway and recorded no usage, so its tokens and "
     "its cost are unknown": "unseen_agent"
+}
+_ONLY_OTHER_MODELS: Notes = {
+    "your own agent asked only its other models, and never the model under test": "other_models"
 }
 
 
@@ -102,6 +105,9 @@ class TrialContext:
 
     @property
     def notes(self) -> Notes:
+        asked = {*self.meter.usage, *self.meter.saved}
+        if "agent" not in asked and any(map(other_name, asked)):
+            return self.meter.notes | _ONLY_OTHER_MODELS
         return self.meter.notes | (_UNSEEN_AGENT if self.is_agent_unseen else {})
 
     def uses(self, shortcut: ShortcutName) -> bool:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import threading
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pytest_taubench._util.documents import Json, to_json_safe
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.schema.faults import FaultKind
 
 OPENING = "Please begin."  # the user's first turn, for a server that insists on one
+CACHED = {"type": "ephemeral"}  # Anthropic's mark on the end of what is to be cached
 GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}  # tau2's first turn
 
 
@@ -51,6 +54,8 @@ class HttpRequest:
     body: Json
     headers: dict[str, str] = field(default_factory=dict)  # an own agent's, in lower case
     is_relayed: bool = False  # by the gateway, so its body is plain JSON
+    is_get: bool = False  # and so has no body
+    accepted: threading.Event | None = None  # is set once a server has begun a good reply
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ class Tokens:
 class Reply:
     text: str | None = None
     calls: list[RawCall] = field(default_factory=list)
+    has_other_calls: bool = False  # of tools that are no functions, which only own agents have
     native: Any = None  # reasoning and signatures, to return unchanged to their author
     truncated: bool = False
     fault: FaultKind | None = None  # which the server found in it
@@ -115,7 +121,7 @@ class Dialect(Protocol):
 
     PATH: str
 
-    def defaults(self, request: Request, params: Json) -> Json:
+    def defaults(self, request: Request, endpoint: Endpoint) -> Json:
         """Return the parameters that we add. Any of them is dropped if the server rejects it."""
 
     def body(self, request: Request, parameters: Json) -> Json: ...
@@ -166,6 +172,15 @@ def tool_name(schema: Any) -> str:
     if not isinstance(schema, dict):
         return ""
     return tool_name(schema.get("function")) or str(schema.get("name") or schema.get("type") or "")
+
+
+def tool_names(tools: Any) -> list[str]:
+    """Name the tools of a request, with those inside a namespace."""
+    names = []
+    for tool in tools if isinstance(tools, list) else []:
+        inner = tool_names(tool.get("tools")) if isinstance(tool, dict) else []
+        names += inner or [tool_name(tool)]
+    return names
 
 
 def parse_tokens(payload: Json, read: str, written: str) -> Tokens | None:

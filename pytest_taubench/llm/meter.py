@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.record import NoteKind, Notes
-from pytest_taubench.schema.roles import ModelRole, Role, role_name
+from pytest_taubench.schema.roles import ModelRole, Role, owner_of, role_name
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
 _BUDGET_POLL_SECONDS = 0.1
@@ -83,7 +83,7 @@ class Meter:
         with self._lock:
             self._started += seconds
 
-    def time_left(self, role: Role, at_most: float) -> float:
+    def time_left(self, role: Role | ModelRole, at_most: float) -> float:
         """Return the seconds that `role` may now be waited for, or raise if there are none."""
         if self.cancelled.is_set():
             raise Cancelled
@@ -97,12 +97,16 @@ class Meter:
             raise TrialError(role, "timeout", message)
         return min(left, at_most)
 
-    def sleep(self, role: Role, seconds: float) -> None:
+    def count_delay(self, role: Role | ModelRole) -> None:
         with self._lock:
-            self.delays[role] += seconds > 0
+            self.delays[owner_of(role)] += 1
+
+    def sleep(self, role: Role | ModelRole, seconds: float) -> None:
+        if seconds > 0:
+            self.count_delay(role)
         self.cancelled.wait(self.time_left(role, seconds))
         self.time_left(role, 0)
-        if self.is_dismissed(role):
+        if self.is_dismissed(owner_of(role)):
             raise Cancelled
 
     def _spend(self, spend: Spend) -> None:

@@ -7,12 +7,19 @@ from pytest_taubench.config.arguments import command_line, parsed, pytest_comman
 from pytest_taubench.config.options import GATING, OF_ONE_RUN
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.roles import BUILT_IN_AGENTS, ROLE_KEYS, ROLES, Role
+from pytest_taubench.schema.roles import (
+    BUILT_IN_AGENTS,
+    OTHER_MODELS,
+    ROLE_KEYS,
+    ROLES,
+    Role,
+    owner_of,
+)
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
 _AT_FAULT: dict[Role, str] = {
-    **{role: info.title for role, info in ROLES.items()},
+    **{owner_of(role): info.title for role, info in ROLES.items()},
     "sandbox": "the shell's sandbox",
     "harness": "the run's set-up",
 }
@@ -77,6 +84,9 @@ def advice_on(fault: Fault) -> Advice:
         at_fault = "the stored run, or the settings of its replay"
     fix = _FIXES.get(fault.kind, "Fix what the message names, and resume.")
     key = next((f"`{key}`" for role, key in ROLE_KEYS.items() if role == fault.role), "it")
+    if fault.other_model:
+        key = f"`{OTHER_MODELS}.{fault.other_model}`"
+        at_fault = f"the endpoint of {key}"
     remark = "" if at_fault == _OWN_CODE else " This says nothing of the agent's quality."
     return Advice(f"The fault lies with {at_fault}.{remark}", fix.format(key=key))
 

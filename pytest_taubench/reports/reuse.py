@@ -12,7 +12,7 @@ _WHY: dict[DifferenceKind, str] = {
     "no_requests": "the reused run keeps no requests, as those of 0.1 and 0.2, replays and "
     "built-in agents do not. Record a new one",
     "damaged": "the reused run is damaged",
-    "no_version": "the model under test has no version",
+    "no_version": "the {role}'s model has no version",
     "own_client": "your own agent does not ask its model through `chat` or the gateway",
     "model": "the {role}'s model differs",
     "params": "the {role}'s parameters differ",

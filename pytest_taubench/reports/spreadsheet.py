@@ -10,7 +10,7 @@ from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
 from pytest_taubench.schema.task import TrialKey
-from pytest_taubench.schema.usage import RoleUsage, Usage, total_cost, total_tokens
+from pytest_taubench.schema.usage import RoleUsage, Usage, agents_usage, total_cost, total_tokens
 from pytest_taubench.store.run import Run
 
 
@@ -53,10 +53,10 @@ def _row(trial: TrialKey, stored: TrialRecord | None, if_unplayed: str) -> Json:
 
 
 def _by_role(usage: Usage) -> Json:
-    """Give every role its columns, so that they are the same in every run's file."""
+    """Give every role its columns, the same in every file. The agent's cover all its models."""
     cells: Json = {}
     for role in TRIAL_ROLE_KEYS:
-        used = usage.get(role, RoleUsage())
+        used = agents_usage(usage) if role == "agent" else usage.get(role, RoleUsage())
         cells[f"{role}_tokens"] = None if used.is_unseen else used.tokens
         cells[f"{role}_cost"] = used.cost
         cells[f"{role}_seconds"] = None if used.is_unseen else round(used.seconds, 3)

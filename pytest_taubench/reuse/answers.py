@@ -41,6 +41,10 @@ def of_relayed(reply: Reply) -> Answer:
     return Answer(payload={key: v for key, v in reply.raw.items() if key not in _MADE_AGAIN})
 
 
+def of_side_reply(reply: Reply) -> Answer:
+    return _with_response(Answer(), reply.response)
+
+
 def of_rejection(error: TrialError, endpoint: Endpoint) -> Answer | None:
     if error.kind not in REJECTIONS:
         return None

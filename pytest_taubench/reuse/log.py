@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.config.endpoint import ApiProtocol
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.asking.relay import relay
+from pytest_taubench.llm.asking.side_requests import is_paid_for, send_aside
 from pytest_taubench.llm.exchange import HttpRequest, Reply, Request, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
@@ -24,6 +26,7 @@ from pytest_taubench.reuse.requests import (
     sections_of,
     sections_of_relayed,
     sections_of_search,
+    sections_of_side_request,
 )
 from pytest_taubench.reuse.server_state import ServerState
 from pytest_taubench.reuse.steps import steps_of
@@ -90,10 +93,10 @@ class ExchangeLog:
     ) -> Reply:
         """Answer a request that an own agent wrote."""
         endpoint, body = model.endpoint, self._server_state.spelt_out(request.body)
-        whole = HttpRequest(request.path, body, request.headers)
+        whole = replace(request, body=body)
 
         def ask() -> Reply:
-            sent = whole if "agent" in self._meter.saved else request
+            sent = whole if endpoint.role in self._meter.saved else request
             return relay(model, protocol, sent, self._meter, is_first=is_first)
 
         reply = self._exchange(
@@ -106,6 +109,17 @@ class ExchangeLog:
         if protocol == "openai-responses" and reply.raw:
             self._server_state.add(body, reply.raw)
         return reply
+
+    def relay_aside(self, model: ChatModel, request: HttpRequest) -> Reply:
+        """Answer an own agent's request that brings no turn."""
+        return self._exchange(
+            model,
+            sections_of_side_request(model.endpoint, request),
+            ask=lambda: send_aside(model, request, self._meter),
+            keep=answers.of_side_reply,
+            restore=answers.as_reply,
+            is_paid_for=is_paid_for(request),
+        )
 
     def search(
         self, model: ChatModel, search: Json, rank: Callable[[], tuple[Ranking, Tokens]]
@@ -138,6 +152,7 @@ class ExchangeLog:
         keep: Callable[[Reply], Answer | None],
         restore: Callable[[Answer], Reply],
         may_change: bool = False,
+        is_paid_for: bool = True,
     ) -> Reply:
         role = model.endpoint.role
         with self._lock:
@@ -147,6 +162,8 @@ class ExchangeLog:
             self._meter.time_left(role, 0)
             self._keep(role, parts, stored.answer, stored.tokens)
             reply = self._given_again(model, stored, restore, dict(sections)["params"])
+            if is_paid_for and (reply.tokens or stored.answer.get("status", 200) == 200):
+                self._meter.count_reused(role, reply.tokens, reply.cost)
         else:
             try:
                 reply = ask()
@@ -188,7 +205,6 @@ class ExchangeLog:
         reply = restore(stored.answer)
         reply.tokens = answers.as_tokens(stored.tokens)
         reply.cost = model.cost_of(reply.tokens, params)
-        self._meter.count_reused(model.endpoint.role, reply.tokens, reply.cost)
         return reply
 
     def _keep(

@@ -18,7 +18,7 @@ from pytest_taubench.llm.exchange import HttpRequest, Request, without_nones
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.exchanges import Part
 from pytest_taubench.schema.reuse import PartKind
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, owner_of
 
 # The server checks these against a signature, so they are never altered.
 SIGNED = frozenset(
@@ -67,6 +67,14 @@ def sections_of_relayed(
     return sections
 
 
+def sections_of_side_request(endpoint: Endpoint, request: HttpRequest) -> list[Section]:
+    protocol: ApiProtocol = "anthropic" if endpoint.vendor == "anthropic" else "openai-chat"
+    model, _, *content = sections_of_relayed(endpoint, protocol, request)
+    params = {name: each for name, each in request.body.items() if name not in _CONTENT[1:]}
+    sent = _settings(endpoint, protocol, params | {"path": request.path}, request.headers)[1]
+    return [model, sent, *content]
+
+
 def sections_of_search(endpoint: Endpoint, search: Json) -> list[Section]:
     return [*_settings(endpoint, endpoint.protocol, endpoint.params, {}), _message(search)]
 
@@ -82,7 +90,8 @@ def _settings(
 ) -> list[Section]:
     """Leave out the address: the same model may be served elsewhere, and a new one at the same."""
     model = {"id": endpoint.id, "version": endpoint.version, "api_protocol": protocol}
-    if endpoint.role == "agent" and not endpoint.version:  # a server of one's own may use any id
+    # A server of one's own may use any id.
+    if owner_of(endpoint.role) == "agent" and not endpoint.version:
         model["is_snapshot"] = str(endpoint.is_snapshot)
     sent = {name: each for name, each in params.items() if name not in _BOOKKEEPING}
     for name, value in (*headers.items(), *endpoint.headers.items()):

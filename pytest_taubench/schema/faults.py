@@ -1,8 +1,8 @@
 """What can end a trial early, and whose fault it is."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pytest_taubench.schema.base import Extensible, StoredModel
+from pytest_taubench.schema.base import UNLESS_NONE, Extensible, StoredModel
 from pytest_taubench.schema.roles import Role
 
 FaultKind = Literal[
@@ -57,6 +57,7 @@ class Fault(StoredModel):
     role: Role
     kind: Extensible[FaultKind]
     message: str
+    other_model: Annotated[str | None, UNLESS_NONE] = None  # of the agent's, if it was at fault
 
     @property
     def termination_reason(self) -> str:

@@ -1,11 +1,14 @@
 """The models' roles. Each is declared here, and a trial's have a field in `RunConfig`."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NewType, cast, get_args
 
-ModelRole = Literal["agent", "user", "judge", "embedding", "reranker", "review"]
+FixedRole = Literal["agent", "user", "judge", "embedding", "reranker", "review"]
+# One of an own agent's `other_models`, such as "agent:router".
+OtherRole = NewType("OtherRole", str)
+ModelRole = FixedRole | OtherRole
 # Whoever a fault can be blamed on.
-Role = Literal[ModelRole, "sandbox", "harness"]
+Role = Literal[FixedRole, "sandbox", "harness"]
 # When a role is asked: in a part of a trial, or after the run.
 Stage = Literal["play", "judging", "search", "review"]
 
@@ -14,6 +17,8 @@ BuiltInAgent = Literal["oracle", "idle"]
 AgentKind = Literal["model", "own", BuiltInAgent]
 
 BUILT_IN_AGENTS: tuple[BuiltInAgent, ...] = get_args(BuiltInAgent)
+OTHER_MODELS = "other_models"
+_OTHER = "agent:"
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,25 @@ ROLES: dict[ModelRole, RoleInfo] = {
 }
 ROLE_KEYS: dict[ModelRole, str] = {role: info.key for role, info in ROLES.items()}
 TRIAL_ROLE_KEYS = {role: key for role, key in ROLE_KEYS.items() if ROLES[role].stage != "review"}
+
+
+def other_role(name: str) -> OtherRole:
+    return OtherRole(_OTHER + name)
+
+
+def other_name(role: str) -> str | None:
+    """Return the name by which the agent asks for this model, if it is one of `other_models`."""
+    return role.removeprefix(_OTHER) if role.startswith(_OTHER) else None
+
+
+def owner_of(role: Role | ModelRole) -> Role:
+    """Return who makes a role's requests, and so waits for them and answers for them."""
+    return "agent" if other_name(role) else cast(Role, role)
+
+
+def role_key(role: ModelRole) -> str:
+    """Say where the config has a role's model."""
+    return ROLE_KEYS.get(role) or f"{OTHER_MODELS}.{other_name(role)}"
 
 
 def role_name(role: str) -> str:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.base import MAY_BE_ABSENT, StoredModel
-from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS, ModelRole
+from pytest_taubench.schema.base import MAY_BE_ABSENT, UNLESS_FALSE, StoredModel
+from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS, ModelRole, other_role
 
 
 class ModelConfig(StoredModel):
@@ -41,6 +41,7 @@ class RunConfig(StoredModel):
     judge_model: ModelConfig | None = None
     embedding_model: ModelConfig | None = None
     reranker_model: ModelConfig | None = None
+    other_models: Annotated[dict[str, ModelConfig], UNLESS_FALSE] = {}
     retrieval_variant: str | None = None
     retrieval_kwargs: Json | None = None
     data: str | None = None
@@ -73,7 +74,8 @@ class RunConfig(StoredModel):
 
     @property
     def models(self) -> dict[ModelRole, ModelConfig | None]:
-        return {role: getattr(self, key) for role, key in TRIAL_ROLE_KEYS.items()}
+        models = {role: getattr(self, key) for role, key in TRIAL_ROLE_KEYS.items()}
+        return models | {other_role(name): model for name, model in self.other_models.items()}
 
     @property
     def is_lone_shard(self) -> bool:

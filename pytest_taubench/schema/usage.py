@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from pytest_taubench.schema.base import Count, Extensible, StoredModel
-from pytest_taubench.schema.roles import ModelRole
+from pytest_taubench.schema.roles import ModelRole, owner_of
 
 
 class RoleUsage(StoredModel):
@@ -47,6 +47,11 @@ def sum_usage(usages: Iterable[Usage]) -> Usage:
         for role, amounts in usage.items():
             total[role] = total[role] + amounts if role in total else amounts
     return total
+
+
+def agents_usage(usage: Usage) -> RoleUsage:
+    """Add up the usage of the model under test and of the agent's other models."""
+    return sum((used for role, used in usage.items() if owner_of(role) == "agent"), RoleUsage())
 
 
 def total_requests(usage: Usage) -> int:

@@ -14,7 +14,7 @@ from pytest_taubench._util.text import compact, count
 from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.manifest import EngineInfo, Manifest, RunDescription
 from pytest_taubench.schema.record import Patches, TaskDigests, TrialEntry, TrialRecord
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import OTHER_MODELS, owner_of, role_key
 from pytest_taubench.schema.run_config import ModelConfig, RunConfig
 from pytest_taubench.schema.task import TaskKey
 
@@ -48,8 +48,8 @@ def conditions(run: RunDescription) -> Conditions:
         found["retrieval_variant"] = config.retrieval_variant
         found["retrieval_kwargs"] = config.retrieval_kwargs
     for role, model in config.models.items():
-        if role != "agent":
-            found |= _model_conditions(ROLE_KEYS[role], model)
+        if owner_of(role) != "agent":
+            found |= _model_conditions(role_key(role), model)
     found[SIMULATOR_CLASS] = run.tau2_names.user
     return found
 
@@ -75,6 +75,7 @@ def identity(manifest: Manifest) -> Conditions:
         "trials": config.trials,
         **conditions(manifest),
         **_agent_settings(manifest),
+        OTHER_MODELS: sorted(config.other_models),
         "replay": config.replay,
         "rewind": config.rewind,
         "rewind_to": config.rewind_to,
@@ -84,13 +85,15 @@ def identity(manifest: Manifest) -> Conditions:
 
 def _agent_settings(manifest: Manifest) -> Conditions:
     config = manifest.config
-    found = {
+    found: Conditions = {
         "seed": config.seed,
         "agent": manifest.agent,
         "agent_class": manifest.tau2_names.agent,
         "system_prompt": manifest.system_prompt_digest or "tau2's own",
-        **_model_conditions("model", config.model),
     }
+    for role, model in config.models.items():
+        if owner_of(role) == "agent":
+            found |= _model_conditions(role_key(role), model)
     if manifest.agent == "own" and config.max_requests:
         found["max_requests"] = config.max_requests
     if manifest.engine.patches is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.manifest import Manifest, Shortcuts, StopReason
-from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
+from pytest_taubench.schema.roles import role_key
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.usage import sum_usage
 from pytest_taubench.store import layout
@@ -119,14 +119,15 @@ def _traits(manifest: Manifest) -> Conditions:
 
 def _other_addresses(manifests: list[Manifest]) -> Iterator[str]:
     """Note different addresses of a model, of which each machine may serve its own copy."""
-    for role, key in TRIAL_ROLE_KEYS.items():
+    for role in manifests[0].config.models:
         shards: dict[str, list[str]] = {}
         for each in manifests:
             if (model := each.config.models[role]) and (place := model.base_url or model.provider):
                 shards.setdefault(place, []).append(str(each.config.shard))
         if len(shards) > 1:
             places = (f"{place} (shard {', '.join(names)})" for place, names in shards.items())
-            yield f"the shards asked {key} at different addresses: {' and '.join(places)}."
+            listed = " and ".join(places)
+            yield f"the shards asked {role_key(role)} at different addresses: {listed}."
 
 
 def _agreed_tags(manifests: list[Manifest]) -> dict[str, str]:

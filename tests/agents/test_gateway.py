@@ -1,5 +1,6 @@
 """The gateway by itself, through the vendors' SDKs and bare HTTP."""
 
+import math
 import threading
 
 import anthropic
@@ -11,18 +12,18 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.threads import in_thread
 from pytest_taubench.agents.conversation import LiveConversations
-from pytest_taubench.agents.servers import gateway
+from pytest_taubench.agents.servers import gateway, keep_alive
 from pytest_taubench.agents.servers.listener import listen_on
+from pytest_taubench.config.endpoint import vendor_of
 from pytest_taubench.llm.trial_errors import TrialError
 from tests.support.clouds import Cloud
-from tests.support.conversations import conversation_of
+from tests.support.conversations import KEY, conversation_of, model_with_key, sdk_of
 from tests.support.needs import needs
 from tests.support.protocols import Say
 from tests.support.runner import until
 from tests.support.server import RESET, Http, error
 from tests.support.shared import PROTOCOLS
 
-KEY = "sk-the-real-key-0123456789"
 HI = [{"role": "user", "content": [{"type": "text", "text": "Hi, é"}]}]
 BODIES = {
     "openai-chat": {"messages": HI, "top_p": 0.3},
@@ -37,27 +38,27 @@ def begin(shared, server):
     server.intercept = lambda seen: Say("Hello.")
 
     def begin(protocol="openai-chat", **fields):
-        url = server.root if protocol == "anthropic" else server.url
-        model = {"id": "m", "base_url": url, "api_protocol": protocol, "api_key": KEY}
-        return conversation_of(shared, {"model": model | fields})
+        return conversation_of(shared, {"model": model_with_key(server, protocol, **fields)})
 
     return begin
 
 
-def ask(conversation, protocol, **body):
+def ask(conversation, protocol, once_begun=lambda: None, **body):
     """With the vendor's SDK. Returns the reply's text."""
-    key, body = conversation.api_key(), {"model": "m"} | BODIES[protocol] | body
-    if protocol == "anthropic":
-        with anthropic.Anthropic(base_url=conversation.base_url("anthropic"), api_key=key) as sdk:
+    body = {"model": "m"} | BODIES[protocol] | body
+    with sdk_of(conversation, vendor_of(protocol)) as sdk:
+        if protocol == "anthropic":
             reply = sdk.messages.create(**body)
+            once_begun()
             if not body.get("stream"):
                 return reply.content[0].text
             return "".join(e.delta.text for e in reply if e.type == "content_block_delta")
-    with openai.OpenAI(base_url=conversation.base_url("openai"), api_key=key) as sdk:
         if protocol == "openai-responses":
             reply = sdk.responses.create(**body)
+            once_begun()
             return (list(reply)[-1].response if body.get("stream") else reply).output_text
         reply = sdk.chat.completions.create(**body)
+        once_begun()
         if body.get("stream"):
             return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
         return reply.choices[0].message.content
@@ -175,6 +176,95 @@ def test_failures_are_retried_unseen_even_in_the_middle_of_a_stream(begin, serve
     assert (usage(conversation).requests, usage(conversation).retries) == (1, 3)
 
 
+@pytest.fixture
+def released(monkeypatch):
+    """For the server to wait for. Mere time opens no stream."""
+    monkeypatch.setattr(keep_alive, "_LONGEST_SILENCE", math.inf)
+    monkeypatch.setattr(keep_alive, "_TICK_SECONDS", 0.01)
+    yield (event := threading.Event())
+    event.set()
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_stream_opens_as_soon_as_the_servers_does(begin, server, released, protocol):
+    server.before_body = released.wait
+    conversation = begin(protocol)
+    assert ask(conversation, protocol, released.set, stream=True) == "Hello."
+    assert (len(server.seen), usage(conversation).requests) == (1, 1)
+
+
+def test_a_slow_stream_is_never_silent(begin, server, released):
+    server.before_body = released.wait
+    with sdk_of(begin()) as sdk:
+        create = sdk.chat.completions.with_streaming_response.create
+        with create(model="m", stream=True, **CHAT) as response:
+            lines = response.iter_lines()
+            assert [next(lines) for _ in range(6)] == [": wait", ""] * 3
+            released.set()
+            assert "data: [DONE]" in list(lines)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_stream_opens_before_the_sdks_timeout_and_can_still_fail(
+    begin, server, released, protocol
+):
+    server.intercept = lambda seen: released.wait() and error(400, f"too odd for {KEY}")
+    conversation = begin(protocol)
+    impatient = {"x-stainless-read-timeout": "0.02"}
+    with pytest.raises((openai.APIError, anthropic.APIError), match=r"too odd for \*\*\*"):
+        ask(conversation, protocol, released.set, stream=True, extra_headers=impatient)
+    assert conversation.model.blame.failure.kind == "bad_request"
+
+
+def test_a_slow_refusal_of_a_stream_keeps_its_status(begin, server, released):
+    server.intercept = lambda seen: released.wait(0.1) or error(400, "context length exceeded")
+    with pytest.raises(openai.BadRequestError):
+        ask(begin(), "openai-chat", stream=True)
+
+
+@pytest.mark.parametrize("prefix", ["", "/v1", "/v1/v1", "/v1/"])
+def test_a_path_is_served_with_or_without_its_version(begin, prefix):
+    conversation = begin("anthropic")
+    url, key = f"{conversation.base_url('anthropic')}{prefix}/messages", conversation.api_key()
+    response = httpx2.post(url, json=BODIES["anthropic"], headers={"x-api-key": key}, verify=False)
+    assert response.json()["content"][0]["text"] == "Hello."
+
+
+def test_a_websocket_is_told_to_fall_back_and_nobody_is_blamed(begin, caplog):
+    conversation = begin()
+    headers = {"Connection": "Upgrade", "Upgrade": "websocket"}
+    url = f"{conversation.base_url('openai')}/responses"
+    assert httpx2.get(url, headers=headers, verify=False).status_code == 426
+    conversation.agent_replied()
+    assert caplog.text == ""
+
+
+FUNCTION = {"type": "function_call", "call_id": "c", "arguments": "{}", "namespace": "shop"}
+NAMESPACE = {"type": "namespace", "name": "shop", "tools": [{"type": "function", "name": "find"}]}
+
+
+@pytest.mark.parametrize(
+    ("item", "tool", "kind"),
+    [
+        (FUNCTION | {"name": "find"}, NAMESPACE, "exception"),
+        (FUNCTION | {"name": "shop"}, NAMESPACE, "malformed_arguments"),
+        (FUNCTION | {"name": "found_later"}, {"type": "tool_search"}, "exception"),
+        (
+            {"type": "custom_tool_call", "input": "ls"},
+            {"type": "custom", "name": "sh"},
+            "exception",
+        ),
+        ({"type": "local_shell_call"}, {"type": "local_shell"}, "exception"),
+        ({"type": "reasoning"}, NAMESPACE, "empty_reply"),
+    ],
+)
+def test_a_crash_is_the_models_fault_only_after_an_unsound_reply(begin, server, item, tool, kind):
+    server.other_paths["/v1/responses"] = Http(200, {"output": [item]})
+    conversation = begin("openai-responses")
+    post(conversation, {"input": "Hi", "tools": [tool]}, "/responses")
+    assert conversation.model.blame.cause_of(TrialError("agent", "exception", "Bug")).kind == kind
+
+
 def test_the_sdk_does_not_repeat_what_we_have_given_up_on(begin, server):
     server.intercept = lambda seen: error(500, "down")
     conversation = begin()
@@ -209,7 +299,7 @@ def test_what_cannot_be_counted_or_read_is_not_passed_on(begin, server, monkeypa
     monkeypatch.setattr(gateway, "MAX_REQUEST_BYTES", 1_000_000)
     conversation = begin()
     statuses = [
-        post(conversation, path="/embeddings").status_code,
+        post(conversation, path="/images/generations").status_code,
         post(conversation, path="/files").status_code,
         post(conversation, {"input": HI, "background": True}, "/responses").status_code,
         *(

@@ -13,10 +13,16 @@ from tests.support.trials import hook_in, play_task
 LISTING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
 
+def post(url, **headers):
+    headers["Accept"] = "application/json, text/event-stream"
+    return httpx2.post(url, json=LISTING, headers=headers, verify=False)
+
+
 @needs("mcp")
 def test_calls_over_mcp_are_those_of_context_call(server):
     hook = hook_in("""
         import asyncio, mcp
+        from mcp.client.streamable_http import streamable_http_client  # which each version has
         CALLS = [
             ("get_order_details", {"order_id": "#W2378156"}),
             ("get_order_details", {"order_id": "none"}),
@@ -25,12 +31,14 @@ def test_calls_over_mcp_are_those_of_context_call(server):
         ]
         def pytest_taubench_agent(context):
             async def over_mcp():
-                async with mcp.Client(context.mcp_url) as client:
-                    listed = (await client.list_tools()).tools
-                    schemas = [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in listed]
+                async with streamable_http_client(context.mcp_url) as streams, mcp.ClientSession(*streams[:2]) as client:
+                    await client.initialize()
+                    listed = (await client.list_tools()).model_dump(by_alias=True, exclude_none=True)["tools"]
+                    schemas = [{"name": t["name"], "description": t["description"], "parameters": t["inputSchema"]} for t in listed]
                     assert schemas == [tool["function"] for tool in context.tools]
+                    assert all(t["annotations"] == {"destructiveHint": False, "openWorldHint": False} for t in listed)
                     results = await asyncio.gather(*(client.call_tool(*call) for call in CALLS))
-                return [(result.content[0].text, result.is_error) for result in results]
+                return [(result.content[0].text, result.model_dump(by_alias=True)["isError"]) for result in results]
 
             async def agent(text):
                 outputs = await asyncio.gather(*(context.acall(*call) for call in CALLS))
@@ -49,10 +57,6 @@ def test_calls_over_mcp_are_those_of_context_call(server):
 
 @needs("mcp")
 def test_only_a_live_conversations_own_address_is_answered(shared, server):
-    def post(url):
-        accept = {"Accept": "application/json, text/event-stream"}
-        return httpx2.post(url, json=LISTING, headers=accept, verify=False)
-
     first, second = (conversation_of(shared, {"model": "m"}) for _ in range(2))
     first.toolbox.schemas.append({"function": {"name": "mine", "parameters": {"type": "object"}}})
     assert [len(post(c.mcp_url()).json()["result"]["tools"]) for c in (first, second)] == [1, 0]
@@ -63,6 +67,14 @@ def test_only_a_live_conversations_own_address_is_answered(shared, server):
     assert httpx2.get(models, headers={"x-api-key": token}, verify=False).status_code == 401
     first.close()
     assert post(first.mcp_url()).status_code == 404
+
+
+@needs("mcp")
+def test_a_page_from_elsewhere_is_forbidden(shared):
+    url = conversation_of(shared, {"model": "m"}).mcp_url()
+    foreign = ("http://example.org", "http://127.0.0.1.example.org", "null", "http://[")
+    assert {post(url, Origin=origin).status_code for origin in foreign} == {403}
+    assert post(url, Origin="http://localhost:6274").status_code == 200
 
 
 @needs("mcp")
@@ -85,6 +97,6 @@ def test_an_agent_that_uses_neither_starts_no_server(run, pytester, monkeypatch)
 
 
 def test_without_the_extra_the_fix_is_named(monkeypatch):
-    monkeypatch.setattr(errors.importlib.metadata, "version", lambda name: "1.30.0")
-    with pytest.raises(Refusal, match=r"1\.30\.0 is installed.*pytest-taubench\[mcp\]"):
+    monkeypatch.setattr(errors.importlib.metadata, "version", lambda name: "1.9.0")
+    with pytest.raises(Refusal, match=r"1\.9\.0 is installed.*pytest-taubench\[mcp\]"):
         errors.require_mcp("context.mcp_url")

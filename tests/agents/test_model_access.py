@@ -188,14 +188,14 @@ def test_only_a_request_that_explains_the_ending_is_blamed(server):
             def ask(text):
                 with contextlib.suppress(openai.OpenAIError):
                     client.chat.completions.create(model="agent", messages=messages(text))
-            def embed():
+            def draw():
                 with contextlib.suppress(openai.OpenAIError):
-                    client.embeddings.create(model="any", input="text")
+                    client.images.generate(prompt="text")
             turns = iter({
                 "0": [lambda: (ask("refused"), context.chat(messages("fine")))],
                 "1": [lambda: (ask("fine"), ask("refused"))],
                 "2": [lambda: (ask("fine"), context.call("list_all_product_types"), ask("refused"))],
-                "3": [embed],
+                "3": [draw],
                 "4": [lambda: ask("empty"), lambda: 1 / 0],
                 "5": [lambda: (ask("empty"), 1 / 0)],
             }[context.task.task_id])
@@ -208,7 +208,7 @@ def test_only_a_request_that_explains_the_ending_is_blamed(server):
     kinds = [each.fault and each.fault.kind for each in played]
     assert kinds == [None, None, "bad_request", "bad_request", "exception", "empty_reply"]
     assert played[1].notes == ["agent: it went on after a request failed (bad request)"]
-    assert "POST /v1/embeddings is not served" in played[3].fault.message
+    assert "POST /v1/images/generations is not served" in played[3].fault.message
     assert "Then: ZeroDivisionError" in played[5].fault.message
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 from pydantic import TypeAdapter
 
@@ -15,6 +16,8 @@ from pytest_taubench import Backend
 from pytest_taubench.backends.interface import BackendError
 from tests.support.backends import GYM, differences, domain_of, player_of
 from tests.support.needs import needs
+from tests.support.protocols import Say
+from tests.support.reuse import keep
 from tests.support.runner import until
 
 pytestmark = needs("mcp")
@@ -50,6 +53,22 @@ def test_by_command(tmp_path):
         assert list(player.state_of(play)[0]["bookings"]) == [booking]
         with pytest.raises(BackendError, match="did not answer crash"):
             play.call("crash", {})
+
+
+def test_an_agent_sees_the_marks_that_the_teams_server_gives(tmp_path, server):
+    def hook(context):
+        listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+        accept = {"Accept": "application/json, text/event-stream"}
+        listed = httpx2.post(context.mcp_url, json=listing, headers=accept, verify=False).json()
+        marks.update({tool["name"]: tool.get("annotations") for tool in listed["result"]["tools"]})
+        return lambda text: "No."
+
+    marks, path = {}, tmp_path / "gym.db"
+    gym = gym_on(path, [sys.executable, SERVER, path])
+    server.when("user", Say("###STOP###"))
+    tasks = "- {id: idle, customer: Say hello., actions: []}"
+    keep(server, hook=hook, domain=domain_of(gym, tasks, tmp_path).declared)
+    assert (marks["crash"], marks["change_plan"]) == ({"destructiveHint": True}, None)
 
 
 def test_by_url(tmp_path):

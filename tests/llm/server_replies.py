@@ -252,6 +252,7 @@ BY_ROW = {
         by_aws(400, "ValidationException", "The provided model identifier is invalid."),
     ],
     "wrong_address": [Http(404, {"detail": "Not Found"}), Http(405, "<html>"), Http(308, "")],
+    "not_implemented": [error(501, "This server does not support embeddings.")],
     "too_many_at_once": [
         error(429, "High concurrency usage of this API, please reduce concurrency.", code="1302")
     ],

@@ -183,7 +183,7 @@ def test_a_change_that_does_not_help_is_not_learnt(server, protocol):
     ],
 )
 def test_a_default_is_dropped_by_whichever_name(server, protocol, name, refusal):
-    server.intercept = lambda seen: refusal if name in seen.body else None
+    server.intercept = lambda seen: refusal if f"'{name}'" in str(seen.body) else None
     request = Request(request_of("Hi").messages, defaults=Defaults(seed=1, cache=True))
     assert ask(server, protocol, request).text == "OK"
 

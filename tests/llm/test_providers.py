@@ -8,6 +8,7 @@ from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.scenes import KEYS
 from tests.support.server import Http, error
 from tests.support.shared import PROTOCOLS
+from tests.support.trials import model_on, play_task
 
 
 def test_a_key_goes_only_to_its_own_host(run, server, servers, monkeypatch):
@@ -120,8 +121,30 @@ def test_claude_is_asked_with_caching_and_at_temperature_0_on_the_version_that_t
     assert run(task="19", **run.models("anthropic")).record["notes"] == []
     assert {seen.body["temperature"] for seen in server.seen} == {0}
     body = server.asked("agent")[0].body
-    assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
-    assert "cache_control" not in server.asked("judge")[0].body
+    assert "cache_control" in body["system"][0]
+    assert "cache_control" not in str(server.asked("judge")[0].body)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "model", "is_marked"),
+    [
+        ("anthropic", "agent", True),
+        ("openai-chat", "anthropic/claude-as-agent", True),
+        ("openai-chat", "agent", False),
+    ],
+)
+def test_only_the_prompt_and_the_last_block_are_marked_for_claudes_cache(
+    server, protocol, model, is_marked
+):
+    refusal = error(400, "cache_control: Extra inputs are not permitted")  # as Bedrock's
+    server.intercept = lambda seen: refusal if "cache_control" in seen.body else None
+    played = play_task(server, model=model_on(server, model, protocol))
+    assert (played.reward, played.notes) == (1, [])
+    for body in (seen.body for seen in server.asked(model)):
+        assert str(body).count("cache_control") == 2 * is_marked
+        prompt = body.get("system") or body["messages"][0]["content"]
+        for blocks in (prompt, body["messages"][-1]["content"]) if is_marked else ():
+            assert blocks[-1]["cache_control"] == {"type": "ephemeral"}
 
 
 def test_the_users_anthropic_version_wins(server, monkeypatch):

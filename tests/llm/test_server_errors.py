@@ -24,7 +24,7 @@ OUTCOMES = {
     "context_overflow": "overflow_by_type overflow",
     "bad_parameter": "tools_only_on_responses no_tool_parser",
     "bad_request": "larger_than_a_minutes_limit wants_an_adaptation parameter_not_offered forbidden_behind_a_gateway bad_request",
-    "refused": "account_spent payment_required daily_limit no_such_deployment no_api_version wrong_key wrong_key_as_400 unknown_model wrong_address",
+    "refused": "account_spent payment_required daily_limit no_such_deployment no_api_version wrong_key wrong_key_as_400 unknown_model wrong_address not_implemented",
     "retried, more slowly and fewer at once": "credit_held_by_other_requests credit_held_with_no_header too_many_at_once shared_cache_full",
     "retried, more slowly": "throttled_as_403 overloaded token_rate_as_quota throttled throttled_as_400",
     "retried": "try_again server_failed",

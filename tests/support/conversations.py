@@ -16,6 +16,8 @@ from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.task import TrialKey
 from tests.support.settings import resolve
 
+KEY = "sk-the-real-key-0123456789"
+
 
 def models_of(settings, retry_seconds, key_hook=None):
     endpoints = list(located(settings, ["agent"]).endpoints.values())
@@ -30,6 +32,19 @@ def trial_of(config, retry_seconds=0.2, key_hook=None):
     models = models_of(settings, retry_seconds, key_hook)
     log = ExchangeLog(domain_named("shop"), meter := Meter())
     return TrialContext(TrialKey("shop", "0"), {}, None, settings, Path(), models, meter, log)
+
+
+def model_with_key(server, protocol="openai-chat", **fields):
+    url = server.root if protocol == "anthropic" else server.url
+    return {"id": "m", "base_url": url, "api_protocol": protocol, "api_key": KEY} | fields
+
+
+def sdk_of(conversation, vendor="openai"):
+    import anthropic
+    import openai
+
+    client = anthropic.Anthropic if vendor == "anthropic" else openai.OpenAI
+    return client(base_url=conversation.base_url(vendor), api_key=conversation.api_key())
 
 
 def conversation_of(shared: LiveConversations, config, **options):

@@ -53,6 +53,11 @@ def _joined(content):
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
+def _is_in_text_parts(message):
+    content = message.get("content")
+    return isinstance(content, list) and all(part.get("type") == "text" for part in content)
+
+
 def _halves(text):
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
@@ -66,7 +71,10 @@ class Chat:
                 require("name" not in call, "extra inputs are not permitted")
                 require(isinstance(call["function"]["arguments"], str), "arguments must be text")
         require("tools" in body or "tool_choice" not in body, "a choice needs some tools")
-        return body["messages"]
+        return [
+            m | {"content": _joined(m["content"])} if _is_in_text_parts(m) else m
+            for m in body["messages"]
+        ]
 
     @staticmethod
     def write(say, turn):

@@ -76,6 +76,8 @@ class Server(ThreadingHTTPServer):
         self.data = data
         self.domain, self.seen, self.connections = domain, [], set()
         self.intercept = lambda seen: None
+        self.other_paths = {}  # the reply to each, which is otherwise a 404
+        self.before_body = lambda: None  # called once a reply's headers have been sent
         self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         self._is_stopped = False
@@ -130,6 +132,9 @@ class Server(ThreadingHTTPServer):
 
     def answer(self, path, headers, body):
         protocol = BY_PATH.get(urlsplit(path).path)  # a proxy is given the whole URL
+        if path in self.other_paths:
+            self.seen.append(Seen(path, headers, body, []))
+            return self.other_paths[path]
         if not protocol and path != "/v1/embeddings":
             return error(404, "Not Found")
         try:
@@ -166,8 +171,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.connections.add(self.connection)
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if "json" in self.headers["Content-Type"]:
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0)) or {}
+        if body and "json" in self.headers["Content-Type"]:
             body = json.loads(body)
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.answer(self.path, headers, body)
@@ -188,7 +193,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(payload)))
         self.end_headers()
+        self.server.before_body()
         self.wfile.write(payload)
+
+    def do_GET(self):
+        self.do_POST()
 
     def log_message(self, *arguments):
         pass

@@ -61,7 +61,9 @@ class _CommandAdapter(Adapter):
         if shared := [name for name in map(tool_name, of_domain) if name in self._own_tools]:
             problem = f"an agent command needs the name {shared[0]}. Rename the domain's tool."
             raise TrialError("harness", "bad_parameter", problem)
-        conversation.toolbox = Toolbox([*of_domain, *own], self._submit)
+        conversation.toolbox = Toolbox(
+            [*of_domain, *own], self._submit, conversation.toolbox.own_marks
+        )
 
     def launch(self, command: str, environment: dict[str, str]) -> None:
         try:

@@ -12,7 +12,7 @@ from pytest_taubench.agents.conversation import LiveConversation
 from pytest_taubench.config.endpoint import variable
 from pytest_taubench.config.providers import PROVIDERS, is_key_variable
 from pytest_taubench.engine.context import TrialContext
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import OTHER_MODELS, ROLE_KEYS
 
 _LONGEST_VALUE = 120_000  # bytes. Linux starts no process with a variable of 128 KB.
 _SHORTEST_SECRET = 8  # a shorter one may be part of anything
@@ -73,7 +73,7 @@ def _inherited(trial: TrialContext) -> dict[str, str]:
     prefixes = tuple(prefix for cloud in clouds for prefix in PROVIDERS[cloud].login_variables)
 
     def is_ours(name: str, value: str) -> bool:
-        if name in _NEVER_INHERITED or name.startswith(prefixes):
+        if name in _NEVER_INHERITED or name.startswith((*prefixes, f"{OTHER_MODELS.upper()}_")):
             return True
         if KEY_LIKE_NAME.search(name) and value.strip() in keys:
             return True

@@ -7,7 +7,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from pytest_taubench._util.documents import MEGABYTE
 from pytest_taubench._util.errors import Refusal
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Guest = TypeVar("Guest")
 
 MAX_REQUEST_BYTES = 32 * MEGABYTE
+_LOG = "uvicorn.error"
 _BACKLOG = 4096
 _KEEP_ALIVE_SECONDS = 75  # longer than clients keep a connection, so that they close it first
 
@@ -55,7 +56,7 @@ def on_hang_up(receive: "Receive", callback: Callable[[], object]) -> Iterator[N
 
 
 class Listener(Generic[Guest]):
-    def __init__(self, host: str, app: "ASGIApp") -> None:
+    def __init__(self, host: str, app: "ASGIApp", lifespan: Literal["on", "off"] = "on") -> None:
         import uvicorn
 
         self._guests: dict[str, Guest] = {}
@@ -63,6 +64,8 @@ class Listener(Generic[Guest]):
         self.origin = _origin(host, listening)
         config = uvicorn.Config(
             app,
+            interface="asgi3",
+            lifespan=lifespan,
             ws="none",
             log_config=None,
             access_log=False,
@@ -74,6 +77,7 @@ class Listener(Generic[Guest]):
         config.load()
         self._server = uvicorn.Server(config)
         self._thread_id = 0
+        logging.getLogger(_LOG).addFilter(self._is_worth_logging)
         # Not on the agents' loop, which one of them may block while it waits for us.
         self._serving = in_thread(lambda: self._serve(listening))
 
@@ -89,14 +93,15 @@ class Listener(Generic[Guest]):
         return self._guests.get(token)
 
     def stop(self) -> None:
-        def is_anothers(record: logging.LogRecord) -> bool:
-            return record.thread != self._thread_id
-
-        log = logging.getLogger("uvicorn.error")
-        log.addFilter(is_anothers)  # it would call a request that an interrupt left an error
         self._server.should_exit = True
         self._serving.result()
-        log.removeFilter(is_anothers)
+        logging.getLogger(_LOG).removeFilter(self._is_worth_logging)
+
+    def _is_worth_logging(self, record: logging.LogRecord) -> bool:
+        """uvicorn warns of each WebSocket, and calls a request that an interrupt left an error."""
+        if record.thread != self._thread_id:
+            return True
+        return record.levelno >= logging.ERROR and not self._server.should_exit
 
     def _serve(self, listening: socket.socket) -> None:
         self._thread_id = threading.get_ident()

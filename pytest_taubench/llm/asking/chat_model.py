@@ -112,6 +112,12 @@ class ChatModel:
         except RequestError as error:
             raise ModelError(self.endpoint, error) from None
 
+    def send_free(self, request: HttpRequest, meter: Meter) -> str:
+        try:
+            return self._sender.send_free(request, meter)
+        except RequestError as error:
+            raise ModelError(self.endpoint, error) from None
+
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
         """Note the adaptations of a request that was answered, and tell the run of new ones."""
         for note in describe(adaptations):

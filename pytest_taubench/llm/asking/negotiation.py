@@ -107,7 +107,7 @@ class Negotiation:
     def __init__(self, endpoint: Endpoint, request: Request, learnt: Adaptations) -> None:
         self._endpoint, self._request, self._learnt = endpoint, request, learnt
         self._dialect = DIALECTS[endpoint.protocol]
-        self._defaults = self._dialect.defaults(request, endpoint.params)
+        self._defaults = self._dialect.defaults(request, endpoint)
         self._dropped, self._conversation = set(learnt.dropped), set(learnt.conversation)
         self._thinking = anthropic_messages.thinking_budget(endpoint.params)
         self._limit: ReplyLimit | None = None

@@ -20,6 +20,7 @@ from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
+from pytest_taubench.schema.roles import other_name
 
 RETRY_POLICY = RetryPolicy(retry_seconds=4.0, request_seconds=12.0, min_attempts=2)
 TOOL = {
@@ -82,6 +83,8 @@ def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
         try:
             if probe.endpoint.role == "embedding":
                 servers.set_dimensions(len(embed(model, ["OK"], meter)[0]))
+            elif other_name(probe.endpoint.role) and "embed" in probe.endpoint.id:
+                embed(model, ["OK"], meter)
             else:
                 _ask(model, probe, meter)
         except ModelError as error:

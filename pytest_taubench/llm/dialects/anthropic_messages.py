@@ -4,8 +4,10 @@ import contextlib
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.errors.server_errors import note_stop_reasons
 from pytest_taubench.llm.exchange import (
+    CACHED,
     OPENING,
     NotAReply,
     RawCall,
@@ -19,23 +21,21 @@ from pytest_taubench.llm.exchange import (
 )
 
 PATH = "/v1/messages"
-_OPENING = {"role": "user", "content": [{"type": "text", "text": OPENING}]}
 _BLANK_THINKING = {"type": "thinking", "thinking": " ", "signature": ""}
-_CACHED = {"type": "ephemeral"}
 
 
-def defaults(request: Request, params: Json) -> Json:
+def defaults(request: Request, endpoint: Endpoint) -> Json:
     wanted = request.defaults
     added: Json = {"temperature": wanted.temperature}
     if wanted.max_tokens:  # otherwise `negotiation.ReplyLimit` finds one
-        added["max_tokens"] = thinking_budget(params) + wanted.max_tokens
+        added["max_tokens"] = thinking_budget(endpoint.params) + wanted.max_tokens
     if choice := wanted.tool_choice:
         added["tool_choice"] = {"type": "any" if choice == "required" else choice}
     if wanted.json_schema:
         schema = wanted.json_schema["schema"]
         added["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     if wanted.cache:
-        added["cache_control"] = _CACHED
+        added["cache_control"] = CACHED
     return without_nones(added)
 
 
@@ -55,10 +55,13 @@ def body(request: Request, parameters: Json) -> Json:
                 turns.append({"role": role, "content": []})
             turns[-1]["content"] += _blocks(message)
     if not _opens_validly(turns):
-        turns.insert(0, _OPENING)
+        turns.insert(0, {"role": "user", "content": [{"type": "text", "text": OPENING}]})
+    # Bedrock takes the mark only on blocks. The last one's caches this conversation, and the
+    # system prompt's is shared by all of them.
+    mark = {"cache_control": sent.pop("cache_control")} if "cache_control" in sent else {}
+    if (last := turns[-1]["content"]) and "thinking" not in last[-1]["type"]:
+        last[-1] = last[-1] | mark
     if system:
-        # The top-level mark caches this conversation; this one is shared by all of them.
-        mark = {"cache_control": sent["cache_control"]} if "cache_control" in sent else {}
         sent["system"] = [{"type": "text", "text": system, **mark}]
     if request.tools:
         sent["tools"] = [_tool(tool["function"]) for tool in request.tools]
@@ -116,6 +119,8 @@ def parse(payload: Json) -> Reply:
             call = parse_call(block.get("id"), block.get("name"), block.get("input"), reply.calls)
             reply.calls.append(call)
             block = block | {"id": call.id, "input": _input(call)}
+        elif block["type"].endswith("_tool_use"):  # which the server runs
+            reply.has_other_calls = True
         elif block["type"] == "text":
             reply.text = (reply.text or "") + (block.get("text") or "")
             if not (block.get("text") or "").strip():

@@ -3,9 +3,11 @@
 import json
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import note_declined, note_stop_reasons
 from pytest_taubench.llm.exchange import (
+    CACHED,
     NotAReply,
     Reply,
     Request,
@@ -30,8 +32,8 @@ _REASONING = (
 )
 
 
-def defaults(request: Request, params: Json) -> Json:
-    wanted = request.defaults
+def defaults(request: Request, endpoint: Endpoint) -> Json:
+    wanted, params = request.defaults, endpoint.params
     added: Json = {
         "temperature": wanted.temperature,
         "seed": wanted.seed,
@@ -44,12 +46,32 @@ def defaults(request: Request, params: Json) -> Json:
         added["response_format"] = {"type": "json_schema", "json_schema": wanted.json_schema}
     if params.get("stream"):
         added["stream_options"] = {"include_usage": True}
+    if wanted.cache and "anthropic/claude" in endpoint.id:  # as OpenRouter and its like name it
+        added["cache_control"] = CACHED
     return without_nones(added)
 
 
 def body(request: Request, parameters: Json) -> Json:
     tools = {"tools": request.tools} if request.tools else {}
-    return {"messages": [_message(message) for message in request.messages], **tools, **parameters}
+    messages, sent = list(map(_message, request.messages)), dict(parameters)
+    if mark := sent.pop("cache_control", None):
+        messages = [
+            _marked(each, mark) if each is messages[-1] or _is_the_prompt(each, place) else each
+            for place, each in enumerate(messages)
+        ]
+    return {"messages": messages, **tools, **sent}
+
+
+def _is_the_prompt(message: Json, place: int) -> bool:
+    return place == 0 and message["role"] == "system"
+
+
+def _marked(message: Json, mark: Json) -> Json:
+    """Mark a message as the end of what is cached, which only a part of its content can say."""
+    parts = _as_parts(message.get("content"))
+    if not parts:
+        return message
+    return message | {"content": [*parts[:-1], parts[-1] | {"cache_control": mark}]}
 
 
 def _message(message: Json) -> Json:
@@ -87,7 +109,8 @@ def parse(payload: Json) -> Reply:
     reply.text = content
     signatures = {}
     for given in message.get("tool_calls") or []:
-        if "custom" in given and "function" not in given:  # a tool that only an own agent has
+        if "custom" in given and "function" not in given:
+            reply.has_other_calls = True
             continue
         function = given["function"]
         call = parse_call(

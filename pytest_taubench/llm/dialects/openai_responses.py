@@ -1,6 +1,7 @@
 """The openai-responses protocol, used without server-side state."""
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.llm.errors.server_errors import note_declined, note_stop_reasons
 from pytest_taubench.llm.exchange import (
     NotAReply,
@@ -22,7 +23,7 @@ _BLANK_REASONING = {
 }
 
 
-def defaults(request: Request, params: Json) -> Json:
+def defaults(request: Request, endpoint: Endpoint) -> Json:
     wanted = request.defaults
     added: Json = {
         "temperature": wanted.temperature,
@@ -30,7 +31,7 @@ def defaults(request: Request, params: Json) -> Json:
         "store": False,
         "max_output_tokens": wanted.max_tokens,
     }
-    if not params.get("store"):  # without this, reasoning cannot be sent back
+    if not endpoint.params.get("store"):  # without this, reasoning cannot be sent back
         added["include"] = ["reasoning.encrypted_content"]
     if wanted.reasoning_effort:
         added["reasoning"] = {"effort": wanted.reasoning_effort}
@@ -97,6 +98,8 @@ def parse(payload: Json) -> Reply:
             )
             reply.calls.append(call)
             item = item | {"call_id": call.id, "arguments": call.raw_arguments.strip() or "{}"}
+        elif str(item.get("type")).endswith(("_call", "_approval_request")):
+            reply.has_other_calls = True
         elif item.get("type") == "message":
             parts = item.get("content") or []
             text = "".join(part.get("text") or "" for part in parts)

@@ -255,6 +255,7 @@ ROWS = (
         r"|not a valid model|model identifier is invalid|on-demand throughput isn",
     ),
     Row("wrong_address", Meaning("refused"), "RFC 9110", (*range(300, 400), 404, 405, 407, 410)),
+    Row("not_implemented", Meaning("refused"), "RFC 9110", (501,)),
     Row(
         "too_many_at_once",
         CROWDED,

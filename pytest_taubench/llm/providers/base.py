@@ -12,7 +12,7 @@ from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.config.endpoint import Endpoint, variable
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import role_key
 
 if TYPE_CHECKING:
     import httpx2
@@ -66,6 +66,12 @@ def sdk_for(endpoint: Endpoint) -> ModuleType:
     return importlib.import_module(endpoint.vendor)
 
 
+def http_library(endpoint: Endpoint) -> Any:
+    """Return the library that the SDK is built on: httpx2 or, in its older versions, httpx."""
+    made_from = {each.__module__ for each in sdk_for(endpoint).DefaultHttpxClient.__mro__}
+    return importlib.import_module("httpx" if "httpx" in made_from else "httpx2")
+
+
 def client_options(endpoint: Endpoint, http: "httpx2.Client") -> dict[str, Any]:
     return {"default_query": endpoint.query, "max_retries": 0, "http_client": http}
 
@@ -93,13 +99,12 @@ def headers_in_environment(endpoint: Endpoint) -> list[str]:
     return names
 
 
-def address_of(make_client: Callable[["httpx2.Client"], Any]) -> str:
+def address_of(endpoint: Endpoint, make_client: Callable[["httpx2.Client"], Any]) -> str:
     """Return the base URL that an SDK settles on."""
-    import httpx2
-
+    http = http_library(endpoint)
     with (
         as_refusal("Check this model's region, project and base_url."),
-        httpx2.Client(transport=httpx2.BaseTransport()) as unconnected,
+        http.Client(transport=http.BaseTransport()) as unconnected,
     ):
         return str(make_client(unconnected).base_url).rstrip("/")
 
@@ -109,7 +114,7 @@ def require_extra(endpoint: Endpoint, module: str, alternative: str = "") -> Non
         importlib.import_module(module)
     except ImportError:
         raise Refusal(
-            f"{ROLE_KEYS[endpoint.role]} on {endpoint.provider} needs an extra ({module} is "
+            f"{role_key(endpoint.role)} on {endpoint.provider} needs an extra ({module} is "
             f'missing). Where the plugin is installed, run: pip install "pytest-taubench'
             f'[{endpoint.provider}]"{alternative}'
         ) from None
@@ -121,7 +126,7 @@ def require_login_library(endpoint: Endpoint, module: str) -> None:
 
 
 def lacking(endpoint: Endpoint, what: str, variables: str) -> Refusal:
-    key = ROLE_KEYS[endpoint.role]
+    key = role_key(endpoint.role)
     return Refusal(
         f"{key} on {endpoint.provider} needs {what}. Give it in {key}, or set {variables}."
     )

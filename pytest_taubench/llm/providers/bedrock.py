@@ -19,6 +19,8 @@ _LOG_IN = "Log in to AWS as for its CLI, or give this model a Bedrock api_key."
 
 
 def locate(endpoint: Endpoint) -> Endpoint:
+    if endpoint.vendor == "openai":
+        base.require_extra(endpoint, "openai.providers.bedrock")
     if endpoint.vendor == "anthropic" and endpoint.params.get("stream"):
         base.require_extra(endpoint, "boto3")
     if not (endpoint.key or endpoint.has_key_hook):
@@ -28,7 +30,8 @@ def locate(endpoint: Endpoint) -> Endpoint:
     if not region:
         raise base.lacking(endpoint, "a region", "AWS_REGION")
     endpoint = replace(endpoint, region=region)
-    url = base.address_of(lambda http: _client(endpoint, Credential(base.PLACEHOLDER_KEY), http))
+    keyless = Credential(base.PLACEHOLDER_KEY)
+    url = base.address_of(endpoint, lambda http: _client(endpoint, keyless, http))
     return replace(endpoint, base_url=url)
 
 

@@ -18,7 +18,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, sdk_for
+from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, http_library, sdk_for
 from pytest_taubench.schema.roles import ModelRole
 
 if TYPE_CHECKING:
@@ -36,14 +36,12 @@ _NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its bas
 
 def http_client(endpoint: Endpoint) -> "httpx2.Client":
     """Build the SDK's HTTP client. It follows no redirect, which could carry a key elsewhere."""
-    import httpx2
-
     certificates = _certificates(endpoint.base_url.startswith("https"))
     try:
         client: httpx2.Client = sdk_for(endpoint).DefaultHttpxClient(
             verify=certificates, follow_redirects=False
         )
-    except (ValueError, httpx2.InvalidURL):
+    except (ValueError, http_library(endpoint).InvalidURL):
         # The error itself may quote a proxy's password.
         names = [name for name in sorted(os.environ) if name.lower().endswith("_proxy")]
         raise Refusal(
@@ -55,8 +53,7 @@ def http_client(endpoint: Endpoint) -> "httpx2.Client":
 
 def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
     """Explain the error of a request that got no HTTP answer."""
-    import httpx2
-
+    http = http_library(endpoint)
     message, causes = f"{type(error).__name__}: {error}", list(_causes(error))
     if any(isinstance(each, OSError) and each.errno in _THIS_MACHINES_FAULTS for each in causes):
         return RequestError(message, meaning=_OUT_OF_RESOURCES)
@@ -64,7 +61,7 @@ def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
         return RequestError(message, meaning=_UNKNOWN_CERTIFICATE)
     if "WRONG_VERSION_NUMBER" in message:
         return RequestError(message, meaning=_NOT_TLS)
-    if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+    if not isinstance(error, http.ConnectError | http.ConnectTimeout | http.ProxyError):
         return RequestError(message)
     fix = f"Is the server up? Check {variable(endpoint.role, 'base_url')}."
     if proxy := _proxy_variable(endpoint):

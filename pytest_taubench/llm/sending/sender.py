@@ -5,7 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
@@ -17,7 +17,7 @@ from pytest_taubench.llm.exchange import HttpRequest, HttpResponse, NotAReply, R
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.pacing.pacer import Permit, Ticket
 from pytest_taubench.llm.pacing.throttle import Throttle
-from pytest_taubench.llm.prices import is_at_known_prices, price
+from pytest_taubench.llm.prices import is_at_known_prices, price, pricing_of
 from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.sending.transport import Transport
 from pytest_taubench.llm.servers import SharedServers
@@ -71,8 +71,7 @@ class Sender:
 
     def send(self, request: HttpRequest, parse: Parse, meter: Meter) -> Reply:
         """Retry this request alone for as long as that may help. Then raise its RequestError."""
-        if self._endpoint.lacks_key:  # a run that may reuse everything begins without one
-            raise TrialError(self._role, "refused", self._endpoint.missing_key)
+        self._require_key()
         meter.wait_for_budget(self._role)
         attempts = _Attempts()
         while True:
@@ -93,16 +92,26 @@ class Sender:
         meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
         return reply
 
+    def send_free(self, request: HttpRequest, meter: Meter) -> str:
+        """Send a request that costs nothing. It is tried once, and neither paced nor counted."""
+        self._require_key()
+        return self._post(request, lambda: self._time_left(meter))
+
+    def _require_key(self) -> None:
+        if self._endpoint.lacks_key:  # a run that may reuse everything begins without one
+            raise TrialError(self._role, "refused", self._endpoint.missing_key)
+
+    def _time_left(self, meter: Meter) -> float:
+        return meter.time_left(self._role, self._endpoint.timeout or self._policy.request_seconds)
+
     def _attempt(
         self, request: HttpRequest, parse: Parse, meter: Meter, attempts: _Attempts
     ) -> Reply:
         def time_left() -> float:
-            return meter.time_left(
-                self._role, self._endpoint.timeout or self._policy.request_seconds
-            )
+            return self._time_left(meter)
 
         def time_left_to_queue() -> float:
-            meter.delays[self._role] += 1
+            meter.count_delay(self._role)
             return time_left()
 
         with self._throttle.slot(time_left_to_queue):
@@ -135,7 +144,11 @@ class Sender:
     def cost_of(self, tokens: Tokens | None, params: Json) -> float | None:
         if tokens and not is_at_known_prices(tokens, params, self._endpoint):
             return None
-        return price(tokens, self._servers.traits(self._role).pricing)
+        pricing = self._servers.traits(self._role).pricing
+        if (named := params.get("model", self._endpoint.id)) != self._endpoint.id:
+            # An embedder on this model's server. Unless it is known, this model's prices bound it.
+            pricing = pricing_of(replace(self._endpoint, id=named, prices=None)) or pricing
+        return price(tokens, pricing)
 
     def _wait_for_permit(
         self, request: HttpRequest, meter: Meter, attempts: _Attempts

@@ -16,7 +16,7 @@ from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import Credential, sdk_for
+from pytest_taubench.llm.providers.base import Credential, http_library, sdk_for
 from pytest_taubench.llm.sending import network
 
 if TYPE_CHECKING:
@@ -74,15 +74,13 @@ class _Connection:
     def __init__(self, endpoint: Endpoint, credential: Credential) -> None:
         self.credential = credential
         self.is_hung_up = False
-        self._endpoint = endpoint
+        self._endpoint, self._http = endpoint, http_library(endpoint)
         self._socket: socket.socket | None = None
         http = network.http_client(endpoint)
         http.event_hooks = {"request": [self._follow], "response": [_require_success]}
         self._sdk = provider_for(endpoint).connect(endpoint, credential, http)
 
     def post(self, request: HttpRequest, seconds: float) -> str:
-        import httpx2
-
         try:
             text = self._exchange(request, seconds)
         except (UnicodeEncodeError, PydanticSerializationError):  # UTF-8 has no lone surrogates
@@ -90,8 +88,8 @@ class _Connection:
             if encodable == request.body:
                 raise
             return self.post(replace(request, body=encodable), seconds)
-        except (sdk_for(self._endpoint).APIError, httpx2.HTTPError, RequestError) as error:
-            is_wrapped = not isinstance(error, httpx2.HTTPError | RequestError)
+        except (sdk_for(self._endpoint).APIError, self._http.HTTPError, RequestError) as error:
+            is_wrapped = not isinstance(error, self._http.HTTPError | RequestError)
             cause = (is_wrapped and error.__cause__) or error
             if not self.is_hung_up:
                 if isinstance(cause, RequestError):
@@ -113,17 +111,18 @@ class _Connection:
         self._sdk.client.close()
 
     def _exchange(self, request: HttpRequest, seconds: float) -> str:
-        import httpx2
-
-        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
-        # `post` spares the SDK's typing of both bodies, which is most of its CPU time.
-        response = self._sdk.client.post(
+        timeout = self._http.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        # These spare the SDK's typing of both bodies, which is most of its CPU time.
+        send = self._sdk.client.get if request.is_get else self._sdk.client.post
+        response = send(
             request.path,
-            cast_to=httpx2.Response,
+            cast_to=self._http.Response,
             **self._payload(request),
             options={"timeout": timeout, "headers": self._headers(request)},
             stream=True,
         )
+        if request.accepted:
+            request.accepted.set()
         try:
             return _read(response)
         except self._sdk.stream_errors as error:
@@ -131,6 +130,8 @@ class _Connection:
 
     def _payload(self, request: HttpRequest) -> dict[str, Any]:
         """Give the body to the SDK, already encoded where that can be, in a tenth of its time."""
+        if request.is_get:
+            return {}
         if request.is_relayed and not self._endpoint.provider:  # a cloud's client reads the model
             return {"content": to_json(request.body)}
         return {"body": self._sdk.body_fields | request.body}

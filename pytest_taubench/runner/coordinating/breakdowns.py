@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.record import TrialRecord
-from pytest_taubench.schema.roles import Role
+from pytest_taubench.schema.roles import Role, owner_of
 from pytest_taubench.schema.task import TaskKey, TrialKey
 
 _LASTING: tuple[FaultKind, ...] = ("refused", "unreachable", "bad_parameter", "out_of_resources")
@@ -25,8 +25,9 @@ class BreakdownWatch:
     def stop_reason(self, record: TrialRecord) -> str | None:
         """Take a finished trial, and say why the run must stop, if it must."""
         fault = record.fault if record.status == "error" else None
-        answered: set[Role] = {role for role, usage in record.usage.items() if usage.requests}
-        has_worked = answered.union(record.saved)  # though a reused reply shows no server well
+        answered = {owner_of(role) for role, usage in record.usage.items() if usage.requests}
+        # Though a reused reply shows no server well.
+        has_worked = answered.union(map(owner_of, record.saved))
         if fault is None:
             self._forgive(answered | {"agent", "sandbox"})  # these may make no requests of ours
             return None

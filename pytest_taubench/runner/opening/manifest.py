@@ -25,7 +25,7 @@ from pytest_taubench.schema.manifest import (
     RandomOrder,
     picking_flag,
 )
-from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS
+from pytest_taubench.schema.roles import OTHER_MODELS, TRIAL_ROLE_KEYS
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import TrialKey
 
@@ -145,4 +145,6 @@ def _config(plan: Plan) -> RunConfig:
     for role, key in TRIAL_ROLE_KEYS.items():
         if role not in plan.roles and not (role == "agent" and plan.settings.built_in):
             options[key] = None
+    if not plan.plays_own_agent:
+        options.pop(OTHER_MODELS, None)
     return RunConfig.model_validate(options)

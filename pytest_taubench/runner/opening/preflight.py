@@ -22,7 +22,7 @@ from pytest_taubench.runner.planning.reused_run import ReusedRun
 from pytest_taubench.schema.definition import judged_assertions
 from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.roles import ROLE_KEYS, ROLES, ModelRole, Stage, role_name
+from pytest_taubench.schema.roles import ROLES, ModelRole, Stage, role_key, role_name
 from pytest_taubench.schema.servers import join_servers
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import sum_usage
@@ -95,7 +95,7 @@ def servers_of(plan: Plan) -> Servers:
         pricing = pricing_of(endpoint)
         if pricing is None and settings.budget and not settings.budget.in_tokens:
             raise Refusal(
-                f"a budget in money needs prices for {ROLE_KEYS[endpoint.role]}, such as "
+                f"a budget in money needs prices for {role_key(endpoint.role)}, such as "
                 '{"input": 2, "output": 8} (dollars per million tokens). Or give it in tokens.'
             )
         servers.set_pricing(endpoint.role, pricing)

@@ -7,7 +7,7 @@ from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.schema.domain import has_knowledge_base
 from pytest_taubench.schema.manifest import Manifest
 from pytest_taubench.schema.record import TaskDigests
-from pytest_taubench.schema.roles import ROLES, TRIAL_ROLE_KEYS
+from pytest_taubench.schema.roles import ROLES, role_key
 from pytest_taubench.schema.task import TaskKey
 from pytest_taubench.store import conditions
 from pytest_taubench.store.errors import writing
@@ -92,8 +92,8 @@ def _grow(stored: Manifest, fresh: Manifest) -> None:
 
 
 def _note_moved_models(stored: Manifest, fresh: Manifest) -> None:
-    for role, key in TRIAL_ROLE_KEYS.items():
-        old, new = stored.config.models[role], fresh.config.models[role]
+    for role, old in stored.config.models.items():
+        key, new = role_key(role), fresh.config.models.get(role)
         if old and new and conditions.difference(key, old.base_url, new.base_url):
             stored.servers.pop(role, None)  # the new server has asked for nothing
             stored.notices.append(

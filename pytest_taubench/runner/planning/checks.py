@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import some_of
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoint import NO_VERSION, Endpoint
+from pytest_taubench.config.endpoint import NO_VERSION, Endpoint, variable
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
@@ -19,7 +19,7 @@ from pytest_taubench.runner.planning.own_domains import drafts_among
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
 from pytest_taubench.schema.manifest import Shortcuts
-from pytest_taubench.schema.roles import ROLE_KEYS
+from pytest_taubench.schema.roles import other_name, role_key
 from pytest_taubench.store.baseline_copy import read_baseline_copy
 from pytest_taubench.store.errors import Damaged
 from pytest_taubench.store.layout import RUNS, holds_a_run, require_none_of_the_users
@@ -45,6 +45,9 @@ def check_plan(plan: Plan, cwd: Path) -> CheckedPlan:
     folder = settings.out or cwd / RUNS / _new_name()
     for role in plan.required_roles:
         settings.endpoint(role, needs_key=not settings.reuse)  # the preflight knows if it is asked
+    for other in settings.other_models.values() if plan.plays_own_agent else ():
+        settings.endpoint("agent", needs_key=False)
+        settings.endpoint(other.role, needs_key=not settings.reuse)
     if settings.system_prompt and plan.plays_own_agent:
         raise Refusal(
             "--taubench-system-prompt is for the stock agent, and this run has your own, which "
@@ -120,13 +123,13 @@ def _add_warnings(plan: Plan) -> None:
     for endpoint in plan.endpoints:
         if endpoint.tpm and endpoint.tpm < _TOKENS_OF_A_FIRST_PROMPT:
             plan.warnings.append(
-                f"{ROLE_KEYS[endpoint.role]} has a tpm of less than one prompt's tokens, so a "
+                f"{role_key(endpoint.role)} has a tpm of less than one prompt's tokens, so a "
                 "request may wait a minute. To limit requests, give rpm."
             )
         if settings.reuse and not endpoint.may_be_reused:
-            plan.warnings.append(
-                f"the model under test is asked every time, since {NO_VERSION.format(endpoint.id)}"
-            )
+            name = other_name(endpoint.role) or "the model under test"
+            why = NO_VERSION.format(endpoint.id, variable(endpoint.role, "version"))
+            plan.warnings.append(f"{name} is asked every time, since {why}")
     if drafts := drafts_among(plan):
         plan.warnings.append(f"these tasks are still marked as drafts: {some_of(drafts, 5)}.")
     if settings.gates and "user" in plan.roles and not settings.simulator_named:

@@ -146,9 +146,10 @@ class Plan:
 
     @property
     def roles(self) -> list[ModelRole]:
-        """A user's own agent may ask the configured model too."""
+        """A user's own agent may ask the configured model too, and its other models."""
         if self.plays_own_agent and "agent" in self.settings.endpoints:
-            return ["agent", *self.required_roles]
+            others = (each.role for each in self.settings.other_models.values())
+            return ["agent", *others, *self.required_roles]
         return self.required_roles
 
     @property

@@ -17,7 +17,7 @@ from pytest_taubench.schema.conversation import Conversation
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.roles import TRIAL_ROLE_KEYS, ModelRole
+from pytest_taubench.schema.roles import OTHER_MODELS, TRIAL_ROLE_KEYS, ModelRole
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.load import read_run
 from pytest_taubench.store.run import Run
@@ -55,7 +55,7 @@ class Recording(TurnSource):
         manifest.picked_by = self.picked_by or manifest.picked_by
         manifest.crashed = [each.name for each in manifest.plan if each.name in recorded.crashed]
         manifest.notices += notices.of_replayed_participants(recorded.tau2_names)
-        for key in (*TRIAL_ROLE_KEYS.values(), "seed"):  # only a judge is this run's own
+        for key in (*TRIAL_ROLE_KEYS.values(), OTHER_MODELS, "seed"):  # only a judge is this run's
             if key != TRIAL_ROLE_KEYS["judge"] or config.judge_model is None:
                 setattr(config, key, getattr(recorded.config, key))
         for key in ("task_split", "retrieval_variant", "retrieval_kwargs"):
