@@ -105,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     review.add_argument("tests", nargs="*", metavar="TEST", help="only these (default: all)")
     review.add_argument("--estimate", action="store_true", help="only say what it would cost")
     review.add_argument("--json", type=Path, help="write the reviews to this path too")
+    _add_export(command("export", "Write training data or traces.", "export:run", ("data",)))
     choosing = ("category", "task_split", "limit", "sample", "seed", "data", "config")
     listing = command("tasks", "List tasks, or show the ones named.", "tasks:run", choosing)
     listing.add_argument("ids", nargs="*", help="task ids, sample ids or test ids")
@@ -135,6 +136,22 @@ def _parser() -> argparse.ArgumentParser:
     schemas = command("schema", "Print a JSON Schema.", "stored_runs:schema", ())
     schemas.add_argument("of", nargs="?", choices=("report", "tasks"), default="report")
     return parser
+
+
+def _add_export(export: argparse.ArgumentParser) -> None:
+    export.add_argument("source", type=Path, metavar="RUN", help="a run, in any form")
+    export.add_argument("--format", required=True, choices=("chat", "preference", "otlp"))
+    export.add_argument("--out", type=Path, metavar="FILE", help="the JSON Lines to write")
+    export.add_argument(
+        "--collector", metavar="URL", help="otlp: send the traces to this collector"
+    )
+    for flag, text in {
+        "--failed": "chat: add the failed conversations",
+        "--all-splits": "chat, preference: add the tasks outside the train split",
+        "--all-pairs": "preference: add the pairs that part at a turn that is not the agent's",
+        "--arguments-as-text": "chat, preference: write calls' arguments as OpenAI's API has them",
+    }.items():
+        export.add_argument(flag, action="store_true", help=text)
 
 
 def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:

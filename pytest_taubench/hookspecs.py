@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_taubench import AgentContext, Domain, TaskResult
+    from pytest_taubench import AgentContext, Domain, StoredRun, TaskResult
 
 
 @pytest.hookspec(firstresult=True)
@@ -31,3 +31,8 @@ def pytest_taubench_register(registry: Any) -> None:
 @pytest.hookspec
 def pytest_taubench_check(result: "TaskResult") -> None:
     """Assert on a finished trial. This can fail the test, but never changes the reward."""
+
+
+@pytest.hookspec
+def pytest_taubench_finished(run: "StoredRun") -> None:
+    """Take the stored run, once, even if it was cut short. If this raises, the run is red."""

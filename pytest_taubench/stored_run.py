@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pytest_taubench.analysis.metrics import metrics
 from pytest_taubench.analysis.report import build_report
 from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.schema.conversation import Turn
@@ -24,7 +25,7 @@ class StoredRun:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.folder: Path = run.path
-        self.tags: dict[str, str] = run.manifest.config.tag
+        self.tags: dict[str, str] = dict(run.manifest.config.tag)
 
     def __repr__(self) -> str:
         return f"<StoredRun {self.folder}: {self.summary.passed} of {self.summary.needed} passed>"
@@ -51,6 +52,11 @@ class StoredRun:
     @property
     def summary(self) -> RunSummary:
         return self.report.summary
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, float]:
+        """The report's figures by name, for a tracker. One that is unknown is left out."""
+        return metrics(self.report)
 
 
 class _Conversations(Mapping[str, list[Turn]]):

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Generator
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,7 @@ from pytest_taubench._plugin.outcomes import Outcomes
 from pytest_taubench._plugin.report_plugins import RecordsInReports, VerdictInReports
 from pytest_taubench._plugin.settings import as_usage_error, pytest_filters
 from pytest_taubench._plugin.terminal import Progress, SummarySection, say
-from pytest_taubench._plugin.user_hooks import require_hooks_loaded
+from pytest_taubench._plugin.user_hooks import call_finished, require_hooks_loaded
 from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
@@ -125,7 +126,7 @@ class Controller:
             collection_errors=self._other_errors,
         )
         outcomes.finish()
-        end = ours.conclude(ending, outcomes.unrun_tests)
+        end = ours.conclude(ending, outcomes.unrun_tests, partial(call_finished, self._config))
         self._config.pluginmanager.register(VerdictInReports(self._config, end.run, end.report))
         self._config.pluginmanager.register(SummarySection(end.report))
         # `pytest.exit` may have been given a number that pytest has no name for.

@@ -1,7 +1,9 @@
 """The user's implementations of our hooks, in the forms that the runner takes."""
 
 import ast
+import asyncio
 import glob
+import inspect
 import itertools
 import os
 import re
@@ -17,6 +19,8 @@ from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.domains.hooks import DomainHooks
 from pytest_taubench.runner.planning.plan import UserCode
+from pytest_taubench.store.run import Run
+from pytest_taubench.stored_run import StoredRun
 
 _AGENT = "pytest_taubench_agent"
 _SHAPING_A_RUN = (
@@ -24,6 +28,7 @@ _SHAPING_A_RUN = (
     "pytest_taubench_domains",
     "pytest_taubench_register",
     "pytest_taubench_api_key",
+    "pytest_taubench_finished",  # with -n, its process collects nothing
 )
 _HOOKS = (*_SHAPING_A_RUN, "pytest_taubench_check")
 _NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
@@ -52,6 +57,12 @@ def user_code(config: pytest.Config) -> UserCode:
 
 def agent_factory(config: pytest.Config) -> Callable[[Any], Any]:
     return lambda context: config.hook.pytest_taubench_agent(context=context)
+
+
+def call_finished(config: pytest.Config, run: Run) -> None:
+    for result in config.hook.pytest_taubench_finished(run=StoredRun(run)):
+        if inspect.iscoroutine(result):
+            asyncio.run(result)
 
 
 class LateHookGuard:

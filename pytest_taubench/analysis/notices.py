@@ -33,6 +33,15 @@ def of_replayed_participants(stored: Participants) -> list[str]:
     return notices
 
 
+def of_failed_hook(manifest: Manifest) -> list[str]:
+    if not manifest.failed_hook:
+        return []
+    return [
+        f"pytest_taubench_finished raised {' '.join(manifest.failed_hook.split())}. No result is "
+        "lost: a resume calls it again, and plays nothing twice."
+    ]
+
+
 def of_growth(manifest: Manifest) -> list[str]:
     if not manifest.grown_from:
         return []

@@ -92,6 +92,7 @@ def _without_gate(
         rewind=failures.rewind_of(run),
         reuse=summarise_reuse(manifest.config.reuse, records),
         notices=[
+            *notices.of_failed_hook(manifest),
             *manifest.notices,
             *notices.of_growth(manifest),
             *notices.of_unused_options(gates),

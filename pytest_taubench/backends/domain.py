@@ -21,7 +21,7 @@ from pytest_taubench.backends.states.tables import State
 from pytest_taubench.backends.survey import Flaw, Survey, survey
 from pytest_taubench.backends.tasks.files import WrittenTask, read_tasks
 from pytest_taubench.backends.tools import FunctionTool, Tool
-from pytest_taubench.data.catalogue import match_split
+from pytest_taubench.data.catalogue import Splits, match_split
 from pytest_taubench.schema.definition import gold_actions, reward_basis
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
@@ -52,6 +52,9 @@ class BackendDomain:
     @functools.cached_property
     def tasks(self) -> dict[str, WrittenTask]:
         return read_tasks(self._tasks_path, self.tools)
+
+    def splits(self) -> Splits:
+        return {}
 
     def definitions(self, split: str) -> list[Json]:
         match_split(self.name, split, ["base"])

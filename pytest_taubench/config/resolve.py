@@ -56,7 +56,7 @@ def resolve_settings(
     `flags` holds what each given flag says, under its option's key. `stored_gates` gives the gate
     options of the run in a folder, for a resume.
     """
-    _remember_keys_in(environ)
+    remember_keys_in(environ)
     config, config_path = _load_config(flags.get("config", ini_config), cwd)
     given = config | _with_absolute_paths(dict(flags), cwd)
     _require_no_null_limit(given)
@@ -145,7 +145,7 @@ def _require_no_null_limit(given: Json) -> None:
             raise Refusal(f"{key} is null in the config. Give it a value, or remove the key.")
 
 
-def _remember_keys_in(environ: Mapping[str, str]) -> None:
+def remember_keys_in(environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
         if is_key_variable(name):
             remember(value)

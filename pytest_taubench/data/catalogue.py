@@ -8,6 +8,9 @@ from pytest_taubench._util.errors import Refusal, unknown
 from pytest_taubench.data.fingerprint import files_read, folder_of
 from pytest_taubench.schema.domain import Domain
 
+Splits = dict[str, list[Any]]  # the task ids of each
+TRAIN = "train"
+
 
 def read_definitions(root: Path, domain: Domain, split: str) -> list[Json]:
     """Read a split's tasks, in the order that tau2 gives them."""
@@ -17,9 +20,7 @@ def read_definitions(root: Path, domain: Domain, split: str) -> list[Json]:
         match_split(domain.name, split, ["base"])
         paths = [path for path in files if path.parent.name == "tasks"]
         return checked([_definition(read_json(path), path) for path in paths], folder / "tasks")
-    splits = read_json(folder / "split_tasks.json")
-    if not isinstance(splits, dict) or not all(isinstance(ids, list) for ids in splits.values()):
-        raise Refusal(f"{folder / 'split_tasks.json'} must map each split to a list of task ids.")
+    splits = read_splits(root, domain)
     wanted = set(map(str, splits[match_split(domain.name, split, list(splits))]))
     listed = read_json(folder / "tasks.json")
     listed = listed.get("tasks") if isinstance(listed, dict) else listed
@@ -30,6 +31,21 @@ def read_definitions(root: Path, domain: Domain, split: str) -> list[Json]:
             "Restore the file, or correct split_tasks.json."
         )
     return found
+
+
+def read_splits(root: Path, domain: Domain) -> Splits:
+    if domain.has_knowledge_base:
+        return {}
+    path = folder_of(root, domain.folder) / "split_tasks.json"
+    splits = read_json(path)
+    if not isinstance(splits, dict) or not all(isinstance(ids, list) for ids in splits.values()):
+        raise Refusal(f"{path} must map each split to a list of task ids.")
+    return splits
+
+
+def train_ids(splits: Splits) -> set[str] | None:
+    """Return the ids of the tasks that are meant for training, or None if none are set apart."""
+    return next((set(map(str, ids)) for name, ids in splits.items() if name.lower() == TRAIN), None)
 
 
 def match_split(domain: str, split: str, valid: list[str]) -> str:

@@ -11,6 +11,7 @@ from pytest_taubench.config.endpoint import Endpoint
 from pytest_taubench.schema.faults import FaultKind
 
 OPENING = "Please begin."  # the user's first turn, for a server that insists on one
+EMBEDDINGS = "/embeddings"
 CACHED = {"type": "ephemeral"}  # Anthropic's mark on the end of what is to be cached
 GREETING = {"role": "assistant", "content": "Hi! How can I help you today?"}  # tau2's first turn
 
@@ -56,6 +57,10 @@ class HttpRequest:
     is_relayed: bool = False  # by the gateway, so its body is plain JSON
     is_get: bool = False  # and so has no body
     accepted: threading.Event | None = None  # is set once a server has begun a good reply
+
+    @property
+    def embedder(self) -> str | None:
+        return self.body["model"] if self.path == EMBEDDINGS else None
 
 
 @dataclass(frozen=True)

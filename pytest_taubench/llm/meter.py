@@ -1,5 +1,6 @@
 """One trial's usage, notes and time limit."""
 
+import datetime
 import threading
 import time
 from collections import Counter
@@ -10,7 +11,7 @@ from pytest_taubench.llm.exchange import Tokens
 from pytest_taubench.llm.trial_errors import Cancelled, TrialError
 from pytest_taubench.schema.record import NoteKind, Notes
 from pytest_taubench.schema.roles import ModelRole, Role, owner_of, role_name
-from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
+from pytest_taubench.schema.usage import LoggedRequest, RoleUsage, Usage, sum_usage
 
 _BUDGET_POLL_SECONDS = 0.1
 
@@ -33,6 +34,7 @@ class Meter:
     delays: Counter[Role] = field(default_factory=Counter)  # times that we held a request up
     usage: Usage = field(default_factory=dict)
     saved: Usage = field(default_factory=dict)  # what reused replies would have taken
+    requests: list[LoggedRequest] = field(default_factory=list)
     notes: Notes = field(default_factory=dict)
     unreported: list[ModelRole] = field(default_factory=list)  # whose servers gave no usage
     _dismissed: set[Role] = field(default_factory=set)
@@ -56,14 +58,23 @@ class Meter:
         cost: float | None,
         seconds: float,
         requests: int = 1,
+        embedder: str | None = None,
     ) -> None:
         if tokens is None:
             self.note("no_usage", f"{role}: the server reported no token usage")
             self.unreported.append(role)
+        self.requests.append(_logged(role, tokens, cost, seconds, embedder))
         amounts = _amounts(tokens, cost, seconds, requests)
         self._spend(Spend({role: amounts}, is_reported=tokens is not None))
 
-    def count_reused(self, role: ModelRole, tokens: Tokens | None, cost: float | None) -> None:
+    def count_reused(
+        self,
+        role: ModelRole,
+        tokens: Tokens | None,
+        cost: float | None,
+        embedder: str | None = None,
+    ) -> None:
+        self.requests.append(_logged(role, tokens, None, 0.0, embedder) | {"reused": True})
         with self._lock:
             self.saved = sum_usage([self.saved, {role: _amounts(tokens, cost)}])
             self.usage = {role: RoleUsage()} | self.usage  # it is known to have spent nothing
@@ -114,6 +125,22 @@ class Meter:
             self.usage = sum_usage([self.usage, spend.usage])
         if self.on_spend:
             self.on_spend(spend)
+
+
+def _logged(
+    role: ModelRole, tokens: Tokens | None, cost: float | None, seconds: float, embedder: str | None
+) -> LoggedRequest:
+    now = datetime.datetime.now().isoformat()
+    logged = LoggedRequest(role=role, ended=now, seconds=round(seconds, 4))
+    if tokens:
+        logged |= {"input_tokens": tokens.input, "output_tokens": tokens.output}
+    if tokens and tokens.cached:
+        logged["cached_tokens"] = tokens.cached
+    if cost is not None:
+        logged["cost"] = cost
+    if embedder is not None:
+        logged["embedder"] = embedder
+    return logged
 
 
 def _amounts(

@@ -33,9 +33,17 @@ def write_into_folder(run: RunWriter, report: Report) -> None:
 
 def write_elsewhere(run: Run, report: Report, baseline: Run | None, html: Path | None) -> None:
     """Write the reports that an option or the CI job asks for."""
+    write_html(run, report, baseline, html)
+    add_to_job_summary(report)
+
+
+def write_html(run: Run, report: Report, baseline: Run | None, html: Path | None) -> None:
     if html:
         with writing(html):
             write_page(html, run, report, baseline)
+
+
+def add_to_job_summary(report: Report) -> None:
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(job_summary).open("a", encoding="utf-8") as file:

@@ -119,6 +119,7 @@ class ExchangeLog:
             keep=answers.of_side_reply,
             restore=answers.as_reply,
             is_paid_for=is_paid_for(request),
+            embedder=request.embedder,
         )
 
     def search(
@@ -136,6 +137,7 @@ class ExchangeLog:
             ask,
             keep=lambda reply: Answer(ranking=list(map(list, reply.native))),
             restore=lambda answer: Reply(native=list(map(tuple, answer["ranking"]))),
+            embedder=model.endpoint.id,
         )
         return list(reply.native)
 
@@ -153,6 +155,7 @@ class ExchangeLog:
         restore: Callable[[Answer], Reply],
         may_change: bool = False,
         is_paid_for: bool = True,
+        embedder: str | None = None,
     ) -> Reply:
         role = model.endpoint.role
         with self._lock:
@@ -163,7 +166,7 @@ class ExchangeLog:
             self._keep(role, parts, stored.answer, stored.tokens)
             reply = self._given_again(model, stored, restore, dict(sections)["params"])
             if is_paid_for and (reply.tokens or stored.answer.get("status", 200) == 200):
-                self._meter.count_reused(role, reply.tokens, reply.cost)
+                self._meter.count_reused(role, reply.tokens, reply.cost, embedder)
         else:
             try:
                 reply = ask()

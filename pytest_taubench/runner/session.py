@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from pytest_taubench._util.errors import Refusal
+from pytest_taubench._util.errors import Refusal, describe_exception
 from pytest_taubench._util.secrets import MASK, scrub, scrub_error
 from pytest_taubench._util.text import count
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
@@ -116,8 +116,10 @@ class RunSession:
             self._arguments(),
         )
 
-    def conclude(self, end: SessionEnd, unrun_tests: Collection[str]) -> Conclusion:
-        """Write the reports. Call the coordinator's `shut_down` first."""
+    def conclude(
+        self, end: SessionEnd, unrun_tests: Collection[str], on_stored: Callable[[Run], None]
+    ) -> Conclusion:
+        """Write the reports, and hand the run over. Call the coordinator's `shut_down` first."""
         run, stop = ended_run(self.coordinator, end, unrun_tests), self.coordinator.stop_reason
         end = replace(
             end,
@@ -126,7 +128,15 @@ class RunSession:
         )
         forget_files_written_in_play(run.manifest, self._checked.plan)
         report = self._publish(run)
-        is_unfinished = report.run.stopped or report.summary.errors
+        try:
+            if run.plan:
+                on_stored(run)
+        except BaseException as error:  # pytest.fail and sys.exit too
+            run.manifest.failed_hook = describe_exception(error)
+            run.manifest.other_failures += 1
+            report = self._publish(run)
+        publish.add_to_job_summary(report)
+        is_unfinished = report.run.stopped or report.summary.errors or report.run.failed_hook
         command = resume_command(self._arguments(), run.path, *budget_to_finish(run))
         return Conclusion(run, report, exit_status(report, end), command if is_unfinished else None)
 
@@ -139,7 +149,7 @@ class RunSession:
         try:
             if run.plan:
                 publish.write_into_folder(run, report)
-            publish.write_elsewhere(run, report, baseline, settings.html)
+            publish.write_html(run, report, baseline, settings.html)
         except Refusal as refusal:  # a run whose reports are lost must not be green
             run.manifest.set_stop(run.manifest.stop or StopReason("cannot_write", str(refusal)))
             return build_report(run, settings.gates, baseline)
@@ -152,7 +162,7 @@ def ended_run(
     """Note in the manifest how the session ended, and return the run to report on."""
     run = coordinator.snapshot()
     manifest = run.manifest
-    manifest.unrun_tests = sorted(unrun_tests)
+    manifest.unrun_tests, manifest.failed_hook = sorted(unrun_tests), None
     manifest.set_stop(_why_cut_short(coordinator, run, end))
     manifest.was_sure = coordinator.is_decided and not manifest.stopped
     manifest.other_failures += end.collection_errors

@@ -14,7 +14,7 @@ from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.record import NoteKinds, TurnCounts
 from pytest_taubench.schema.reuse import TrialReuse
 from pytest_taubench.schema.roles import ModelRole
-from pytest_taubench.schema.usage import RoleUsage, Usage
+from pytest_taubench.schema.usage import LoggedRequest, RoleUsage, Usage
 
 # tau2's endings for a conversation that says nothing about the agent.
 _UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
@@ -64,6 +64,7 @@ class Annotation(StoredModel):
     """What we keep inside a simulation, so that a lost record can be made again."""
 
     usage: Usage = {}
+    requests: Annotated[list[LoggedRequest], UNLESS_FALSE] = []
     notes: list[str] = []
     note_kinds: NoteKinds = []
     fault: Fault | None = None
@@ -165,6 +166,23 @@ class Conversation:
                 if counts := [message["usage"] for message in said if message.get("usage")]:
                     usage[role] = _summed(counts, self._played.get(f"{role}_cost"))
         return usage
+
+    def requests_noted_by_tau2(self) -> list[LoggedRequest]:
+        """Make out the speakers' requests from their messages: one for each that has usage."""
+        requests = []
+        for turn, message in zip(self.turns, self._messages, strict=True):
+            with contextlib.suppress(TypeError, ValueError, KeyError):  # it has none
+                logged = LoggedRequest(
+                    role="agent" if turn.party == "agent" else "user",
+                    ended=turn.timestamp or "",
+                    seconds=float(message.get("generation_time_seconds") or 0),
+                    input_tokens=int(message["usage"]["prompt_tokens"]),
+                    output_tokens=int(message["usage"]["completion_tokens"]),
+                )
+                if cost := message.get("cost"):  # tau2 writes 0 for an unknown price
+                    logged["cost"] = float(cost)
+                requests.append(logged)
+        return requests
 
     @property
     def _messages(self) -> list[Json]:

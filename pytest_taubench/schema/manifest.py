@@ -114,6 +114,8 @@ class RewoundTrial(StoredModel):
 class PlanEntry(TrialEntry):
     position: int  # of its task, among those of all shards
     idle_passes: bool | None = None
+    # Its domain has a train split, and it is not in that. None if the run does not say.
+    held_out: Annotated[bool | None, UNLESS_NONE] = None
     # A replay's source lacks it. It stays missing, and has no test.
     never_stored: Annotated[bool, UNLESS_FALSE] = False
     rewinds: Annotated[RewoundTrial | None, UNLESS_NONE] = None
@@ -187,6 +189,11 @@ class RunState(StoredModel):
     stopped: str | None  # why it was cut short
     stop_kind: Annotated[Extensible[StopKind] | None, MAY_BE_ABSENT] = None
     failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []  # the user's own
+    failed_hook: Annotated[
+        str | None,
+        UNLESS_NONE,
+        Field(description="What `pytest_taubench_finished` raised. It is among the next."),
+    ] = None
     other_failures: Count
     other_usage: Usage  # what is in no record
     shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None

@@ -1,6 +1,9 @@
 """Requests, tokens and cost, by role."""
 
 from collections.abc import Iterable
+from typing import NotRequired
+
+from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 from pytest_taubench.schema.base import Count, Extensible, StoredModel
 from pytest_taubench.schema.roles import ModelRole, owner_of
@@ -36,6 +39,20 @@ class RoleUsage(StoredModel):
     def is_unseen(self) -> bool:
         """The role answered without a request of ours, as a user's own agent may."""
         return not (self.requests or self.tokens) and self.cost is None
+
+
+class LoggedRequest(TypedDict):
+    """One answered request of a trial. A model for each would slow every run."""
+
+    role: Extensible[ModelRole]
+    ended: str  # in local time, as tau2 stamps its messages
+    seconds: float
+    input_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    cached_tokens: NotRequired[int]
+    cost: NotRequired[float]
+    reused: NotRequired[bool]
+    embedder: NotRequired[str]  # the model's name, if it asked for embeddings
 
 
 Usage = dict[Extensible[ModelRole], RoleUsage]

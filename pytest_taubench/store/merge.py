@@ -41,6 +41,7 @@ def merged_manifest(shards: list[Run]) -> Manifest:
     merged.set_stop(next(filter(None, (each.stop for each in manifests)), None))
     merged.picked_by = next(filter(None, (each.picked_by for each in manifests)), None)
     merged.grown_from = _sizes_at_each_look(manifests)
+    merged.failed_hook = next(filter(None, (each.failed_hook for each in manifests)), None)
     merged.other_failures = sum(each.other_failures for each in manifests)
     for name in ("subset", "notices", "unrun_tests", "failed_tests", "failed_teardowns", "crashed"):
         setattr(merged, name, _union(getattr(each, name) for each in manifests))

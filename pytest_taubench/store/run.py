@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.definition import Definitions, scenario_in_prose
@@ -170,8 +171,10 @@ class Run:
 
     def instructions(self, task: TaskKey) -> dict[str, str]:
         """Give the customer's instructions under plain headings. A committed baseline has none."""
-        definition = self._held_definitions.get(task, {})
-        return scenario_in_prose(definition, with_ticket=self.manifest.config.solo_mode)
+        return scenario_in_prose(self.definition(task), with_ticket=self.manifest.config.solo_mode)
+
+    def definition(self, task: TaskKey) -> Json:
+        return self._held_definitions.get(task, {})
 
     @functools.cached_property
     def _held_definitions(self) -> Definitions:

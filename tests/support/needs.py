@@ -49,6 +49,10 @@ NEEDS = {
     ),
     "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
     "mcp": Need(bool(find_spec("mcp")), "install the extra `mcp`"),
+    "otel": Need(
+        bool(find_spec("opentelemetry") and find_spec("opentelemetry.exporter")),
+        "install the extra `otel`",
+    ),
     "frameworks": Need(
         all(map(find_spec, ("a2a", "agents", "pydantic_ai"))), "install the extra `examples`"
     ),

@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, describe_exception, unknown
-from pytest_taubench.data.catalogue import checked, match_split
+from pytest_taubench.data.catalogue import Splits, checked, match_split
 from pytest_taubench.engine import environments
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.environments import is_from_tau2
@@ -68,10 +68,12 @@ class RegisteredDomain:
         for definition in definitions:
             _check_calls(f"{self.name} task {definition['id']!r}", definition, environment)
 
-    def _load_tasks(self, split: str) -> list[Any]:
+    def splits(self) -> Splits:
         load_splits = self.registry.get_task_splits_loader(self.name)
-        splits = load_splits() if load_splits else None
-        split = match_split(self.name, split, list(splits or ["base"]))
+        return (load_splits and load_splits()) or {}
+
+    def _load_tasks(self, split: str) -> list[Any]:
+        split = match_split(self.name, split, list(self.splits() or ["base"]))
         load_tasks = self.registry.get_tasks_loader(self.name)
         takes_a_split = bool(inspect.signature(load_tasks).parameters)
         return list(load_tasks(split) if takes_a_split else load_tasks())

@@ -11,7 +11,14 @@ from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.files import atomic, cache_folder, locked, remove_partials
 from pytest_taubench.llm.asking.chat_model import ChatModel, ModelError
 from pytest_taubench.llm.errors.request_errors import RequestError
-from pytest_taubench.llm.exchange import HttpRequest, NotAReply, Reply, parse_tokens, without_nones
+from pytest_taubench.llm.exchange import (
+    EMBEDDINGS,
+    HttpRequest,
+    NotAReply,
+    Reply,
+    parse_tokens,
+    without_nones,
+)
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.trial_errors import TrialError
 from pytest_taubench.schema.servers import Adaptations
@@ -57,7 +64,7 @@ def _embed_batch(model: ChatModel, texts: list[str], meter: Meter) -> list[Vecto
     def ask(defaults: Json) -> list[Vector]:
         params = without_nones(defaults | model.endpoint.params)
         body = {"model": model.endpoint.id, "input": texts, **params}
-        reply = model.send(HttpRequest("/embeddings", body), parse, meter)
+        reply = model.send(HttpRequest(EMBEDDINGS, body), parse, meter)
         if reply.fault:
             raise TrialError("embedding", reply.fault, f"{model.endpoint}: {reply.why}")
         return list(reply.native)

@@ -9,6 +9,7 @@ from pytest_taubench.config.endpoint import Endpoint, Vendor
 from pytest_taubench.llm.asking.chat_model import ChatModel, ModelError
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.exchange import (
+    EMBEDDINGS,
     HttpRequest,
     HttpResponse,
     Reply,
@@ -18,7 +19,6 @@ from pytest_taubench.llm.exchange import (
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.roles import other_name
 
-EMBEDDINGS = "/embeddings"
 # By the path without its /v1: whose API has it, and its path for that vendor's SDK.
 SIDE_PATHS: dict[str, tuple[Vendor, str]] = {
     EMBEDDINGS: ("openai", EMBEDDINGS),

@@ -89,7 +89,7 @@ class Sender:
             meter.count_retry(self._role)
             meter.sleep(self._role, pause)
         reply.cost = self.cost_of(reply.tokens, request.body)
-        meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds)
+        meter.count_reply(self._role, reply.tokens, reply.cost, reply.seconds, 1, request.embedder)
         return reply
 
     def send_free(self, request: HttpRequest, meter: Meter) -> str:

@@ -9,6 +9,7 @@ from pytest_taubench._util.secrets import scrub
 from pytest_taubench.agents.source_files import is_code
 from pytest_taubench.analysis import notices
 from pytest_taubench.analysis.early_stop.claims import needs_whole_tasks
+from pytest_taubench.data.catalogue import train_ids
 from pytest_taubench.data.digests import task_digests
 from pytest_taubench.engine.inspection.user_patches import user_patches
 from pytest_taubench.engine.inspection.user_source import source_digest
@@ -108,13 +109,18 @@ def _entries(plan: Plan, chosen: set[TrialKey]) -> list[PlanEntry]:
     positions = {trial.task: position for position, trial in enumerate(selection.unsharded)}
     digests = {key: task_digests(task) for key, task in selection.definitions.items()}
     absent = _never_stored(plan, chosen)
-    return [
+    entries = [
         PlanEntry.of(
             trial, digests[trial.task], positions[trial.task], never_stored=trial in absent
         )
         for trial in selection.trials
         if trial in chosen or trial in absent
     ]
+    for_training = {each.name: train_ids(plan.splits_of(each)) for each in selection.domains}
+    for entry in entries:
+        ids = for_training[entry.domain]
+        entry.held_out = ids is not None and entry.task_id not in ids
+    return entries
 
 
 def _never_stored(plan: Plan, chosen: set[TrialKey]) -> set[TrialKey]:

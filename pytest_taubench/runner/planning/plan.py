@@ -17,7 +17,7 @@ from pytest_taubench.config.agent_command import shown_command
 from pytest_taubench.config.endpoint import PROTOCOLS, Endpoint
 from pytest_taubench.config.options import OPTIONS
 from pytest_taubench.config.settings import Settings
-from pytest_taubench.data.catalogue import read_definitions
+from pytest_taubench.data.catalogue import Splits, read_definitions, read_splits
 from pytest_taubench.data.dataset import describe_data, find_data, in_plain_text
 from pytest_taubench.data.fingerprint import files_read
 from pytest_taubench.data.selection import Selection, choose_domains, named_in_category
@@ -193,6 +193,11 @@ class Plan:
         engine = self.prepared_engine()
         for domain in self.selection.domains:
             engine.check(domain, self.selection.definitions_in(domain))
+
+    def splits_of(self, domain: Domain) -> Splits:
+        if domain.name in self.installed.standard_domains:
+            return read_splits(self.data, domain)
+        return self.engine.own(domain).splits()
 
     def data_files(self) -> list[Path]:
         return [path for part in self.dataset.parts for path in files_read(self.data, part)]

@@ -46,6 +46,7 @@ def play_and_grade(
 def grade_saved(trial: TrialContext, agent: Agent, saved: Conversation) -> FinishedTrial:
     """Grade what an earlier session of this run played, with any verdicts that it paid for."""
     trial.prompts.names = saved.annotation.prompts
+    trial.meter.requests = list(saved.annotation.requests)
     verdicts = stored_verdicts(trial.definition, saved)
     trial.log.turns = lambda: saved.turns
     trial.log.carry_on(saved.annotation, judging_again=verdicts is None)
@@ -136,6 +137,7 @@ def _annotated(trial: TrialContext, conversation: Conversation) -> Conversation:
     is_reusable = _keeps_requests(trial) and conversation.is_gradable
     annotation = Annotation(
         usage=trial.usage,
+        requests=list(trial.meter.requests),
         notes=list(notes),
         note_kinds=list(notes.values()),
         fault=conversation.annotation.fault,
