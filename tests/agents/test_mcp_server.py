@@ -61,7 +61,9 @@ def test_only_a_live_conversations_own_address_is_answered(shared, server):
     first.toolbox.schemas.append({"function": {"name": "mine", "parameters": {"type": "object"}}})
     assert [len(post(c.mcp_url()).json()["result"]["tools"]) for c in (first, second)] == [1, 0]
 
-    *_, token, _ = first.mcp_url().split("/")
+    address, token = first.mcp_url().removesuffix("/mcp").split("?token=")
+    assert address.endswith("/mcp")  # all of it that CrewAI puts into the tools' names
+    assert post(address).status_code == 404
     assert post(first.mcp_url().replace(token, first.api_key())).status_code == 404
     models = f"{first.base_url('openai')}/models"
     assert httpx2.get(models, headers={"x-api-key": token}, verify=False).status_code == 401
@@ -84,7 +86,7 @@ def test_a_conversations_tokens_reach_no_file(run, pytester):
             return lambda text: f"See {context.mcp_url} with {context.api_key}"
     """)
     outcome = run(task="0")
-    assert "/***/mcp with ***" in str(read(outcome.record["simulation"]))
+    assert "token=***/mcp with ***" in str(read(outcome.record["simulation"]))
     assert "taubench-token" not in outcome.text + outcome.report_path.read_text()
 
 

@@ -244,6 +244,7 @@ class Messages:
                 for piece in [whole] if key == "signature" else _halves(whole):
                     delta = {"type": kind, key: piece}
                     yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
         ending = {"stop_reason": reply["stop_reason"]}
         yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 10}}
         yield {"type": "message_stop"}

@@ -1,4 +1,4 @@
-"""Each conversation's tools over MCP's streamable HTTP, at a path that holds its token."""
+"""Each conversation's tools over MCP's streamable HTTP, at a URL that holds its token."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
@@ -21,6 +21,7 @@ from pytest_taubench.agents.inbox import ToolOutput, ToolRequest
 from pytest_taubench.agents.servers.listener import MAX_REQUEST_BYTES, Listener, on_hang_up
 from pytest_taubench.agents.servers.toolbox import Toolbox
 
+_PATH = "/mcp"
 _TOOLBOX = "taubench.toolbox"  # in a request's scope
 _OVER = ToolOutput("The conversation is over.", is_error=True)
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -37,19 +38,22 @@ class McpServer(Listener[Toolbox]):
             stateless=True,
             max_request_body_size=MAX_REQUEST_BYTES,
         )
-        app = Starlette(
-            routes=[Route("/{token}/mcp", self)], lifespan=lambda _: self._manager.run()
-        )
+        app = Starlette(routes=[Route(_PATH, self)], lifespan=lambda _: self._manager.run())
         super().__init__(host, app)
 
     def url(self, token: str) -> str:
-        """Return a conversation's URL. Some clients choose their transport by its ending."""
-        return f"{self.origin}/{token}/mcp"
+        """Return a conversation's URL.
+
+        The token is in the query, since CrewAI names each tool after the path. It is followed by
+        the path again, since some clients choose their transport by how the URL ends.
+        """
+        return f"{self.origin}{_PATH}?token={token}{_PATH}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        token = QueryParams(scope["query_string"]).get("token", "").partition("/")[0]
         if self._is_foreign(Headers(scope=scope).get("origin")):
             problem, status = "a page from elsewhere may not use this server.", 403
-        elif toolbox := self.guest(scope["path_params"]["token"]):
+        elif toolbox := self.guest(token):
             watched = _obeying_cancellations(receive, toolbox)
             return await self._manager.handle_request({**scope, _TOOLBOX: toolbox}, watched, send)
         else:  # not a 401, which would send a client to look for a login
