@@ -120,6 +120,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     starting = command("init", "Write a small project that tests an agent.", "init:run", ())
     starting.add_argument("folder", type=Path, nargs="?", default=".", help="where (default: here)")
+    starting.add_argument(
+        "--tutorial", action="store_true", help="add a stand-in for the models, which needs no key"
+    )
     models = ("category", "config", "data", "model", "user_model", "retry_seconds")
     drafting = command("draft", "Write tasks from real conversations.", "draft:run", models)
     drafting.add_argument(
@@ -134,7 +137,9 @@ def _parser() -> argparse.ArgumentParser:
     planning.add_argument("-n", dest="processes", default="1", help="pytest's -n (default: 1)")
     planning.add_argument("--like", type=Path, metavar="RUN", help="a stored run to estimate from")
     schemas = command("schema", "Print a JSON Schema.", "stored_runs:schema", ())
-    schemas.add_argument("of", nargs="?", choices=("report", "tasks"), default="report")
+    schemas.add_argument(
+        "of", nargs="?", choices=("report", "tasks", "rank", "history"), default="report"
+    )
     return parser
 
 

@@ -108,9 +108,9 @@ def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monk
     workflow = yaml.safe_load(Path(".github/workflows/taubench.yml").read_text("utf-8"))
     _install, gate = [step["run"] for step in workflow["jobs"]["gate"]["steps"] if "run" in step]
     reader.run(gate)
-    assert "gate baseline met" in reader.output
+    assert "[met] Against the baseline" in reader.output
     reader.run(f"{gate} --taubench-model=agent-idle  # exits 1")
-    assert "gate baseline NOT" in reader.output
+    assert "[NOT met] Against the baseline" in reader.output
 
 
 @needs("actionlint")

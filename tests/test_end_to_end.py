@@ -36,7 +36,7 @@ def test_an_idle_model_fails_with_the_cause_and_no_traceback(run):
     for phrase in (
         "reward 0: write never made: exchange_delivered_order_items",
         "orders.#W2378156.status",
-        "ended by user_stop",
+        "ended by the customer",
         "Never mind. ###STOP###",
     ):
         assert phrase in outcome.text

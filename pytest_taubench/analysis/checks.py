@@ -54,7 +54,7 @@ def completeness(report: Report) -> GateCheck:
     elif report.config.is_lone_shard:
         problem = f"this is only shard {run.shard}"
         settle = "join all the shards with `taubench merge`, which gates the whole run"
-    reason = problem or f"all {count(planned, 'simulation')} finished"
+    reason = problem or f"all {count(planned, 'trial')} finished"
     if summary.not_needed and not problem:
         reason = f"{finished:,} of {count(planned, 'trial')} were enough"
     if run.subset:
@@ -71,7 +71,8 @@ def completeness(report: Report) -> GateCheck:
 
 def error_count(gates: Gates, report: Report) -> GateCheck:
     errors, allowed = report.errors, gates.allowed_errors(report.summary.planned)
-    reason = f"{count(errors, 'error')}, with {allowed} allowed"
+    reason = f"{count(errors, 'trial')} had an error, with {allowed or 'none'} allowed"
+    reason = reason if errors else "no trial had an error"
     check = GateCheck(
         name="errors", met=errors <= allowed, value=errors, threshold=allowed, reason=reason
     )
@@ -117,7 +118,7 @@ def baseline(comparison: Comparison) -> GateCheck:
     max_drop = comparison.max_drop
     finding = _by_significance(comparison) if max_drop is None else _by_bound(comparison, max_drop)
     if comparison.same_agent and not comparison.shown:
-        finding = "it is the same agent, since nothing has changed and no conversation parted"
+        finding = "it is the same agent, since its code and every conversation are as they were"
     return GateCheck(
         name="baseline",
         met=not (comparison.shown or comparison.doubt),
@@ -143,7 +144,7 @@ def _by_bound(comparison: Comparison, max_drop: float) -> str:
 def _by_significance(comparison: Comparison) -> str:
     drop, tolerance = comparison.drop, comparison.tolerance
     if lost := comparison.lost_on_the_same_replies:
-        return f"{count(lost, 'trial')} fewer passed on the very same replies, which is no chance"
+        return f"{count(lost, 'trial')} fewer passed on the very same replies, so it was not luck"
     if comparison.lost_tasks:
         return f"{comparison.lost_tasks} tasks that always passed now fail every trial"
     if drop <= ROUNDING:
@@ -156,12 +157,16 @@ def _by_significance(comparison: Comparison) -> str:
             f"a drop of {drop * 100:.1f} points (tolerance {tolerance * 100:g}), "
             f"{significance} (p = {comparison.p_value:.2g}, limit {comparison.alpha:g})"
         )
+    if comparison.shown:
+        return finding
     if comparison.doubt:
         remark = f"but {comparison.doubt}"
     elif comparison.detectable_drop is None:
         remark = "this run is too small to detect a drop reliably"
     else:
-        remark = f"it could detect a drop of about {comparison.detectable_drop * 100:.0f} points"
+        remark = (
+            f"this run could detect a drop of about {comparison.detectable_drop * 100:.0f} points"
+        )
     return f"{finding}; {remark}"
 
 

@@ -16,8 +16,8 @@ def of_agent(agent: AgentKind) -> list[str]:
     if agent not in BUILT_IN_AGENTS:
         return []
     return [
-        f"{agent} is a built-in agent: this checks the harness and scores no model. "
-        f"Natural-language assertions are taken as {'met' if agent == 'oracle' else 'unmet'}."
+        f"{agent} is a scripted agent: this run checks the set-up, and tests no model. "
+        f"No judge is asked, and its checks count as {'met' if agent == 'oracle' else 'unmet'}."
     ]
 
 
@@ -48,8 +48,8 @@ def of_growth(manifest: Manifest) -> list[str]:
     sizes = " to ".join(f"{size:,}" for size in [*manifest.grown_from, len(manifest.plan)])
     looks = len(manifest.grown_from) + 1
     return [
-        f"this run grew from {sizes} trials, so this is a second look at earlier results. If it "
-        f"grew because of them, a gate's error rates may be up to {looks} times those stated."
+        f"this run grew from {sizes} trials, so the gate has had a second try. If it grew "
+        f"because of its verdict, the gate's error rates may be up to {looks} times those stated."
     ]
 
 

@@ -14,8 +14,11 @@ from pytest_taubench.store.errors import writing
 from pytest_taubench.store.layout import RUNS
 
 _WORKFLOW = Path(".github/workflows/taubench.yml")
+_IMPORT_OF_THE_STAND_IN = (
+    "import stand_in  # noqa: F401 (for the tutorial: remove it once you name real models)\n"
+)
 _NEXT = """
-It is green with no key, since a script plays each task's own solution:
+It is green with no key, since {why}:
 
   {cd}pytest --taubench-config=taubench.toml
 
@@ -25,14 +28,20 @@ To make it yours, edit these in turn. `taubench lint` checks the first three.
   2. policy.md      the rules that your agent is given
   3. tasks.yaml     what customers want, and the calls that solve it
   4. agent.py       your agent; or remove its hook from conftest.py, to test a bare model
-  5. taubench.toml  name your models, in the place of oracle
+  5. taubench.toml  name your models, in the place of {model}
   6. {workflow}  its first lines say what CI needs, and how to record a baseline"""
 
 
 def run(options: argparse.Namespace) -> int:
     folder: Path = options.folder
-    starter = importlib.resources.files(__package__) / "starter"
-    texts = {each.name.removesuffix(".txt"): each.read_text("utf-8") for each in starter.iterdir()}
+    texts, model, why = _texts("starter"), "oracle", "a script plays each task's own solution"
+    if options.tutorial:
+        texts |= _texts("tutorial")
+        first_import = "from agent import"
+        texts["conftest.py"] = texts["conftest.py"].replace(
+            first_import, _IMPORT_OF_THE_STAND_IN + first_import
+        )
+        model, why = "stand-in", "a few rules in stand_in.py take the models' place"
     inside = Path(os.path.relpath(folder))
     is_inside = ".." not in inside.parts  # a workflow counts only at the top of a repository
     workflow = _WORKFLOW if is_inside else folder / _WORKFLOW
@@ -52,5 +61,10 @@ def run(options: argparse.Namespace) -> int:
             path.write_text(text, "utf-8")
         print(printable(f"wrote {path}"))
     cd = "" if inside == Path() else f"cd {shlex.quote(str(folder))}\n  "
-    print(printable(_NEXT.format(cd=cd, workflow=workflow)))
+    print(printable(_NEXT.format(cd=cd, workflow=workflow, model=model, why=why)))
     return 0
+
+
+def _texts(folder: str) -> dict[str, str]:
+    files = (importlib.resources.files(__package__) / folder).iterdir()
+    return {each.name.removesuffix(".txt"): each.read_text("utf-8") for each in files}

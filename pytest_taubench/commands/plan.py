@@ -106,10 +106,10 @@ def _sensitivity(plan: Plan, baseline: Run | None) -> Iterator[tuple[str, str]]:
     variance, tasks = noise * (1 / trials + per_baseline_trial), len(tallies or keys)
     room = fmean(passes / n for passes, n in tallies) if tallies else 1
     yield "catches", _catches(tasks, trials, variance, room, gates)
-    yield "rules out", _rules_out(tasks, variance, gates)
+    yield "max-drop", _max_drop_met(tasks, variance, gates)
     against = "the baseline" if tallies else "a baseline of the same size"
-    flips = "as in published runs" if measured is None else "as they did there"
-    yield "", f"both with 80% power, against {against}, if tasks flip between trials {flips}"
+    flips = "published runs" if measured is None else "the baseline"
+    yield "", f"both hold 4 times in 5 against {against}, if tasks are as flaky as in {flips}"
 
 
 def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates) -> str:
@@ -120,15 +120,20 @@ def _catches(tasks: int, trials: int, variance: float, room: float, gates: Gates
         smallest = gates.max_drop + run_size.drop_to_rule_out(tasks, variance, alpha)
     if tasks * trials < paired.fewest_losses(alpha) or smallest > room:
         return "no drop reliably: this run is too small"
-    beyond = "" if gates.max_drop is None else ", by showing that it is beyond max_drop"
-    return f"a drop of about {smallest * 100:.0f} points or more{beyond}"
+    text = f"a drop of about {smallest * 100:.0f} points or more makes a baseline gate NOT met"
+    if gates.max_drop is not None:
+        text += f". A smaller one over {gates.max_drop * 100:g} is inconclusive, which is red too"
+    return text
 
 
-def _rules_out(tasks: int, variance: float, gates: Gates) -> str:
+def _max_drop_met(tasks: int, variance: float, gates: Gates) -> str:
     drop = run_size.drop_to_rule_out(tasks, variance, gates.baseline_alpha)
-    text = f"a drop of about {drop * 100:.0f} points or more, if the model is unchanged"
+    text = f"an agent that is no worse meets a max-drop of about {drop * 100:.0f} points or more"
     if gates.max_drop is not None and drop > gates.max_drop:
-        text += f", so a max_drop of {gates.max_drop * 100:g} would often be inconclusive"
+        text += (
+            f". Yours is {gates.max_drop * 100:g}, so it would often be inconclusive: raise it, "
+            "or add tasks or trials"
+        )
     return text
 
 
@@ -174,7 +179,7 @@ def _expenses(
         is_reused = plan.settings.reuse
         yield (
             "cost",
-            "nothing for sure; see above"
+            "nothing, unless a request has changed"
             if is_reused
             else "no conversation is played with a model",
         )

@@ -10,6 +10,7 @@ from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.data.selection import bare_test_id
 from pytest_taubench.reports import failure, reviews
 from pytest_taubench.reports.advice import command_after, rewind_command
+from pytest_taubench.reports.endings import how_it_ended
 from pytest_taubench.reports.marks import handover_of, marks_of
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
@@ -91,7 +92,7 @@ def _conversation(
         return
     heading = count(len(turns), "turn")
     if record and record.termination_reason:
-        heading += f", ended by {record.termination_reason}"
+        heading += f", {how_it_ended(record.termination_reason)}"
     if not full and any(turn.result_of and len(turn.text) > failure.RESULT_LIMIT for turn in turns):
         heading += "; long results are cut, unless you give --full"
     yield one_line(f"the conversation ({heading}):")

@@ -19,8 +19,10 @@ from pytest_taubench.config.settings import Gates, stored_gate_options
 from pytest_taubench.reports import publish
 from pytest_taubench.reports.publish import json_report
 from pytest_taubench.reports.terminal import summary_lines
+from pytest_taubench.schema.base import StoredModel
 from pytest_taubench.schema.manifest import Manifest
-from pytest_taubench.schema.report import Report, json_schema
+from pytest_taubench.schema.many_runs import History, Ranking
+from pytest_taubench.schema.report import JsonReport, Report, json_schema
 from pytest_taubench.store import layout
 from pytest_taubench.store.baseline_copy import read_baseline_copy, save_baseline_copy
 from pytest_taubench.store.conditions import differences
@@ -140,5 +142,11 @@ def require_usable_outputs(options: argparse.Namespace, *sources: Path | None) -
 
 
 def schema(options: argparse.Namespace) -> int:
-    print(json.dumps(tasks_schema() if options.of == "tasks" else json_schema(), indent=2))
+    models: dict[str, type[StoredModel]] = {
+        "report": JsonReport,
+        "rank": Ranking,
+        "history": History,
+    }
+    described = tasks_schema() if options.of == "tasks" else json_schema(models[options.of])
+    print(json.dumps(described, indent=2))
     return 0

@@ -61,7 +61,7 @@ class Meter:
         embedder: str | None = None,
     ) -> None:
         if tokens is None:
-            self.note("no_usage", f"{role}: the server reported no token usage")
+            self.note("no_usage", f"{role_name(role)}: the server reported no token usage")
             self.unreported.append(role)
         self.requests.append(_logged(role, tokens, cost, seconds, embedder))
         amounts = _amounts(tokens, cost, seconds, requests)

@@ -8,6 +8,7 @@ from pytest_taubench._util.text import as_json, compact, one_line, printable, ti
 from pytest_taubench.analysis.alignment import Parting, argument_as_text
 from pytest_taubench.reports import origins
 from pytest_taubench.reports.advice import advice_on
+from pytest_taubench.reports.endings import how_it_ended
 from pytest_taubench.reports.marks import Handover, Mark, why_unpaired
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.explanation import ExpectedAction, Explanation, Write
@@ -31,8 +32,8 @@ def describe(
         around = turns[max(origin.turn - _AROUND, 0) : origin.turn + _AROUND]
         lines += ["", "where it began:", *map(_in_one_line, around)]
     if turns:
-        ending = record.termination_reason
-        lines += ["", f"ended by {ending} after {len(turns)} turns; the last ones:"]
+        ending = how_it_ended(record.termination_reason or "stopped")
+        lines += ["", f"{ending} after {len(turns)} turns; the last ones:"]
         lines += map(_in_one_line, turns[-_TURNS:])
     lines.append("")
     if record.simulation:
@@ -91,7 +92,7 @@ def _checks(explanation: Explanation, reward_info: Json) -> Iterator[str]:
         rewards = {kind: value for kind, value in breakdown.items() if kind in kinds or value != 1}
         yield "checks: " + ", ".join(f"{kind} {value:g}" for kind, value in rewards.items())
     else:
-        yield "tau2 scores this ending 0 ungraded. The checks, as things stood:"
+        yield "tau2 gives this ending 0, whatever the checks say. They stood as follows:"
     for kind in kinds:
         checks = [check for check in explanation.checks if check.kind == kind]
         failed = [check for check in checks if not check.met]

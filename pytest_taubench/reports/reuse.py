@@ -10,7 +10,7 @@ _DIFFERENCES_SHOWN = 3
 _WHY: dict[DifferenceKind, str] = {
     "not_finished": "the reused run has no result for that trial, which is new or errored",
     "no_requests": "the reused run keeps no requests, as those of 0.1 and 0.2, replays and "
-    "built-in agents do not. Record a new one",
+    "scripted agents do not. Record a new one",
     "damaged": "the reused run is damaged",
     "no_version": "the {role}'s model has no version",
     "own_client": "your own agent does not ask its model through `chat` or the gateway",
@@ -41,7 +41,8 @@ def facts(report: Report) -> list[str]:
     return [
         f"conversations reused{f' from {reuse.source}' if reuse.source else ''}: "
         f"{reuse.wholly:,} wholly, {reuse.partly:,} in part, {reuse.not_at_all:,} not at all",
-        f"reuse saved {_amount(saved)}; asked were {_amount(asked)}, or {share:.1%} of the tokens",
+        f"reuse saved {_amount(saved)}",
+        f"this run paid for {_amount(asked)}, or {share:.1%} of the tokens",
     ]
 
 
@@ -54,9 +55,9 @@ def remarks(report: Report) -> list[str]:
     ]
     if (comparison := report.comparison) and comparison.changed:
         lines.append(
-            f"changed since the baseline: {some_of(comparison.changed, 5)}. The "
-            f"{count(comparison.repeated, 'conversation')} that went as before count as ordinary "
-            "evidence, and say nothing of paths that none of them took."
+            f"changed since the baseline: {some_of(comparison.changed, 5)}. "
+            f"{count(comparison.repeated, 'conversation')} went as before, which tests the change "
+            "only on the paths that they took."
         )
     if comparison and comparison.same_agent and comparison.max_drop and report.agent == "own":
         lines.append(

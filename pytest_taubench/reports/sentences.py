@@ -1,19 +1,21 @@
 """The summary's sentences, shared by the terminal, Markdown and the page."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pytest_taubench._util.text import count, money, roughly, some_of, tags_in_words
 from pytest_taubench.analysis.exit_status import is_green
 from pytest_taubench.reports import origins, reuse
-from pytest_taubench.schema.domain import has_knowledge_base
+from pytest_taubench.reports.endings import how_it_ended
+from pytest_taubench.schema.domain import domain_named, has_knowledge_base
 from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.report import (
     Comparison,
     EarlyStop,
+    GateCheck,
     MeanChange,
     PerConversation,
     Report,
-    TaskChange,
     Verdict,
 )
 from pytest_taubench.schema.roles import role_name
@@ -21,6 +23,19 @@ from pytest_taubench.schema.roles import role_name
 Colour = Literal["green", "red", "yellow"]
 
 GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusive": "inconclusive"}
+
+
+def check_in_words(check: GateCheck) -> str:
+    """Give a check's reason as a sentence, which begins with what a score's check is about."""
+    text = check.reason
+    if check.name == "baseline":
+        text = f"against the baseline, {text}"
+    elif check.name not in ("complete", "errors"):
+        scope, _, score = check.name.rpartition(":")
+        text = (
+            f"threshold for the {score.replace('_', ' ')}{f' of {scope}' if scope else ''}: {text}"
+        )
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def colour(report: Report) -> Colour:
@@ -223,14 +238,14 @@ def facts(report: Report) -> list[str]:
     if report.config.tag:
         lines.append(f"tags: {tags_in_words(report.config.tag)}")
     if report.summary.terminations:
-        lines.append(f"endings: {_counted(report.summary.terminations)}")
+        lines.append(f"endings: {_counted(report.summary.terminations, how_it_ended)}")
     if report.summary.faults:
-        lines.append(f"faults: {_counted(report.summary.faults)}")
+        lines.append(f"faults: {_counted(report.summary.faults, _fault_in_words)}")
     lines += [*reuse.facts(report), *_price_sources(report)]
     if report.comparison:
         lines += _changed_tasks(report.comparison)
-    if report.rewind:
-        return lines
+    if report.rewind or not any(domain_named(name).is_standard for name in report.domains):
+        return lines  # the leaderboard is beside the point
     lines.append(_comparability(report))
     if report.leaderboard.departures and report.agent != "own":
         lines.append(f"unlike upstream's advice: {'; '.join(report.leaderboard.departures)}")
@@ -248,19 +263,27 @@ def _price_sources(report: Report) -> list[str]:
     return [f"prices for {', '.join(roles)}: {source}" for source, roles in roles_by_source.items()]
 
 
-def _counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {number}" for name, number in counts.items())
+def _counted(counts: dict[str, int], in_words: Callable[[str], str]) -> str:
+    return ", ".join(f"{in_words(name)} ({number:,})" for name, number in counts.items())
+
+
+def _fault_in_words(role_and_kind: str) -> str:
+    role, _, kind = role_and_kind.rpartition(":")
+    return f"{role_name(role)} {kind.replace('_', ' ')}"
 
 
 def _changed_tasks(comparison: Comparison) -> list[str]:
+    lists = {
+        "broke since the baseline": comparison.surely_broke,
+        "fixed since the baseline": comparison.surely_fixed,
+        "changed, but may only be flaky": comparison.maybe_flaky,
+        "not measured in this run": comparison.not_measured,
+    }
     lines = [
-        _listed("broke since the baseline", comparison.surely_broke),
-        _listed("fixed since the baseline", comparison.surely_fixed),
+        f"{title} ({len(tasks)}): {some_of([task.name for task in tasks], 20)}"
+        for title, tasks in lists.items()
+        if tasks
     ]
-    if comparison.maybe_flaky:
-        lines.append(_listed("changed, but may only be flaky", comparison.maybe_flaky))
-    if comparison.not_measured:
-        lines.append(_listed("not measured in this run", comparison.not_measured))
     own = comparison.own_domains
     if comparison.not_compared > (len(own.added) + len(own.edited) if own else 0):
         lines.append(f"{count(comparison.not_compared, 'task')} had no baseline result")
@@ -280,11 +303,6 @@ def _change_in_effort(comparison: Comparison) -> list[str]:
 
 def _relative(means: MeanChange) -> str:
     return f" ({means.now / means.before - 1:+z.0%})" if means.before else ""
-
-
-def _listed(title: str, changes: list[TaskChange]) -> str:
-    names = some_of([change.name for change in changes], 20)
-    return f"{title} ({len(changes)}): {names or 'none'}"
 
 
 def _comparability(report: Report) -> str:

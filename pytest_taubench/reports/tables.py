@@ -2,7 +2,7 @@
 
 from pytest_taubench._util.text import money, percent, some_of
 from pytest_taubench.reports.origins import how_it_began
-from pytest_taubench.reports.sentences import GATE_WORDS
+from pytest_taubench.reports.sentences import GATE_WORDS, check_in_words
 from pytest_taubench.schema.report import Report, Rewind, Scores, Summary
 from pytest_taubench.schema.roles import role_name
 
@@ -112,8 +112,8 @@ def origins(report: Report) -> Table:
 
 def gate_checks(report: Report) -> Table:
     checks = report.gate.checks if report.gate else []
-    rows = [[check.name, GATE_WORDS[check.verdict], check.reason] for check in checks]
-    return _headed(["gate", "result", "why"], rows)
+    rows = [[GATE_WORDS[check.verdict], check_in_words(check)] for check in checks]
+    return _headed(["result", "the gate's check"], rows)
 
 
 def _labelled(score: str, report: Report) -> str:

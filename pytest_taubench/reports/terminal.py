@@ -29,7 +29,7 @@ def summary_lines(report: Report, *, with_resume: bool = True) -> Iterator[Style
         yield StyledLine(f"note: {whole_line(notice)}", "yellow")
     colour = sentences.colour(report)
     for check in report.gate.checks if report.gate else ():
-        text = f"gate {check.name} {sentences.GATE_WORDS[check.verdict]}: {check.reason}"
+        text = f"[{sentences.GATE_WORDS[check.verdict]}] {sentences.check_in_words(check)}"
         yield StyledLine(whole_line(text), None if check.met else colour)
     for sentence in answer(report):
         yield StyledLine(whole_line(sentence), bold=True)

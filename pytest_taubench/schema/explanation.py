@@ -152,7 +152,7 @@ class Explanation(StoredModel):
     cause_kind: Annotated[Extensible[CauseKind], MAY_BE_ABSENT] = "unknown"
     reward_basis: list[str] = []
     checks: list[Check] = []
-    differences: list[Difference] = []
+    differences: Annotated[list[Difference], Field(description="The first 50.")] = []
     difference_count: Count = 0
     actions: list[ExpectedAction] = []
     turns: Annotated[

@@ -168,8 +168,12 @@ class RunState(StoredModel):
     """How a run stands. A manifest and a report's `run` both have this."""
 
     created: str
-    subset: list[str]  # each way in which the plan is less than whole splits
-    pytest_filters: Annotated[list[str], MAY_BE_ABSENT] = []
+    subset: Annotated[
+        list[str], Field(description="Each way in which it is less than whole splits.")
+    ]
+    pytest_filters: Annotated[
+        list[str], MAY_BE_ABSENT, Field(description="How pytest narrowed the run.")
+    ] = []
     picked_by: Annotated[
         str | None, MAY_BE_ABSENT, Field(description="A flag that chose it by earlier results.")
     ] = None
@@ -186,7 +190,7 @@ class RunState(StoredModel):
     grown_from: Annotated[
         list[Count], MAY_BE_ABSENT, Field(description="The trials planned at each earlier look.")
     ] = []
-    stopped: str | None  # why it was cut short
+    stopped: Annotated[str | None, Field(description="Why it was cut short.")]
     stop_kind: Annotated[Extensible[StopKind] | None, MAY_BE_ABSENT] = None
     failed_tests: Annotated[list[str], MAY_BE_ABSENT] = []  # the user's own
     failed_hook: Annotated[
@@ -195,7 +199,13 @@ class RunState(StoredModel):
         Field(description="What `pytest_taubench_finished` raised. It is among the next."),
     ] = None
     other_failures: Count
-    other_usage: Usage  # what is in no record
+    other_usage: Annotated[
+        Usage,
+        Field(
+            description="What is in no record: the preflight, the documents' embedding, and "
+            "conversations that a budget cut off."
+        ),
+    ]
     shortcuts: Annotated[Shortcuts | None, MAY_BE_ABSENT] = None
     servers: Annotated[ServerInfos, MAY_BE_ABSENT] = {}
 

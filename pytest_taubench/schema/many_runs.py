@@ -2,21 +2,30 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from pytest_taubench.schema.base import Count, Share, StoredModel
 
 Expense = Literal["cost", "agent_cost", "tokens"]  # a field of ConversationMeans
 
 
-class ConversationMeans(StoredModel):
+class _Described(StoredModel):
+    # `taubench schema` is these keys' manual. Reading the docstrings would slow a run's start,
+    # so the models that a run builds use `Field`.
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class ConversationMeans(_Described):
     """Means over the measured trials. Null where the run does not say."""
 
-    cost: float | None  # of all roles
+    cost: float | None
+    """Of all roles."""
     agent_cost: float | None
     tokens: float | None
     seconds: float | None
 
 
-class RunScore(StoredModel):
+class RunScore(_Described):
     """An unmeasured trial counts as not passed, unless an early stop did not need it."""
 
     name: str
@@ -28,7 +37,8 @@ class RunScore(StoredModel):
     trials: Count
     passed: Count
     unmeasured: Count
-    is_unfinished: bool  # it was cut short, or over a tenth of its trials were not measured
+    is_unfinished: bool
+    """It was cut short, or over a tenth of its trials were not measured."""
     pass_rate: Share
     interval: list[Share]
     pass_hat_k: dict[str, Share]
@@ -42,27 +52,33 @@ class RunScore(StoredModel):
 
 class RankedRun(RunScore):
     rank: int
-    # Against the next run. Null for the last, and if either measured too little.
     p_value: Share | None = None
+    """Against the next run. Null for the last, or if either is unfinished."""
     told_apart: bool | None = None
-    ahead_on: list[str] = []  # the tasks that it passed more often
+    ahead_on: list[str] = []
+    """The tasks that it passed more often."""
     behind_on: list[str] = []
-    beats: str | None = None  # a run further down that it can be told apart from
+    beats: str | None = None
+    """A run further down that it can be told apart from."""
 
 
-class Ranking(StoredModel):
+class Ranking(_Described):
     schema_version: Literal[1] = 1
-    tasks: Count  # that the runs share, and are scored on
+    tasks: Count
+    """That the runs share, and are scored on."""
     domains: list[str]
     comparable: bool
-    reasons: list[str]  # why not
+    reasons: list[str]
+    """Why not."""
     notices: list[str]
     runs: list[RankedRun]
-    expense: Expense | None  # by which they are compared
-    cheapest_as_good: str | None  # of those that would meet a baseline gate against the best
+    expense: Expense | None
+    """By which they are compared."""
+    cheapest_as_good: str | None
+    """Of those that would meet a baseline gate against the best."""
 
 
-class Step(StoredModel):
+class Step(_Described):
     """The change since the latest earlier run that shares tasks, on those that both measured."""
 
     since: str
@@ -76,9 +92,10 @@ class HistoryEntry(RunScore):
     step: Step | None = None
 
 
-class TaskHistory(StoredModel):
+class TaskHistory(_Described):
     name: str
-    outcomes: list[list[Count] | None]  # its passes and trials in each run that measured it
+    outcomes: list[list[Count] | None]
+    """Its passes and trials in each run that measured it."""
 
     @property
     def total(self) -> tuple[int, int]:
@@ -88,33 +105,41 @@ class TaskHistory(StoredModel):
 
 class ChangedTask(TaskHistory):
     change: Literal["broke", "fixed"]
-    at: str  # the first run that shows it
-    undone_at: str | None  # the run from which it is as before
-    before: list[Count]  # its passes and trials outside that stretch of runs
+    at: str
+    """The first run that shows it."""
+    undone_at: str | None
+    """The run from which it is as before."""
+    before: list[Count]
+    """Its passes and trials outside that stretch of runs."""
     after: list[Count]
     significant: bool
-    command: str  # which shows a trial of it that failed, beside one that passed
+    command: str
+    """Which shows a trial of it that failed, beside one that passed."""
 
 
-class Fall(StoredModel):
+class Fall(_Described):
     """The latest finished run, against the best before it."""
 
     best: str
     latest: str
     tasks: Count
     change: float
-    worse_on: list[str]  # the tasks that fell, the largest fall first
-    p_value: Share  # times the number of runs that might have been the best
+    worse_on: list[str]
+    """The tasks that fell, the largest fall first."""
+    p_value: Share
+    """Times the number of runs that might have been the best."""
     significant: bool
 
 
-class History(StoredModel):
+class History(_Described):
     schema_version: Literal[1] = 1
-    by: str | None  # the tag that orders the runs; null for time
+    by: str | None
+    """The tag that orders the runs; null for time."""
     notices: list[str]
     runs: list[HistoryEntry]
     changed: list[ChangedTask]
     flaky: list[TaskHistory]
     always_failed: list[TaskHistory]
-    fall: Fall | None  # None if no earlier run did better
+    fall: Fall | None
+    """Null if no earlier run did better."""
     expense: Expense | None

@@ -10,6 +10,7 @@ from pytest_taubench.schema.explanation import CauseKind, Explanation, Origin
 from pytest_taubench.schema.faults import Fault, FaultKind
 from pytest_taubench.schema.prompts import PromptName
 from pytest_taubench.schema.reuse import TrialReuse
+from pytest_taubench.schema.roles import role_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage
 
@@ -20,9 +21,7 @@ Patches = dict[str, str]
 KnownPatches = Annotated[
     Patches | None,
     MAY_BE_ABSENT,
-    Field(
-        description="What the user's code replaced in tau2, each with a digest. Null if unknown."
-    ),
+    Field(description="What your code replaced in tau2, each with a digest. Null if unknown."),
 ]
 
 NoteKind = Literal[
@@ -79,7 +78,9 @@ class TrialEntry(StoredModel):
     task_id: str
     sample_id: str
     trial: Count
-    digest: str | None = None
+    digest: Annotated[
+        str | None, Field(description="With `setup_digest`, it identifies the task's content.")
+    ] = None
     setup_digest: Annotated[str | None, MAY_BE_ABSENT] = None
 
     @property
@@ -114,7 +115,9 @@ class TrialRecord(TrialEntry):
     earlier_faults: Annotated[
         list[Fault], MAY_BE_ABSENT, Field(description="Of the attempts that ended in an error.")
     ] = []
-    usage: Annotated[Usage, Field(description="What was asked, and so paid for.")] = {}
+    usage: Annotated[
+        Usage, Field(description="What was paid for: earlier attempts too, but no reused reply.")
+    ] = {}
     reuse: Annotated[TrialReuse | None, UNLESS_NONE] = None
     conversation_digest: Annotated[
         str | None,
@@ -140,8 +143,10 @@ class TrialRecord(TrialEntry):
     patches: KnownPatches = None
     explanation: Explanation | None = None
     failed_checks: list[str] = []
-    checks_pending: Annotated[bool, MAY_BE_ABSENT] = False
-    known_bad: str | None = None
+    checks_pending: Annotated[
+        bool, MAY_BE_ABSENT, Field(description="In a run folder: your checks have yet to run.")
+    ] = False
+    known_bad: Annotated[str | None, Field(description="The reason of a skip or an xfail.")] = None
 
     @classmethod
     def new(cls, trial: TrialKey, status: Status, reward: float | None = None) -> Self:
@@ -210,7 +215,7 @@ class TrialRecord(TrialEntry):
             what = self.fault.in_words
             if self.fault.kind == "exception":
                 what = self.fault.message.partition(":")[0].replace("_", " ")
-            return f"error: {self.fault.role} {what}"
+            return f"error: {role_name(self.fault.role)} {what}"
         if self.explanation:
             return self.explanation.cause
         return "own check failed" if self.failed_checks else None

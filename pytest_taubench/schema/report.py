@@ -46,7 +46,7 @@ class Summary(Scores):
     failed: Count
     errors: Count
     skipped: Count
-    missing: Count
+    missing: Annotated[Count, Field(description="Planned, and never finished.")]
     not_needed: Annotated[
         Count, MAY_BE_ABSENT, Field(description="Left unplayed by an early stop, and in no rate.")
     ] = 0
@@ -56,7 +56,7 @@ class Summary(Scores):
     ] = 0
     interval: Annotated[list[Share], Field(min_length=2, max_length=2)]
     usage: Usage
-    cost: float | None
+    cost: Annotated[float | None, Field(description="Null if any role's is unknown.")]
     turns: TurnCounts
     seconds: float
     terminations: dict[str, Count]
@@ -216,7 +216,9 @@ class Comparison(StoredModel):
     trials_to_settle: Annotated[
         int | None, MAY_BE_ABSENT, Field(description="In all, over `tasks_to_settle` tasks.")
     ] = None
-    broke: list[TaskChange] = []
+    broke: Annotated[
+        list[TaskChange], Field(description="The sure ones first, and then by size.")
+    ] = []
     fixed: list[TaskChange] = []
     not_measured: Annotated[list[TaskChange], MAY_BE_ABSENT] = []
     prompt_changes: Annotated[list[PromptChange], MAY_BE_ABSENT] = []
@@ -315,8 +317,8 @@ class NextStep(StoredModel):
     trials: Annotated[Count | None, Field(description="That it would play, if it grows a run.")] = (
         None
     )
-    tokens: int | None = None  # these two are estimates of those trials
-    cost: float | None = None
+    tokens: Annotated[int | None, Field(description="An estimate for those trials.")] = None
+    cost: Annotated[float | None, Field(description="An estimate for those trials.")] = None
 
 
 class Report(RunDescription):
@@ -378,10 +380,12 @@ class JsonReport(StoredModel):
         list[TrialRecord], MAY_BE_ABSENT, Field(description="Results whose tests are not listed.")
     ] = []
     taubench_prompts: Annotated[
-        dict[PromptName, str], MAY_BE_ABSENT, Field(description="The records' prompts, by name.")
+        dict[PromptName, str],
+        MAY_BE_ABSENT,
+        Field(description="The 100 most used prompts, by name."),
     ] = {}
 
 
-def json_schema() -> Json:
+def json_schema(model: type[StoredModel] = JsonReport) -> Json:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | JsonReport.model_json_schema()
+    return dialect | model.model_json_schema()

@@ -41,7 +41,7 @@ ROLES: dict[ModelRole, RoleInfo] = {
         stage="play",
         title="the endpoint of the model under test",
         help="the model under test: an id, a JSON object, oracle or idle",
-        if_unset="no model under test is set (oracle needs no endpoint, and checks the harness).",
+        if_unset="no model under test is set (oracle needs no endpoint, and checks the set-up).",
     ),
     "user": RoleInfo(
         key="user_model",
@@ -106,5 +106,5 @@ def role_key(role: ModelRole) -> str:
 
 
 def role_name(role: str) -> str:
-    """Name a role for people. Flags, stored keys and notes keep tau2's word for the simulator."""
+    """Name a role for people. Flags and stored keys keep tau2's word for the simulator."""
     return "simulator" if role == "user" else role

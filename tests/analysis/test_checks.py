@@ -11,7 +11,7 @@ def check(name, run, baseline=None, **gates):
 @pytest.mark.parametrize(
     ("outcomes", "shard", "source_gap", "reason", "step"),
     [
-        ("p f", None, None, "all 2 simulations finished", None),
+        ("p f", None, None, "all 2 trials finished", None),
         ("", None, None, "no task was selected", "select some tasks"),
         ("p - -", None, None, "the run was cut short, with 1 of 3 finished", "--taubench-resume"),
         ("p", None, "lacks some", "the replayed run lacks some", "replay a whole run"),

@@ -110,7 +110,7 @@ def test_a_gate_on_an_unknown_task_is_refused_before_spending(run, server):
 def test_a_stored_run_is_gated_on_a_task_that_it_or_another_shard_has(taubench, tmp_path):
     whole = store_run(tmp_path / "whole", "p f").path
     again = taubench("report", whole, "--fail-under=shop-1:pass^1=1")
-    assert (again.status, "gate shop-1:pass^1 NOT met" in again.text) == (1, True)
+    assert (again.status, "[NOT met] Threshold for the pass^1 of shop-1" in again.text) == (1, True)
     taubench("report", whole, "--fail-under=shop-8=1").refused("'shop-8'")
     shards = [
         store_run(
@@ -120,7 +120,7 @@ def test_a_stored_run_is_gated_on_a_task_that_it_or_another_shard_has(taubench, 
     ]
     assert "gate inconclusive" in taubench("report", shards[0]).text
     merged = taubench("merge", *shards, f"--out={tmp_path / 'merged'}")
-    assert "gate shop-2:pass_rate NOT met" in merged.text
+    assert "[NOT met] Threshold for the pass rate of shop-2" in merged.text
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,10 @@ def figure(outcome, subject):
 def test_with_nothing_to_go_on_it_says_so_and_still_gives_the_size(plan, run):
     run(model="oracle", limit=1)  # which has no usage
     outcome = plan(trials=4, max_drop="5%")
-    assert (outcome.status, figure(outcome, "rules out")) == (0, 8)
+    assert (outcome.status, figure(outcome, "max-drop")) == (0, 8)
     assert "456: 114 tasks (retail 114), with 4 trials each" in outcome.text
     assert "nothing to go on" in outcome.text
-    assert "a max_drop of 5 would often be inconclusive" in outcome.text
+    assert "Yours is 5, so it would often be inconclusive" in outcome.text
     assert figure(plan(trials=4), "catches") == 7
     assert "no drop reliably" in plan(limit=3).text
     assert "nothing to go on" in plan(f"--like={RELEASED_RUN}").text

@@ -98,7 +98,9 @@ def test_paths_and_addresses_in_settings_are_masked_and_still_compared(tmp_path,
 
     taubench("baseline", run("first", "gpu7.corp"), folder := tmp_path / "baseline")
     assert not re.search(b"home|gpu7", b"".join(files_in(folder).values()))
-    assert "gate baseline met" in taubench("compare", folder, run("same", "gpu7.corp")).text
+    assert (
+        "[met] Against the baseline" in taubench("compare", folder, run("same", "gpu7.corp")).text
+    )
     taubench("compare", folder, run("other", "gpu8.corp")).refused("user_model.params")
 
 
@@ -127,7 +129,7 @@ def test_it_overwrites_nothing_but_a_baseline_and_takes_no_unfit_run(folder, tau
 
 def test_a_released_run_becomes_a_baseline_that_cannot_be_reused(tmp_path, taubench):
     assert "keeps no requests" in taubench("baseline", RELEASED_RUN, tmp_path / "b").text
-    assert "gate baseline met" in taubench("compare", tmp_path / "b", RELEASED_RUN).text
+    assert "[met] Against the baseline" in taubench("compare", tmp_path / "b", RELEASED_RUN).text
 
 
 def test_a_damaged_or_newer_index_names_the_fix(folder):

@@ -59,7 +59,7 @@ class RoleModel:
         with_reasoning = dataclasses.replace(request, messages=messages[::-1])
         reply = self._trial.log.complete(self._trial.models[self.role], request, with_reasoning)
         if self._truncation.has_stopped_growing(request, reply):
-            self._trial.meter.note("dropped_turns", f"{self.role}: {truncation.NOTE}")
+            self._trial.meter.note("dropped_turns", f"{role_name(self.role)}: {truncation.NOTE}")
         return reply
 
     def keep(self, reply: Reply) -> Reply:
@@ -78,7 +78,7 @@ class RoleModel:
             except ValueError as error:
                 problem = f"{error}{'; the token limit cut it off' if reply.truncated else ''}"
             self._trial.meter.note(
-                "asked_again", f"{self.role}: asked again after an unusable reply"
+                "asked_again", f"{role_name(self.role)}: asked again after an unusable reply"
             )
             if attempt < _ASKS:  # at temperature 0, the same request would bring the same reply
                 request = dataclasses.replace(request, messages=_remind(request.messages, reminder))

@@ -121,7 +121,7 @@ class ChatModel:
     def adopt(self, adaptations: Adaptations, meter: Meter) -> None:
         """Note the adaptations of a request that was answered, and tell the run of new ones."""
         for note in describe(adaptations):
-            meter.note("adapted", f"{self.endpoint.role}: {note}")
+            meter.note("adapted", f"{role_name(self.endpoint.role)}: {note}")
         learnt = self.traits.adaptations
         if learnt | adaptations != learnt:
             self._servers.learn(self.endpoint.role, adaptations)
@@ -143,7 +143,8 @@ class ChatModel:
             cut_off = reply
             meter.note(
                 "asked_again",
-                f"{self.endpoint.role}: a reply cut off by our max_tokens was asked for again",
+                f"{role_name(self.endpoint.role)}: "
+                "a reply cut off by our max_tokens was asked for again",
             )
 
     def _ask(self, body: Json, meter: Meter) -> Reply:

@@ -41,7 +41,7 @@ def _overview(run: Run, report: Report) -> Json:
             "remarks": sentences.remarks(report),
         },
         "gateChecks": [
-            (check.name, check.verdict, sentences.GATE_WORDS[check.verdict], check.reason)
+            (check.verdict, sentences.GATE_WORDS[check.verdict], sentences.check_in_words(check))
             for check in (gate.checks if gate else ())
         ],
         "scored": {name: each.model_dump() for name, each in tables.summaries(report).items()},

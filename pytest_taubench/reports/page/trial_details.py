@@ -6,6 +6,7 @@ from pytest_taubench._util.text import as_json, tidy_pair
 from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.reports import reviews
 from pytest_taubench.reports.advice import advice_on, command_after, rewind_command
+from pytest_taubench.reports.endings import how_it_ended
 from pytest_taubench.reports.failure import parting_in_words
 from pytest_taubench.reports.marks import departures, handover_of, marks_of, why_unpaired
 from pytest_taubench.schema.conversation import Call, Turn
@@ -114,7 +115,7 @@ def _record(record: TrialRecord) -> Json:
         notes.append(f"The agent command's output is in {record.agent_output}")
     return {
         "reward": record.reward,
-        "ending": record.termination_reason,
+        "ending": record.termination_reason and how_it_ended(record.termination_reason),
         "fault": fault and f"{role_name(fault.role)} {fault.in_words}: {fault.message}",
         "advice": advice_on(fault) if fault and record.status == "error" else None,
         "notes": [*notes, *(found.flags if found else []), *record.notes],

@@ -107,7 +107,7 @@ class RunFolder(Archive):
         if not self.has_conversation(trial):
             return None
         path = layout.simulation_path(self.path, trial)
-        with reading(path, "a simulation"):
+        with reading(path, "a conversation"):
             simulation = read_json(path)
             conversation = migrations.parse_conversation(simulation)
             if str(simulation["task_id"]) != trial.task_id:

@@ -129,7 +129,7 @@ def read_tau2_results(results: Any, path: Path, source: Path) -> Run:
     definitions, conversations = tau2_contents(results, path)
     with well_formed(path, _WHAT):
         if not conversations:
-            raise ValueError("it holds no simulations")
+            raise ValueError("it holds no conversations")
         info, note = results["info"], ExportNote.model_validate(results.get("taubench") or {})
         trials = _meant_trials(definitions, conversations, int(info.get("num_trials") or 1))
         if note.statuses:
@@ -261,9 +261,9 @@ def _check(trial: TrialKey, simulation: Json, definitions: Definitions, path: Pa
     if type(trial.trial) is not int or not 0 <= trial.trial < MAX_TRIALS:
         raise Refusal(f"{path}: a trial must be a number from 0 to {MAX_TRIALS - 1}.")
     if trial.task not in definitions:
-        raise ValueError(f"task {trial.task_id!r} has a simulation but no definition")
+        raise ValueError(f"task {trial.task_id!r} has a conversation but no definition")
     if simulation.get("ticks"):
-        raise Refusal(f"{path} holds voice simulations. Only text mode is supported.")
+        raise Refusal(f"{path} holds voice conversations. Only text mode is supported.")
 
 
 def _class_name(participant: Json) -> str:

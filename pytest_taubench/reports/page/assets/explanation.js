@@ -2,7 +2,7 @@
 
 function findings(trial, detail) {
   const { fault, advice, marks, notes, ending } = detail;
-  const ids = [trial.task_id && `Task ${trial.task_id}`, trial.sample_id, ending && `ended by ${ending}`];
+  const ids = [trial.task_id && `Task ${trial.task_id}`, trial.sample_id, ending];
   return [
     advice && errorFinding(detail),
     trial.status === "missing" && unplayedFinding(detail),

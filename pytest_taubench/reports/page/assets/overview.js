@@ -20,8 +20,7 @@ const trialsByName = new Map(trials.map((trial) => [trial.name, trial]));
 function showVerdict() {
   const { verdict, gateChecks } = page;
   const [colour, mark] = VERDICT_STYLES[verdict.colour];
-  const checks = gateChecks.map(([name, kind, words, reason]) =>
-    [name, outcome(kind, words), reason]);
+  const checks = gateChecks.map(([kind, words, sentence]) => [outcome(kind, words), sentence]);
   document.title = `τ-bench: ${verdict.headline}`;
   $("verdict").className = colour;
   append($("verdict"),
@@ -30,7 +29,7 @@ function showVerdict() {
     el("p", {}, verdict.details),
     verdict.remarks.map(notice),
     report.next_steps.filter(({ kind }) => kind !== "show").map((each) => step(each.text, each.command)),
-    table([["gate", "result", "why"], ...checks]),
+    table([["result", "the gate's check"], ...checks]),
     report.notices.map(notice),
     quiet(whatWasRun().join(" · ")));
 }
