@@ -1,6 +1,6 @@
 """pytest-taubench beside an installed `tau2 run`, against the gold server.
 
-python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [PART ...]
+python -m benchmarks.run --data DATA_FOLDER [--main BIN_FOLDER] [--before BIN_FOLDER] [PART ...]
 """
 
 import argparse
@@ -19,19 +19,26 @@ LATENCY = 0.5
 FEW, MORE, OUR_TRIALS = 4, 24, 10
 
 
+WIDTHS = {"-n16": 16, "--taubench-concurrency=64": 64}
+
+
+def latency_limit(report: dict, width: int) -> float:
+    files = Path(report["run"]["folder"]).glob("records/*/*.json")
+    usages = [json.loads(file.read_text())["usage"].values() for file in files]
+    requests = [sum(role["requests"] for role in usage) for usage in usages]
+    return LATENCY * max(sum(requests) / width, *requests)
+
+
 def wall(data: Path) -> None:
     with bench(data, "retail", LATENCY) as at:
         at.ours("retail", "--taubench-concurrency=64")  # warms the bytecode and the floor's cache
         at.upstream("retail", "--num-tasks", "1")
         theirs = at.upstream("retail")
         print(f"tau2 run: {theirs.wall:.1f} s, {theirs.cpu:.0f} CPU s, {at.stats()['requests']}")
-        for option, width in (("-n16", 16), ("--taubench-concurrency=64", 64)):
+        for option, width in WIDTHS.items():
             runs = sorted((at.ours("retail", option) for _ in range(3)), key=lambda r: r[0].wall)
             ours, report = runs[1]
-            files = Path(report["run"]["folder"]).glob("records/*/*.json")
-            usages = [json.loads(file.read_text())["usage"].values() for file in files]
-            requests = [sum(role["requests"] for role in usage) for usage in usages]
-            limit = LATENCY * max(sum(requests) / width, *requests)
+            limit = latency_limit(report, width)
             others = list(ours.peak_mb.values())[1:]
             print(
                 f"{option}: {ours.wall:.1f} s ({runs[0][0].wall:.1f} to {runs[2][0].wall:.1f}), "
@@ -39,6 +46,26 @@ def wall(data: Path) -> None:
                 f"{limit:.1f} s, {ours.cpu:.1f} CPU s, {report['summary']['passed']} passed, "
                 f"largest {'worker' if others else 'process'} "
                 f"{max(others or ours.peak_mb.values()):.0f} MB"
+            )
+
+
+def beside_release(data: Path, programs: Path) -> None:
+    """An earlier release on the same engine, whose environment has its programs in this folder."""
+    with bench(data, "retail", LATENCY) as at:
+        for option, width in WIDTHS.items():
+            for each in (programs, BIN):  # warms the bytecode and the floor's cache
+                at.ours("retail", option, "--taubench-limit=16", programs=each)
+            before, now = [], []
+            for _ in range(3):  # in turn, since the machine's speed drifts
+                before.append(at.ours("retail", option, programs=programs)[0].wall)
+                measured, report = at.ours("retail", option)
+                now.append(measured.wall)
+            limit = latency_limit(report, width)
+            was, has = (statistics.median(walls) - limit for walls in (before, now))
+            print(
+                f"{option}: {was + limit:.1f} s before and {has + limit:.1f} s now, so the excess "
+                f"over {limit:.1f} s fell by {1 - has / was:.0%}",
+                flush=True,
             )
 
 
@@ -187,10 +214,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds tau2/")
     parser.add_argument("--main", type=Path, help="bin/ of an environment with upstream's main")
+    parser.add_argument("--before", type=Path, help="bin/ of one with an earlier release of ours")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     options = parser.parse_args()
     for name in options.parts or parts:
         parts[name](options.data)
+    if options.before:
+        beside_release(options.data, options.before)
     if options.main:
         beside_main(options.data, options.main)
 

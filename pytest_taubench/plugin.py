@@ -6,7 +6,7 @@ import pytest
 
 from pytest_taubench import hookspecs
 from pytest_taubench._util.errors import unknown
-from pytest_taubench._util.interpreter import gc_paused, unhide_socketserver
+from pytest_taubench._util.interpreter import gc_paused, import_ours_plainly, unhide_socketserver
 from pytest_taubench.config.options import OPTIONS, given_flags
 
 _SWITCHING_ON = ("category", "config", "replay", "rewind")
@@ -44,6 +44,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         # A conftest may import tau2, whose litellm would then fetch a price list.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         unhide_socketserver()
+        early_config.add_cleanup(import_ours_plainly())
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -53,6 +54,9 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     if _asked_for(config.option):
         with gc_paused():
+            from pytest_taubench._plugin.distributed.forkserver import start_fork_server
+
+            start_fork_server(config)  # before the slow imports below
             from pytest_taubench._plugin.activation import activate
 
             activate(config)

@@ -18,7 +18,7 @@ from pytest_taubench._util.interpreter import gc_paused
 from pytest_taubench.agents.choice import require_own_agent_can_start
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.engine.shortcuts.status import shortcut_notices
-from pytest_taubench.llm.sending.network import load_sdks
+from pytest_taubench.llm.sending.network import load_clients
 from pytest_taubench.runner.collected import Collected
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.runner.planning.checks import check_plan
@@ -46,7 +46,7 @@ class Controller:
             xdist = XdistController(config, self._checked, self._open)
             config.pluginmanager.register(xdist, "taubench-xdist")
             # Done now, while the fork server loads the same on another core.
-            load_sdks(plan.endpoints)
+            load_clients(plan.endpoints)
             plan.prepared_engine()
         elif plan.plays_own_agent:
             require_own_agent_can_start(plan.settings)
@@ -84,7 +84,8 @@ class Controller:
         """Conclude the run. This is outermost, so that every report sees our exit status."""
         command = None
         if self._opened:
-            command = self._conclude(session, *self._opened)
+            with gc_paused():  # which also spares pytest's own search for garbage at its end
+                command = self._conclude(session, *self._opened)
         else:
             session.exitstatus = exit_status(None, SessionEnd(session.exitstatus))
         yield

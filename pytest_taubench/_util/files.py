@@ -25,8 +25,9 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def remove_partials(path: Path) -> None:
@@ -41,11 +42,15 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
-    text = json.dumps(value, indent=indent)
-    if scrub(text) != text:  # rare, and walking every document would be slow
-        text = json.dumps(scrub_json(value), indent=indent)
+    text = scrubbed_json(value, indent)
     with atomic(path) as file:
         file.write(text.encode())
+
+
+def scrubbed_json(value: Any, indent: int | None = None) -> str:
+    text = json.dumps(value, indent=indent)
+    # A key is rare, and walking every document would be slow.
+    return text if scrub(text) == text else json.dumps(scrub_json(value), indent=indent)
 
 
 def cache_folder(name: str) -> Path:

@@ -5,7 +5,8 @@ import gc
 import importlib
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 _SWITCH_SECONDS_PER_THREAD = 0.0001
@@ -22,6 +23,24 @@ def unhide_socketserver() -> None:
         sys.path.insert(0, sysconfig.get_path("stdlib"))
         importlib.import_module("socketserver")
         del sys.path[0]
+
+
+class _PlainFinder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, _target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_taubench.") else None
+
+
+def import_ours_plainly() -> Callable[[], None]:
+    """Have Python load our modules ahead of pytest's hook, and return what undoes that.
+
+    pytest would rewrite their asserts, none of which is a test's. That takes seconds after each
+    fresh install, and slows every later start.
+    """
+    finder = _PlainFinder()
+    sys.meta_path.insert(0, finder)
+    return lambda: sys.meta_path.remove(finder)
 
 
 @contextlib.contextmanager

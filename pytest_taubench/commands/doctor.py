@@ -22,7 +22,7 @@ from pytest_taubench.engine.shortcuts.status import shortcut_notices, shortcuts_
 from pytest_taubench.llm.asking.preflight import check_with_tools
 from pytest_taubench.llm.errors.adaptations import describe
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.network import load_sdks, located
+from pytest_taubench.llm.sending.network import load_clients, located
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.runner.opening.preflight import probe_of, servers_of
 from pytest_taubench.runner.planning.checks import check_plan
@@ -137,7 +137,7 @@ def _show_role(setup: Setup, settings: Settings, role: ModelRole, domains: list[
     name = role_name(role)
     try:
         probe = probe_of(located(settings, [role]), role, domains)
-        load_sdks([probe.endpoint])
+        load_clients([probe.endpoint])
         servers = Servers([probe.endpoint], settings.retry_seconds, setup.user_code.api_key)
     except Refusal as refusal:
         _print("PROBLEM", name, str(refusal))

@@ -23,7 +23,7 @@ from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.exchange import Defaults, Request
 from pytest_taubench.llm.meter import Meter
-from pytest_taubench.llm.sending.network import load_sdks, located
+from pytest_taubench.llm.sending.network import load_clients, located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
@@ -137,7 +137,7 @@ def _model(setup: Setup) -> Iterator[Ask | None]:
         yield None
         return
     endpoint = located(settings, ["user"]).endpoint("user")
-    load_sdks([endpoint])
+    load_clients([endpoint])
     servers = Servers([endpoint], settings.retry_seconds, setup.user_code.api_key)
     _say(f"asking {endpoint} to word each customer's goal.")
 

@@ -17,7 +17,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.data.selection import failures_named
 from pytest_taubench.llm.asking.chat_model import ChatModel
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.network import load_sdks, located
+from pytest_taubench.llm.sending.network import load_clients, located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.reports import reviews
@@ -105,7 +105,7 @@ def _settings(setup: Setup, stored: Run) -> Settings:
 
 def _connect(setup: Setup, settings: Settings) -> ChatModel:
     endpoint = settings.endpoint("review")
-    load_sdks([endpoint])
+    load_clients([endpoint])
     servers = Servers([endpoint], settings.retry_seconds, setup.user_code.api_key)
     servers.set_pricing("review", pricing := pricing_of(endpoint))
     if settings.budget and not settings.budget.in_tokens and pricing is None:

@@ -54,7 +54,6 @@ class HttpRequest:
     path: str
     body: Json
     headers: dict[str, str] = field(default_factory=dict)  # an own agent's, in lower case
-    is_relayed: bool = False  # by the gateway, so its body is plain JSON
     is_get: bool = False  # and so has no body
     accepted: threading.Event | None = None  # is set once a server has begun a good reply
 

@@ -1,31 +1,24 @@
 """What `taubench rank` and `taubench history` find, which is also what their --json writes."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict
+from pydantic import Field
 
 from pytest_taubench.schema.base import Count, Share, StoredModel
 
 Expense = Literal["cost", "agent_cost", "tokens"]  # a field of ConversationMeans
 
 
-class _Described(StoredModel):
-    # `taubench schema` is these keys' manual. Reading the docstrings would slow a run's start,
-    # so the models that a run builds use `Field`.
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class ConversationMeans(_Described):
+class ConversationMeans(StoredModel):
     """Means over the measured trials. Null where the run does not say."""
 
-    cost: float | None
-    """Of all roles."""
+    cost: Annotated[float | None, Field(description="Of all roles.")]
     agent_cost: float | None
     tokens: float | None
     seconds: float | None
 
 
-class RunScore(_Described):
+class RunScore(StoredModel):
     """An unmeasured trial counts as not passed, unless an early stop did not need it."""
 
     name: str
@@ -37,8 +30,10 @@ class RunScore(_Described):
     trials: Count
     passed: Count
     unmeasured: Count
-    is_unfinished: bool
-    """It was cut short, or over a tenth of its trials were not measured."""
+    is_unfinished: Annotated[
+        bool,
+        Field(description="It was cut short, or over a tenth of its trials were not measured."),
+    ]
     pass_rate: Share
     interval: list[Share]
     pass_hat_k: dict[str, Share]
@@ -52,33 +47,33 @@ class RunScore(_Described):
 
 class RankedRun(RunScore):
     rank: int
-    p_value: Share | None = None
-    """Against the next run. Null for the last, or if either is unfinished."""
+    p_value: Annotated[
+        Share | None,
+        Field(description="Against the next run. Null for the last, or if either is unfinished."),
+    ] = None
     told_apart: bool | None = None
-    ahead_on: list[str] = []
-    """The tasks that it passed more often."""
+    ahead_on: Annotated[list[str], Field(description="The tasks that it passed more often.")] = []
     behind_on: list[str] = []
-    beats: str | None = None
-    """A run further down that it can be told apart from."""
+    beats: Annotated[
+        str | None, Field(description="A run further down that it can be told apart from.")
+    ] = None
 
 
-class Ranking(_Described):
+class Ranking(StoredModel):
     schema_version: Literal[1] = 1
-    tasks: Count
-    """That the runs share, and are scored on."""
+    tasks: Annotated[Count, Field(description="That the runs share, and are scored on.")]
     domains: list[str]
     comparable: bool
-    reasons: list[str]
-    """Why not."""
+    reasons: Annotated[list[str], Field(description="Why not.")]
     notices: list[str]
     runs: list[RankedRun]
-    expense: Expense | None
-    """By which they are compared."""
-    cheapest_as_good: str | None
-    """Of those that would meet a baseline gate against the best."""
+    expense: Annotated[Expense | None, Field(description="By which they are compared.")]
+    cheapest_as_good: Annotated[
+        str | None, Field(description="Of those that would meet a baseline gate against the best.")
+    ]
 
 
-class Step(_Described):
+class Step(StoredModel):
     """The change since the latest earlier run that shares tasks, on those that both measured."""
 
     since: str
@@ -92,10 +87,12 @@ class HistoryEntry(RunScore):
     step: Step | None = None
 
 
-class TaskHistory(_Described):
+class TaskHistory(StoredModel):
     name: str
-    outcomes: list[list[Count] | None]
-    """Its passes and trials in each run that measured it."""
+    outcomes: Annotated[
+        list[list[Count] | None],
+        Field(description="Its passes and trials in each run that measured it."),
+    ]
 
     @property
     def total(self) -> tuple[int, int]:
@@ -105,41 +102,41 @@ class TaskHistory(_Described):
 
 class ChangedTask(TaskHistory):
     change: Literal["broke", "fixed"]
-    at: str
-    """The first run that shows it."""
-    undone_at: str | None
-    """The run from which it is as before."""
-    before: list[Count]
-    """Its passes and trials outside that stretch of runs."""
+    at: Annotated[str, Field(description="The first run that shows it.")]
+    undone_at: Annotated[str | None, Field(description="The run from which it is as before.")]
+    before: Annotated[
+        list[Count], Field(description="Its passes and trials outside that stretch of runs.")
+    ]
     after: list[Count]
     significant: bool
-    command: str
-    """Which shows a trial of it that failed, beside one that passed."""
+    command: Annotated[
+        str, Field(description="Which shows a trial of it that failed, beside one that passed.")
+    ]
 
 
-class Fall(_Described):
+class Fall(StoredModel):
     """The latest finished run, against the best before it."""
 
     best: str
     latest: str
     tasks: Count
     change: float
-    worse_on: list[str]
-    """The tasks that fell, the largest fall first."""
-    p_value: Share
-    """Times the number of runs that might have been the best."""
+    worse_on: Annotated[
+        list[str], Field(description="The tasks that fell, the largest fall first.")
+    ]
+    p_value: Annotated[
+        Share, Field(description="Times the number of runs that might have been the best.")
+    ]
     significant: bool
 
 
-class History(_Described):
+class History(StoredModel):
     schema_version: Literal[1] = 1
-    by: str | None
-    """The tag that orders the runs; null for time."""
+    by: Annotated[str | None, Field(description="The tag that orders the runs; null for time.")]
     notices: list[str]
     runs: list[HistoryEntry]
     changed: list[ChangedTask]
     flaky: list[TaskHistory]
     always_failed: list[TaskHistory]
-    fall: Fall | None
-    """Null if no earlier run did better."""
+    fall: Annotated[Fall | None, Field(description="Null if no earlier run did better.")]
     expense: Expense | None

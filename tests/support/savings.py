@@ -58,4 +58,4 @@ def read_the_engine():
     """After `spare_repeated_work`, for forks to inherit the answers."""
     installed.fingerprint(_ENGINE)
     for shortcut in shortcut_guards.RELIES_ON:
-        shortcut_guards.guard_failure_in(_ENGINE, shortcut)
+        shortcut_guards.guard_failure(shortcut)

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_taubench._plugin import compat
-from pytest_taubench._plugin.distributed.forkserver import CannotFork, ForkServer
+from pytest_taubench._plugin.distributed.forkserver import FORK_SERVER, CannotFork, ForkServer
 from pytest_taubench._plugin.distributed.scheduler import ScheduledRun, TaskScheduler
 from pytest_taubench._plugin.distributed.worker import CHANNEL, SETUP, warm_up
 from pytest_taubench._plugin.outcomes import IS_TASKS_OUTCOME
@@ -41,7 +41,7 @@ class XdistController:
         self._suspects: set[TrialKey] = set()  # what the last worker to end was playing
         self._tried_again: set[str] = set()
         self._deal_more = compat.caller_in_xdists_loop(config, self._deal)
-        self._fork_server = self._start_fork_server()
+        self._fork_server = self._open_fork_server()
 
     # What the workers ask
 
@@ -151,19 +151,14 @@ class XdistController:
     def _prefetch(self, node: compat.Node, test_ids: list[str]) -> None:
         self._servers[compat.worker_name(node)].announce(Prefetch(test_ids))
 
-    def _start_fork_server(self) -> ForkServer | None:
-        specs = self._config.getoption("tx")
-        if len(specs) < 2 or not any("popen" in spec for spec in specs):
-            return None  # there is nothing to save
-        if self._plan.settings.no_shortcuts:
-            self._note_not_forked(TURNED_OFF)
+    def _open_fork_server(self) -> ForkServer | None:
+        server = self._config.stash.get(FORK_SERVER, None)
+        if server is None:
             return None
-        try:
-            server = ForkServer(functools.partial(warm_up, WorkerSetup.of(self._plan)))
-        except CannotFork as error:
-            self._note_not_forked(str(error))
+        if self._plan.settings.no_shortcuts or isinstance(server, CannotFork):
+            self._note_not_forked(TURNED_OFF if self._plan.settings.no_shortcuts else str(server))
             return None
-        self._config.add_cleanup(server.stop)
+        server.open(functools.partial(warm_up, WorkerSetup.of(self._plan)))
         self._shortcuts.applied.append("forked_workers")
         return server
 

@@ -22,6 +22,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+import pytest
+
 from pytest_taubench._plugin import compat
 from pytest_taubench._util.scratch import ScratchFolder
 from pytest_taubench._util.secrets import scrub
@@ -33,6 +35,7 @@ gc.disable()
 sys.path[:] = sys.argv[2:]
 import pytest
 pytest.main(["-VV", "--noconftest", "-c", os.devnull, "--rootdir", "."])
+import {__package__}.worker
 from {__name__} import serve
 serve(int(sys.argv[1]))
 """
@@ -49,9 +52,21 @@ def why_not_forkable() -> str | None:
     return compat.missing_api("execnet")
 
 
+def start_fork_server(config: pytest.Config) -> None:
+    """Start it if there is something to save. It loads on another core while the run is planned."""
+    specs = config.getoption("tx", None) or []
+    if len(specs) < 2 or not any("popen" in spec for spec in specs):
+        return
+    try:
+        server = config.stash[FORK_SERVER] = ForkServer()
+    except CannotFork as error:
+        config.stash[FORK_SERVER] = error
+    else:
+        config.add_cleanup(server.stop)
+
+
 class ForkServer:
-    def __init__(self, warm_up: Callable[[], None]) -> None:
-        """Start the server. `warm_up` is pickled, and called once there."""
+    def __init__(self) -> None:
         if problem := why_not_forkable():
             raise CannotFork(problem)
         self._folder = ScratchFolder("fork")
@@ -68,6 +83,11 @@ class ForkServer:
             self._process = _start_server(listener)
         assert self._process.stdin
         self._lifeline = self._process.stdin  # the server ends when this closes
+        self._may_have_workers = False
+
+    def open(self, warm_up: Callable[[], None]) -> None:
+        """Let it fork. `warm_up` is pickled, and called once there."""
+        self._may_have_workers = True
         with contextlib.suppress(BrokenPipeError):
             pickle.dump(warm_up, self._lifeline)
             self._lifeline.flush()
@@ -79,10 +99,13 @@ class ForkServer:
     def stop(self) -> None:
         with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
             self._lifeline.close()
-            self._process.wait(5)
+            self._process.wait(5 if self._may_have_workers else 0)
         self._process.kill()
         self._process.wait()
         self._folder.remove()
+
+
+FORK_SERVER = pytest.StashKey[ForkServer | CannotFork]()
 
 
 def _start_server(listener: socket.socket) -> subprocess.Popen[bytes]:

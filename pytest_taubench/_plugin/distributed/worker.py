@@ -16,8 +16,14 @@ from pytest_taubench._plugin.settings import as_usage_error
 from pytest_taubench._plugin.user_hooks import require_hooks_loaded, user_code
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.runner.events import Event, Interrupt, Prefetch
+from pytest_taubench.runner.planning.scripted_trials import fill_caches
 from pytest_taubench.runner.workers import rpc
-from pytest_taubench.runner.workers.remote import CoordinatorClient, Host, remote_servers
+from pytest_taubench.runner.workers.remote import (
+    CoordinatorClient,
+    Host,
+    prepare_calls,
+    remote_servers,
+)
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner
 
@@ -27,8 +33,12 @@ SETUP = "taubench_setup"
 
 
 def warm_up(setup: WorkerSetup) -> None:
-    """Load in the fork server what each worker would by itself, this module included."""
-    setup.load_engine()
+    """Do in the fork server what each worker would repeat before its first trial is under way."""
+    engine = setup.load_engine()
+    prepare_calls()
+    for domain in setup.domains:
+        if domain.is_standard and not domain.has_knowledge_base:
+            fill_caches(engine, domain)
 
 
 class XdistWorker:

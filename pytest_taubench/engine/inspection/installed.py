@@ -98,23 +98,24 @@ def find_engine() -> Installed:
     return Installed("tau2", "unknown", package)
 
 
-def deciding_files(package: Path) -> list[Path]:
+def deciding_files(package: Path) -> dict[str, Path]:
+    """Find the files of the fingerprint, by their paths within the package."""
     found = [package / "registry.py"]
     for folder in _FOLDERS:
         found += (package / folder).rglob("*.py")
-    return [
-        path
-        for path in sorted(found)
-        if path.is_file() and not _DECIDES_NOTHING.match(path.relative_to(package).as_posix())
-    ]
+    root = package.as_posix() + "/"
+    named = {path.as_posix().removeprefix(root): path for path in sorted(found)}
+    return {
+        n: path for n, path in named.items() if not _DECIDES_NOTHING.match(n) and path.is_file()
+    }
 
 
 def fingerprint(package: Path) -> str:
     hashes = {}
-    for path in deciding_files(package):
+    for name, path in deciding_files(package).items():
         content = path.read_bytes().replace(b"\r\n", b"\n")  # as git may check it out
         hashed = hashlib.sha256(content).hexdigest()[:12]
-        hashes[path.relative_to(package).as_posix()] = _SAME_AS.get(hashed, hashed)
+        hashes[name] = _SAME_AS.get(hashed, hashed)
     # Of tau2's defaults only this one reaches our requests, and the rest change often.
     config = package / "config.py"
     judge = _JUDGE_SETTINGS.findall(config.read_text("utf-8")) if config.is_file() else []

@@ -6,10 +6,10 @@ changed there, and if the shortcut still holds, add that digest below.
 
 import ast
 import functools
-import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_taubench.engine.inspection.installed import deciding_files, find_engine
 from pytest_taubench.engine.inspection.source_parts import (
     Selector,
     code_digest,
@@ -134,14 +134,23 @@ def fits_the_engine(shortcut: ShortcutName) -> bool:
 @functools.cache
 def guard_failure(shortcut: ShortcutName) -> str | None:
     """Say why a shortcut cannot apply to the installed engine, which is read and not imported."""
-    spec = importlib.util.find_spec("tau2")
-    assert spec
-    assert spec.origin
-    return guard_failure_in(Path(spec.origin).parent, shortcut)
+    package, tested = _installed()
+    return guard_failure_in(package, shortcut, tested)
 
 
-def guard_failure_in(package: Path, shortcut: ShortcutName) -> str | None:
+@functools.cache
+def _installed() -> tuple[Path, frozenset[str]]:
+    """Find the engine, and the files that its fingerprint shows to be those of a tested release."""
+    engine = find_engine()
+    return engine.package, frozenset(deciding_files(engine.package) if engine.is_known else ())
+
+
+def guard_failure_in(
+    package: Path, shortcut: ShortcutName, tested: frozenset[str] = frozenset()
+) -> str | None:
     for code in RELIES_ON[shortcut]:
+        if code.file in tested:
+            continue
         found = code_digest(code.select(_parsed(package / code.file)))
         if found not in code.known.split():
             return f"code that it relies on in tau2/{code.file} has changed [{found}]"

@@ -42,7 +42,7 @@ _EXPECTED = (sys.stdlib_module_names - {"unittest"}) | {"pydantic", "pytest_taub
 
 class _Scan:
     def __init__(self) -> None:
-        self._module_count = len(sys.modules)
+        self._module_count, self._watched = len(sys.modules), _watched_modules()
         self._views: list[Iterable[Any]] = []  # of each namespace's values, which stay live
         self._seen: list[Any] = []
         self.patches: dict[str, str] = {}
@@ -59,9 +59,12 @@ class _Scan:
                     self.patches[f"{owner}.{name}"] = short_digest(str(value))
 
     def is_current(self) -> bool:
+        if (module_count := len(sys.modules)) != self._module_count:
+            if _watched_modules() != self._watched:
+                return False
+            self._module_count = module_count
         now = list(itertools.chain.from_iterable(self._views))
-        is_as_large = (len(sys.modules), len(now)) == (self._module_count, len(self._seen))
-        return is_as_large and all(map(operator.is_, now, self._seen))
+        return len(now) == len(self._seen) and all(map(operator.is_, now, self._seen))
 
 
 _last_scan: _Scan | None = None
@@ -84,15 +87,22 @@ def are_only_to_prompts(patches: Iterable[str]) -> bool:
     return all(name.startswith(_PROMPTS) for name in patches)
 
 
+def _watched_modules() -> dict[str, ModuleType]:
+    # Other threads import meanwhile, and list(items()) is not atomic as a copy is.
+    return {
+        name: module
+        for name, module in sys.modules.copy().items()
+        if name.startswith(_WATCHED) and isinstance(module, ModuleType)
+    }
+
+
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], ModuleType | None]]:
     """Yield each watched namespace, with its name and, if it is a module's, that module."""
-    # Other threads import meanwhile, and list(items()) is not atomic as a copy is.
-    for name, module in sys.modules.copy().items():
-        if name.startswith(_WATCHED) and isinstance(module, ModuleType):
-            yield name, vars(module), module
-            for value in list(vars(module).values()):
-                if isinstance(value, type) and value.__module__ == name:
-                    yield f"{name}.{value.__name__}", vars(value), None
+    for name, module in _watched_modules().items():
+        yield name, vars(module), module
+        for value in list(vars(module).values()):
+            if isinstance(value, type) and value.__module__ == name:
+                yield f"{name}.{value.__name__}", vars(value), None
     registry = getattr(sys.modules.get("tau2.registry"), "registry", None)
     yield "tau2.registry", getattr(registry, "_domains", {}), None
 

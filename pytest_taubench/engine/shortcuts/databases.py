@@ -92,8 +92,8 @@ def changes(shared: Json, table: Json) -> dict[str, str]:
     changed = dict.fromkeys(shared.keys() - table.keys(), "removed")
     for key, record in dict.items(table):  # which copies none
         original = shared.get(key)
-        if record is not original and _as_hashed(record) != _as_hashed(original):
-            changed[key] = _as_hashed(record)
+        if record is not original and (hashed := _as_hashed(record)) != _as_hashed(original):
+            changed[key] = hashed
     return changed
 
 

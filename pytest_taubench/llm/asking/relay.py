@@ -36,7 +36,7 @@ def relay(
 
     def ask(changes: Json) -> Reply:
         body = given.body | params | changes | {"model": endpoint.id}
-        request = replace(given, body=body, is_relayed=True)
+        request = replace(given, body=body)
         if protocol == "openai-chat" and _streams_without_usage(body):
             return _send_asking_for_usage(model, request, meter)
         return _send(model, protocol, request, meter)

@@ -41,7 +41,7 @@ class SideRequest:
             body = without_nones(endpoint.params) | body
         elif self.path == EMBEDDINGS and isinstance(self.body.get("model"), str):
             body = self.body
-        return HttpRequest(SIDE_PATHS[self.path][1], body, self.headers, is_relayed=True)
+        return HttpRequest(SIDE_PATHS[self.path][1], body, self.headers)
 
 
 def details_request(endpoint: Endpoint, headers: dict[str, str]) -> HttpRequest:

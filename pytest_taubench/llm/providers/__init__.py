@@ -1,4 +1,4 @@
-"""The official SDKs' clients: a module for each `provider`. Each imports its SDK on use."""
+"""A module for each `provider`. A cloud's uses the official SDK's client, imported on use."""
 
 import importlib
 from typing import cast

@@ -6,12 +6,14 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.secrets import remember
 from pytest_taubench.config.endpoint import Endpoint, variable
+from pytest_taubench.llm.errors.request_errors import RequestError
+from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.schema.roles import role_key
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 ANTHROPIC_VERSION = "2023-06-01"
 # Given no key, an SDK would send the environment's to whichever host it is pointed at.
 PLACEHOLDER_KEY = "no-key"
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,14 +41,47 @@ class Credential:
 Login = Callable[[], Credential]  # it renews the credential before that expires
 
 
+class Client(Protocol):
+    """What sends a provider's requests, over the HTTP client that it was given."""
+
+    @property
+    def headers(self) -> dict[str, Any]:
+        """Those for each request. They were settled when it was built, from the environment too."""
+
+    @property
+    def stream_errors(self) -> tuple[type[Exception], ...]:
+        """What reading a broken body raises, besides the HTTP library's errors."""
+
+    def send(
+        self, request: HttpRequest, headers: dict[str, Any], timeout: "httpx2.Timeout"
+    ) -> "httpx2.Response":
+        """Return the response with its body unread, or raise the HTTP library's error."""
+
+
 @dataclass(frozen=True, repr=False)
 class SdkClient:
-    """An SDK's client, with headers settled as it was built, when it read the environment."""
-
-    client: Any  # either SDK's, of which only `post` and `close` are used
-    headers: dict[str, Any]  # for each request, where they beat the client's own
+    client: Any  # either SDK's
+    headers: dict[str, Any]  # which beat the client's own
     body_fields: Json = field(default_factory=dict)  # where the user's params have none
-    stream_errors: tuple[type[Exception], ...] = ()  # that the SDK lets through from a broken body
+    stream_errors: tuple[type[Exception], ...] = ()
+
+    def send(
+        self, request: HttpRequest, headers: dict[str, Any], timeout: "httpx2.Timeout"
+    ) -> "httpx2.Response":
+        # A raw response spares the SDK's typing of both bodies, which is most of its CPU time.
+        raw = _package_of(type(timeout)).Response
+        how = {"cast_to": raw, "options": {"timeout": timeout, "headers": headers}, "stream": True}
+        if not request.is_get:
+            how["body"] = self.body_fields | request.body
+        send = self.client.get if request.is_get else self.client.post
+        try:
+            return cast("httpx2.Response", send(request.path, **how))
+        except _package_of(type(self.client)).APIError as error:
+            raise error.__cause__ or RequestError(f"{type(error).__name__}: {error}") from None
+
+
+def _package_of(kind: type) -> Any:
+    return importlib.import_module(kind.__module__.partition(".")[0])
 
 
 class Provider(Protocol):
@@ -59,7 +95,7 @@ class Provider(Protocol):
 
     def connect(
         self, endpoint: Endpoint, credential: Credential, http: "httpx2.Client"
-    ) -> SdkClient: ...
+    ) -> Client: ...
 
 
 def sdk_for(endpoint: Endpoint) -> ModuleType:
@@ -67,7 +103,9 @@ def sdk_for(endpoint: Endpoint) -> ModuleType:
 
 
 def http_library(endpoint: Endpoint) -> Any:
-    """Return the library that the SDK is built on: httpx2 or, in its older versions, httpx."""
+    """Return httpx2, or httpx for a cloud whose SDK is old enough to be built on that."""
+    if not endpoint.provider:
+        return importlib.import_module("httpx2")
     made_from = {each.__module__ for each in sdk_for(endpoint).DefaultHttpxClient.__mro__}
     return importlib.import_module("httpx" if "httpx" in made_from else "httpx2")
 
@@ -77,26 +115,24 @@ def client_options(endpoint: Endpoint, http: "httpx2.Client") -> dict[str, Any]:
 
 
 def headers_for(endpoint: Endpoint, defaults: dict[str, str] | None = None) -> dict[str, Any]:
-    """Return the endpoint's headers, and the SDK's `omit` for those meant for another host."""
+    """Return a cloud's headers, and the SDK's `omit` for those meant for the vendor's own API."""
     given = {name.lower() for name in endpoint.headers}
     own = {name: value for name, value in (defaults or {}).items() if name.lower() not in given}
     own |= endpoint.headers
-    replaced = {name.lower() for name in own}
     # The omissions come first, since a name may differ from one of ours only in its case.
-    headers: dict[str, Any] = {}
-    for name in headers_in_environment(endpoint):
-        if name not in own and (name.lower() in replaced or not endpoint.ambient):
-            headers[name] = sdk_for(endpoint).omit
-    return headers | own
+    omitted = [name for name in headers_in_environment(endpoint) if name not in own]
+    return dict.fromkeys(omitted, sdk_for(endpoint).omit) | own
 
 
-def headers_in_environment(endpoint: Endpoint) -> list[str]:
-    """Name the headers that the SDK adds by itself."""
-    lines = os.environ.get(f"{endpoint.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
-    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
-    if endpoint.vendor == "openai":  # from OPENAI_ORG_ID and OPENAI_PROJECT_ID
-        names += ["OpenAI-Organization", "OpenAI-Project"]
-    return names
+def headers_in_environment(endpoint: Endpoint) -> dict[str, str]:
+    """Read the headers that the vendor's SDK takes from its variables."""
+    variables = _OPENAI_HEADERS if endpoint.vendor == "openai" else {}
+    headers = {name: os.environ[each] for name, each in variables.items() if os.environ.get(each)}
+    for line in os.environ.get(f"{endpoint.vendor.upper()}_CUSTOM_HEADERS", "").split("\n"):
+        name, found, value = line.partition(":")
+        if found:
+            headers[name.strip()] = value.strip()
+    return headers
 
 
 def address_of(endpoint: Endpoint, make_client: Callable[["httpx2.Client"], Any]) -> str:

@@ -1,14 +1,45 @@
-"""OpenAI's and Anthropic's APIs, and any server that speaks one of them."""
+"""OpenAI's and Anthropic's APIs, and any server that speaks one of them.
 
-from typing import TYPE_CHECKING
+These need only a key in a header. An SDK would add a second to each run's start, and a quarter to
+the CPU of each trial.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
 
 from pytest_taubench._util.secrets import KEY_LIKE_NAME
 from pytest_taubench.config.endpoint import Endpoint
+from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.llm.providers import base
-from pytest_taubench.llm.providers.base import Credential, Login, SdkClient
+from pytest_taubench.llm.providers.base import Credential, Login
 
 if TYPE_CHECKING:
     import httpx2
+
+_JSON = "application/json"
+
+
+@dataclass(frozen=True, repr=False)
+class DirectClient:
+    endpoint: Endpoint
+    http: "httpx2.Client"
+    headers: dict[str, Any]
+    stream_errors: tuple[type[Exception], ...] = ()
+
+    def send(
+        self, request: HttpRequest, headers: dict[str, Any], timeout: "httpx2.Timeout"
+    ) -> "httpx2.Response":
+        built = self.http.build_request(
+            "GET" if request.is_get else "POST",
+            self.endpoint.base_url.rstrip("/") + request.path,
+            content=None if request.is_get else to_json(request.body),
+            params=self.endpoint.query or None,
+            headers=headers,
+            timeout=timeout,
+        )
+        return self.http.send(built, stream=True)
 
 
 def locate(endpoint: Endpoint) -> Endpoint:
@@ -19,24 +50,16 @@ def log_in(endpoint: Endpoint) -> Login:
     return Credential  # with no key
 
 
-def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> SdkClient:
-    sdk = base.sdk_for(endpoint)
+def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> DirectClient:
+    given = (base.headers_in_environment(endpoint) if endpoint.ambient else {}) | endpoint.headers
     key = credential.key or base.PLACEHOLDER_KEY
-    make = sdk.Anthropic if endpoint.vendor == "anthropic" else sdk.OpenAI
-    client = make(api_key=key, base_url=endpoint.base_url, **base.client_options(endpoint, http))
-
-    given = list(endpoint.headers)
-    if endpoint.ambient:
-        given += base.headers_in_environment(endpoint)
-    lower_case = [name.lower() for name in given]
-    defaults = {}
-    if endpoint.vendor == "anthropic" and "anthropic-version" not in lower_case:
-        defaults["anthropic-version"] = base.ANTHROPIC_VERSION
+    headers = {"accept": _JSON, "content-type": _JSON, "user-agent": "pytest-taubench"}
+    if endpoint.vendor == "anthropic":
+        headers["anthropic-version"] = base.ANTHROPIC_VERSION
     # Some servers reject a request with two keys, even if one is only our placeholder.
-    has_key_in_header = any(KEY_LIKE_NAME.search(name) for name in given)
-    if credential.key or not has_key_in_header:
-        defaults["Authorization"] = f"Bearer {key}"
-    headers = base.headers_for(endpoint, defaults)
-    if "Authorization" not in defaults and "authorization" not in lower_case:
-        headers["Authorization"] = sdk.omit
-    return SdkClient(client, headers)
+    if credential.key or not any(map(KEY_LIKE_NAME.search, given)):
+        headers["authorization"] = f"Bearer {key}"
+        if endpoint.vendor == "anthropic":
+            headers["x-api-key"] = key
+    headers |= {name.lower(): value for name, value in given.items()}
+    return DirectClient(endpoint, http, headers)

@@ -1,4 +1,4 @@
-"""The way to a server: its address, its SDK, proxies and certificates, or why there is none."""
+"""The way to a server: its address, its client, proxies and certificates, or why there is none."""
 
 import contextlib
 import dataclasses
@@ -18,7 +18,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, http_library, sdk_for
+from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, http_library
 from pytest_taubench.schema.roles import ModelRole
 
 if TYPE_CHECKING:
@@ -35,13 +35,12 @@ _NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its bas
 
 
 def http_client(endpoint: Endpoint) -> "httpx2.Client":
-    """Build the SDK's HTTP client. It follows no redirect, which could carry a key elsewhere."""
+    """Build an HTTP client. It follows no redirect, which could carry a key elsewhere."""
     certificates = _certificates(endpoint.base_url.startswith("https"))
+    http = http_library(endpoint)
     try:
-        client: httpx2.Client = sdk_for(endpoint).DefaultHttpxClient(
-            verify=certificates, follow_redirects=False
-        )
-    except (ValueError, http_library(endpoint).InvalidURL):
+        client: httpx2.Client = http.Client(verify=certificates, follow_redirects=False)
+    except (ValueError, http.InvalidURL):
         # The error itself may quote a proxy's password.
         names = [name for name in sorted(os.environ) if name.lower().endswith("_proxy")]
         raise Refusal(
@@ -116,12 +115,13 @@ def located(settings: Settings, roles: Iterable[ModelRole]) -> Settings:
     return dataclasses.replace(settings, endpoints=endpoints)
 
 
-def load_sdks(endpoints: Iterable[Endpoint]) -> None:
+def load_clients(endpoints: Iterable[Endpoint]) -> None:
     """Import now, on one thread, what the first request to each would."""
     for endpoint in endpoints:
         # openai looks into the older httpx on every request, and fails while a user's agent
         # is importing it on another thread.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("httpx")
+        if endpoint.provider:
+            with contextlib.suppress(ImportError):
+                importlib.import_module("httpx")
         with http_client(endpoint) as http:
             provider_for(endpoint).connect(endpoint, Credential(PLACEHOLDER_KEY), http)

@@ -2,13 +2,14 @@
 
 import contextlib
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError
 
 from pytest_taubench._util.documents import MEGABYTE, to_json_safe
 from pytest_taubench.config.endpoint import Endpoint
@@ -16,7 +17,7 @@ from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import Credential, http_library, sdk_for
+from pytest_taubench.llm.providers.base import Credential, http_library
 from pytest_taubench.llm.sending import network
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 MAX_REPLY_BYTES = 32 * MEGABYTE
 _CONNECT_SECONDS = 5.0
 _TICK_SECONDS = 0.2
+_SILENT_SECONDS = 60
 
 
 class Transport:
@@ -76,9 +78,9 @@ class _Connection:
         self.is_hung_up = False
         self._endpoint, self._http = endpoint, http_library(endpoint)
         self._socket: socket.socket | None = None
-        http = network.http_client(endpoint)
-        http.event_hooks = {"request": [self._follow], "response": [_require_success]}
-        self._sdk = provider_for(endpoint).connect(endpoint, credential, http)
+        self._session = network.http_client(endpoint)
+        self._session.event_hooks = {"request": [self._follow], "response": [_require_success]}
+        self._client = provider_for(endpoint).connect(endpoint, credential, self._session)
 
     def post(self, request: HttpRequest, seconds: float) -> str:
         try:
@@ -88,13 +90,12 @@ class _Connection:
             if encodable == request.body:
                 raise
             return self.post(replace(request, body=encodable), seconds)
-        except (sdk_for(self._endpoint).APIError, self._http.HTTPError, RequestError) as error:
-            is_wrapped = not isinstance(error, self._http.HTTPError | RequestError)
-            cause = (is_wrapped and error.__cause__) or error
+        except RequestError:
             if not self.is_hung_up:
-                if isinstance(cause, RequestError):
-                    raise cause from None
-                raise network.request_error(self._endpoint, cause) from None
+                raise
+        except self._http.HTTPError as error:
+            if not self.is_hung_up:
+                raise network.request_error(self._endpoint, error) from None
         if self.is_hung_up:
             raise RequestError(f"ReadTimeout: no whole reply came in {seconds:.3g} s")
         return text
@@ -108,39 +109,23 @@ class _Connection:
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._sdk.client.close()
+        self._session.close()
 
     def _exchange(self, request: HttpRequest, seconds: float) -> str:
         timeout = self._http.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
-        # These spare the SDK's typing of both bodies, which is most of its CPU time.
-        send = self._sdk.client.get if request.is_get else self._sdk.client.post
-        response = send(
-            request.path,
-            cast_to=self._http.Response,
-            **self._payload(request),
-            options={"timeout": timeout, "headers": self._headers(request)},
-            stream=True,
-        )
+        response = self._client.send(request, self._headers(request), timeout)
         if request.accepted:
             request.accepted.set()
         try:
             return _read(response)
-        except self._sdk.stream_errors as error:
+        except self._client.stream_errors as error:
             raise RequestError(f"the stream is damaged: {error}", response.status_code) from None
-
-    def _payload(self, request: HttpRequest) -> dict[str, Any]:
-        """Give the body to the SDK, already encoded where that can be, in a tenth of its time."""
-        if request.is_get:
-            return {}
-        if request.is_relayed and not self._endpoint.provider:  # a cloud's client reads the model
-            return {"content": to_json(request.body)}
-        return {"body": self._sdk.body_fields | request.body}
 
     def _headers(self, request: HttpRequest) -> dict[str, Any]:
         """Merge the headers. An own agent's beat our defaults, but not the model's own."""
         configured = {name.lower() for name in self._endpoint.headers}
         theirs = {name: each for name, each in request.headers.items() if name not in configured}
-        ours = self._sdk.headers
+        ours = self._client.headers
         return {name: each for name, each in ours.items() if name.lower() not in theirs} | theirs
 
     def _follow(self, request: "httpx2.Request") -> None:
@@ -149,6 +134,14 @@ class _Connection:
     def _note_socket(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = info["return_value"].get_extra_info("socket")
+            _keep_alive(self._socket)
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """Probe a silent connection, which a router might otherwise drop while a model thinks."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SILENT_SECONDS)
 
 
 def _require_success(response: "httpx2.Response") -> None:

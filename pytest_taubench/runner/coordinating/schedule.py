@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pytest_taubench.analysis.early_stop.evidence import Evidence, evidence_for
 from pytest_taubench.runner.collected import TrialTest
 from pytest_taubench.runner.planning.checks import CheckedPlan
-from pytest_taubench.schema.definition import gold_actions
+from pytest_taubench.schema.definition import gold_actions, judged_assertions
 from pytest_taubench.schema.manifest import StopReason
 from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TaskKey, TrialKey
@@ -53,7 +53,7 @@ class LongestFirst(Schedule):
     The rest keep their order, so that pytest can report them as they finish.
     """
 
-    lengths: Mapping[TaskKey, int]  # a guess
+    lengths: Mapping[TaskKey, int]  # a guess at the requests that not every task has
     slots: int  # how many are played at once
 
     def order(self, trials: list[TrialKey]) -> list[TrialKey]:
@@ -150,5 +150,8 @@ def choose_schedule(
     tested = {test.trial for test in tests if test.will_play and test.is_users}
     if evidence := evidence_for(run.manifest, settings.gates, checked.baseline, tested):
         return StopWhenSure(evidence, tests, run.records.values(), slots, fail_fast or Schedule())
-    lengths = {key: len(gold_actions(each)) for key, each in definitions.items()}
+    lengths = {
+        key: len(gold_actions(each)) + bool(judged_assertions(each))
+        for key, each in definitions.items()
+    }
     return fail_fast or LongestFirst(lengths, slots)

@@ -13,7 +13,7 @@ from pytest_taubench.llm.asking.embeddings import cache_path, embed_documents
 from pytest_taubench.llm.asking.preflight import Probe, check_all
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import pricing_of
-from pytest_taubench.llm.sending.network import load_sdks
+from pytest_taubench.llm.sending.network import load_clients
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.llm.trial_errors import TrialError
@@ -62,7 +62,7 @@ def run_preflight(
     for endpoint in plan.endpoints:
         if earlier := run.manifest.servers.get(endpoint.role):
             result.servers.learn(endpoint.role, earlier.adaptations)
-    load_sdks(plan.endpoints if plan.plays_own_agent else [each.endpoint for each in probes])
+    load_clients(plan.endpoints if plan.plays_own_agent else [each.endpoint for each in probes])
     check_all(probes, result.servers, meter, while_waiting)
     if settings.budget and meter.unreported:
         raise Refusal(

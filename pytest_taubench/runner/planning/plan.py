@@ -211,7 +211,7 @@ class Plan:
         yield json.dumps(list(selection.definitions.values()))
         yield from ("pytest-taubench", *PROTOCOLS, *(option.key for option in OPTIONS))
         yield from StoredModel.vocabulary()
-        for path in (*self.data_files(), *deciding_files(self.installed.package)):
+        for path in (*self.data_files(), *deciding_files(self.installed.package).values()):
             yield path.read_text("utf-8", "replace")
         for domain in selection.domains:
             if not domain.is_standard:

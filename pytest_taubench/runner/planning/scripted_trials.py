@@ -11,12 +11,14 @@ from pytest_taubench.agents.scripted import ScriptedAgent
 from pytest_taubench.config.options import DEFAULT_MAX_ERRORS, DEFAULT_MAX_STEPS
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.engine import Engine
+from pytest_taubench.engine.environments import for_play
 from pytest_taubench.engine.grade import grade
 from pytest_taubench.engine.inspection.user_patches import is_as_shipped
 from pytest_taubench.engine.playing.play import play
+from pytest_taubench.engine.shortcuts.caches import tool_schema
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.schema.definition import Definitions, reward_basis
-from pytest_taubench.schema.domain import domain_named
+from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.record import is_correct
 from pytest_taubench.schema.roles import BuiltInAgent
 from pytest_taubench.schema.task import TaskKey, TrialKey
@@ -42,6 +44,21 @@ def script_passes(
             raise
         except BaseException:  # a user's tool may raise anything; the task's test will say so
             return None
+
+
+def fill_caches(engine: Engine, domain: Domain) -> None:
+    """Play an empty task, which builds the tools and the validators that every trial uses."""
+    definition: Json = {
+        "id": "empty",
+        "user_scenario": {"instructions": ""},
+        "evaluation_criteria": {},
+    }
+    key = TaskKey(domain.name, definition["id"])
+    script_passes("idle", engine, key, definition)
+    trial = trial_without_models(engine, key, definition)
+    with trial.entered():
+        for tool in for_play(trial).get_tools():
+            tool_schema(tool)
 
 
 def trial_without_models(engine: Engine, key: TaskKey, definition: Json) -> TrialContext:

@@ -68,6 +68,11 @@ class CoordinatorClient(Protocol):
     def document_vectors(self) -> dict[str, str]: ...
 
 
+def prepare_calls() -> None:
+    for interface in (Host, CoordinatorClient, SharedServers):
+        rpc.prepare(interface)
+
+
 def serve(channel: rpc.Channel, host: Host, coordinator: Callable[[], Coordinator]) -> rpc.Server:
     services: dict[type, Callable[[], object]] = {
         Host: lambda: host,

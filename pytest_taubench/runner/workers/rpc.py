@@ -95,7 +95,7 @@ class Client:
 
     def proxy(self, interface: Callable[..., Interface]) -> Interface:
         """Make an object whose methods, those of this Protocol, run in the server."""
-        names = (name for name in vars(interface) if not name.startswith("_"))
+        names = _methods(interface)
         methods = {name: functools.partial(self._call, interface, name) for name in names}
         return cast(Interface, types.SimpleNamespace(**methods))
 
@@ -136,6 +136,16 @@ class Client:
     def _announce(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
+
+
+def prepare(interface: type) -> None:
+    """Build now what the first call of each of its methods would."""
+    for method in _methods(interface):
+        _signature(interface, method)
+
+
+def _methods(interface: object) -> list[str]:
+    return [name for name in vars(interface) if not name.startswith("_")]
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from pytest_taubench.data.download import cached_data
 from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.inspection.installed import find_engine
-from pytest_taubench.llm.sending.network import load_sdks
+from pytest_taubench.llm.sending.network import load_clients
 from pytest_taubench.runner.planning.checks import allow_open_files
 from pytest_taubench.runner.planning.plan import Plan, UserCode
 from pytest_taubench.runner.workers.remote import Host
@@ -73,7 +73,7 @@ class WorkerSetup:
         data = self._copy_of_data(host) if host and self.is_remote else self.data
         engine = Engine(self.settings, data, hooks)
         engine.prepare(self.domains)
-        load_sdks(self.endpoints)
+        load_clients(self.endpoints)
         return engine
 
     def require_playable(self, engine: Engine, user_code: UserCode) -> None:

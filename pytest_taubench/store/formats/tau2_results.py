@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from pytest_taubench._util.documents import Json, read_json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.files import atomic
-from pytest_taubench._util.secrets import scrub_json
+from pytest_taubench._util.files import atomic, scrubbed_json
 from pytest_taubench.config.options import MAX_TRIALS
 from pytest_taubench.data.catalogue import checked
 from pytest_taubench.data.digests import task_digests
@@ -67,7 +66,7 @@ def write_tau2_results(run: Run) -> None:
                 "tasks": [task for key, task in definitions.items() if key.domain == domain],
                 "taubench": _note(run, domain).model_dump(),
             }
-            file.write(b"], " + json.dumps(scrub_json(rest)).encode().removeprefix(b"{"))
+            file.write(b"], " + scrubbed_json(rest).encode().removeprefix(b"{"))
 
 
 def _note(run: Run, domain: str) -> ExportNote:
