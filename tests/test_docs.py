@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from dataclasses import replace
@@ -20,10 +19,9 @@ from pytest_taubench.llm.prices import pricing_of
 from pytest_taubench.llm.sending.network import located
 from tests.support.backends import GYM, one_turn_customer
 from tests.support.clouds import Cloud
-from tests.support.data import ENGINES_DATA
 from tests.support.manual import PAGES, Reader, as_gpt_5_2, blocks, name_of
 from tests.support.needs import needs
-from tests.support.shared import IS_REFERENCE, ROOT, read
+from tests.support.shared import ROOT, read
 from tests.support.trials import play_task
 
 DOCS = ROOT / "docs"
@@ -36,6 +34,7 @@ TESTED_APART = {
     "machines.md",
     "migrate.md",
     "own-domain.md",
+    "export.md",
 }
 
 
@@ -43,16 +42,18 @@ TESTED_APART = {
 def reader(run, taubench, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")  # to be put back after the tutorial's stand-in
     return Reader(run, taubench)
 
 
 def test_the_options_table_is_the_parsers(pytester):
     rows = re.findall(
-        r"^\| `([\w-]+)` \|(?: `([\w.]+)`)? \|",
+        r"^\| `([\w-]+)`(?: \(`([\w.]+)`\))? \|",
         (DOCS / "reference/options.md").read_text("utf-8"),
         re.MULTILINE,
     )
-    assert {flag: key or flag for flag, key in rows} == {each.flag: each.key for each in OPTIONS}
+    keys = {flag: key or flag.replace("-", "_") for flag, key in rows}
+    assert keys == {each.flag: each.key for each in OPTIONS}
     offered = set(
         re.findall(
             r"^  --taubench-([\w-]+)", str(pytester.runpytest("--help").stdout), re.MULTILINE
@@ -78,6 +79,10 @@ def test_the_readme_lists_every_page():
     assert linked == {name_of(page) for page in PAGES} - {"README.md"}
 
 
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 22_000
+
+
 def test_the_pages_that_the_code_names_exist():
     files = [*ROOT.glob("pytest_taubench/**/*.py"), *ROOT.glob("tests/support/*.py")]
     named = re.findall(r"(?<!upstream's )docs/[\w/-]+\.md", "".join(map(Path.read_text, files)))
@@ -101,22 +106,18 @@ def test_the_commands_run(reader, page):
     assert reader.output
 
 
-def test_the_tutorial_ends_in_a_workflow_that_gates_a_model(reader, server, monkeypatch):
-    monkeypatch.setenv("TAU2_DATA_DIR", str(ENGINES_DATA))
-    reader.stand_ins['20\nconcurrency = 8\nmodel = "gpt'] = '8\nconcurrency = 8\nmodel = "gpt'
-    reader.follow(TUTORIAL, checks_output=not IS_REFERENCE)  # it shows the PyPI engine's
-    workflow = yaml.safe_load(Path(".github/workflows/taubench.yml").read_text("utf-8"))
-    _install, gate = [step["run"] for step in workflow["jobs"]["gate"]["steps"] if "run" in step]
-    reader.run(gate)
-    assert "[met] Against the baseline" in reader.output
-    reader.run(f"{gate} --taubench-model=agent-idle  # exits 1")
-    assert "[NOT met] Against the baseline" in reader.output
+def test_the_tutorial_needs_no_model_and_shows_what_it_prints(reader, server):
+    reader.follow(TUTORIAL, checks_output=True)
+    assert ("gate met: 12 of 12 passed" in reader.output, server.seen) == (True, [])
+    reader.run("pytest --taubench-config=taubench.toml --taubench-user-model=gpt-5.2  # exits 4")
+    assert "remove `import stand_in`" in reader.output
 
 
-@needs("actionlint")
-def test_the_tutorials_workflow_passes_actionlint():
-    [workflow] = blocks(TUTORIAL, "yaml")
-    subprocess.run(["actionlint", "-"], input=workflow, text=True, check=True)
+@needs("otel")
+def test_a_run_becomes_training_data_and_traces(reader):
+    reader.follow(DOCS / "how-to/export.md")
+    lengths = [len(Path(f"{n}.jsonl").read_text().splitlines()) for n in ("train", "traces")]
+    assert lengths == [2, 2]
 
 
 def test_a_pull_request_that_changes_nothing_asks_nothing(reader, monkeypatch):
@@ -247,7 +248,7 @@ def test_the_examples_simulator_takes_our_requests_with_tools(run, server, param
     assert server.asked("gpt-5.2")[0].body["tools"]
 
 
-@pytest.mark.parametrize("page", ["reference/models.md", "how-to/migrate.md"])
+@pytest.mark.parametrize("page", ["reference/models.md", "reference/agents.md"])
 def test_the_config_examples_are_valid(page):
     [text] = blocks(DOCS / page, "toml")
     assert resolve_settings(

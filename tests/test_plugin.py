@@ -25,3 +25,14 @@ def test_the_ini_key_supplies_the_config(run, pytester):
         ".toml", bench=f'category = "airline"\nmodel = "oracle"\nlimit = 2\ndata = "{run.data}"'
     )
     pytester.runpytest("--taubench").assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize(
+    ("package", "pinned"),
+    [("openai", "2.20.0"), ("openai", "2.54.0"), ("anthropic", "0.73.0"), ("mcp", "2.3.0")],
+)
+def test_we_install_beside_what_upstream_crewai_and_strands_pin(package, pinned):
+    """`.ci/run` runs tests on the lowest of these."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    wanted = map(Requirement, project["dependencies"] + project["optional-dependencies"]["mcp"])
+    assert pinned in next(each for each in wanted if each.name == package).specifier

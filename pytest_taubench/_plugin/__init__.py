@@ -1,1 +1,1 @@
-"""The thin layer between pytest and the runner."""
+"""All that needs pytest or xdist: collection, fixtures, outcomes and other plugins' reports."""

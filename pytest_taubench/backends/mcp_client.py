@@ -118,23 +118,31 @@ def _inlined(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Any:
 
 @contextlib.asynccontextmanager
 async def connected(address: McpAddress) -> AsyncIterator[list[McpTool]]:
-    async with contextlib.AsyncExitStack() as stack:
-        log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        try:
-            client = await _client(await _transport(address, stack, log), stack)
-            page = _as_sent(await client.list_tools())
-            listed = page["tools"]
-            while page.get("nextCursor"):
-                page = _as_sent(await client.list_tools(cursor=page["nextCursor"]))
-                listed += page["tools"]
+    tools = None
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:  # around the stack, since mcp 1 raises a failed connection only as that unwinds
+            async with contextlib.AsyncExitStack() as stack:
+                client = await _client(await _transport(address, stack, log), stack)
+                tools = [McpTool(client, each) for each in await _listed(client)]
+                yield tools
         except Exception as error:
+            if tools is not None:
+                raise
             log.seek(0)
             said = one_line(log.read()[-400:], 400)
             raise BackendError(
                 f"the MCP server cannot be reached ({one_line(str(first_of(error)))}). Check its "
                 f"URL or its command.{f' It said: {said}' if said else ''}"
             ) from None
-        yield [McpTool(client, each) for each in listed]
+
+
+async def _listed(client: Any) -> list[Json]:
+    page = _as_sent(await client.list_tools())
+    listed: list[Json] = page["tools"]
+    while page.get("nextCursor"):
+        page = _as_sent(await client.list_tools(cursor=page["nextCursor"]))
+        listed += page["tools"]
+    return listed
 
 
 async def _client(transport: Any, stack: contextlib.AsyncExitStack) -> Any:

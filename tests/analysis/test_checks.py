@@ -31,9 +31,9 @@ def test_only_a_whole_run_is_complete(outcomes, shard, source_gap, reason, step)
 @pytest.mark.parametrize(
     ("outcomes", "crashed", "reason", "step"),
     [
-        ("p p p", [], "0 errors, with 1 allowed", None),
-        ("p p e", [], "1 error, with 1 allowed; they count as failures", None),
-        ("p e e", [], "2 errors, with 1 allowed", "fix the cause"),
+        ("p p p", [], "no trial had an error", None),
+        ("p p e", [], "1 trial had an error, with 1 allowed; they count as failures", None),
+        ("p e e", [], "2 trials had an error, with 1 allowed", "fix the cause"),
         ("p p e", ["shop-0"], "crashed before a resume in shop-0", "fix the cause"),
         ("p p p", ["shop-0", "shop-1"], "in shop-0, shop-1", "fix your agent's crashes"),
     ],
@@ -67,7 +67,7 @@ def test_a_score_is_given_beside_its_threshold(name, threshold, reason):
     ("broken", "tasks", "gates", "verdict", "finding"),
     [
         (0, 2, {}, "met", "no drop; this run is too small to detect a drop reliably"),
-        (0, 20, {}, "met", "no drop; it could detect a drop of about"),
+        (0, 20, {}, "met", "no drop; this run could detect a drop of about"),
         (3, 10, {"baseline_tolerance": 0.3}, "met", "30.0 points, within the tolerance of 30;"),
         (3, 10, {"baseline_tolerance": 0.2999999999}, "met", "within the tolerance of 30;"),
         (2, 10, {}, "met", "20.0 points (tolerance 0), not significant (p = 0.25, limit 0.05)"),

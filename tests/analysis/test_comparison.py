@@ -46,7 +46,7 @@ def test_a_weak_model_is_green_against_itself_and_red_against_a_better_one(taube
     worse = taubench("compare", strong, weak, report=tmp_path / "worse.json")
     assert (worse.status, len(worse.ours["comparison"]["broke"])) == (1, 11)
     assert worse.ours["comparison"]["p_value"] == pytest.approx(2**-11)
-    assert "could detect a drop of about" in worse.text
+    assert "which is more than chance explains" in worse.text
     assert taubench("compare", strong, weak, "--baseline-tolerance=85%").status == 0
     fixed = taubench("compare", weak, strong)
     assert (fixed.status, "fixed since the baseline (11): shop-0" in fixed.text) == (0, True)

@@ -84,7 +84,7 @@ def test_the_wider_limit_that_is_offered_is_met(taubench, tmp_path):
     gated = taubench("compare", before, now, *gates, report=tmp_path / "report.json")
     command = shlex.split(steps_of(gated)["allow_more"]["command"])
     followed = taubench(*command[1:])
-    assert (followed.status, followed.text.count(" met: ")) == (0, 6)
+    assert (followed.status, followed.text.count("[met] ")) == (0, 5)
 
 
 def test_gates_that_compare_gave_go_into_the_commands(run, taubench, pytester):

@@ -10,6 +10,7 @@ from pytest_taubench.llm.exchange import HttpRequest, Tokens
 from pytest_taubench.llm.meter import Meter
 from pytest_taubench.llm.prices import price, pricing_of
 from tests.support.models import model_at
+from tests.support.needs import needs
 from tests.support.server import Http
 from tests.support.settings import resolve
 
@@ -87,6 +88,7 @@ def test_the_cost_is_the_librarys_in_each_tier(tokens):
     assert price(tokens, listed) == pytest.approx(float(theirs))
 
 
+@needs("clouds")
 def test_reports_say_where_each_price_came_from_and_the_users_win(run, server):
     on_azure = {"id": "gpt-4o", "provider": "azure", "base_url": server.url, "api_key": "made-up"}
     own = on_azure | {"prices": {"input": 1, "output": 2}}
@@ -112,6 +114,7 @@ def test_reports_say_where_each_price_came_from_and_the_users_win(run, server):
         assert "prices for simulator, judge: your config" in text
 
 
+@needs("clouds")
 def test_a_resume_at_other_prices_names_both(run, server):
     listed = {"id": "gpt-4o", "provider": "azure", "base_url": server.url, "api_key": "made-up"}
     own = listed | {"prices": {"input": 1, "output": 2}}

@@ -1,9 +1,12 @@
 import contextlib
+import json
 
 import pytest
 
 from pytest_taubench._util.errors import Refusal
+from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.sending.network import located
 from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.scenes import KEYS
 from tests.support.server import Http, error
@@ -67,13 +70,21 @@ def test_text_that_utf_8_cannot_hold_is_still_sent(server, protocol):
     assert server.seen[0].messages[0]["content"] == "τ \ufffd"
 
 
-def test_only_the_sdk_that_a_role_needs_is_imported(run, pytester):
+def test_a_server_outside_the_clouds_needs_no_sdk(run, pytester):
     pytester.makeconftest("""
         import sys
         def pytest_taubench_check(result):
-            assert "anthropic" not in sys.modules
+            assert not {"anthropic", "openai"} & set(sys.modules)
     """)
-    assert run(task="0", apart=True).counts() == (1, 0, 0)
+    assert run.start(task="0").finish().counts() == (1, 0, 0)
+
+
+def test_a_cloud_names_the_sdk_that_it_needs(monkeypatch, tmp_path):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "2.20.0")
+    model = {"id": "m", "provider": "azure", "base_url": "http://127.0.0.1:1", "api_key": "made-up"}
+    settings = resolve_settings({"config": json.dumps({"model": model})}, {}, tmp_path)
+    with pytest.raises(Refusal, match=r"needs openai 3.76 or later, and 2.20.0 is.*\[azure\]"):
+        located(settings, ["agent"])
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pytest_taubench.llm.dialects import DIALECTS
 from pytest_taubench.llm.dialects.replies import parse_reply
 from pytest_taubench.llm.dialects.streams import as_stream
+from tests.support.needs import needs
 from tests.support.protocols import Chat, Messages, Responses, Say
 
 WRITERS = {"openai-chat": Chat, "openai-responses": Responses, "anthropic": Messages}
@@ -56,6 +57,7 @@ def client(sdk, protocol):
     return sdk(base_url="http://127.0.0.1:1", api_key="none", http_client=http)
 
 
+@needs("clouds")  # which bring the SDKs that are built on httpx2
 def test_each_sdks_own_helper_puts_the_pieces_together():
     with client(openai.OpenAI, "openai-chat").chat.completions.stream(
         model="m", messages=[]

@@ -1,5 +1,6 @@
 """Following a page of the manual from top to bottom, as its reader would."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -14,7 +15,7 @@ from tests.support.shared import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 # They install things, or set keys. `.ci/run` runs the scripts.
-_NOT_RUN = ("pip", "export", "scripts/demo", "scripts/test")
+_NOT_RUN = ("pip", "export", "source", "scripts/demo", "scripts/test")
 
 
 def name_of(page):
@@ -51,6 +52,14 @@ def _obeying_doctor(seen):
     return None
 
 
+def _apply(diff):
+    heading, *lines = diff.splitlines()
+    path = Path(heading.removeprefix("--- "))
+    before, after = ("\n".join(n[1:] for n in lines if n[0] != sign) for sign in "+-")
+    assert path.read_text("utf-8").count(before) == 1
+    path.write_text(path.read_text("utf-8").replace(before, after), "utf-8")
+
+
 class _AsTyped(Runner):
     def arguments(self, *flags):
         return list(flags), None
@@ -83,6 +92,11 @@ class Reader:
             elif language == "text" and checks_output:
                 shown = set(text.splitlines()) - {"[...]"}
                 assert shown <= set(self.output.splitlines()), self.output
+            elif language == "diff":
+                _apply(text)
+            elif continued := re.match(r"# (\S+), at the end\n", text):
+                with Path(continued[1]).open("a", encoding="utf-8") as file:
+                    file.write(text)
             elif named := re.match(r"# (\S+\.\w+)\n", text):
                 Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
                 Path(named[1]).write_text(text, "utf-8")
@@ -90,6 +104,9 @@ class Reader:
     def run(self, line):
         words = shlex.split(line, comments=True)
         if not words or words[0] in _NOT_RUN:
+            return
+        if words[0] == "cd":
+            os.chdir(words[1])
             return
         if words[0] == "taubench" or words[0].endswith("pytest"):
             outcome = (self._taubench if words[0] == "taubench" else self._pytest)(*words[1:])
@@ -99,4 +116,5 @@ class Reader:
                 line, shell=True, input=self.answers, capture_output=True, text=True
             )
             status, self.output = done.returncode, done.stdout + done.stderr
-        assert status == (1 if line.endswith("# exits 1") else 0), f"{line}\n{self.output}"
+        expected = re.search(r"# exits (\d)$", line)
+        assert status == int(expected[1] if expected else 0), f"{line}\n{self.output}"

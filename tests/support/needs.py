@@ -34,17 +34,19 @@ NEEDS = {
     ),
     "recordings": Need(
         RECORDED.is_dir(),
-        f"install the tau2 results that CONTRIBUTING.md describes in {RECORDED} {_MOVE_IT}",
+        f"install tau2 results of real models on v1.0.1's tasks as {RECORDED}/*.json, and a file "
+        f"of one conversation in each of tau2's formats in its as-published/ {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "labels": Need(
         LABELLED.is_dir(),
-        f"install the labelled failures that CONTRIBUTING.md describes in {LABELLED} {_MOVE_IT}",
+        f"install AgentRx's retail failures in {LABELLED}, as tau2 results in retail.json, with "
+        f"the labels.json that benchmarks/origins.py reads {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "outcomes": Need(
         OUTCOMES.is_file(),
-        f"install the outcomes that CONTRIBUTING.md describes as {OUTCOMES} {_MOVE_IT}",
+        f"install the outcomes that benchmarks/early_stop.py reads as {OUTCOMES} {_MOVE_IT}",
         in_shared_folder=True,
     ),
     "clouds": Need(bool(find_spec("boto3") and find_spec("azure")), "install the extra `dev`"),
@@ -76,7 +78,7 @@ NEEDS = {
     ),
     "postgres": Need(
         "TAUBENCH_TEST_POSTGRES" in os.environ,
-        "install psycopg and a PostgreSQL server, as CONTRIBUTING.md says",
+        "install psycopg, and put the URL of a scratch PostgreSQL server in TAUBENCH_TEST_POSTGRES",
     ),
     "full": Need(False, "a long acceptance run, with nothing to install: give --full"),
 }

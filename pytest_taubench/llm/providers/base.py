@@ -2,11 +2,14 @@
 
 import contextlib
 import importlib
+import importlib.metadata
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from packaging.version import Version
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 ANTHROPIC_VERSION = "2023-06-01"
 # Given no key, an SDK would send the environment's to whichever host it is pointed at.
 PLACEHOLDER_KEY = "no-key"
+_SDK_FOR_CLOUDS = {"anthropic": "2.25", "openai": "3.76"}  # as in the clouds' extras
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -68,20 +72,25 @@ class SdkClient:
     def send(
         self, request: HttpRequest, headers: dict[str, Any], timeout: "httpx2.Timeout"
     ) -> "httpx2.Response":
+        import httpx2
+
         # A raw response spares the SDK's typing of both bodies, which is most of its CPU time.
-        raw = _package_of(type(timeout)).Response
-        how = {"cast_to": raw, "options": {"timeout": timeout, "headers": headers}, "stream": True}
+        how = {
+            "cast_to": httpx2.Response,
+            "options": {"timeout": timeout, "headers": headers},
+            "stream": True,
+        }
         if not request.is_get:
             how["body"] = self.body_fields | request.body
         send = self.client.get if request.is_get else self.client.post
         try:
             return cast("httpx2.Response", send(request.path, **how))
-        except _package_of(type(self.client)).APIError as error:
+        except _sdk_of(self.client).APIError as error:
             raise error.__cause__ or RequestError(f"{type(error).__name__}: {error}") from None
 
 
-def _package_of(kind: type) -> Any:
-    return importlib.import_module(kind.__module__.partition(".")[0])
+def _sdk_of(client: object) -> Any:
+    return importlib.import_module(type(client).__module__.partition(".")[0])
 
 
 class Provider(Protocol):
@@ -102,12 +111,15 @@ def sdk_for(endpoint: Endpoint) -> ModuleType:
     return importlib.import_module(endpoint.vendor)
 
 
-def http_library(endpoint: Endpoint) -> Any:
-    """Return httpx2, or httpx for a cloud whose SDK is old enough to be built on that."""
-    if not endpoint.provider:
-        return importlib.import_module("httpx2")
-    made_from = {each.__module__ for each in sdk_for(endpoint).DefaultHttpxClient.__mro__}
-    return importlib.import_module("httpx" if "httpx" in made_from else "httpx2")
+def require_recent_sdk(endpoint: Endpoint) -> None:
+    """Refuse an SDK that a framework or a lock file has kept too old for a cloud."""
+    found, needed = importlib.metadata.version(endpoint.vendor), _SDK_FOR_CLOUDS[endpoint.vendor]
+    if Version(found) < Version(needed):
+        raise Refusal(
+            f"{role_key(endpoint.role)} on {endpoint.provider} needs {endpoint.vendor} {needed} or "
+            f'later, and {found} is installed. Run: pip install "pytest-taubench'
+            f'[{endpoint.provider}]". If `uv run` puts the old one back, give it --no-sync.'
+        )
 
 
 def client_options(endpoint: Endpoint, http: "httpx2.Client") -> dict[str, Any]:
@@ -137,10 +149,11 @@ def headers_in_environment(endpoint: Endpoint) -> dict[str, str]:
 
 def address_of(endpoint: Endpoint, make_client: Callable[["httpx2.Client"], Any]) -> str:
     """Return the base URL that an SDK settles on."""
-    http = http_library(endpoint)
+    import httpx2
+
     with (
         as_refusal("Check this model's region, project and base_url."),
-        http.Client(transport=http.BaseTransport()) as unconnected,
+        httpx2.Client(transport=httpx2.BaseTransport()) as unconnected,
     ):
         return str(make_client(unconnected).base_url).rstrip("/")
 

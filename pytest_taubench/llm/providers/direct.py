@@ -51,15 +51,13 @@ def log_in(endpoint: Endpoint) -> Login:
 
 
 def connect(endpoint: Endpoint, credential: Credential, http: "httpx2.Client") -> DirectClient:
-    given = (base.headers_in_environment(endpoint) if endpoint.ambient else {}) | endpoint.headers
-    key = credential.key or base.PLACEHOLDER_KEY
+    ambient = base.headers_in_environment(endpoint) if endpoint.ambient else {}
     headers = {"accept": _JSON, "content-type": _JSON, "user-agent": "pytest-taubench"}
     if endpoint.vendor == "anthropic":
         headers["anthropic-version"] = base.ANTHROPIC_VERSION
+    headers |= {name.lower(): value for name, value in ambient.items()}
     # Some servers reject a request with two keys, even if one is only our placeholder.
-    if credential.key or not any(map(KEY_LIKE_NAME.search, given)):
-        headers["authorization"] = f"Bearer {key}"
-        if endpoint.vendor == "anthropic":
-            headers["x-api-key"] = key
-    headers |= {name.lower(): value for name, value in given.items()}
+    if credential.key or not any(map(KEY_LIKE_NAME.search, ambient | endpoint.headers)):
+        headers["authorization"] = f"Bearer {credential.key or base.PLACEHOLDER_KEY}"
+    headers |= {name.lower(): value for name, value in endpoint.headers.items()}
     return DirectClient(endpoint, http, headers)

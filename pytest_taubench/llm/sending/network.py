@@ -18,7 +18,7 @@ from pytest_taubench.config.settings import Settings
 from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, http_library
+from pytest_taubench.llm.providers.base import PLACEHOLDER_KEY, Credential, require_recent_sdk
 from pytest_taubench.schema.roles import ModelRole
 
 if TYPE_CHECKING:
@@ -36,23 +36,24 @@ _NOT_TLS = Meaning("unreachable", "It does not speak TLS: try http:// in its bas
 
 def http_client(endpoint: Endpoint) -> "httpx2.Client":
     """Build an HTTP client. It follows no redirect, which could carry a key elsewhere."""
+    import httpx2
+
     certificates = _certificates(endpoint.base_url.startswith("https"))
-    http = http_library(endpoint)
     try:
-        client: httpx2.Client = http.Client(verify=certificates, follow_redirects=False)
-    except (ValueError, http.InvalidURL):
+        return httpx2.Client(verify=certificates, follow_redirects=False)
+    except (ValueError, httpx2.InvalidURL):
         # The error itself may quote a proxy's password.
         names = [name for name in sorted(os.environ) if name.lower().endswith("_proxy")]
         raise Refusal(
             f"cannot use {' or '.join(names)}. A proxy's URL is written like http://host:3128 or "
             "socks5://host:1080, and NO_PROXY lists hosts with commas."
         ) from None
-    return client
 
 
 def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
     """Explain the error of a request that got no HTTP answer."""
-    http = http_library(endpoint)
+    import httpx2
+
     message, causes = f"{type(error).__name__}: {error}", list(_causes(error))
     if any(isinstance(each, OSError) and each.errno in _THIS_MACHINES_FAULTS for each in causes):
         return RequestError(message, meaning=_OUT_OF_RESOURCES)
@@ -60,7 +61,7 @@ def request_error(endpoint: Endpoint, error: BaseException) -> RequestError:
         return RequestError(message, meaning=_UNKNOWN_CERTIFICATE)
     if "WRONG_VERSION_NUMBER" in message:
         return RequestError(message, meaning=_NOT_TLS)
-    if not isinstance(error, http.ConnectError | http.ConnectTimeout | http.ProxyError):
+    if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return RequestError(message)
     fix = f"Is the server up? Check {variable(endpoint.role, 'base_url')}."
     if proxy := _proxy_variable(endpoint):
@@ -111,6 +112,8 @@ def located(settings: Settings, roles: Iterable[ModelRole]) -> Settings:
     """Return the settings with the whole address of each of these roles that is on a cloud."""
     endpoints = dict(settings.endpoints)
     for role in set(roles) & endpoints.keys():
+        if endpoints[role].provider:
+            require_recent_sdk(endpoints[role])
         endpoints[role] = provider_for(endpoints[role]).locate(endpoints[role])
     return dataclasses.replace(settings, endpoints=endpoints)
 

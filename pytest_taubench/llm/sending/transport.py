@@ -17,7 +17,7 @@ from pytest_taubench.llm.errors.request_errors import RequestError
 from pytest_taubench.llm.errors.server_errors import Meaning
 from pytest_taubench.llm.exchange import HttpRequest
 from pytest_taubench.llm.providers import provider_for
-from pytest_taubench.llm.providers.base import Credential, http_library
+from pytest_taubench.llm.providers.base import Credential
 from pytest_taubench.llm.sending import network
 
 if TYPE_CHECKING:
@@ -76,13 +76,15 @@ class _Connection:
     def __init__(self, endpoint: Endpoint, credential: Credential) -> None:
         self.credential = credential
         self.is_hung_up = False
-        self._endpoint, self._http = endpoint, http_library(endpoint)
+        self._endpoint = endpoint
         self._socket: socket.socket | None = None
         self._session = network.http_client(endpoint)
         self._session.event_hooks = {"request": [self._follow], "response": [_require_success]}
         self._client = provider_for(endpoint).connect(endpoint, credential, self._session)
 
     def post(self, request: HttpRequest, seconds: float) -> str:
+        import httpx2
+
         try:
             text = self._exchange(request, seconds)
         except (UnicodeEncodeError, PydanticSerializationError):  # UTF-8 has no lone surrogates
@@ -93,7 +95,7 @@ class _Connection:
         except RequestError:
             if not self.is_hung_up:
                 raise
-        except self._http.HTTPError as error:
+        except httpx2.HTTPError as error:
             if not self.is_hung_up:
                 raise network.request_error(self._endpoint, error) from None
         if self.is_hung_up:
@@ -112,7 +114,9 @@ class _Connection:
         self._session.close()
 
     def _exchange(self, request: HttpRequest, seconds: float) -> str:
-        timeout = self._http.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        import httpx2
+
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         response = self._client.send(request, self._headers(request), timeout)
         if request.accepted:
             request.accepted.set()
