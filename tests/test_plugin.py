@@ -1,3 +1,11 @@
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.support.shared import ROOT
+
+
 def test_unasked_it_imports_nothing_heavy_and_changes_nothing(pytester, monkeypatch):
     monkeypatch.setenv("MODEL_NAME", "oracle")
     pytester.makeini("[pytest]\ntaubench_config = missing.toml")

@@ -76,7 +76,7 @@ def test_a_server_outside_the_clouds_needs_no_sdk(run, pytester):
         def pytest_taubench_check(result):
             assert not {"anthropic", "openai"} & set(sys.modules)
     """)
-    assert run.start(task="0").finish().counts() == (1, 0, 0)
+    assert run.start(task="0").wait().counts() == (1, 0, 0)
 
 
 def test_a_cloud_names_the_sdk_that_it_needs(monkeypatch, tmp_path):
