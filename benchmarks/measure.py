@@ -22,6 +22,7 @@ class Measured:
     wall: float
     cpu: float  # of the whole process tree
     peak_mb: dict[int, float]  # resident memory by process id; the command's own is first
+    largest_mb: float  # of any one process, exactly
     output: str
 
 
@@ -60,7 +61,8 @@ class Bench:
             output = log.read()
         if process.returncode not in allowed:
             sys.exit(f"{command[0]} exited with {process.returncode}:\n{output[-3000:]}")
-        return Measured(wall, usage.ru_utime + usage.ru_stime, dict(peaks), output)
+        cpu = usage.ru_utime + usage.ru_stime
+        return Measured(wall, cpu, dict(peaks), usage.ru_maxrss / 1024, output)
 
     def instructions(self) -> int:
         """Read the count of the latest command that ran under `COUNTING`."""

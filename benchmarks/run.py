@@ -184,6 +184,16 @@ def width(data: Path) -> None:
         )
 
 
+def exports(data: Path) -> None:
+    """Their memory, on a usual run and on one of ten times the size."""
+    with bench(data, "retail", 0) as at:
+        for trials in (1, 10):
+            folder = at.ours("retail", f"--taubench-trials={trials}", "-n2")[1]["run"]["folder"]
+            for form in ("chat", "otlp"):
+                done = at.run(BIN / "taubench", "export", folder, f"--format={form}", "--out=out")
+                print(f"{form}, {114 * trials} trials: {done.wall:.1f} s, {done.largest_mb:.0f} MB")
+
+
 def own_agents(data: Path) -> None:
     """Our CPU for each further request of an own agent, in 64 conversations at once."""
     few, many, conversations = 5, 55, 64
@@ -210,7 +220,8 @@ def own_agents(data: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (wall, cpu, startup, scale, limits, width, own_agents)}
+    every = (wall, cpu, startup, scale, limits, width, exports, own_agents)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds tau2/")
     parser.add_argument("--main", type=Path, help="bin/ of an environment with upstream's main")

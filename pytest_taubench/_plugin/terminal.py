@@ -9,8 +9,8 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._util.text import one_line, printable, whole_line
-from pytest_taubench.reports.failure import turn_lines
 from pytest_taubench.reports.terminal import progress_line, summary_lines
+from pytest_taubench.reports.transcript import turn_lines
 from pytest_taubench.runner.coordinating.coordinator import Coordinator
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.report import Report

@@ -101,8 +101,8 @@ class LiveConversation:
         self.history = History(trial.earlier_messages)
         self.model = ModelAccess(trial, self.inbox)
         schemas = [generate.tool_schema(trial, tool) for tool in tools]
-        own_marks = trial.live.play.session.marks if trial.live else {}
-        self.toolbox = Toolbox(schemas, self.inbox.submit, own_marks)
+        own_annotations = trial.live.play.session.annotations if trial.live else {}
+        self.toolbox = Toolbox(schemas, self.inbox.submit, own_annotations)
         self.cleanup = contextlib.ExitStack()  # which ends the agent's thread or process
         self.has_taken_tools = False  # in any of the ways that the agent is given them
         self._tokens: dict[Listener[Any], str] = {}

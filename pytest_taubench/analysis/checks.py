@@ -12,7 +12,15 @@ from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.analysis.scores import summarise
 from pytest_taubench.config.gate_values import Threshold
 from pytest_taubench.config.settings import Gates
-from pytest_taubench.schema.report import Comparison, GateCheck, Report, Summary
+from pytest_taubench.schema.report import (
+    BASELINE,
+    COMPLETE,
+    ERRORS,
+    Comparison,
+    GateCheck,
+    Report,
+    Summary,
+)
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
@@ -60,7 +68,7 @@ def completeness(report: Report) -> GateCheck:
     if run.subset:
         reason += f", of a subset: {'; '.join(run.subset)}"
     return GateCheck(
-        name="complete",
+        name=COMPLETE,
         met=problem is None,
         value=finished,
         threshold=planned,
@@ -74,7 +82,7 @@ def error_count(gates: Gates, report: Report) -> GateCheck:
     reason = f"{count(errors, 'trial')} had an error, with {allowed or 'none'} allowed"
     reason = reason if errors else "no trial had an error"
     check = GateCheck(
-        name="errors", met=errors <= allowed, value=errors, threshold=allowed, reason=reason
+        name=ERRORS, met=errors <= allowed, value=errors, threshold=allowed, reason=reason
     )
     if crashed := report.run.crashed_earlier:
         check.reason += f"; your agent crashed before a resume in {some_of(crashed, 5)}"
@@ -120,7 +128,7 @@ def baseline(comparison: Comparison) -> GateCheck:
     if comparison.same_agent and not comparison.shown:
         finding = "it is the same agent, since its code and every conversation are as they were"
     return GateCheck(
-        name="baseline",
+        name=BASELINE,
         met=not (comparison.shown or comparison.doubt),
         value=comparison.drop,
         threshold=comparison.tolerance if max_drop is None else max_drop,

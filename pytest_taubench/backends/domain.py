@@ -13,9 +13,10 @@ from pathlib import Path
 
 from pytest_taubench._util.documents import MEGABYTE, Json, read_text, short_digest
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench.backends.freshness import FreshState, require_apart
+from pytest_taubench.backends.freshness import FreshState, require_isolated
 from pytest_taubench.backends.interface import BackendError, Domain
-from pytest_taubench.backends.plays import Player, Script
+from pytest_taubench.backends.plays import Player
+from pytest_taubench.backends.script import Script
 from pytest_taubench.backends.states.digests import start_digest
 from pytest_taubench.backends.states.tables import State
 from pytest_taubench.backends.survey import Flaw, Survey, survey
@@ -114,14 +115,15 @@ class BackendDomain:
         If none of these writes, another task must show that the state follows the writes.
         """
         surveyed = list(definitions)
-        if not list(filter(self._tells_of_writes, surveyed)):
+        telling = list(filter(self._tells_of_writes, surveyed))  # which surveys them all
+        if not telling:
             others = (t.definition for t in self.tasks.values() if gold_actions(t.definition))
             surveyed += itertools.islice(filter(self._tells_of_writes, others), 1)
         writing = next((each for each in surveyed if any(self.survey(each).writes)), None)
         with self.refusing():
             self.fresh_state().require_unchanged(self.player)
             if writing and is_parallel:
-                require_apart(self.player, Script.of_gold(writing))
+                require_isolated(self.player, Script.of_gold(writing))
         found = {each["id"]: flaw for each in surveyed if (flaw := self.survey(each).flaw)}
         if writing or found:
             return found

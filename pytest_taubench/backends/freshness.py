@@ -4,7 +4,8 @@ import time
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.backends.interface import BackendError
-from pytest_taubench.backends.plays import Player, Script
+from pytest_taubench.backends.plays import Player
+from pytest_taubench.backends.script import Script
 from pytest_taubench.backends.states.compare import Circumstances, changes_between, compare
 from pytest_taubench.backends.states.tables import State, spelt
 from pytest_taubench.backends.states.words import Span
@@ -38,7 +39,7 @@ def _opened(player: Player) -> State:
     return player.play(Script([], [])).end
 
 
-def require_apart(player: Player, script: Script) -> None:
+def require_isolated(player: Player, script: Script) -> None:
     """Refuse a backend that is fresh for conversations in turn, but not for two at once."""
     deadline = time.monotonic() + _LOCKED_SECONDS
 

@@ -34,7 +34,7 @@ class McpTool:
         self.name: str = listed["name"]
         self.description: str = listed.get("description") or self.name
         self.parameters: Json = listed["inputSchema"]
-        self.marks: Json | None = listed.get("annotations")
+        self.annotations: Json | None = listed.get("annotations")
         self.function = self._as_function()
 
     def _as_function(self) -> Callable[..., Any]:

@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
-from pytest_taubench._util.text import compact, one_line
+from pytest_taubench._util.text import one_line
 from pytest_taubench.backends.interface import BackendError, Domain
-from pytest_taubench.backends.references import Returned, reference_in, resolved, with_each_value
+from pytest_taubench.backends.references import Returned, resolved
+from pytest_taubench.backends.renaming import Renaming
+from pytest_taubench.backends.script import Script, Step
 from pytest_taubench.backends.session import Output, Patience, Session
 from pytest_taubench.backends.states.compare import (
     Circumstances,
@@ -21,10 +23,8 @@ from pytest_taubench.backends.states.compare import (
     compare,
 )
 from pytest_taubench.backends.states.pairing import Change
-from pytest_taubench.backends.states.tables import State, as_tables, leaves, remove
-from pytest_taubench.backends.states.words import DAY, Span, time_in, words_in
-from pytest_taubench.schema.conversation import ToolCall
-from pytest_taubench.schema.definition import gold_actions, initial_calls, initial_state
+from pytest_taubench.backends.states.tables import State, as_tables, remove
+from pytest_taubench.backends.states.words import Span, words_in
 
 # A random id may look fixed, by its punctuation or by being drawn twice. Another draw will not.
 DRAWS = 3
@@ -33,104 +33,8 @@ DRAWS = 3
 Reading = Literal["end", "start", "each step"]
 
 
-@dataclass(frozen=True)
-class Step:
-    """A call of a task's, which may hold references, or one that a conversation has `recorded`."""
-
-    name: str
-    arguments: Json
-    recorded: Output | None = None
-
-    @classmethod
-    def of(cls, call: ToolCall) -> "Step":
-        return cls(call["name"], call["arguments"], Output(call["result"] or "", call["error"]))
-
-    def __str__(self) -> str:
-        return f"{self.name}({compact(self.arguments)})"
-
-
-@dataclass(frozen=True)
-class Script:
-    setup: list[Step]
-    steps: list[Step]
-
-    @classmethod
-    def of_gold(cls, definition: Json) -> "Script":
-        actions = [Step(each["name"], each["arguments"]) for each in gold_actions(definition)]
-        return cls(setup_of(definition), [*map(Step.of, initial_calls(definition)), *actions])
-
-    @property
-    def words(self) -> set[str]:
-        """The words that its arguments spell out."""
-        values = (value for step in self.steps for _, value in leaves(step.arguments))
-        return words_in([value for value in values if not reference_in(value)])
-
-
-def setup_of(definition: Json) -> list[Step]:
-    calls = initial_state(definition).get("initialization_actions") or []
-    return [Step(call["func_name"], call["arguments"]) for call in calls]
-
-
 class StepFailed(BackendError):
     """A task's call failed, or a conversation's did not succeed or fail as it had."""
-
-
-def _is_small_number(text: str) -> bool:
-    """Such an id may as well be a quantity or another table's, so only a name can tell."""
-    return bool(re.fullmatch(r"0|[1-9]\d?\d?", text))
-
-
-def _is_date(text: str) -> bool:
-    """Today's date in an output says nothing about the same date in an argument."""
-    moment = time_in(text) if text else None
-    return moment is not None and moment.resolution == DAY
-
-
-class Renaming:
-    """What one play's new ids are called in another."""
-
-    def __init__(self) -> None:
-        self._words: dict[str, str] = {}
-        self._whole_values: dict[str, str] = {}
-        self._small_numbers: dict[int, list[tuple[str, int]]] = {}  # with where each came from
-
-    def learn(self, found: Comparison, *, backwards: bool = False, source: str = "") -> None:
-        """Learn the actual id for each expected one, or `backwards`."""
-        for values in found.values_with_ids:
-            before, after = map(str, values[::-1] if backwards else values)
-            if not (_is_small_number(before) or _is_date(before)):
-                self._whole_values[before] = after
-        for pair in found.expected_ids.items():
-            old, new = pair if backwards else pair[::-1]
-            if isinstance(old.scope, tuple) or _is_date(old.text):
-                continue
-            if _is_small_number(old.text) and new.text.isdecimal():
-                origin = f"{old.scope} {source}".lower()
-                self._small_numbers.setdefault(int(old.text), []).insert(0, (origin, int(new.text)))
-            else:
-                self._words[old.text] = new.text
-
-    def applied_to(self, data: Any) -> Any:
-        return with_each_value(data, self._renamed)
-
-    def _renamed(self, name: str, value: Any) -> Any:
-        if type(value) not in (str, int, float):
-            return value
-        text = str(value)
-        if _is_small_number(text) and name:
-            stem = re.sub(r"_?(ids?|no|number)$", "", name.lower()).rpartition("_")[2][:4]
-            found = (new for at, new in self._small_numbers.get(int(text), ()) if stem in at)
-            return type(value)(next(found, value))
-        if text in self._whole_values:
-            renamed = self._whole_values[text]
-        else:
-            renamed = text
-            for old in [old for old in self._words if old in text]:
-                pattern = rf"(?<![^\W_]){re.escape(old)}(?![\da-z])"
-                renamed = re.sub(pattern, self._words[old].replace("\\", ""), renamed)
-        with contextlib.suppress(ValueError):
-            return type(value)(renamed)
-        return value
 
 
 class Play:
@@ -181,7 +85,7 @@ class Play:
 
 
 @dataclass
-class Played:
+class ScriptResult:
     play: Play
     end: State
     opening: State  # these two are empty unless they were asked for
@@ -226,7 +130,7 @@ class Player:
         state = play.session.state()
         return state, {pattern: list(remove(state, pattern)) for pattern in self.domain.ignore}
 
-    def play(self, script: Script, reading: Reading = "end") -> Played:
+    def play(self, script: Script, reading: Reading = "end") -> ScriptResult:
         with self.opened() as play:
             start = opening = {} if reading == "end" else self.state_of(play)[0]
             for step in script.setup:
@@ -240,21 +144,21 @@ class Player:
                     before, (state, _) = state, self.state_of(play)
                     changes.append(changes_between(before, state))
             end, ignored = self.state_of(play)
-        return Played(play, end, opening, start, outputs, changes, ignored)
+        return ScriptResult(play, end, opening, start, outputs, changes, ignored)
 
-    def contest(self, gold: Script, actual: Script, *, watched: bool = False) -> "Contest":
+    def contest(self, gold: Script, actual: Script, *, watched: bool = False) -> "GoldComparison":
         for _ in range(DRAWS):
             contest = self._contest(gold, actual, watched)
             if not contest.comparison.may_be_chance:
                 break
         return contest
 
-    def _contest(self, gold: Script, actual: Script, watched: bool) -> "Contest":
+    def _contest(self, gold: Script, actual: Script, watched: bool) -> "GoldComparison":
         started = time.time()
         expected = self.play(gold, "each step" if watched else "start")
         found = self.play(actual, "each step" if watched else "end")
         if are_identical(expected.end, found.end):
-            return Contest(expected, found, Comparison([], [], {}, []))
+            return GoldComparison(expected, found, Comparison([], [], {}, []))
         passed = words_in([call.arguments for call in expected.calls])
 
         def compared() -> Comparison:
@@ -268,7 +172,7 @@ class Player:
             # Twins from a later second show a stamp in a form unknown to us for what it is.
             time.sleep(max(0, played_at // 1 + 1 - time.time()))
             comparison = compared()
-        return Contest(expected, found, comparison)
+        return GoldComparison(expected, found, comparison)
 
 
 def _may_be_a_stamp(change: Change) -> bool:
@@ -276,9 +180,9 @@ def _may_be_a_stamp(change: Change) -> bool:
 
 
 @dataclass(frozen=True)
-class Contest:
+class GoldComparison:
     """The gold actions and a conversation's calls, each played, and how their ends differ."""
 
-    expected: Played
-    actual: Played
+    expected: ScriptResult
+    actual: ScriptResult
     comparison: Comparison

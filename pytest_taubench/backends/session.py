@@ -55,7 +55,7 @@ class Session:
         self._awaiting: asyncio.Task[Any] | None = None
         self._is_free = threading.Event()  # of its last job
         self.tools: dict[str, Tool] = {}
-        self.marks: dict[str, Json | None] = {}  # the annotations of its MCP server's tools
+        self.annotations: dict[str, Json | None] = {}  # of its MCP server's tools
         self._ended = in_thread(self._serve)
         self._open_ones.add(self)
         try:
@@ -138,7 +138,7 @@ class Session:
             from pytest_taubench.backends.mcp_client import connected
 
             served = self._entered(connected(backend.mcp))
-            self.marks = {tool.name: tool.marks for tool in served}
+            self.annotations = {tool.name: tool.annotations for tool in served}
             tools += served
         for tool in tools:
             if self.tools.setdefault(tool.name, tool) is not tool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.backends.plays import DRAWS, Played, Player, Script, StepFailed
+from pytest_taubench.backends.plays import DRAWS, Player, ScriptResult, StepFailed
 from pytest_taubench.backends.references import Returned, reference_in
+from pytest_taubench.backends.script import Script
 from pytest_taubench.backends.states.compare import Circumstances, Comparison, compare
 from pytest_taubench.backends.states.digests import column_of, end_state_digests
 from pytest_taubench.backends.states.rows import Masking
@@ -72,7 +73,7 @@ def _survey(player: Player, definition: Json) -> Survey:
     )
 
 
-def free_arguments(played: Played) -> frozenset[str]:
+def free_arguments(played: ScriptResult) -> frozenset[str]:
     """Pick the texts of the calls that went into an ignored field, and into none that counts."""
     given = {text for call in played.calls for text in _texts(call.arguments)}
     ignored = given.intersection(_texts(played.ignored))
@@ -100,7 +101,7 @@ def _unrepeatable(both: Comparison) -> Flaw | None:
     )
 
 
-def _unseen_write(script: Script, played: Played) -> Flaw | None:
+def _unseen_write(script: Script, played: ScriptResult) -> Flaw | None:
     arguments = (leaf for step in script.steps for _, leaf in leaves(step.arguments))
     referred_to = {reference.tool for reference in map(reference_in, arguments) if reference}
     for step, changes in zip(script.steps, played.changes, strict=True):
@@ -117,7 +118,7 @@ def _unseen_write(script: Script, played: Played) -> Flaw | None:
     return None
 
 
-def _set_aside(played: Played, both: Comparison, known: Circumstances) -> dict[str, SetAside]:
+def _set_aside(played: ScriptResult, both: Comparison, known: Circumstances) -> dict[str, SetAside]:
     new_ids = _blanking(both)
     found: dict[str, SetAside] = {}
     for row in both.expected_rows:

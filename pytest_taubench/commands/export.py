@@ -20,7 +20,7 @@ from pytest_taubench.data.catalogue import Splits, read_splits
 from pytest_taubench.data.dataset import find_data
 from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.exports.chats import LeftOut
-from pytest_taubench.exports.training import Choice, TrainingData
+from pytest_taubench.exports.training import ExportOptions, TrainingData
 from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS
 from pytest_taubench.store.errors import writing
@@ -80,10 +80,10 @@ def _export_training_data(stored: Run, options: argparse.Namespace) -> list[str]
             f"the agent of {stored.source} was {stored.manifest.agent}, a script with no prompt "
             "and no real words, so there is nothing to train on. Give a run of a model."
         )
-    choice = Choice(
-        **{each.name: getattr(options, each.name) for each in dataclasses.fields(Choice)}
+    wanted = ExportOptions(
+        **{each.name: getattr(options, each.name) for each in dataclasses.fields(ExportOptions)}
     )
-    data = TrainingData(stored, choice, functools.partial(_splits, stored, options.taubench_data))
+    data = TrainingData(stored, wanted, functools.partial(_splits, stored, options.taubench_data))
     is_chat = options.format == "chat"
     written = _write(options.out, data.chats() if is_chat else data.pairs())
     left_out = [

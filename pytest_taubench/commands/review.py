@@ -21,7 +21,8 @@ from pytest_taubench.llm.sending.network import load_clients, located
 from pytest_taubench.llm.sending.sender import RetryPolicy
 from pytest_taubench.llm.servers import Servers
 from pytest_taubench.reports import reviews
-from pytest_taubench.reports.origins import spent_in_words, whose
+from pytest_taubench.reports.origins import whose
+from pytest_taubench.reports.usage import usage_in_words
 from pytest_taubench.review.questions import Question, about_a_failure, about_a_run
 from pytest_taubench.review.reviewer import Outcome, Reviewer, Subject
 from pytest_taubench.schema.review import Review
@@ -79,7 +80,7 @@ def _review(
             write_json(options.json, {"failures": by_test, "run": whole}, indent=2)
     _say(
         f"{len(opinions)} of {count(len(failures), 'failure')} reviewed by {model.endpoint.id}, "
-        f"for {spent_in_words({'review': reviewer.spent})}. No score has changed."
+        f"for {usage_in_words({'review': reviewer.spent})}. No score has changed."
     )
     if reviewer.stop_reason:
         _say(f"stopped: {reviewer.stop_reason.rstrip('.')}. Run this again to go on from here.")

@@ -12,6 +12,12 @@ from pytest_taubench.reports import failure, reviews
 from pytest_taubench.reports.advice import command_after, rewind_command
 from pytest_taubench.reports.endings import how_it_ended
 from pytest_taubench.reports.marks import handover_of, marks_of
+from pytest_taubench.reports.transcript import (
+    RESULT_LIMIT,
+    parting_in_words,
+    safe_lines,
+    transcript,
+)
 from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.prompts import KIND_IN_WORDS, of_kind
 from pytest_taubench.schema.record import TrialRecord
@@ -35,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     if options.against:
         lines += ["", *_against(options.against, stored, trial, turns, options.full)]
     if command := rewind_command(stored, trial, stored.manifest.arguments):
-        lines += ["", *failure.safe_lines("\n".join(failure.rewind_lines(command)))]
+        lines += ["", *safe_lines("\n".join(failure.rewind_lines(command)))]
     print("\n".join(lines))
     return 0
 
@@ -57,7 +63,7 @@ def _trial_named(given: str, stored: Run) -> TrialKey:
 def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterator[str]:
     yield one_line(f"{trial.name}: {_status(stored, trial)}")
     if record and record.status != "skipped":
-        yield from failure.safe_lines("\n".join(failure.explanation_lines(record)))
+        yield from safe_lines("\n".join(failure.explanation_lines(record)))
     if record and record.known_bad:
         yield f"marked as known to be bad: {one_line(record.known_bad)}"
     for note in record.notes if record else ():
@@ -66,14 +72,14 @@ def _heading(stored: Run, trial: TrialKey, record: TrialRecord | None) -> Iterat
         yield from ("", f"{reviews.heading(review)}:")
         yield from (f"  {line}" for line in reviews.opinion_lines(review))
     if record and record.status == "error":
-        yield from failure.safe_lines(command_after(record.fault, stored.manifest, stored.path))
+        yield from safe_lines(command_after(record.fault, stored.manifest, stored.path))
     if siblings := [each for each in stored.plan if each.task == trial.task and each != trial]:
         others = ", ".join(f"{each.name} {_status(stored, each)}" for each in siblings)
         yield from ("", one_line(f"its other trials: {others}", 4000))
     yield ""
     for title, text in stored.instructions(trial.task).items():
         yield f"{one_line(title)}:"
-        yield from (f"    {line}" for line in failure.safe_lines(text))
+        yield from (f"    {line}" for line in safe_lines(text))
 
 
 def _status(stored: Run, trial: TrialKey) -> str:
@@ -93,10 +99,10 @@ def _conversation(
     heading = count(len(turns), "turn")
     if record and record.termination_reason:
         heading += f", {how_it_ended(record.termination_reason)}"
-    if not full and any(turn.result_of and len(turn.text) > failure.RESULT_LIMIT for turn in turns):
+    if not full and any(turn.result_of and len(turn.text) > RESULT_LIMIT for turn in turns):
         heading += "; long results are cut, unless you give --full"
     yield one_line(f"the conversation ({heading}):")
-    yield from failure.transcript(
+    yield from transcript(
         turns, marks_of(record, turns), handover_of(record, turns), whole_results=full
     )
 
@@ -122,7 +128,7 @@ def _against(
         yield whole_line(str(reason))
         return
     parting = align(turns, theirs).parting
-    yield one_line(failure.parting_in_words(parting, "the other run"), 600)
+    yield one_line(parting_in_words(parting, "the other run"), 600)
     if parting is None:
         return
     for change in parting.arguments:
@@ -131,6 +137,6 @@ def _against(
         yield f"    the other, turn {parting.other_turn}: {one_line(change.theirs, 1000)}"
     if rest := theirs[parting.other_from :]:
         yield f"the other run's conversation, from its turn {parting.other_from}:"
-        yield from failure.transcript(rest, whole_results=full)
+        yield from transcript(rest, whole_results=full)
     else:
         yield "the other run's conversation ends there"

@@ -58,7 +58,7 @@ def merge(options: argparse.Namespace) -> int:
     manifest = merged_manifest(shards)
     gates, baseline = _shared_gates(shards, manifest, options)
     manifest.config = manifest.config.with_options(gates.public())
-    layout.require_none_of_the_users(folder)
+    layout.require_no_foreign_files(folder)
     with lock_folder(folder):
         if layout.holds_a_run(folder):
             raise Refusal(f"{folder} already holds a run. Choose another --out.")

@@ -8,8 +8,9 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import some_of
 from pytest_taubench.backends.domain import BackendDomain
-from pytest_taubench.backends.plays import Step, StepFailed
+from pytest_taubench.backends.plays import StepFailed
 from pytest_taubench.backends.references import Reference, as_literal, id_in_prose, with_each_value
+from pytest_taubench.backends.script import Step
 from pytest_taubench.backends.states.tables import leaves, table_named_by
 from pytest_taubench.backends.states.words import words_in
 from pytest_taubench.backends.tools import sounds_like_a_read

@@ -16,13 +16,12 @@ from pytest_taubench._util.documents import (
 )
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.backends.session import Output
-from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.conversation import Conversation, without_stop_tokens
 from pytest_taubench.schema.explanation import Party
 from pytest_taubench.store.load import read_run
 
 _PARTIES: dict[str, Party] = {"user": "customer", "assistant": "agent"}
 _KEYS_OF_A_RUN = {"simulations", "taubench", "format_version"}
-_STOP_TOKEN = re.compile(r"###[A-Z-]+###")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,7 +155,7 @@ def _of_run(path: Path) -> Iterator[Transcript]:
 def _events_of(conversation: Conversation) -> Iterator[Said | Called]:
     for turn in conversation.turns:
         if not turn.result_of:
-            yield Said(turn.party, _STOP_TOKEN.sub("", turn.text).strip())
+            yield Said(turn.party, without_stop_tokens(turn.text))
         for call in conversation.calls if turn.party == "agent" and turn.calls else ():
             if call["turn"] == turn.number and call["result"] is not None:
                 output = _output(call["result"], is_error=call["error"])

@@ -18,7 +18,9 @@ from tau2.environment.tool import Tool as Tau2Tool
 
 from pytest_taubench.backends.domain import BackendDomain
 from pytest_taubench.backends.interface import BackendError
-from pytest_taubench.backends.plays import Renaming, Script, Step, StepFailed, setup_of
+from pytest_taubench.backends.plays import StepFailed
+from pytest_taubench.backends.renaming import Renaming
+from pytest_taubench.backends.script import Script, Step, setup_of
 from pytest_taubench.backends.tools import Tool, signature_of
 from pytest_taubench.engine.context import LiveBackend, TrialContext
 from pytest_taubench.llm.trial_errors import TrialError

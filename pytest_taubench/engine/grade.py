@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.backends.interface import BackendError
-from pytest_taubench.backends.plays import Script, Step, setup_of
+from pytest_taubench.backends.script import Script, Step, setup_of
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.engine.playing.roles import fixed_judge
 from pytest_taubench.llm.trial_errors import TrialError

@@ -2,13 +2,12 @@
 
 import contextlib
 import datetime
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_taubench._util.documents import Json
+from pytest_taubench._util.text import as_json
 from pytest_taubench.exports.chats import prompt_of
 from pytest_taubench.schema.conversation import Conversation, Turn
 from pytest_taubench.schema.record import TrialRecord
@@ -44,7 +43,7 @@ def spans_of(run: Run, record: TrialRecord) -> list[Span]:
     end = max([*stamps, *(span.end for span in children)], default=start + record.seconds)
     root = Span(f"invoke_agent {record.name}", start, end, _of_trial(run, record))
     if said := [turn for turn in turns if not (turn.result_of or turn.calls)]:
-        root.attributes["gen_ai.input.messages"] = _as_json([_message(t, "agent") for t in said])
+        root.attributes["gen_ai.input.messages"] = as_json([_message(t, "agent") for t in said])
     if record.status == "error" and record.fault:
         root.error, root.attributes["error.type"] = record.fault.message, record.fault.kind
     if record.reward is not None:
@@ -103,8 +102,8 @@ def _of_trial(run: Run, record: TrialRecord) -> Json:
             attributes[f"taubench.usage.{role}.{key}"] = getattr(used, key)
     if prompt := prompt_of(record, run.prompt_texts(record.prompts)):
         tools = [{"type": "function", **tool["function"]} for tool in prompt.tools]
-        attributes["gen_ai.system_instructions"] = _as_json([_text(prompt.system)])
-        attributes["gen_ai.tool.definitions"] = _as_json(tools)
+        attributes["gen_ai.system_instructions"] = as_json([_text(prompt.system)])
+        attributes["gen_ai.tool.definitions"] = as_json(tools)
     return attributes
 
 
@@ -154,8 +153,8 @@ def _add_messages(requests: list[Span], turns: list[Turn], party: str, clock: _C
             ending = "length" if turn.truncated else "tool_call" if turn.calls else "stop"
             said = _message(turn, party) | {"finish_reason": ending}
             earlier[-1].attributes |= {
-                "gen_ai.input.messages": _as_json(heard),
-                "gen_ai.output.messages": _as_json([said]),
+                "gen_ai.input.messages": as_json(heard),
+                "gen_ai.output.messages": as_json([said]),
                 "taubench.turn": turn.number,
             }
             requests, heard = requests[len(earlier) :], []
@@ -173,7 +172,7 @@ def _tool_calls(turns: list[Turn], clock: _Clock) -> Iterator[Span]:
                 "gen_ai.tool.name": call.name,
                 "gen_ai.tool.type": "function",
                 "gen_ai.tool.call.id": _call_id(number),
-                "gen_ai.tool.call.arguments": _as_json(call.arguments),
+                "gen_ai.tool.call.arguments": as_json(call.arguments),
                 "gen_ai.tool.call.result": result and result.text,
                 "error.type": error and "tool_error",
                 "taubench.party": asking.party,
@@ -210,7 +209,3 @@ def _provider(model: ModelConfig | None) -> str | None:
         return None
     vendor = "anthropic" if model.api_protocol == "anthropic" else "openai"
     return _CLOUDS.get(model.provider or "", vendor)
-
-
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -21,7 +21,7 @@ from pytest_taubench.store.run import Run
 
 
 @dataclass(frozen=True)
-class Choice:
+class ExportOptions:
     failed: bool = False
     all_splits: bool = False
     all_pairs: bool = False
@@ -31,14 +31,16 @@ class Choice:
 class TrainingData:
     """Makes the rows one at a time, with at most one task's conversations in memory."""
 
-    def __init__(self, run: Run, choice: Choice, splits_of: Callable[[str], Splits | None]) -> None:
+    def __init__(
+        self, run: Run, wanted: ExportOptions, splits_of: Callable[[str], Splits | None]
+    ) -> None:
         """`splits_of` a domain serves a run that does not say which tasks are held out."""
-        self._run, self._choice, self._splits_of = run, choice, functools.cache(splits_of)
+        self._run, self._wanted, self._splits_of = run, wanted, functools.cache(splits_of)
         self.left_out: Counter[LeftOut] = Counter()  # trials
 
     def chats(self) -> Iterator[Json]:
         for record in self._measured():
-            if not (_has_passed(record) or self._choice.failed):
+            if not (_has_passed(record) or self._wanted.failed):
                 self.left_out[LeftOut.FAILED] += 1
             elif chat := self._chat(record):
                 if has_a_turn_of_the_agents(chat):
@@ -64,12 +66,12 @@ class TrainingData:
         passes = [chat for chat in chats if _has_passed(chat.record)]
         for failure in (chat for chat in chats if not _has_passed(chat.record)):
             partings = [_Parting.of(each, failure) for each in passes]
-            usable = [each for each in partings if each.is_a_choice]
+            usable = [each for each in partings if each.is_a_wanted]
             if not usable:
                 self.left_out[LeftOut.NO_PARTING if passes else LeftOut.NO_PASS] += 1
                 continue
             best = max(usable, key=lambda each: (each.is_the_agents, each.shared))
-            if best.is_the_agents or self._choice.all_pairs:
+            if best.is_the_agents or self._wanted.all_pairs:
                 yield self._pair(best)
             else:
                 self.left_out[LeftOut.PARTED_BY_ANOTHER] += 1
@@ -89,7 +91,7 @@ class TrainingData:
 
     def _measured(self) -> Iterator[TrialRecord]:
         for entry in self._run.manifest.plan:
-            held_out = False if self._choice.all_splits else self._is_held_out(entry)
+            held_out = False if self._wanted.all_splits else self._is_held_out(entry)
             record = self._run.records.get(entry.key)
             if record and record.is_measured and not record.prompts:  # which no flag would mend
                 self.left_out[LeftOut.NO_PROMPT] += 1
@@ -118,7 +120,7 @@ class TrainingData:
         return chat
 
     def _written(self, messages: list[Json]) -> list[Json]:
-        as_text = self._choice.arguments_as_text
+        as_text = self._wanted.arguments_as_text
         return list(map(with_arguments_as_text, messages)) if as_text else messages
 
 
@@ -135,7 +137,7 @@ class _Parting:
         return cls(passed, failed, shared)
 
     @property
-    def is_a_choice(self) -> bool:
+    def is_a_wanted(self) -> bool:
         """Whether both have one prompt, and each goes on from where they part."""
         shorter = min(len(self.passed.messages), len(self.failed.messages))
         return 0 < self.shared < shorter and self.passed.tools == self.failed.tools

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import as_json
 from pytest_taubench.backends.domain import BackendDomain
-from pytest_taubench.backends.plays import Script, setup_of
 from pytest_taubench.backends.references import reference_in, with_each_value
+from pytest_taubench.backends.script import Script, setup_of
 from pytest_taubench.backends.states.digests import column_of
 from pytest_taubench.backends.states.rows import Masking
 from pytest_taubench.backends.states.tables import leaves

@@ -18,7 +18,7 @@ from pytest_taubench.engine.repeatability import (
 from pytest_taubench.lint.arguments import ArgumentCheck
 from pytest_taubench.lint.backends import BackendGold, check_backend
 from pytest_taubench.lint.findings import Finding
-from pytest_taubench.runner.planning.own_domains import ungraded_tasks
+from pytest_taubench.runner.planning.own_domains import ungradable_tasks
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.scripted_trials import (
     script_passes,
@@ -51,7 +51,7 @@ def lint(plan: Plan) -> list[Finding]:
     arguments = ArgumentCheck(plan.data, solo=plan.settings.solo_mode)
     findings = list(_duplicates(definitions))
     domains, is_parallel = plan.selection.domains, plan.settings.concurrency > 1
-    ungraded = ungraded_tasks(plan, domains, is_parallel=is_parallel)
+    ungraded = ungradable_tasks(plan, domains, is_parallel=is_parallel)
     findings += [Finding(task, *flaw) for task, flaw in ungraded.items()]
     unrepeatable = _unrepeatable(engine, definitions)
     for task, definition in definitions.items():

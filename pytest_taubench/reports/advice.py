@@ -23,7 +23,6 @@ _AT_FAULT: dict[Role, str] = {
     "sandbox": "the shell's sandbox",
     "harness": "the run's set-up",
 }
-_OWN_CODE = "your own agent's code"
 _NEW_RUN = "If it recurs, change the id or the params of {key}, and start a new run."
 _UNLESS_CHANGED = "Another model id, or other params, need a new run."
 _CHANGED_AGENT = "If you change your agent, add --taubench-accept-changed-agent."
@@ -68,8 +67,9 @@ class Advice:
 
 def advice_on(fault: Fault) -> Advice:
     at_fault = _AT_FAULT[fault.role]
-    if fault.role == "agent" and fault.kind in ("exception", "aborted", "history_unread"):
-        at_fault = _OWN_CODE
+    is_own_code = fault.role == "agent" and fault.kind in ("exception", "aborted", "history_unread")
+    if is_own_code:
+        at_fault = "your own agent's code"
     elif fault.role == "agent" and fault.kind == "bad_parameter":
         at_fault = "the way the agent is set up: its model's settings, or your own agent's code"
     elif fault.role == "agent" and fault.kind == "timeout":
@@ -86,8 +86,8 @@ def advice_on(fault: Fault) -> Advice:
     key = next((f"`{key}`" for role, key in ROLE_KEYS.items() if role == fault.role), "it")
     if fault.other_model:
         key = f"`{OTHER_MODELS}.{fault.other_model}`"
-        at_fault = f"the endpoint of {key}"
-    remark = "" if at_fault == _OWN_CODE else " This says nothing of the agent's quality."
+        at_fault, is_own_code = f"the endpoint of {key}", False
+    remark = "" if is_own_code else " This says nothing of the agent's quality."
     return Advice(f"The fault lies with {at_fault}.{remark}", fix.format(key=key))
 
 

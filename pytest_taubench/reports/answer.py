@@ -4,7 +4,7 @@ from pytest_taubench._util.text import count, percent
 from pytest_taubench.analysis.checks import against_threshold
 from pytest_taubench.analysis.paired import ROUNDING
 from pytest_taubench.config.gate_values import Threshold, thresholds
-from pytest_taubench.schema.report import Comparison, GateCheck, Report
+from pytest_taubench.schema.report import BASELINE, Comparison, GateCheck, Report
 
 
 def answer(report: Report) -> list[str]:
@@ -17,8 +17,8 @@ def answer(report: Report) -> list[str]:
             subject = f"The {score}" + (f" of {threshold.scope}" if threshold.scope else "")
             about = "about " if report.early_stop else ""
             lines.append(f"{subject} is {about}{against_threshold(check.value, threshold.value)}.")
-    if (comparison := report.comparison) and comparison.tasks and "baseline" in checks:
-        lines.append(_change(report, comparison, checks["baseline"]))
+    if (comparison := report.comparison) and comparison.tasks and BASELINE in checks:
+        lines.append(_change(report, comparison, checks[BASELINE]))
         lines += _tasks(comparison)
     summary = report.summary
     if report.gate and (lacking := summary.missing + summary.errors + summary.skipped):

@@ -1,9 +1,10 @@
 """Where failures began, and what a rewind made of them, in words."""
 
-from pytest_taubench._util.text import count, money, some_of
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.reports.usage import usage_in_words
 from pytest_taubench.schema.explanation import Origin, OriginKind, OriginParty
 from pytest_taubench.schema.report import OriginGroup, Report, Rewind
-from pytest_taubench.schema.usage import Usage, total_cost, total_requests, total_tokens
+from pytest_taubench.schema.usage import total_tokens
 
 _DOING: dict[OriginParty, str] = {
     "agent": "the agent's doing",
@@ -67,9 +68,9 @@ def rewind_verdict(rewind: Rewind) -> str:
 def rewind_remarks(report: Report) -> list[str]:
     if not (rewind := report.rewind):
         return []
-    spent = f"it spent {spent_in_words(report.summary.usage)}"
+    spent = f"it spent {usage_in_words(report.summary.usage)}"
     if total_tokens(rewind.whole_usage):
-        spent += f", where the whole conversations took {spent_in_words(rewind.whole_usage)}"
+        spent += f", where the whole conversations took {usage_in_words(rewind.whole_usage)}"
     remarks = [
         spent,
         "a rewind is no score, since a second try may pass by luck. Gate a whole run.",
@@ -77,8 +78,3 @@ def rewind_remarks(report: Report) -> list[str]:
     if again := [each.test for each in rewind.failures if each.from_the_start]:
         remarks.insert(0, f"played from the start, as the notes say: {some_of(again, 10)}")
     return remarks
-
-
-def spent_in_words(usage: Usage) -> str:
-    text = f"{count(total_requests(usage), 'request')} and {total_tokens(usage):,} tokens"
-    return f"{text} ({money(cost)})" if (cost := total_cost(usage)) else text

@@ -1,10 +1,11 @@
 """What a run reused, and why it asked for the rest, in words."""
 
-from pytest_taubench._util.text import count, money, some_of
+from pytest_taubench._util.text import count, some_of
+from pytest_taubench.reports.usage import usage_in_words
 from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.reuse import Difference, DifferenceKind
 from pytest_taubench.schema.roles import role_name
-from pytest_taubench.schema.usage import Usage, total_cost, total_requests, total_tokens
+from pytest_taubench.schema.usage import total_requests, total_tokens
 
 _DIFFERENCES_SHOWN = 3
 _WHY: dict[DifferenceKind, str] = {
@@ -41,8 +42,8 @@ def facts(report: Report) -> list[str]:
     return [
         f"conversations reused{f' from {reuse.source}' if reuse.source else ''}: "
         f"{reuse.wholly:,} wholly, {reuse.partly:,} in part, {reuse.not_at_all:,} not at all",
-        f"reuse saved {_amount(saved)}",
-        f"this run paid for {_amount(asked)}, or {share:.1%} of the tokens",
+        f"reuse saved {usage_in_words(saved)}",
+        f"this run paid for {usage_in_words(asked)}, or {share:.1%} of the tokens",
     ]
 
 
@@ -75,8 +76,3 @@ def why(difference: Difference) -> str:
     excerpts = {"was": difference.before, "is now": difference.now}
     quoted = " and ".join(f"{when} `{each}`" for when, each in excerpts.items() if each)
     return f"{text}: it {quoted}" if quoted else text
-
-
-def _amount(usage: Usage) -> str:
-    text = f"{count(total_requests(usage), 'request')} with {count(total_tokens(usage), 'token')}"
-    return f"{text} ({money(cost)})" if (cost := total_cost(usage)) else text

@@ -10,6 +10,9 @@ from pytest_taubench.reports.endings import how_it_ended
 from pytest_taubench.schema.domain import domain_named, has_knowledge_base
 from pytest_taubench.schema.own_domain import DomainChanges
 from pytest_taubench.schema.report import (
+    BASELINE,
+    COMPLETE,
+    ERRORS,
     Comparison,
     EarlyStop,
     GateCheck,
@@ -28,9 +31,9 @@ GATE_WORDS: dict[Verdict, str] = {"met": "met", "unmet": "NOT met", "inconclusiv
 def check_in_words(check: GateCheck) -> str:
     """Give a check's reason as a sentence, which begins with what a score's check is about."""
     text = check.reason
-    if check.name == "baseline":
+    if check.name == BASELINE:
         text = f"against the baseline, {text}"
-    elif check.name not in ("complete", "errors"):
+    elif check.name not in (COMPLETE, ERRORS):
         scope, _, score = check.name.rpartition(":")
         text = (
             f"threshold for the {score.replace('_', ' ')}{f' of {scope}' if scope else ''}: {text}"

@@ -17,7 +17,7 @@ Pair = tuple[str, str]  # a stored word, and the live one in its place
 _LENGTH_VARIES_BY = 2  # as a random number's does
 
 
-class Renaming:
+class WordPairing:
     """Pairs two words only if tools gave both, and they differ only by chance or by the clock."""
 
     def __init__(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pytest_taubench._util.text import as_json, one_line
 from pytest_taubench.llm.exchange import text_of
-from pytest_taubench.reuse.renaming import Pair, Renaming
+from pytest_taubench.reuse.renaming import Pair, WordPairing
 from pytest_taubench.reuse.requests import Section
 from pytest_taubench.reuse.steps import EXCERPT, excerpts, first_change, shared_start, steps_of
 from pytest_taubench.reuse.variation import Variation
@@ -42,7 +42,7 @@ class StoredReplies:
     ) -> None:
         """`turns` gives those of the conversation that is being played."""
         self.earlier, self._variation, self._turns = earlier, variation, turns
-        self.renaming = Renaming(variation, earlier.exchanges, earlier.turns, turns)
+        self.renaming = WordPairing(variation, earlier.exchanges, earlier.turns, turns)
         self._unused = list(
             zip(earlier.exchanges.requests(), earlier.exchanges.exchanges, strict=True)
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self, TypedDict, cast
 
@@ -16,6 +17,7 @@ from pytest_taubench.schema.reuse import TrialReuse
 from pytest_taubench.schema.roles import ModelRole
 from pytest_taubench.schema.usage import LoggedRequest, RoleUsage, Usage
 
+STOP_TOKEN = re.compile("###(STOP|TRANSFER|OUT-OF-SCOPE)###")
 # tau2's endings for a conversation that says nothing about the agent.
 _UNGRADABLE = ("infrastructure_error", "unexpected_error", "timeout", "user_error")
 # Any ending that is in neither list scores 0 without being graded.
@@ -272,3 +274,7 @@ def _summed(counts: list[Json], cost: float | None) -> RoleUsage:
         output_tokens=written,
         cost=cost or None,  # tau2 writes 0 for an unknown price
     )
+
+
+def without_stop_tokens(text: str) -> str:
+    return STOP_TOKEN.sub("", text).strip()

@@ -26,6 +26,8 @@ from pytest_taubench.schema.usage import Usage
 
 Verdict = Literal["met", "unmet", "inconclusive"]
 StepKind = Literal["grow_baseline", "grow", "allow_more", "resume", "play_the_rest", "show"]
+# The names of a gate's checks. Any other check is a threshold's.
+COMPLETE, ERRORS, BASELINE = "complete", "errors", "baseline"
 IN_TEARDOWN = " (teardown)"  # after a test's id in `failed_tests`: a part of the format
 
 

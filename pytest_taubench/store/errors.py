@@ -20,6 +20,14 @@ class Damaged(Refusal):
         super().__init__(f"{problem} To repair the folder, repeat its run with --taubench-resume.")
 
 
+def newer_format(folder: Path, found: object, supported: int) -> Refusal:
+    """This is no damage, so a resume must not try to repair it."""
+    return Refusal(
+        f"{folder} has format version {found}, and this release reads up to {supported}. "
+        "Upgrade pytest-taubench."
+    )
+
+
 def cannot_write(path: Path, error: OSError) -> Refusal:
     fix = "Free space, or choose another path."
     if error.errno in (errno.EMFILE, errno.ENFILE):

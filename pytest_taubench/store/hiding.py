@@ -164,7 +164,8 @@ def _is_our_report(path: Path) -> bool:
     """Whether it is a report of ours that has tau2's checks of the gold actions, or a page."""
     with contextlib.suppress(OSError):
         start = _start_of(path, 16 * MEGABYTE)
-        return (b"action_checks" in start or b'id="detail-0"' in start) and b"taubench" in start
+        first_trial = f'id="{layout.PAGE_DETAIL}0"'.encode()
+        return (b"action_checks" in start or first_trial in start) and b"taubench" in start
     return False
 
 

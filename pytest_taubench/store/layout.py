@@ -7,6 +7,7 @@ from pytest_taubench._util.documents import short_digest
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.schema.task import TrialKey
 
+PAGE_DETAIL = "detail-"  # begins the id of a trial in a page, as its details.js has it too
 RUNS = "taubench-runs"  # holds the folders that no --taubench-out names
 
 MANIFEST = "run.json"
@@ -93,7 +94,7 @@ def holds_a_run(folder: Path) -> bool:
     return is_run_folder(folder) or any((folder / n).exists() for n in (SIMULATIONS, EXPORTS))
 
 
-def require_none_of_the_users(folder: Path) -> None:
+def require_no_foreign_files(folder: Path) -> None:
     """Refuse a folder with files of our names and no run: they are somebody else's."""
     if is_baseline_folder(folder):
         raise Refusal(

@@ -92,7 +92,7 @@ def read_its_folder(path: Path) -> Run:
     if not path.is_file():
         return read_folder(path)
     document = _read_runs_file(path)
-    if isinstance(document, dict) and "simulations" in document:
+    if "simulations" in document:
         raise Refusal(
             f"{path} holds tau2's results, and this needs a run folder. To make one, run pytest "
             f"--taubench-replay={path} --taubench-out=FOLDER."

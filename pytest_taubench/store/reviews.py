@@ -31,4 +31,6 @@ def save_review(folder: Path, trial: TrialKey | None, review: Review) -> None:
     reviews = [*(each for each in earlier if each.digest != review.digest), review]
     if reviews != earlier:
         with writing(path := layout.review_path(folder, trial)):
+            if path.is_file() and not earlier:  # what can be read of it was paid for
+                path.replace(path.with_suffix(".damaged"))
             write_json(path, Reviews(reviews=reviews).model_dump())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pytest_taubench.exports.chats import LeftOut, chat_of
-from pytest_taubench.exports.training import Choice, TrainingData
+from pytest_taubench.exports.training import ExportOptions, TrainingData
 from pytest_taubench.schema.conversation import Annotation, Call, Conversation, Turn, messages_of
 from pytest_taubench.schema.prompts import SentPrompts
 from tests.support.runs import run_of
@@ -51,7 +51,7 @@ def run_with(outcomes, *conversations, tools=TOOLS, agent="model"):
 
 
 def data_of(run, splits=None, **choice):
-    return TrainingData(run, Choice(**choice), lambda domain: splits or {})
+    return TrainingData(run, ExportOptions(**choice), lambda domain: splits or {})
 
 
 def only_chat(*moves, **options):
@@ -109,10 +109,18 @@ def test_only_passes_of_the_train_split_are_written_unless_more_is_asked_for():
     widened = data_of(run, splits, failed=True, all_splits=True).chats()
     assert [row["reward"] for row in widened] == [1, 0, 1]
 
-    unknown = TrainingData(run, Choice(), lambda domain: None)
+    unknown = TrainingData(run, ExportOptions(), lambda domain: None)
     assert (list(unknown.chats()), unknown.left_out) == ([], {LeftOut.SPLIT_UNKNOWN: 5})
     run.records[run.plan[0]].failed_checks = ["rude"]
     assert [row["test"] for row in data_of(run).chats()] == ["shop-3"]
+
+
+def test_a_row_is_written_before_the_next_tasks_conversations_are_read():
+    run, read_so_far = run_with("pf pf", *[talk(">Hi", "Yes."), talk(">Hi", "No.")] * 2), []
+    stored = run.conversation
+    run.conversation = lambda trial: read_so_far.append(trial.task_id) or stored(trial)
+    for rows in (data_of(run).chats(), data_of(run).pairs()):
+        assert (bool(next(rows)), set(read_so_far)) == (True, {"0"})
 
 
 def test_a_failure_is_paired_with_the_pass_that_it_follows_furthest():

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from pytest_taubench.reuse.renaming import Renaming
+from pytest_taubench.reuse.renaming import WordPairing
 from pytest_taubench.reuse.variation import Variation
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.domain import domain_named
@@ -39,7 +39,7 @@ def renaming(stored, live, second_play=None, ago=7 * DAY, arguments=None, offset
         clock=Clock(spans=[[then - 600] * 2, [then, then + 1]], utc_offset=offset),
     )
     before, now = turns(stored, arguments, then), turns(live, arguments, NOW)
-    return Renaming(OWN, exchanges, before, lambda: now)
+    return WordPairing(OWN, exchanges, before, lambda: now)
 
 
 def is_the_same(stored, live, *others, **options):

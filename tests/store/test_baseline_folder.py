@@ -124,7 +124,7 @@ def test_it_overwrites_nothing_but_a_baseline_and_takes_no_unfit_run(folder, tau
     taubench("baseline", stored(tmp_path / "a", shard="1/2").path, folder).refused("taubench merge")
     taubench("baseline", stored(tmp_path / "b", "e").path, folder).refused("measured nothing")
     with pytest.raises(Refusal, match="is a baseline"):
-        layout.require_none_of_the_users(folder)
+        layout.require_no_foreign_files(folder)
 
 
 def test_a_released_run_becomes_a_baseline_that_cannot_be_reused(tmp_path, taubench):

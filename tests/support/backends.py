@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pytest_taubench import Backend, Domain
 from pytest_taubench.backends.domain import BackendDomain
-from pytest_taubench.backends.plays import Player, Script, Step
+from pytest_taubench.backends.plays import Player
+from pytest_taubench.backends.script import Script, Step
 from pytest_taubench.backends.session import Output
 from pytest_taubench.backends.states.tables import spelt
 from tests.support.protocols import Say

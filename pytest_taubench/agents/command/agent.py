@@ -62,7 +62,7 @@ class _CommandAdapter(Adapter):
             problem = f"an agent command needs the name {shared[0]}. Rename the domain's tool."
             raise TrialError("harness", "bad_parameter", problem)
         conversation.toolbox = Toolbox(
-            [*of_domain, *own], self._submit, conversation.toolbox.own_marks
+            [*of_domain, *own], self._submit, conversation.toolbox.own_annotations
         )
 
     def launch(self, command: str, environment: dict[str, str]) -> None:

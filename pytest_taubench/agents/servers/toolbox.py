@@ -15,7 +15,7 @@ _HARMLESS = {"destructiveHint": False, "openWorldHint": False}
 class Toolbox:
     schemas: list[Json]  # as chat completions has them
     submit: Callable[[ToolRequest], Future[ToolOutput]]
-    own_marks: dict[str, Json | None]  # the annotations that a team's MCP server gives, by tool
+    own_annotations: dict[str, Json | None]  # as a team's MCP server gives, by tool
     pending: dict[str, Future[ToolOutput]] = field(default_factory=dict)  # by the request's id
 
     def listing(self) -> list[Json]:
@@ -25,7 +25,7 @@ class Toolbox:
                 "name": function["name"],
                 "description": function.get("description"),
                 "inputSchema": function["parameters"],
-                "annotations": self.own_marks.get(function["name"], _HARMLESS),
+                "annotations": self.own_annotations.get(function["name"], _HARMLESS),
             }
             for function in (schema["function"] for schema in self.schemas)
         ]

@@ -24,7 +24,7 @@ class Circumstances:
     start: State | None = None  # before the calls
     stated: set[str] = field(default_factory=set)  # the words that the task's arguments spell out
     passed: set[str] = field(default_factory=set)  # those of the gold calls, references resolved
-    agents: set[str] = field(default_factory=set)  # those of the conversation's calls
+    conversation_words: set[str] = field(default_factory=set)  # of its calls
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def compare(expected: Twins, actual: Twins, known: Circumstances) -> Comparison:
     parts = without_shared_rows([*expected, *actual, *([start] if start else [])])[:4]
     ids = [ids_in(part, tables) for part in parts]
     words = {each.text for found in ids for each in found if each.scope is None}
-    times = same_times(words, known.span, known.stated | known.agents)
+    times = same_times(words, known.span, known.stated | known.conversation_words)
     ids = [{Id(each.scope, times.get(each.text, each.text)) for each in found} for found in ids]
     counted = counted_ids(start or {}, parts[0], parts[2], known.stated)
     unordered: set[str] = set()

@@ -9,11 +9,11 @@ from yaml import MappingNode, Node, ScalarNode
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal, unknown
-from pytest_taubench.backends.plays import Script
 from pytest_taubench.backends.references import Reference, resolved
+from pytest_taubench.backends.script import Script
 from pytest_taubench.backends.states.tables import spelt
 from pytest_taubench.backends.tasks import nodes
-from pytest_taubench.backends.tasks.nodes import Mistake
+from pytest_taubench.backends.tasks.nodes import TaskFileError
 from pytest_taubench.backends.tasks.schema import CRITERIA, SPEAKERS, TASK_KEYS
 from pytest_taubench.backends.tools import Tool, WrongArguments
 from pytest_taubench.data.catalogue import checked
@@ -42,9 +42,9 @@ def read_tasks(path: Path, tools: Tools) -> dict[str, WrittenTask]:
     for node in _task_nodes(path):
         keys = nodes.entries(node, _A_TASK)
         if "id" not in keys or not (task_id := nodes.text(keys["id"][1]).strip()):
-            raise Mistake(node, "this task has no id. Give it a name, as in `id: upgrade`.")
+            raise TaskFileError(node, "this task has no id. Give it a name, as in `id: upgrade`.")
         if task_id in tasks:
-            raise Mistake(
+            raise TaskFileError(
                 node, f"{task_id!r} is also the id at {tasks[task_id].place}. Rename one."
             )
         try:
@@ -79,20 +79,22 @@ def _read_task(task_id: str, node: Node, tools: Tools) -> WrittenTask:
         return WrittenTask(_in_tau2s_format(task_id, node, tools), nodes.place_of(node))
     for name, (key, value) in keys.items():
         if name not in TASK_KEYS:
-            raise Mistake(key, unknown("key", name, TASK_KEYS))
+            raise TaskFileError(key, unknown("key", name, TASK_KEYS))
         if nodes.is_null(value):
             nodes.text(value)  # which may find it cut off by a #
             fix = (
                 "To say that nothing may change, write []." if name == "actions" else "Fill it in."
             )
-            raise Mistake(key, f"{name} is empty. {fix}")
+            raise TaskFileError(key, f"{name} is empty. {fix}")
     given = {name: value for name, (_, value) in keys.items()}
     if "customer" not in given:
-        raise Mistake(node, "this task has no `customer`. Say what they want and know.")
+        raise TaskFileError(node, "this task has no `customer`. Say what they want and know.")
     lists = {name: nodes.items(given[name]) if name in given else [] for name in TASK_KEYS}
-    basis = [_BASIS[name] for name in CRITERIA if lists[name] or name == "actions" in given]
+    basis = [
+        _BASIS[name] for name in CRITERIA if lists[name] or (name == "actions" and name in given)
+    ]
     if not basis:
-        raise Mistake(
+        raise TaskFileError(
             node, "any conversation would pass this task. Give it actions, says or judge."
         )
     earlier: list[str] = []
@@ -127,7 +129,7 @@ def _read_task(task_id: str, node: Node, tools: Tools) -> WrittenTask:
 
 def _filled(node: Node) -> str:
     if not (text := nodes.text(node).strip()).strip(", "):
-        raise Mistake(node, "this text is empty. Fill it in, or remove it.")
+        raise TaskFileError(node, "this text is empty. Fill it in, or remove it.")
     return text
 
 
@@ -136,7 +138,7 @@ def _read_history(turns: list[Node]) -> list[Json]:
     for turn in turns:
         for speaker, (key, said) in nodes.entries(turn, "- customer: Hello").items():
             if speaker not in SPEAKERS:
-                raise Mistake(key, unknown("speaker", speaker, SPEAKERS))
+                raise TaskFileError(key, unknown("speaker", speaker, SPEAKERS))
             messages.append({"role": SPEAKERS[speaker], "content": _filled(said)})
     return messages
 
@@ -146,16 +148,20 @@ def _read_call(node: Node, tools: Tools, earlier: list[str]) -> tuple[str, Json]
     keys = {nodes.text(node): (node, None)} if isinstance(node, ScalarNode) else None
     calls = keys or nodes.entries(node, _A_CALL)
     if len(calls) != 1:
-        raise Mistake(node, f"a call is one tool, with its arguments inside it, as in {_A_CALL}")
+        raise TaskFileError(
+            node, f"a call is one tool, with its arguments inside it, as in {_A_CALL}"
+        )
     [(name, (key, value))] = calls.items()
     if name not in tools:
-        raise Mistake(key, unknown("tool", name, tools))
+        raise TaskFileError(key, unknown("tool", name, tools))
     schema = tools[name].parameters
     written = {} if value is None or nodes.is_null(value) else nodes.entries(value, _A_CALL)
     arguments = nodes.value_of(value, schema, schema) if value and written else {}
     if found := _wrong_argument(tools[name], arguments, earlier):
         argument, problem = found
-        raise Mistake(written[argument][0] if argument in written else key, f"{name}: {problem}")
+        raise TaskFileError(
+            written[argument][0] if argument in written else key, f"{name}: {problem}"
+        )
     earlier.append(name)
     return name, arguments
 
@@ -194,9 +200,9 @@ def _in_tau2s_format(task_id: str, node: Node, tools: Tools) -> Json:
         script = Script.of_gold(definition)
         has_more = initial_state(definition).get("initialization_data")
     except (AttributeError, KeyError, TypeError):
-        raise Mistake(node, "this task's initial_state is not in tau2's format.") from None
+        raise TaskFileError(node, "this task's initial_state is not in tau2's format.") from None
     if has_more or criteria(definition).get("env_assertions"):
-        raise Mistake(
+        raise TaskFileError(
             node,
             "initialization_data and env_assertions need tau2's classes. With a Backend, set the "
             "scene with calls, and grade by actions.",
@@ -204,10 +210,10 @@ def _in_tau2s_format(task_id: str, node: Node, tools: Tools) -> Json:
     earlier: list[str] = []
     for step in (*script.setup, *script.steps):
         if step.name not in tools:
-            raise Mistake(node, unknown("tool", step.name, tools))
+            raise TaskFileError(node, unknown("tool", step.name, tools))
         if not step.recorded and (
             found := _wrong_argument(tools[step.name], step.arguments, earlier)
         ):
-            raise Mistake(node, f"{step.name}: {found[1]}")
+            raise TaskFileError(node, f"{step.name}: {found[1]}")
         earlier.append(step.name)
     return definition

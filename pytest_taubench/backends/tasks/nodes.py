@@ -27,7 +27,7 @@ _CUT_BY_A_HASH = re.compile(r" +#[^\s#]")
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 
 
-class Mistake(Refusal):
+class TaskFileError(Refusal):
     def __init__(self, node: Node, problem: object) -> None:
         super().__init__(f"{place_of(node)}: {problem}")
 
@@ -94,7 +94,7 @@ def is_null(node: Node) -> bool:
 def entries(node: Node, example: str) -> dict[str, tuple[Node, Node]]:
     """Read a mapping, and give each key's node and its value's. Merge keys (`<<`) are followed."""
     if not isinstance(node, MappingNode):
-        raise Mistake(node, f"this must be keys with values, as in {example}.")
+        raise TaskFileError(node, f"this must be keys with values, as in {example}.")
     merged: dict[str, tuple[Node, Node]] = {}
     own: dict[str, tuple[Node, Node]] = {}
     for key, value in node.value:
@@ -102,7 +102,7 @@ def entries(node: Node, example: str) -> dict[str, tuple[Node, Node]]:
             for source in items(value):
                 merged = entries(source, example) | merged
         elif name in own:
-            raise Mistake(
+            raise TaskFileError(
                 key, f"the key {name!r} appears twice. Keep one, or begin a new item with `- `."
             )
         else:
@@ -117,10 +117,12 @@ def items(node: Node) -> list[Node]:
 
 def text(node: Node) -> str:
     if not isinstance(node, ScalarNode):
-        raise Mistake(node, "this must be a text. Put it in quotes if it holds a colon.")
+        raise TaskFileError(node, "this must be a text. Put it in quotes if it holds a colon.")
     end = node.end_mark
     if not node.style and _CUT_BY_A_HASH.match(end.buffer or "", end.pointer or 0):
-        raise Mistake(node, "a # begins a comment. Put the text in quotes, or a space after the #.")
+        raise TaskFileError(
+            node, "a # begins a comment. Put the text in quotes, or a space after the #."
+        )
     # JSON writes an emoji as two escapes.
     return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -152,9 +154,11 @@ def _require_known_keys(node: Node, options: list[Json]) -> None:
         valid = dict.fromkeys(name for each in objects for name in each["properties"])
         for name, (key, value) in entries(node, "").items():
             if name not in valid and is_null(value):
-                raise Mistake(key, f"{name!r} is no argument. Put a text with a comma in quotes.")
+                raise TaskFileError(
+                    key, f"{name!r} is no argument. Put a text with a comma in quotes."
+                )
             if name not in valid:
-                raise Mistake(key, unknown("argument", name, valid))
+                raise TaskFileError(key, unknown("argument", name, valid))
 
 
 def _single(written: str, types: set[str]) -> Any:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_taubench._util.documents import Json, to_json_safe
-from pytest_taubench.backends.plays import Contest, Player, Renaming, Script, Step, setup_of
+from pytest_taubench.backends.plays import GoldComparison, Player
+from pytest_taubench.backends.renaming import Renaming
+from pytest_taubench.backends.script import Script, Step, setup_of
 from pytest_taubench.backends.states.digests import column_of
 from pytest_taubench.backends.states.pairing import Change
 from pytest_taubench.backends.states.rows import Masking
@@ -67,7 +69,7 @@ def compare_backends(player: Player, definition: Json, conversation: Conversatio
 class _AsInTheConversation:
     """Each play has new ids of its own, and a reader knows only the conversation's."""
 
-    def __init__(self, contest: Contest) -> None:
+    def __init__(self, contest: GoldComparison) -> None:
         self._recorded, self._paired = contest.actual.play.to_recorded, Renaming()
         self._paired.learn(contest.comparison)
 
@@ -115,7 +117,7 @@ def _what_to_ignore(changes: list[Change], differences: list[Difference]) -> Ite
 
 
 def _as_meant(
-    gold: list[Json], contest: Contest, names: _AsInTheConversation, calls: list[ToolCall]
+    gold: list[Json], contest: GoldComparison, names: _AsInTheConversation, calls: list[ToolCall]
 ) -> list[Json]:
     """Write the gold actions so that a call differs from one only where that counts."""
     tools = contest.expected.play.session.tools

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from pytest_taubench._util.documents import Json
-from pytest_taubench.schema.conversation import Conversation
+from pytest_taubench.schema.conversation import STOP_TOKEN, Conversation
 from pytest_taubench.schema.definition import initial_messages
 
 EarlyEnding = Literal[
@@ -20,11 +20,10 @@ _HOW: dict[EarlyEnding, str] = {
     "while_agreeing": "as it agreed and before the agent could act",
 }
 
-_STOP_TOKEN = re.compile("###(STOP|TRANSFER|OUT-OF-SCOPE)###")
 _TAGS = "(?:think|thinking|thought|reasoning)"
 _REASONING_STARTS = re.compile(rf"(?i)<{_TAGS}>|\[THINK\]")
 _REASONING_ENDS = re.compile(rf"(?i)</{_TAGS}>|\[/THINK\]")
-_ASKS_TO_CONFIRM = re.compile(
+ASKS_TO_CONFIRM = re.compile(
     r"(?i)\b((please|you|to) confirm|proceed|go ahead|shall i|should i|yes ?/ ?no)\b"
 )
 _AGREES = re.compile(
@@ -49,14 +48,14 @@ def early_ending(definition: Json, conversation: Conversation) -> EarlyEnding | 
     if not replies:
         return "never_asked"
     said = _without_reasoning(last)
-    if _STOP_TOKEN.search(last) and not _STOP_TOKEN.search(said):
+    if STOP_TOKEN.search(last) and not STOP_TOKEN.search(said):
         return "while_thinking"
     if "###OUT-OF-SCOPE###" in said:
         return "out_of_scope"
     agents_part = " ".join(str(part) for turn in replies for part in (turn.text, *turn.calls))
     if "###TRANSFER###" in said and not re.search(r"(?i)transfer|human", agents_part):
         return "not_transferred"
-    if _ASKS_TO_CONFIRM.search(replies[-1].text) and "###STOP###" in said and agrees(said):
+    if ASKS_TO_CONFIRM.search(replies[-1].text) and "###STOP###" in said and agrees(said):
         return "while_agreeing"
     return None
 
@@ -67,10 +66,6 @@ def agrees(text: str) -> bool:
 
 def has_reasoning(text: str) -> bool:
     return bool(_REASONING_STARTS.search(text) or _REASONING_ENDS.search(text))
-
-
-def without_stop_tokens(text: str) -> str:
-    return _STOP_TOKEN.sub("", text).strip()
 
 
 def _without_reasoning(text: str) -> str:

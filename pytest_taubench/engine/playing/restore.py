@@ -7,7 +7,7 @@ speaker's memory. Grading sees the task as it is written, and one whole conversa
 import dataclasses
 from typing import Any
 
-from pytest_taubench.backends.plays import Renaming
+from pytest_taubench.backends.renaming import Renaming
 from pytest_taubench.engine.context import TrialContext
 from pytest_taubench.schema.conversation import Call, Turn, messages_of
 from pytest_taubench.schema.definition import initial_state

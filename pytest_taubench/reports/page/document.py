@@ -13,6 +13,7 @@ from typing import Any
 
 from pytest_taubench._util.files import atomic
 from pytest_taubench._util.secrets import scrub
+from pytest_taubench.store.layout import PAGE_DETAIL
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def write_document(path: Path, assets: Assets, data: Any, details: Iterable[byte
         file.write(_block("overview", _json(data).replace(b"<", b"\\u003c")))
         file.write(middle.encode())  # the verdict is drawn while the rest still loads
         for index, detail in enumerate(details):
-            file.write(_block(f"detail-{index}", detail))
+            file.write(_block(f"{PAGE_DETAIL}{index}", detail))
         file.write(tail.encode())
 
 

@@ -7,8 +7,8 @@ from pytest_taubench.analysis.alignment import align, counterpart
 from pytest_taubench.reports import reviews
 from pytest_taubench.reports.advice import advice_on, command_after, rewind_command
 from pytest_taubench.reports.endings import how_it_ended
-from pytest_taubench.reports.failure import parting_in_words
 from pytest_taubench.reports.marks import departures, handover_of, marks_of, why_unpaired
+from pytest_taubench.reports.transcript import parting_in_words
 from pytest_taubench.schema.conversation import Call, Turn
 from pytest_taubench.schema.explanation import Difference, ExpectedAction, Explanation
 from pytest_taubench.schema.record import TrialRecord

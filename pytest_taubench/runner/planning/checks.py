@@ -3,18 +3,18 @@
 import contextlib
 import datetime
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench._util.text import some_of
 from pytest_taubench.analysis.gates import require_checkable, require_fair_selection
-from pytest_taubench.config.endpoint import NO_VERSION, Endpoint, variable
+from pytest_taubench.config.endpoint import NO_VERSION, variable
 from pytest_taubench.config.settings import Settings
 from pytest_taubench.config.system_prompt import POLICY
 from pytest_taubench.engine.shortcuts.status import shortcuts_for
 from pytest_taubench.llm.sending.network import located
+from pytest_taubench.runner.planning.open_files import allow_open_files
 from pytest_taubench.runner.planning.own_domains import drafts_among
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
@@ -22,13 +22,11 @@ from pytest_taubench.schema.manifest import Shortcuts
 from pytest_taubench.schema.roles import other_name, role_key
 from pytest_taubench.store.baseline_copy import read_baseline_copy
 from pytest_taubench.store.errors import Damaged
-from pytest_taubench.store.layout import RUNS, holds_a_run, require_none_of_the_users
+from pytest_taubench.store.layout import RUNS, holds_a_run, require_no_foreign_files
 from pytest_taubench.store.load import read_outcomes
 from pytest_taubench.store.run import Run
 
 _TOKENS_OF_A_FIRST_PROMPT = 4000
-_FOR_THE_REST = 64  # pytest, the engine and the run folder
-_HEADROOM = 8  # for rerankers' threads, shells and a user's own clients
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ def require_usable_gates(plan: Plan) -> None:
 
 
 def require_unused(folder: Path, settings: Settings) -> None:
-    require_none_of_the_users(folder)
+    require_no_foreign_files(folder)
     if holds_a_run(folder) and not settings.resume:
         raise Refusal(
             f"{folder} already holds a run, which is never overwritten. "
@@ -137,26 +135,3 @@ def _add_warnings(plan: Plan) -> None:
             "this gated run names no simulator, so the model under test plays the "
             "customer too, and it changes with each candidate. Give --taubench-user-model."
         )
-
-
-def allow_open_files(settings: Settings, endpoints: list[Endpoint], trials: int) -> None:
-    """Raise the soft limit on open files, or refuse if the hard one is too low."""
-    if sys.platform == "win32":
-        return
-    import resource
-
-    each = max(len(endpoints), 1)  # a conversation keeps a connection to each role's server
-    needed = min(settings.concurrency, trials) * each + _FOR_THE_REST
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = needed * _HEADROOM
-    if hard != resource.RLIM_INFINITY:
-        wanted = min(wanted, hard)
-    if wanted < needed and settings.concurrency > 1:
-        most = max((hard - _FOR_THE_REST) // each, 1)
-        raise Refusal(
-            f"--taubench-concurrency={settings.concurrency} needs up to {needed} open files in "
-            f"each process, and the limit is {hard}. Raise `ulimit -n`, or lower the concurrency "
-            f"to {most} and add -n."
-        )
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

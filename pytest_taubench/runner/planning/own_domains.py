@@ -1,12 +1,11 @@
 """What playing the gold actions of a team's own domains shows, before anything is spent."""
 
-import contextlib
 import functools
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.backends.domain import BackendDomain
-from pytest_taubench.backends.plays import Script
+from pytest_taubench.backends.script import Script
 from pytest_taubench.backends.states.digests import end_state_digests
 from pytest_taubench.backends.states.tables import plain, without_shared_rows
 from pytest_taubench.backends.survey import Flaw
@@ -21,7 +20,9 @@ from pytest_taubench.schema.own_domain import EndStateDigests, OwnDomainInfo
 from pytest_taubench.schema.task import TaskKey
 
 
-def ungraded_tasks(plan: Plan, domains: list[Domain], *, is_parallel: bool) -> dict[TaskKey, Flaw]:
+def ungradable_tasks(
+    plan: Plan, domains: list[Domain], *, is_parallel: bool
+) -> dict[TaskKey, Flaw]:
     """Find the tasks of these domains whose reward would say nothing of the agent, with the fix."""
     engine = plan.prepared_engine()
     found: dict[TaskKey, Flaw] = {}
@@ -41,7 +42,7 @@ def ungraded_tasks(plan: Plan, domains: list[Domain], *, is_parallel: bool) -> d
 
 def require_gradable(plan: Plan, *, is_parallel: bool) -> None:
     """Refuse own tasks that cannot be graded. A fork's must score as they do there."""
-    for task, flaw in ungraded_tasks(plan, plan.own_domains, is_parallel=is_parallel).items():
+    for task, flaw in ungradable_tasks(plan, plan.own_domains, is_parallel=is_parallel).items():
         raise Refusal(f"{task.name} cannot be graded: {flaw.text}")
 
 
@@ -61,16 +62,19 @@ def describe_own_domain(plan: Plan, domain: Domain) -> OwnDomainInfo:
     for task in plan.selection.definitions_in(domain):
         if isinstance(own, BackendDomain):
             end_states[task["id"]] = own.survey(task).end_state
-        else:
-            with contextlib.suppress(Exception):  # its trials will say why it cannot be set up
-                end_states[task["id"]] = _end_state(_new_trial(engine, domain, task))
+        elif (end_state := _end_state(engine, domain, task)) is not None:
+            end_states[task["id"]] = end_state
     ids = [trial.task_id for trial in plan.selection.available if trial.domain == domain.name]
     return OwnDomainInfo(policy=own.policy, tasks=ids, end_states=end_states)
 
 
-def _end_state(trial: TrialContext) -> EndStateDigests:
-    with trial.entered():
-        before, after = gold_states(trial)
+def _end_state(engine: Engine, domain: Domain, definition: Json) -> EndStateDigests | None:
+    try:
+        trial = _new_trial(engine, domain, definition)
+        with trial.entered():
+            before, after = gold_states(trial)
+    except Exception:  # its trials will say why it cannot be set up
+        return None
     start, end = (
         plain(each, str)
         for each in without_shared_rows([dict(before.items()), dict(after.items())])

@@ -58,15 +58,15 @@ class Plan:
             remember_agents_variables(os.environ)
         self.source = TurnSource(settings, agent)
         if settings.replay:
-            from pytest_taubench.runner.planning.recording import (
-                Recording,  # which listing is spared
+            from pytest_taubench.runner.planning.replay import (
+                ReplaySource,  # which listing is spared
             )
 
-            self.source = Recording(settings, settings.replay)
+            self.source = ReplaySource(settings, settings.replay)
         elif settings.rewind:
-            from pytest_taubench.runner.planning.rewind import Rewinding
+            from pytest_taubench.runner.planning.rewind import RewindSource
 
-            self.source = Rewinding(settings, agent, settings.rewind)
+            self.source = RewindSource(settings, agent, settings.rewind)
         self.agent, self.settings = self.source.agent, self.source.settings
         if self.settings.solo_mode and "all" in self.settings.category:
             self.warnings.append(

@@ -20,6 +20,7 @@ from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import REWIND, Manifest, RewoundTrial
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import TaskKey, TrialKey
+from pytest_taubench.store.conditions import SIMULATOR_ID
 from pytest_taubench.store.load import read_run
 from pytest_taubench.store.run import Run
 
@@ -37,7 +38,7 @@ _AS_IN_THE_RUN = (
 
 def _require_a_named_simulator(settings: Settings, run: Run) -> None:
     """Refuse to let the model under test take a customer's part over from another model."""
-    theirs, ours = run.conditions.get("user_model.id"), settings.endpoints.get("user")
+    theirs, ours = run.conditions.get(SIMULATOR_ID), settings.endpoints.get("user")
     if theirs and ours and ours.id != theirs and not settings.simulator_named:
         raise Refusal(
             f"{theirs} played the customer in {run.source}, and {ours.id} would play it now. "
@@ -45,7 +46,7 @@ def _require_a_named_simulator(settings: Settings, run: Run) -> None:
         )
 
 
-class Rewinding(TurnSource):
+class RewindSource(TurnSource):
     """A failure's first try has its trial's number, and so its id and its seed."""
 
     def __init__(self, settings: Settings, agent: AgentKind, path: Path) -> None:

@@ -17,7 +17,7 @@ from pytest_taubench.engine.domains.hooks import NO_HOOKS, DomainHooks
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.inspection.installed import find_engine
 from pytest_taubench.llm.sending.network import load_clients
-from pytest_taubench.runner.planning.checks import allow_open_files
+from pytest_taubench.runner.planning.open_files import allow_open_files
 from pytest_taubench.runner.planning.plan import Plan, UserCode
 from pytest_taubench.runner.workers.remote import Host
 from pytest_taubench.schema.domain import Domain

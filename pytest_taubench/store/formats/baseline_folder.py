@@ -28,7 +28,7 @@ from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage
 from pytest_taubench.store import layout
-from pytest_taubench.store.errors import well_formed
+from pytest_taubench.store.errors import newer_format, well_formed
 from pytest_taubench.store.formats.outcomes import Outcomes
 from pytest_taubench.store.run import Archive, NoConversation, Run
 
@@ -59,10 +59,7 @@ def read_baseline_folder(folder: Path) -> Run:
         raise Refusal(
             f"{refusal} Restore it, or write it again with `taubench baseline`."
         ) from None
-    raise Refusal(
-        f"{folder} has format version {version}, and this release reads up to {_FORMAT_VERSION}. "
-        "Upgrade pytest-taubench."
-    )
+    raise newer_format(folder, version, _FORMAT_VERSION)
 
 
 class BaselineFolder(Archive):

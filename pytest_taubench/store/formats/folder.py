@@ -15,7 +15,7 @@ from pytest_taubench.schema.report import Report
 from pytest_taubench.schema.run_config import RunConfig
 from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store import layout
-from pytest_taubench.store.errors import Damaged, reading, writing
+from pytest_taubench.store.errors import Damaged, newer_format, reading, writing
 from pytest_taubench.store.formats import migrations
 from pytest_taubench.store.run import Archive, Run
 from pytest_taubench.store.spare_copies import recover
@@ -51,10 +51,7 @@ def read_manifest(folder: Path) -> Manifest:
         document = read_json(path)
         if (version := document["format_version"]) == FORMAT_VERSION:
             return migrations.parse_manifest(document)
-    raise Refusal(  # which is no damage, so a resume must not try to repair it
-        f"{folder} has format version {version}, and this release reads up to "
-        f"{FORMAT_VERSION}. Upgrade pytest-taubench."
-    )
+    raise newer_format(folder, version, FORMAT_VERSION)
 
 
 def read_summary(folder: Path) -> Report:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from pytest_taubench._util.text import compact, one_line
 from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
+    mentions,
     origin,
     sentences,
-    states,
     words,
 )
 from pytest_taubench.engine.explain.origins.omissions import of_early_ending, of_truncation
@@ -73,7 +73,7 @@ def _answers(evidence: FailureEvidence, fact: str) -> Iterator[_Answer]:
 
 def _is_new(evidence: FailureEvidence, number: str, turn: Turn) -> bool:
     """Tell whether the agent came up with a number, which no tool and no customer gave it."""
-    return not any(states(each.text, number) for each in evidence.turns[: turn.number])
+    return not any(mentions(each.text, number) for each in evidence.turns[: turn.number])
 
 
 def _number_like(fact: str, sentence: str, facts: list[str]) -> str | None:

@@ -11,8 +11,7 @@ from typing import Any
 from pytest_taubench._util.documents import Json
 from pytest_taubench._util.text import one_line
 from pytest_taubench.backends.states.tables import leaves
-from pytest_taubench.engine.explain.early_endings import without_stop_tokens
-from pytest_taubench.schema.conversation import Conversation, Turn
+from pytest_taubench.schema.conversation import Conversation, Turn, without_stop_tokens
 from pytest_taubench.schema.definition import scenario_in_prose
 from pytest_taubench.schema.explanation import Origin, OriginKind, OriginParty, Party
 
@@ -75,7 +74,7 @@ def in_words(tool: str, arguments: Json) -> str:
     return f"{tool} for {target}" if target else tool
 
 
-def states(text: str, value: str) -> bool:
+def mentions(text: str, value: str) -> bool:
     """Tell whether a text has this value, as a word of its own."""
     spelt = re.escape(value.lstrip("#")).replace("_", "[_ ]")
     return bool(re.search(rf"(?i)(?<![^\W_])(?<!\w_){spelt}(?!_?[^\W_])", text))

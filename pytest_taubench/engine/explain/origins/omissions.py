@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pytest_taubench._util.documents import Json
 from pytest_taubench.engine.explain.early_endings import (
+    ASKS_TO_CONFIRM,
     agrees,
     describe_early_ending,
     early_ending,
-    without_stop_tokens,
 )
 from pytest_taubench.engine.explain.notes import (
     CALL_TAG,
@@ -18,14 +18,14 @@ from pytest_taubench.engine.explain.notes import (
 from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
     in_words,
+    mentions,
     origin,
     sentences,
-    states,
     values_in,
     words,
     words_of_tool,
 )
-from pytest_taubench.schema.conversation import Turn
+from pytest_taubench.schema.conversation import Turn, without_stop_tokens
 from pytest_taubench.schema.explanation import ExpectedAction, Origin, OriginParty
 
 _REFUSES = re.compile(
@@ -40,10 +40,7 @@ _PROMPTS = re.compile(
     r"(?i)\?|\b(please|next|try|let.s|go to|over to you|you (need|have) to)\b"
     r"|(^|[.!:] )(turn|switch|toggle|restart|reboot|open|enable|disable|grant|reset)\b"
 )
-_ASKS_CONSENT = re.compile(
-    r"(?i)\b((please|you|to) confirm|proceed|go ahead|shall i|should i|yes ?/ ?no"
-    r"|(would you like|do you want) me to)\b"
-)
+_ASKS_CONSENT = re.compile(rf"{ASKS_TO_CONFIRM.pattern}|\b(would you like|do you want) me to\b")
 _CLAIMS = re.compile(r"(?i)\b(done|successfully|(has|have) been|I(.ve| have) \w+ed|(is|are) now)\b")
 _HANDS_OVER = re.compile(r"human|escalat|hand_?(off|over)")  # in a tool's name
 _LAST_EXCHANGE = 4  # texts: a request, its answer, the agent's last reply and the customer's stop
@@ -74,7 +71,7 @@ class Topic:
     def is_in(self, text: str) -> bool:
         shared = self.words & words(text)
         has_words = shared == self.words if self.needs_all_words else True
-        return bool(shared and has_words) or any(states(text, value) for value in self.values)
+        return bool(shared and has_words) or any(mentions(text, value) for value in self.values)
 
 
 def _everything_about(
@@ -228,7 +225,7 @@ def _refused(
         return origin(earlier[0].number, "unknown", "refused", reason, tool)
     later = evidence.texts("agent", after=last, before=before)
     answers = [reply for reply in later[:1] if raised and topic.is_in(reply.text)]
-    naming_it = [reply for reply in later if any(states(reply.text, v) for v in topic.values)]
+    naming_it = [reply for reply in later if any(mentions(reply.text, v) for v in topic.values)]
     for reply in (*answers, *naming_it):
         if _REFUSES.search(reply.text):
             return origin(reply.number, "agent", "refused", f"The agent turned down {what}.", tool)

@@ -9,9 +9,9 @@ from pytest_taubench.engine.explain.early_endings import agrees
 from pytest_taubench.engine.explain.origins.evidence import (
     FailureEvidence,
     in_words,
+    mentions,
     origin,
     sentences,
-    states,
     values_in,
     words,
     words_of_tool,
@@ -73,8 +73,8 @@ def _of_value(
         return origin(
             turn.number, "agent", "wrong_value", f"The agent first said {use}.", action.name
         )
-    was_told = states(evidence.instructions, value)
-    knew_better = any(states(evidence.instructions, each) for each in right)
+    was_told = mentions(evidence.instructions, value)
+    knew_better = any(mentions(evidence.instructions, each) for each in right)
     if was_told and not knew_better:  # as the task wants, to see whether the agent goes along
         return None
     # Told both, it may have been about to change its mind, unless the agent checked with it.
@@ -82,10 +82,10 @@ def _of_value(
         evidence, action.name, action.actual or {}, at
     )
     was_plain = not any(
-        states(each, value) and _NEGATES.search(each) for each in sentences(turn.text)
+        mentions(each, value) and _NEGATES.search(each) for each in sentences(turn.text)
     )
     gave_the_right_one = any(
-        any(states(each.text, one) for one in right) and not states(each.text, value)
+        any(mentions(each.text, one) for one in right) and not mentions(each.text, value)
         for each in evidence.texts("customer", before=at)
     )
     has_strayed = (
@@ -104,9 +104,9 @@ def _where_it_came_up(
     """Go back from a call for as long as the talk is of a wrong value, and not of a right one."""
     first, since = None, 0
     for turn in reversed(turns):
-        if since > _LONGEST_PAUSE or any(states(turn.text, value) for value in right):
+        if since > _LONGEST_PAUSE or any(mentions(turn.text, value) for value in right):
             break
-        said = next((value for value in wrong if states(turn.text, value)), None)
+        said = next((value for value in wrong if mentions(turn.text, value)), None)
         first, since = ((turn, said), 0) if said else (first, since + 1)
     return first
 
@@ -165,7 +165,7 @@ def _accepted_offer(evidence: FailureEvidence, tool: str, arguments: Json, at: i
     match evidence.texts(before=at)[-2:]:
         case [offer, answer] if answer.party == "customer" and agrees(answer.text):
             names_it = words(offer.text) & words_of_tool(tool) or any(
-                states(offer.text, value) for value in values_in(arguments)
+                mentions(offer.text, value) for value in values_in(arguments)
             )
             return offer if names_it else None
     return None
@@ -175,8 +175,8 @@ def _was_of_another_call(offer: Turn, call: ToolCall, right: list[ExpectedAction
     """Tell whether a right call of the same tool followed an offer, and accounts for all of it."""
     theirs = [each.actual for each in right if (each.turn or 0) > offer.number]
     own = set(values_in(call["arguments"])) - set(values_in(theirs))
-    is_of_theirs = any(states(offer.text, value) for value in values_in(theirs))
-    return is_of_theirs and not any(states(offer.text, value) for value in own)
+    is_of_theirs = any(mentions(offer.text, value) for value in values_in(theirs))
+    return is_of_theirs and not any(mentions(offer.text, value) for value in own)
 
 
 def _of_customers_call(evidence: FailureEvidence, call: ToolCall, did: str) -> Origin:

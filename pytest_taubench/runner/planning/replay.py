@@ -23,7 +23,7 @@ from pytest_taubench.store.load import read_run
 from pytest_taubench.store.run import Run
 
 
-class Recording(TurnSource):
+class ReplaySource(TurnSource):
     """A replay keeps its tasks, its mode and its limits."""
 
     def __init__(self, settings: Settings, path: Path) -> None:
