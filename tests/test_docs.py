@@ -42,7 +42,8 @@ TESTED_APART = {
 def reader(run, taubench, monkeypatch):
     monkeypatch.setenv("TAU2_DATA_DIR", str(run.data))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")  # to be put back after the tutorial's stand-in
+    for name in ("NO_PROXY", "no_proxy", "OPENAI_API_KEY"):  # which the tutorial's stand-in sets
+        monkeypatch.setenv(name, os.environ.get(name, ""))
     return Reader(run, taubench)
 
 

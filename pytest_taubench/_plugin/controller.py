@@ -1,6 +1,7 @@
 """pytest's session in the controlling process, which opens a run and concludes it."""
 
 import contextlib
+import gc
 from collections.abc import Generator
 from functools import partial
 
@@ -84,8 +85,8 @@ class Controller:
         """Conclude the run. This is outermost, so that every report sees our exit status."""
         command = None
         if self._opened:
-            with gc_paused():  # which also spares pytest's own search for garbage at its end
-                command = self._conclude(session, *self._opened)
+            command = self._conclude(session, *self._opened)
+            gc.freeze()  # which spares pytest's search for garbage at its end
         else:
             session.exitstatus = exit_status(None, SessionEnd(session.exitstatus))
         yield

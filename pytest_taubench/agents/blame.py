@@ -21,17 +21,21 @@ class OwedReply:
     request: object
     hung_up: threading.Event  # set if the agent stops waiting
     earlier_delays: int
-    is_overtaken: bool = False  # another request has been answered since
+    is_under_test: bool  # its model, or else one of the agent's other models
+    is_overtaken: bool = False  # an answer that can take its place has come since
 
 
 class Blame:
+    """Another model's answer, such as a guard's, never makes up for the model under test's."""
+
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._lock = threading.Lock()
         self._owed: list[OwedReply] = []  # of this turn
         self._fault: TrialError | None = None  # of the latest request of this turn
         self._has_failed = False  # that request
-        self._was_answered = False  # any request, since the agent's last call or reply
+        self._is_of_model_under_test = True  # that request
+        self._answers: set[bool] = set()  # `is_under_test` of each, since the last call or reply
         self._refusal: TrialError | None = None  # of a side request, until the agent goes on
 
     @property
@@ -39,22 +43,26 @@ class Blame:
         """The error of the latest request, if it failed."""
         return self._fault if self._has_failed else None
 
-    def asked(self, request: object, hung_up: threading.Event) -> OwedReply:
-        owed = OwedReply(request, hung_up, self._meter.delays["agent"])
+    def asked(
+        self, request: object, hung_up: threading.Event, *, is_under_test: bool = True
+    ) -> OwedReply:
+        owed = OwedReply(request, hung_up, self._meter.delays["agent"], is_under_test)
         with self._lock:
             self._owed.append(owed)
         return owed
 
     def answered(self, owed: OwedReply | None, fault: BadAgentReply | None = None) -> None:
         if self._settle(owed):
-            self._fault, self._has_failed, self._was_answered = fault, False, True
+            is_under_test = owed is None or owed.is_under_test
+            self._note_latest(is_under_test, fault, has_failed=False)
+            self._answers.add(is_under_test)
             self._refusal = None
             for other in self._owed:
-                other.is_overtaken = True
+                other.is_overtaken |= is_under_test or not other.is_under_test
 
     def failed(self, owed: OwedReply | None, error: TrialError) -> None:
         if self._settle(owed):
-            self._fault, self._has_failed = error, True
+            self._note_latest(owed is None or owed.is_under_test, error, has_failed=True)
 
     def refused(self, error: TrialError) -> None:
         """Note a refusal that an agent may well get over, such as that of a token count."""
@@ -64,20 +72,20 @@ class Blame:
         self._refusal = None
 
     def agent_called(self) -> None:
-        self._was_answered, self._refusal = False, None
+        self._answers, self._refusal = set(), None
 
     def agent_replied(self) -> None:
         """Raise if no model wrote the reply, since its requests failed or were given up on."""
         if given_up := self._given_up():
             raise given_up
         if failure := self.failure:
-            if not self._was_answered:
+            if not self._has_answer_for(self._is_of_model_under_test):
                 raise failure
             note = f"agent: it went on after a request failed ({failure.fault.in_words})"
             self._meter.note("failed_request", note)
-        elif self._refusal and not self._was_answered:
+        elif self._refusal and not self._answers:
             raise self._refusal
-        self._fault, self._has_failed, self._was_answered = None, False, False
+        self._fault, self._has_failed, self._answers = None, False, set()
         self._refusal = None
         with self._lock:
             self._owed = []
@@ -89,6 +97,16 @@ class Blame:
             return breakdown
         cause.message += f"\nThen: {breakdown.message}"
         return cause
+
+    def _note_latest(
+        self, is_under_test: bool, fault: TrialError | None, *, has_failed: bool
+    ) -> None:
+        if is_under_test or not (self._fault and self._is_of_model_under_test):
+            self._fault, self._has_failed = fault, has_failed
+            self._is_of_model_under_test = is_under_test
+
+    def _has_answer_for(self, is_under_test: bool) -> bool:
+        return True in self._answers if is_under_test else bool(self._answers)
 
     def _settle(self, owed: OwedReply | None) -> bool:
         """Settle a request and its earlier tries, and tell whether the answer reached this turn."""
@@ -111,7 +129,8 @@ class Blame:
         """
         for owed in self._owed:
             was_delayed = self._meter.delays["agent"] > owed.earlier_delays
-            is_in_the_background = self._was_answered and not owed.hung_up.is_set()
+            has_another = self._has_answer_for(owed.is_under_test)
+            is_in_the_background = has_another and not owed.hung_up.is_set()
             if was_delayed or not (owed.is_overtaken or is_in_the_background):
                 why = ", which we were retrying or holding back" if was_delayed else ""
                 return gave_up_on(f"a request to its model{why}")

@@ -67,7 +67,8 @@ class ModelAccess:
 
     def relay(self, protocol: ApiProtocol, request: HttpRequest, hung_up: threading.Event) -> Reply:
         """Pass on a gateway's request. Raise TrialError, or Cancelled after the conversation."""
-        with self._using(request.body, hung_up) as owed:
+        is_another = other_role(str(request.body.get("model"))) in self._trial.models
+        with self._using(request.body, hung_up, is_under_test=not is_another) as owed:
             model = self._model_named(request.body.get("model"))
             reply = self._relay(model, protocol, request)
             self._have_replied.add(model.endpoint.role)
@@ -78,6 +79,8 @@ class ModelAccess:
                 self.blame.failed(owed, fault)  # the server rejected what its model wrote
             else:
                 self.blame.answered(owed, fault)
+        if is_another:
+            self._trial.others_replies.append(reply)
         self._trial.called_tools.update(call.name for call in reply.calls)
         return reply
 
@@ -91,7 +94,9 @@ class ModelAccess:
             response = self._send_aside(model, request)
         except TrialError as error:
             self.blame.refused(error)
-            if is_paid_for(request) and error.kind not in REJECTIONS:
+            # The key is that of the model under test, and need not open an unlisted embedder.
+            is_off_limits = error.kind == "refused" and request.body["model"] != model.endpoint.id
+            if is_paid_for(request) and error.kind not in REJECTIONS and not is_off_limits:
                 self._inbox.fail(error)
             raise
         if response.status == 200:
@@ -154,11 +159,11 @@ class ModelAccess:
         return models.get(other_role(str(name)), models["agent"])
 
     @contextlib.contextmanager
-    def _in_use(self, *, is_paid_for: bool = True) -> Iterator[None]:
+    def _in_use(self, *, is_free: bool = False) -> Iterator[None]:
         with self._changed:
             if self._trial.meter.is_dismissed("agent"):
                 raise Cancelled
-            if is_paid_for:
+            if not is_free:
                 self._require_an_end_in_sight()
                 self._trial.saw_agents_usage = True
             self._in_flight += 1
@@ -171,9 +176,11 @@ class ModelAccess:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def _using(self, request: object, hung_up: threading.Event) -> Iterator[OwedReply]:
+    def _using(
+        self, request: object, hung_up: threading.Event, *, is_under_test: bool = True
+    ) -> Iterator[OwedReply]:
         with self._in_use():
-            owed = self.blame.asked(request, hung_up)
+            owed = self.blame.asked(request, hung_up, is_under_test=is_under_test)
             try:
                 yield owed
             except BadAgentReply as fault:
@@ -236,7 +243,7 @@ class ModelAccess:
                 f"agent: embeddings by {compact(named, 80)} were asked of the server of the model "
                 "under test. To give that model a server and prices, list it in other_models",
             )
-        with self._in_use(is_paid_for=is_paid_for(request)), _as_trial_error():
+        with self._in_use(is_free=not is_paid_for(request)), _as_trial_error():
             reply = self._trial.log.relay_aside(model, request)
         assert reply.response
         return reply.response

@@ -21,6 +21,7 @@ from pytest_taubench.schema.report import (
     Report,
     Summary,
 )
+from pytest_taubench.schema.roles import other_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
@@ -59,6 +60,9 @@ def completeness(report: Report) -> GateCheck:
     elif not summary.measured:
         problem = "no task was measured"
         settle = _RETRY if summary.errors else "run the tasks that were skipped"
+    elif _asked_only_other_models(report):
+        problem = "your agent asked only its other models, and never the model under test"
+        settle = "have your agent ask for context.model, and start a new run"
     elif report.config.is_lone_shard:
         problem = f"this is only shard {run.shard}"
         settle = "join all the shards with `taubench merge`, which gates the whole run"
@@ -75,6 +79,11 @@ def completeness(report: Report) -> GateCheck:
         reason=reason,
         settle=settle,
     )
+
+
+def _asked_only_other_models(report: Report) -> bool:
+    asked = {*report.summary.usage, *(report.reuse.saved if report.reuse else ())}
+    return "agent" not in asked and any(map(other_name, asked))
 
 
 def error_count(gates: Gates, report: Report) -> GateCheck:

@@ -33,7 +33,7 @@ class SessionEnd:
 
 def exit_status(report: Report | None, session: SessionEnd | None = None) -> int:
     """Decide the exit status. There is no report if the run was never opened."""
-    if session is None and report and (report.run.other_failures or report.run.failed_checks):
+    if session is None and report and report.run.has_own_failure:
         return ExitStatus.FAILED  # however much of the stored run is missing
     session = session or SessionEnd()
     if report is None:
@@ -55,7 +55,7 @@ def exit_status(report: Report | None, session: SessionEnd | None = None) -> int
 
 def is_green(report: Report) -> bool:
     summary = report.summary
-    if report.is_cut_short or report.run.other_failures or report.run.failed_checks:
+    if report.is_cut_short or report.run.has_own_failure:
         return False
     if report.gate:
         return report.gate.met

@@ -125,8 +125,7 @@ def _awaits_merge(report: Report, gates: Gates) -> bool:
     is_broken = (
         report.is_cut_short
         or run.source_gap
-        or run.other_failures
-        or run.failed_checks
+        or run.has_own_failure
         or not summary.measured
         or report.errors > gates.allowed_errors(summary.planned)
     )

@@ -24,6 +24,7 @@ from pytest_taubench.exports.training import ExportOptions, TrainingData
 from pytest_taubench.schema.domain import domain_named
 from pytest_taubench.schema.roles import BUILT_IN_AGENTS
 from pytest_taubench.store.errors import writing
+from pytest_taubench.store.layout import is_baseline_folder
 from pytest_taubench.store.load import read_whole
 from pytest_taubench.store.run import Run
 
@@ -41,7 +42,8 @@ _WHY = {
     LeftOut.NO_CONVERSATION: "whose conversation is not stored",
     LeftOut.NO_PROMPT: "whose system prompt and tools are not stored. tau2's results, replays and "
     "runs of release 0.1 hold none, nor does a run of an own agent that goes round the gateway",
-    LeftOut.OTHER_TOOLS: "in which your agent called a tool that its model was not offered",
+    LeftOut.OTHER_MODEL: "in which one of other_models took the place of the model under test",
+    LeftOut.OTHER_TOOLS: "in which your agent called a tool that did not go with its main prompt",
     LeftOut.NO_TURN: "in which the agent has no turn",
     LeftOut.NO_PASS: "of tasks with no pass to pair them with",
     LeftOut.NO_FAILURE: "of tasks with no failure to pair them with",
@@ -75,6 +77,11 @@ def _require_room(out: Path, stored: Run, source: Path) -> None:
 def _export_training_data(stored: Run, options: argparse.Namespace) -> list[str]:
     if not options.out:
         raise Refusal("give --out=FILE, the JSON Lines to write.")
+    if is_baseline_folder(stored.path):
+        raise Refusal(
+            f"{stored.source} is a baseline, which keeps too little for training data. Give the "
+            "run folder that it was written from."
+        )
     if stored.manifest.agent in BUILT_IN_AGENTS:
         raise Refusal(
             f"the agent of {stored.source} was {stored.manifest.agent}, a script with no prompt "

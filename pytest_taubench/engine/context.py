@@ -72,6 +72,7 @@ class TrialContext:
     asked_own_agent: bool = False
     saw_agents_usage: bool = False  # that agent asked its model through us, or said what it used
     called_tools: set[str] = field(default_factory=set)  # in the replies of that agent's model
+    others_replies: list[Reply] = field(default_factory=list)  # of that agent's other models
     on_turn: Callable[[Turn], None] | None = None  # told of each as it happens
     tool_tables: dict[Any, Json] = field(default_factory=dict)  # a shortcut's, by toolkit
 
@@ -109,6 +110,15 @@ class TrialContext:
         if "agent" not in asked and any(map(other_name, asked)):
             return self.meter.notes | _ONLY_OTHER_MODELS
         return self.meter.notes | (_UNSEEN_AGENT if self.is_agent_unseen else {})
+
+    def note_turns_of_other_models(self, turns: list[Turn]) -> None:
+        texts = {(reply.text or "").strip() for reply in self.others_replies} - {""}
+        called = [call.name for reply in self.others_replies for call in reply.calls]
+        for turn in (each for each in turns if each.party == "agent" and not each.result_of):
+            # An MCP client may have put a prefix before a tool's name.
+            has_its_call = any(name.endswith(call.name) for call in turn.calls for name in called)
+            if has_its_call or turn.text.strip() in texts:
+                self.meter.note("other_models", "another model wrote a turn of your agent's")
 
     def uses(self, shortcut: ShortcutName) -> bool:
         return not self.settings.no_shortcuts and fits_the_engine(shortcut)

@@ -26,6 +26,7 @@ class LeftOut(Enum):
     FAILED = auto()
     NO_CONVERSATION = auto()
     NO_PROMPT = auto()
+    OTHER_MODEL = auto()
     OTHER_TOOLS = auto()
     NO_TURN = auto()
     NO_PASS = auto()
@@ -48,6 +49,8 @@ class Chat:
 
 
 def chat_of(run: Run, record: TrialRecord) -> Chat | LeftOut:
+    if "other_models" in record.note_kinds:
+        return LeftOut.OTHER_MODEL
     if not (prompt := prompt_of(record, run.prompt_texts(record.prompts))):
         return LeftOut.NO_PROMPT
     conversation = run.conversation(record.key)
@@ -72,16 +75,25 @@ def has_a_turn_of_the_agents(chat: Chat) -> bool:
 
 
 def prompt_of(record: TrialRecord, texts: PromptTexts) -> Prompt | None:
-    """Find the system prompt that first went with tools, and all the tools that were offered."""
-    tool_lists = of_kind("tools", record.prompts)
-    if not tool_lists or texts.keys() != set(record.prompts):
+    """Find the system prompt that served the customer, and the tools that went with it.
+
+    That is the one with the most tools, since a router or a guard has few. A list that shares a
+    tool with that one is the same agent's, at another turn.
+    """
+    if texts.keys() != set(record.prompts):
         return None
-    earlier = of_kind("system", record.prompts[: record.prompts.index(tool_lists[0])])
+    lists = {
+        name: {tool_name(tool): tool for tool in _as_functions(json.loads(texts[name]))}
+        for name in of_kind("tools", record.prompts)
+    }
+    largest = max(lists.values(), key=len, default={})
+    alike = [name for name, tools in lists.items() if tools.keys() & largest.keys()]
+    earlier = of_kind("system", record.prompts[: record.prompts.index(alike[0])]) if alike else []
     tools = {
-        tool["function"]["name"]: tool
-        for name in tool_lists
-        for tool in _as_functions(json.loads(texts[name]))
-        if not tool["function"]["name"].endswith(_FOR_TALKING)
+        name: tool
+        for each in alike
+        for name, tool in lists[each].items()
+        if not name.endswith(_FOR_TALKING)
     }
     return Prompt(texts[earlier[-1]], list(tools.values())) if earlier else None
 

@@ -44,7 +44,8 @@ class TrainingData:
                 self.left_out[LeftOut.FAILED] += 1
             elif chat := self._chat(record):
                 if has_a_turn_of_the_agents(chat):
-                    about = {"test": record.name, "reward": record.reward}
+                    about: Json = {"test": record.name, "reward": record.reward}
+                    about["passed"] = _has_passed(record)  # which a failed check also denies
                     yield {"messages": self._written(chat.messages), "tools": chat.tools} | about
                 else:
                     self.left_out[LeftOut.NO_TURN] += 1

@@ -72,7 +72,7 @@ def headline(report: Report) -> str:
         text += f"; since the baseline, {changed}"
     if run.subset:
         text += f" (subset: {'; '.join(run.subset)})"
-    if own := run.other_failures - bool(run.failed_hook) + run.failed_checks:
+    if own := run.other_failures + run.failed_checks:
         which = f" ({some_of(run.failed_tests, 3)})" if run.failed_tests else ""
         text = f"{own} of your own tests, fixtures or checks failed{which}; {text}"
     if run.failed_hook:

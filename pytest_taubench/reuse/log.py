@@ -118,7 +118,7 @@ class ExchangeLog:
             ask=lambda: send_aside(model, request, self._meter),
             keep=answers.of_side_reply,
             restore=answers.as_reply,
-            is_paid_for=is_paid_for(request),
+            is_free=not is_paid_for(request),
             embedder=request.embedder,
         )
 
@@ -154,7 +154,7 @@ class ExchangeLog:
         keep: Callable[[Reply], Answer | None],
         restore: Callable[[Answer], Reply],
         may_change: bool = False,
-        is_paid_for: bool = True,
+        is_free: bool = False,
         embedder: str | None = None,
     ) -> Reply:
         role = model.endpoint.role
@@ -165,7 +165,7 @@ class ExchangeLog:
             self._meter.time_left(role, 0)
             self._keep(role, parts, stored.answer, stored.tokens)
             reply = self._given_again(model, stored, restore, dict(sections)["params"])
-            if is_paid_for and (reply.tokens or stored.answer.get("status", 200) == 200):
+            if not is_free and (reply.tokens or stored.answer.get("status", 200) == 200):
                 self._meter.count_reused(role, reply.tokens, reply.cost, embedder)
         else:
             try:

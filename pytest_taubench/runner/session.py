@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from pytest_taubench._util.errors import Refusal, describe_exception
-from pytest_taubench._util.secrets import MASK, scrub, scrub_error
+from pytest_taubench._util.secrets import MASK, remember_agents_variables, scrub, scrub_error
 from pytest_taubench._util.text import count
 from pytest_taubench.analysis.exit_status import SessionEnd, exit_status
 from pytest_taubench.analysis.next_steps import budget_to_finish
@@ -132,8 +133,8 @@ class RunSession:
             if run.plan:
                 on_stored(run)
         except BaseException as error:  # pytest.fail and sys.exit too
-            run.manifest.failed_hook = describe_exception(error)
-            run.manifest.other_failures += 1
+            remember_agents_variables(os.environ)  # a tracker's error may quote its token
+            run.manifest.failed_hook = scrub_error(describe_exception(error))
             report = self._publish(run)
         publish.add_to_job_summary(report)
         is_unfinished = report.run.stopped or report.summary.errors or report.run.failed_hook

@@ -196,7 +196,7 @@ class RunState(StoredModel):
     failed_hook: Annotated[
         str | None,
         UNLESS_NONE,
-        Field(description="What `pytest_taubench_finished` raised. It is among the next."),
+        Field(description="What `pytest_taubench_finished` raised."),
     ] = None
     other_failures: Count
     other_usage: Annotated[

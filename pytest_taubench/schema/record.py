@@ -31,7 +31,7 @@ NoteKind = Literal[
     "truncated",
     "leaked_reasoning",
     "unseen_agent",
-    "other_models",  # were the only ones that the agent asked
+    "other_models",  # wrote a turn, or were the only ones that the agent asked
     "adapted",  # a request, to suit its server
     "asked_again",
     "no_usage",

@@ -99,6 +99,11 @@ class RunInfo(RunState):
     ] = False
     failed_checks: Count
 
+    @property
+    def has_own_failure(self) -> bool:
+        """Whether a test, fixture, check or hook of the user's has failed."""
+        return bool(self.other_failures or self.failed_checks or self.failed_hook)
+
 
 class Leaderboard(StoredModel):
     comparable: bool

@@ -69,6 +69,14 @@ def test_one_that_raises_makes_the_run_red_until_a_resume_succeeds(
     assert taubench("report", "run").status == 0
 
 
+def test_a_trackers_token_in_its_error_reaches_no_file(run, pytester, monkeypatch):
+    monkeypatch.setenv("TRACKING_TOKEN", token := "dapi0a1b2c3d4e5f6a7b8c9d")
+    pytester.makeconftest(f"def pytest_taubench_finished(): raise OSError('refused {token}')")
+    outcome = run(task="0", model="oracle")
+    stored = "".join(path.read_text() for path in outcome.folder.glob("*.*"))
+    assert "refused ***" in stored and token not in stored + outcome.text
+
+
 def test_metrics_are_numbers_under_plain_names_and_an_unknown_one_is_left_out():
     stored = run_of({"my shop/0": "pf", "my shop/1": "pp"})
     for record in stored.records.values():

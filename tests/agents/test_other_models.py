@@ -1,8 +1,10 @@
 """An own agent that asks further models by name."""
 
+import contextlib
 import json
 
 import anthropic
+import openai
 import pytest
 
 from pytest_taubench._util.errors import Refusal
@@ -108,6 +110,40 @@ def test_each_name_leads_to_its_own_server_in_its_own_protocol(shared, server, s
     with pytest.raises(TrialError) as raised:
         conversation.inbox.poll()
     assert (raised.value.fault.role, raised.value.fault.other_model) == ("agent", "guard")
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_excused"),
+    [
+        ("guard m!", False),
+        ("m! guard", False),
+        ("m! guard!", False),
+        ("m! guard m", True),
+        ("guard! m", True),
+        ("m guard!", True),
+    ],
+)
+def test_only_the_model_under_test_makes_up_for_its_failure(shared, server, asked, is_excused):
+    config = {"model": model_with_key(server), "other_models": ["guard"]}
+    conversation = conversation_of(shared, config)
+    with sdk_of(conversation) as sdk:
+        for name in asked.split():
+            server.intercept = lambda seen, name=name: (
+                error(400, "No.") if "!" in name else Say("A")
+            )
+            with contextlib.suppress(openai.BadRequestError):
+                sdk.chat.completions.create(model=name.strip("!"), messages=HI)
+    with contextlib.nullcontext() if is_excused else pytest.raises(TrialError) as raised:
+        conversation.model.agent_replied()
+    assert is_excused or raised.value.fault.other_model is None
+
+
+def test_a_gate_is_not_met_if_another_model_did_all_the_work(run, pytester):
+    pytester.makeconftest(GUARDED.replace("model=context.model", "model='guard'"))
+    others = {"guard": run.model("agent")}
+    outcome = run(task="0", model=run.model("unasked"), other_models=others, fail_under=0.5)
+    assert (outcome.counts(), outcome.ours["gate"]["verdict"]) == ((1, 0, 0), "inconclusive")
+    assert "another model wrote a turn" in outcome.text
 
 
 def test_a_run_reports_reuses_and_budgets_each_one(run, server, servers, pytester, taubench):

@@ -61,6 +61,14 @@ def test_embeddings_keep_their_name_and_are_paid_for(begin, server, monkeypatch,
     assert "list it in other_models" in str(conversation.trial.notes)
 
 
+def test_an_agent_may_do_without_an_embedder_that_its_key_does_not_open(begin, server):
+    server.other_paths["/v1/embeddings"] = error(403, "Project does not have access to model small")
+    conversation, sdk = begin()
+    with pytest.raises(openai.PermissionDeniedError):
+        sdk.embeddings.create(model="small", input="Hi")
+    assert conversation.inbox.poll() is None
+
+
 def test_an_embedders_outage_ends_the_trial_and_a_counters_does_not(begin, server):
     down = error(500, "down")
     server.other_paths = {"/v1/responses/input_tokens": down, "/v1/embeddings": down}

@@ -176,6 +176,17 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
     assert outcome.status == 0, outcome.text
 
 
+def test_a_forked_worker_sees_a_signature_that_a_conftest_edits(run, server, pytester):
+    pytester.makeconftest("""
+        from typing import Literal
+        def pytest_taubench_register():
+            from tau2.domains.retail.tools import RetailTools
+            RetailTools.calculate.__annotations__["expression"] = Literal["ONLY THIS"]
+    """)
+    run("-n2", task="0", max_steps=3, apart=True)
+    assert "ONLY THIS" in str(server.asked("agent")[0].body["tools"])
+
+
 def test_many_threads_may_need_the_deferred_imports_at_once(run, pytester):
     pytester.makeconftest(f"""
         def pytest_taubench_agent(context):

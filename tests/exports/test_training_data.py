@@ -15,7 +15,7 @@ from tests.support.shared import ROOT, read
 
 STORED = ROOT / "tests/stored"
 FIND = {"name": "find", "description": "", "parameters": {"type": "object"}}
-TOOLS = [{"type": "function", "function": FIND}]
+TOOLS = [{"type": "function", "function": each} for each in (FIND, FIND | {"name": "change"})]
 GREETING = "Hi! How can I help you today?"
 
 
@@ -41,7 +41,8 @@ def talk(*moves):
 
 def run_with(outcomes, *conversations, tools=TOOLS, agent="model"):
     run, sent = run_of(outcomes), SentPrompts()
-    sent.add("You are a router.", None)
+    sent.add("You are a guard.", None)
+    sent.add("You are a router.", [{"name": "route", "parameters": {}}] if tools == TOOLS else None)
     sent.add("Serve.", tools)
     run.prompts, run.manifest.agent = sent.texts, agent
     for record in run.records.values():
@@ -113,6 +114,10 @@ def test_only_passes_of_the_train_split_are_written_unless_more_is_asked_for():
     assert (list(unknown.chats()), unknown.left_out) == ([], {LeftOut.SPLIT_UNKNOWN: 5})
     run.records[run.plan[0]].failed_checks = ["rude"]
     assert [row["test"] for row in data_of(run).chats()] == ["shop-3"]
+    first = next(data_of(run, failed=True).chats())
+    assert (first["reward"], first["passed"]) == (1, False)
+    run.records[run.plan[3]].note_kinds = ["other_models"]
+    assert list(data_of(run).chats()) == []
 
 
 def test_a_row_is_written_before_the_next_tasks_conversations_are_read():

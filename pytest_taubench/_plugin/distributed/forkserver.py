@@ -55,7 +55,11 @@ def why_not_forkable() -> str | None:
 def start_fork_server(config: pytest.Config) -> None:
     """Start it if there is something to save. It loads on another core while the run is planned."""
     specs = config.getoption("tx", None) or []
-    if len(specs) < 2 or not any("popen" in spec for spec in specs):
+    if (
+        hasattr(config, "workerinput")
+        or len(specs) < 2
+        or not any("popen" in spec for spec in specs)
+    ):
         return
     try:
         server = config.stash[FORK_SERVER] = ForkServer()

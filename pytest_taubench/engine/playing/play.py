@@ -78,6 +78,7 @@ def play(trial: TrialContext, agent: Agent) -> Conversation:
     simulation |= {"trial": trial.key.trial, "seed": seed, "policy": policy}
     played = Conversation.of(simulation)
     trial.log.turns = lambda: played.turns
+    trial.note_turns_of_other_models(played.turns)
     withheld = _withheld_calls(trial, orchestrator, played) if played.is_complete else []
     live_from = None if trial.restored is None else len(trial.restored)
     annotation = Annotation(fault=fault, withheld_calls=withheld, live_from=live_from)

@@ -31,9 +31,12 @@ def tool(_: TrialContext, original: Any, method: Any, **predefined: Any) -> Any:
     def unbound() -> Any:
         parsed = original(method)
         parsed._func = None
-        return parsed
+        return parsed, signature  # which keeps those ids from being given to other objects
 
-    bound = copy.copy(_once((method.__func__, method.__doc__), unbound))
+    # A conftest may edit these in place, after a worker's cache was filled.
+    function = method.__func__
+    signature = (*function.__annotations__.values(), function.__defaults__)
+    bound = copy.copy(_once((function, method.__doc__, *map(id, signature)), unbound)[0])
     vars(bound)["_func"] = method
     for name in ("raises", "examples", "info"):  # a user's own agent may change its tools
         vars(bound)[name] = copy.copy(vars(bound)[name])

@@ -147,7 +147,7 @@ def headers_in_environment(endpoint: Endpoint) -> dict[str, str]:
     return headers
 
 
-def address_of(endpoint: Endpoint, make_client: Callable[["httpx2.Client"], Any]) -> str:
+def address_of(make_client: Callable[["httpx2.Client"], Any]) -> str:
     """Return the base URL that an SDK settles on."""
     import httpx2
 

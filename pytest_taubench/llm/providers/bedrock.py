@@ -31,7 +31,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
         raise base.lacking(endpoint, "a region", "AWS_REGION")
     endpoint = replace(endpoint, region=region)
     keyless = Credential(base.PLACEHOLDER_KEY)
-    url = base.address_of(endpoint, lambda http: _client(endpoint, keyless, http))
+    url = base.address_of(lambda http: _client(endpoint, keyless, http))
     return replace(endpoint, base_url=url)
 
 

@@ -23,7 +23,7 @@ def locate(endpoint: Endpoint) -> Endpoint:
         base.require_login_library(endpoint, _LIBRARY)
     if endpoint.vendor == "anthropic" or not endpoint.base_url:
         endpoint = _with_region_and_project(endpoint)
-    url = base.address_of(endpoint, lambda http: _client(endpoint, base.PLACEHOLDER_KEY, http))
+    url = base.address_of(lambda http: _client(endpoint, base.PLACEHOLDER_KEY, http))
     if endpoint.protocol == "openai-chat" and not endpoint.base_url:
         # The SDK's address is that of the Responses API. Gemini and the open models are here.
         url = url.replace("/publishers/openai/v1", "/endpoints/openapi")
