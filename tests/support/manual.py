@@ -77,6 +77,7 @@ class Reader:
             "http://localhost:8000/v1": server.url,
             "https://api.openai.com/v1": server.url,
             "CLONE": str(ROOT),
+            "../shop": "shop",
         }
         self.answers = ""  # to a program's questions
         self.output = ""  # of the latest command
