@@ -24,7 +24,7 @@ from pytest_taubench.runner.opening.manifest import describe_user_code, new_mani
 from pytest_taubench.runner.planning.checks import CheckedPlan, baseline_of, require_usable_gates
 from pytest_taubench.runner.planning.plan import Plan
 from pytest_taubench.runner.planning.reused_run import ReusedRun, reused_run
-from pytest_taubench.schema.manifest import Manifest, Shortcuts
+from pytest_taubench.schema.manifest import REWIND, Manifest, Shortcuts
 from pytest_taubench.schema.roles import role_key, role_name
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import Usage, sum_usage, total_cost, total_tokens
@@ -79,7 +79,9 @@ def _sources(*given: Run | None) -> Iterator[Run]:
     manifests = Path(layout.RUNS).glob(f"*/{layout.MANIFEST}")
     for manifest in sorted(manifests, reverse=True)[:_RECENT_RUNS]:  # their names are their times
         with contextlib.suppress(Refusal):
-            yield read_outcomes(manifest.parent)
+            stored = read_outcomes(manifest.parent)
+            if stored.manifest.picked_by != REWIND:  # which paid for only the ends of failures
+                yield stored
 
 
 def _trials(plan: Plan, to_play: list[TrialKey]) -> str:

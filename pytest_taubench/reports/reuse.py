@@ -19,7 +19,7 @@ _WHY: dict[DifferenceKind, str] = {
     "params": "the {role}'s parameters differ",
     "tools": "the {role}'s tool schemas differ",
     "system": "the {role}'s system prompt differs",
-    "message": "a message of the {role}'s differs",
+    "message": "before turn {turn}, the {role} sent its model a message that differs",
     "output": "the output of {tool} differs",
     "further_request": "the {role} makes a request that it did not make before",
     "length": "the number of turns differs",
@@ -70,7 +70,8 @@ def remarks(report: Report) -> list[str]:
 
 def why(difference: Difference) -> str:
     template = _WHY.get(difference.kind, difference.kind)
-    text = template.format(role=role_name(difference.role or ""), tool=difference.tool)
+    role = role_name(difference.role or "")
+    text = template.format(role=role, tool=difference.tool, turn=difference.turn)
     if difference.kind == "damaged":
         return f"{text}: {difference.before}"
     excerpts = {"was": difference.before, "is now": difference.now}

@@ -228,9 +228,8 @@ def changes(report: Report) -> list[str]:
         return ["change in pass rate: none", *_change_in_effort(comparison)]
     low, high = (end * 100 for end in comparison.interval)
     change = f"change in pass rate: {comparison.change * 100:+z.1f} points"
-    ends = (
-        f"from {low:+.1f} to {high:+.1f}, each end at {(1 - comparison.alpha) * 100:g}% confidence"
-    )
+    confidence = f"each end at {(1 - comparison.alpha) * 100:g}% confidence"
+    ends = f"from {low:+.1f} to {high:+.1f} for other tasks like these, {confidence}"
     # An interval does not allow for the run's having stopped where it did.
     text = f"estimated {change}" if report.early_stop else f"{change} ({ends})"
     return [text, *_change_in_effort(comparison)]

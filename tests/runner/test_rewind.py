@@ -80,6 +80,17 @@ def test_a_mended_agent_passes_within_three_requests_and_an_unmended_one_fails(r
     assert "pass rate" not in fixed.text
 
 
+def test_it_goes_back_to_where_the_agents_code_first_told_its_model_otherwise(
+    run, broken, taubench
+):
+    path = broken.folder / "records/retail/0.json"
+    difference = {"kind": "message", "role": "agent", "turn": 6}
+    write(path, read(path) | {"reuse": {"has_asked": True, "difference": difference}})
+    assert run(rewind="broken").record["live_from"] == 4  # the call whose result was retold
+    config = run.arguments()[0][0].removeprefix("--taubench-")
+    assert "nothing to go on" in taubench("plan", f"--{config}").text  # a rewind is no estimate
+
+
 def test_a_failure_ends_with_a_command_that_works_as_printed(run, server, pytester, taubench):
     config = json.loads(run.arguments()[0][0].partition("=")[2])
     write(

@@ -18,6 +18,7 @@ from pytest_taubench.schema.conversation import Turn
 from pytest_taubench.schema.definition import Definitions
 from pytest_taubench.schema.domain import Domain
 from pytest_taubench.schema.manifest import REWIND, Manifest, RewoundTrial
+from pytest_taubench.schema.record import TrialRecord
 from pytest_taubench.schema.roles import AgentKind
 from pytest_taubench.schema.task import TaskKey, TrialKey
 from pytest_taubench.store.conditions import SIMULATOR_ID
@@ -44,6 +45,17 @@ def _require_a_named_simulator(settings: Settings, run: Run) -> None:
             f"{theirs} played the customer in {run.source}, and {ours.id} would play it now. "
             f"Give --taubench-user-model={theirs}, or name another simulator."
         )
+
+
+def _turn_retold(record: TrialRecord, otherwise: int) -> int:
+    """Find the turn that the agent's code told its model otherwise than in the run it reused.
+
+    The fault may lie in that code, which a restored turn does not pass through.
+    """
+    difference = record.reuse and record.reuse.difference
+    if difference and (difference.kind, difference.role) == ("message", "agent"):
+        return max(difference.turn - 1, 0)
+    return otherwise
 
 
 class RewindSource(TurnSource):
@@ -107,6 +119,7 @@ class RewindSource(TurnSource):
         if turn is None:
             # A check of the user's own has no origin.
             turn = 0 if record.correct else self._run.origin_turn(failure)
+            turn = turn and min(turn, _turn_retold(record, turn))
         if turn is None:
             raise Refusal(
                 f"{self._run.source} does not say where {failure.name} began to fail. Give "
