@@ -45,6 +45,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         unhide_socketserver()
         early_config.add_cleanup(import_ours_plainly())
+        from pytest_taubench._plugin.distributed.packages import forget_packages
+
+        forget_packages()
 
 
 def pytest_configure(config: pytest.Config) -> None:

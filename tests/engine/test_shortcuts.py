@@ -178,7 +178,9 @@ def test_deferred_imports_are_real_when_the_users_code_needs_them(
 
 def test_a_forked_worker_sees_a_signature_that_a_conftest_edits(run, server, pytester):
     pytester.makeconftest("""
+        import importlib.metadata
         from typing import Literal
+        assert "pytest_taubench" not in importlib.metadata.distributions.__module__
         def pytest_taubench_register():
             from tau2.domains.retail.tools import RetailTools
             RetailTools.calculate.__annotations__["expression"] = Literal["ONLY THIS"]

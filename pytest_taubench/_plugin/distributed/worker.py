@@ -9,6 +9,7 @@ import pytest
 
 from pytest_taubench._plugin import compat
 from pytest_taubench._plugin.collection import Collection
+from pytest_taubench._plugin.distributed.packages import remember_packages
 from pytest_taubench._plugin.execution import Execution, runner_config
 from pytest_taubench._plugin.items import describe_items
 from pytest_taubench._plugin.markers import Markers
@@ -39,6 +40,7 @@ def warm_up(setup: WorkerSetup) -> None:
     for domain in setup.domains:
         if domain.is_standard and not domain.has_knowledge_base:
             fill_caches(engine, domain)
+    remember_packages()
 
 
 class XdistWorker:
