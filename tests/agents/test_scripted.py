@@ -13,7 +13,7 @@ def test_oracle_passes_everything_with_no_endpoint(run, server):
         model="oracle", category="airline,retail,telecom", user_model=None, judge_model=None
     )
     assert (outcome.status, outcome.counts(), server.seen) == (0, (278, 0, 0), [])
-    assert "scores no model" in outcome.ours["notices"][0]
+    assert "tests no model" in outcome.ours["notices"][0]
     assert "taken as met" in outcome.text
 
 

@@ -112,7 +112,7 @@ def test_a_silent_user_is_reminded_then_an_error(play, server):
         "user", lambda seen: None if "(Reply as" in seen.messages[-1]["content"] else Say("")
     )
     played = play()
-    assert (played.reward, played.notes) == (1, ["user: asked again after an unusable reply"])
+    assert (played.reward, played.notes) == (1, ["simulator: asked again after an unusable reply"])
     assert "(Reply as" not in json.dumps(played.messages)
     server.when("user", Say(""))
     assert play().verdict == (None, "infrastructure_error", "user", "empty_reply")

@@ -161,7 +161,7 @@ def test_plan_says_what_it_can_know(first, run, taubench, monkeypatch):
         return taubench("plan", given).text
 
     assert "3 trials cost nothing if their requests are as in" in planned()
-    assert "nothing for sure" in planned()
+    assert "nothing, unless a request has changed" in planned()
     tokens = sum(role["tokens"] for role in first.summary["usage"].values())
     assert f"tokens    about {float(f'{tokens:.3g}'):,.0f}" in planned(trials=2)
     monkeypatch.setenv("MODEL_VERSION", "2")
@@ -213,7 +213,7 @@ def test_a_teams_agent_is_the_same_in_another_checkout_until_its_code_changes(
     edit("conftest.py", "return agent", "return None if context.policy == '' else agent")
     outcome = play(**gym, **GATED)
     assert (outcome.ours["gate"]["verdict"], server.seen) == ("inconclusive", [])
-    assert "say nothing of paths that none of them took" in outcome.text
+    assert "only on the paths that they took" in outcome.text
     edit("gym.py", "str(uuid.uuid4()), member_id", "str(uuid.UUID(int=0)), member_id")
     outcome = play(**gym, **GATED)  # a fixed value, in the very form of the new id before it
     assert (len(server.seen) >= 2, kinds(outcome)) == (True, {"output": 2})

@@ -192,14 +192,14 @@ def test_a_resume_forgets_no_failure_that_it_has_not_tried_again(run, pytester, 
 
 def test_more_trials_and_tasks_play_only_what_is_new(run, server, taubench):
     config = {"out": "run", "resume": True, "fail_under": 1}
-    assert "second look" not in run(limit=1, **config).text
+    assert "second try" not in run(limit=1, **config).text
     run(limit=1, trials=2, **config)
     grown = run(limit=2, trials=2, **config)
     assert (grown.status, grown.counts(), len(server.started())) == (0, (4, 0, 0), 4)
     assert (grown.ours["run"]["grown_from"], grown.ours["run"]["reused"]) == ([1, 2], 2)
     assert grown.ours["run"]["subset"] == ["the first 2 of each domain"]
     for text in (grown.text, taubench("report", "run").text, run(limit=2, trials=2, **config).text):
-        assert "grew from 1 to 2 to 4 trials, so this is a second look" in text
+        assert "grew from 1 to 2 to 4 trials, so the gate has had a second try" in text
     assert len(read("run/tau2-results/retail.json")["tasks"]) == 2
 
 

@@ -156,7 +156,7 @@ def test_another_agent_is_named_and_another_simulator_is_refused(run, taubench, 
 def test_the_export_of_a_built_in_agent_is_replayed_as_one(run):
     path = run(model="oracle", task="0").folder / "tau2-results/retail.json"
     replayed = run(replay=str(path), judge_model=None)
-    assert (replayed.ours["agent"], "scores no model" in replayed.text) == ("oracle", True)
+    assert (replayed.ours["agent"], "tests no model" in replayed.text) == ("oracle", True)
 
 
 def test_a_replay_is_not_resumed_on_other_conversations(run):

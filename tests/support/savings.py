@@ -57,5 +57,6 @@ def fingerprint_once(patch, data):
 def read_the_engine():
     """After `spare_repeated_work`, for forks to inherit the answers."""
     installed.fingerprint(_ENGINE)
+    _, tested = shortcut_guards._installed.__wrapped__()  # a fork may be given another engine
     for shortcut in shortcut_guards.RELIES_ON:
-        shortcut_guards.guard_failure(shortcut)
+        shortcut_guards.guard_failure_in(_ENGINE, shortcut, tested)
