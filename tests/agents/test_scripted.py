@@ -14,7 +14,7 @@ def test_oracle_passes_everything_with_no_endpoint(run, server):
     )
     assert (outcome.status, outcome.counts(), server.seen) == (0, (278, 0, 0), [])
     assert "tests no model" in outcome.ours["notices"][0]
-    assert "taken as met" in outcome.text
+    assert "count as met" in outcome.text
 
 
 @pytest.mark.parametrize(
