@@ -53,6 +53,7 @@ def step(example, pytester, server):
     return step
 
 
+@pytest.mark.slow
 def test_the_first_release_has_no_baseline_and_gives_pull_requests_one(step, server):
     for shard in "12":
         assert step("play", "Play", SHARD=shard) == 0

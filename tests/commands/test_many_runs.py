@@ -270,6 +270,7 @@ def test_history_names_a_slide_that_no_one_step_shows(ask, tmp_path):
     assert "That is 20.0 points under the best run, 01: a significant fall" in text
 
 
+@pytest.mark.slow
 def test_a_steady_agent_is_seldom_said_to_have_fallen_from_its_luckiest_run():
     chance = random.Random(0)
 
