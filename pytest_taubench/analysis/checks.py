@@ -21,7 +21,7 @@ from pytest_taubench.schema.report import (
     Report,
     Summary,
 )
-from pytest_taubench.schema.roles import other_name
+from pytest_taubench.schema.roles import has_only_other_models
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.store.run import Run
 
@@ -60,7 +60,7 @@ def completeness(report: Report) -> GateCheck:
     elif not summary.measured:
         problem = "no task was measured"
         settle = _RETRY if summary.errors else "run the tasks that were skipped"
-    elif _asked_only_other_models(report):
+    elif has_only_other_models({*summary.usage, *(report.reuse.saved if report.reuse else ())}):
         problem = "your agent asked only its other models, and never the model under test"
         settle = "have your agent ask for context.model, and start a new run"
     elif report.config.is_lone_shard:
@@ -79,11 +79,6 @@ def completeness(report: Report) -> GateCheck:
         reason=reason,
         settle=settle,
     )
-
-
-def _asked_only_other_models(report: Report) -> bool:
-    asked = {*report.summary.usage, *(report.reuse.saved if report.reuse else ())}
-    return "agent" not in asked and any(map(other_name, asked))
 
 
 def error_count(gates: Gates, report: Report) -> GateCheck:

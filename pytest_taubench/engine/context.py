@@ -23,7 +23,7 @@ from pytest_taubench.schema.domain import Domain, domain_named
 from pytest_taubench.schema.manifest import ShortcutName
 from pytest_taubench.schema.prompts import SentPrompts
 from pytest_taubench.schema.record import Notes
-from pytest_taubench.schema.roles import ModelRole, other_name
+from pytest_taubench.schema.roles import ModelRole, has_only_other_models
 from pytest_taubench.schema.task import TrialKey
 from pytest_taubench.schema.usage import RoleUsage, Usage, sum_usage
 
@@ -106,8 +106,7 @@ class TrialContext:
 
     @property
     def notes(self) -> Notes:
-        asked = {*self.meter.usage, *self.meter.saved}
-        if "agent" not in asked and any(map(other_name, asked)):
+        if has_only_other_models({*self.meter.usage, *self.meter.saved}):
             return self.meter.notes | _ONLY_OTHER_MODELS
         return self.meter.notes | (_UNSEEN_AGENT if self.is_agent_unseen else {})
 

@@ -67,7 +67,7 @@ class TrainingData:
         passes = [chat for chat in chats if _has_passed(chat.record)]
         for failure in (chat for chat in chats if not _has_passed(chat.record)):
             partings = [_Parting.of(each, failure) for each in passes]
-            usable = [each for each in partings if each.is_a_wanted]
+            usable = [each for each in partings if each.is_a_choice]
             if not usable:
                 self.left_out[LeftOut.NO_PARTING if passes else LeftOut.NO_PASS] += 1
                 continue
@@ -138,7 +138,7 @@ class _Parting:
         return cls(passed, failed, shared)
 
     @property
-    def is_a_wanted(self) -> bool:
+    def is_a_choice(self) -> bool:
         """Whether both have one prompt, and each goes on from where they part."""
         shorter = min(len(self.passed.messages), len(self.failed.messages))
         return 0 < self.shared < shorter and self.passed.tools == self.failed.tools

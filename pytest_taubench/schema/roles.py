@@ -1,5 +1,6 @@
 """The models' roles. Each is declared here, and a trial's have a field in `RunConfig`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NewType, cast, get_args
 
@@ -93,6 +94,11 @@ def other_role(name: str) -> OtherRole:
 def other_name(role: str) -> str | None:
     """Return the name by which the agent asks for this model, if it is one of `other_models`."""
     return role.removeprefix(_OTHER) if role.startswith(_OTHER) else None
+
+
+def has_only_other_models(asked: Collection[str]) -> bool:
+    """Tell whether the agent asked some of its other models, and never the one under test."""
+    return "agent" not in asked and any(map(other_name, asked))
 
 
 def owner_of(role: Role | ModelRole) -> Role:
