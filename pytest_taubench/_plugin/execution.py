@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Generator
 
 import pytest
@@ -17,10 +18,12 @@ from pytest_taubench._util.interpreter import tuned_for
 from pytest_taubench._util.secrets import scrub
 from pytest_taubench._util.text import printable
 from pytest_taubench.agents.choice import choose_agent
+from pytest_taubench.config.settings import Settings
 from pytest_taubench.engine.engine import Engine
 from pytest_taubench.engine.inspection.user_patches import user_patches
 from pytest_taubench.llm.trial_errors import Cancelled
 from pytest_taubench.runner.collected import Collected
+from pytest_taubench.runner.coordinating.schedule import ROUNDS_AHEAD
 from pytest_taubench.runner.workers.prefetch import Prefetcher, PrefetchJob
 from pytest_taubench.runner.workers.setup import WorkerSetup
 from pytest_taubench.runner.workers.worker import TrialRunner, TrialRunnerConfig
@@ -56,7 +59,8 @@ class Execution:
             for test in collected.tests
             if test.may_prefetch
         ]
-        self.prefetcher = Prefetcher(runner, self._settings.concurrency, jobs)
+        lead = _prefetch_lead(session.config, self._settings, collected)
+        self.prefetcher = Prefetcher(runner, self._settings.concurrency, jobs, lead)
         self.is_waiting_for_a_trial = False
         session.config.stash[GET_RESULT] = self._result_for
         tuning = contextlib.ExitStack()
@@ -189,6 +193,13 @@ class Execution:
     def _before_teardown(self, next_item: pytest.Item | None) -> None:
         next_fixtures = wide_fixtures(next_item) if next_item and trial_of(next_item) else None
         self.prefetcher.before_teardown(next_fixtures)
+
+
+def _prefetch_lead(config: pytest.Config, settings: Settings, collected: Collected) -> float:
+    """Keep near pytest if the user's code may stop the run, since that code runs only in turn."""
+    may_stop = settings.stop_early or config.getoption("maxfail")
+    has_users_code = any(test.runs_checks or test.is_users for test in collected.tests)
+    return ROUNDS_AHEAD * settings.concurrency if may_stop and has_users_code else math.inf
 
 
 def _deny_xfail(report: pytest.TestReport) -> None:

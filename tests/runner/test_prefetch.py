@@ -1,6 +1,7 @@
 import threading
 
 from pytest_taubench.runner.workers.prefetch import Prefetcher, PrefetchJob
+from tests.support.runner import until
 from tests.support.runs import TASKS
 
 
@@ -17,11 +18,11 @@ class Runner:
         self.played.append(test_id)
 
 
-def prefetcher_of(runner, fixtures):
+def prefetcher_of(runner, fixtures, **limits):
     jobs = [
         PrefetchJob(task.task_id, task, each) for task, each in zip(TASKS, fixtures, strict=True)
     ]
-    prefetcher = Prefetcher(runner, 2, jobs)
+    prefetcher = Prefetcher(runner, 2, jobs, **limits)
     prefetcher.offer(["0", "1", "2", "3", "a test that may not be prefetched"])
     return prefetcher
 
@@ -35,6 +36,15 @@ def test_trials_are_played_together_and_only_while_their_fixtures_are_set_up():
     prefetcher.wait_for("2", TASKS[2])
     prefetcher.before_teardown(None)
     assert sorted(runner.played) == ["0", "1", "2", "3"]
+
+
+def test_the_lead_counts_from_the_test_that_pytest_has_reached_though_it_passed_one_over():
+    runner = Runner()
+    prefetcher = prefetcher_of(runner, "aaaa", lead=2)
+    for place, played in [(0, ["0", "1"]), (2, ["0", "1", "2", "3"])]:
+        prefetcher.wait_for(str(place), TASKS[place])
+        until(lambda: not prefetcher._threads)
+        assert sorted(runner.played) == played
 
 
 def test_nothing_is_begun_once_the_run_is_stopping():

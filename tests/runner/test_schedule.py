@@ -196,6 +196,23 @@ def test_skips_and_failed_checks_count_against_the_model(run, pytester):
     assert gate_and_status(run(**QUICK | {"out": "skipped"})) == ("unmet", 1)
 
 
+@pytest.mark.parametrize(("flag", "stop_early"), [("-n0", True), ("-n1", True), ("-x", False)])
+def test_trials_are_not_played_far_ahead_of_a_check_that_may_stop_the_run(
+    run, pytester, flag, stop_early
+):
+    pytester.makeconftest("""
+        import pathlib, time
+        def pytest_taubench_check(result):
+            played = None
+            while played != (played := len(list(pathlib.Path().glob("run/records/*/*")))):
+                time.sleep(0.3)  # until the trials stop coming
+            assert False
+    """)
+    outcome = run(flag, concurrency=2, **QUICK | {"fail_under": 1, "stop_early": stop_early})
+    assert outcome.status == 1
+    assert len(list(outcome.folder.glob("records/airline/*.json"))) <= 8  # four rounds of two
+
+
 def own_test(pytester, *decorators, body="pass"):
     lines = ["import pytest", *decorators, f"def test_own(taubench_result): {body}"]
     pytester.makepyfile(test_own="\n".join(lines))

@@ -19,7 +19,7 @@ from pytest_taubench.store.run import Run
 MAXFAIL_REACHED = StopReason("maxfail", "--maxfail was reached")
 VERDICT_IS_SURE = StopReason("verdict_sure", "the verdict was sure")
 _SORTED_ROUNDS = 4
-_ROUNDS_AHEAD = 4
+ROUNDS_AHEAD = 4  # of a result that may stop the run
 
 
 class Schedule:
@@ -123,7 +123,7 @@ class StopWhenSure(Schedule):
         if not self._to_retry.isdisjoint(in_flight):
             return False
         earliest = min(self._places[each] for each in in_flight)
-        return self._places[trial] - earliest < _ROUNDS_AHEAD * self._slots
+        return self._places[trial] - earliest < ROUNDS_AHEAD * self._slots
 
     def stop_reason(self, record: TrialRecord) -> StopReason | None:
         self._to_retry.discard(record.key)

@@ -1,5 +1,6 @@
 """Playing trials ahead on threads, while pytest reports them one by one."""
 
+import math
 import threading
 import time
 from collections.abc import Hashable, Iterable
@@ -23,11 +24,20 @@ class PrefetchJob:
 class Prefetcher:
     """Plays jobs ahead, each only while a test with the same fixtures has them set up."""
 
-    def __init__(self, runner: TrialRunner, concurrency: int, jobs: Iterable[PrefetchJob]) -> None:
-        self._runner, self._concurrency = runner, concurrency
+    def __init__(
+        self,
+        runner: TrialRunner,
+        concurrency: int,
+        jobs: Iterable[PrefetchJob],
+        lead: float = math.inf,
+    ) -> None:
+        """It plays at most `lead` jobs from the one whose test pytest has reached."""
+        self._runner, self._concurrency, self._lead = runner, concurrency, lead
         self._jobs = {job.test_id: job for job in jobs}
         self._changed = threading.Condition()
         self._queued: dict[str, PrefetchJob] = {}
+        self._places: dict[str, int] = {}  # in the order of offering
+        self._reached = 0
         self._playing: set[TrialKey] = set()
         self._live_fixtures: Hashable | None = None
         self._threads = 0
@@ -35,7 +45,9 @@ class Prefetcher:
     def offer(self, test_ids: Iterable[str]) -> None:
         """Queue tests that this process will report, in the order to start them."""
         with self._changed:
-            self._queued |= {each: self._jobs[each] for each in test_ids if each in self._jobs}
+            for test_id in filter(self._jobs.__contains__, test_ids):
+                self._queued[test_id] = self._jobs[test_id]
+                self._places.setdefault(test_id, len(self._places))
             self._start_threads()
 
     def is_playing(self, trial: TrialKey) -> bool:
@@ -46,6 +58,7 @@ class Prefetcher:
         with self._changed:
             job = self._jobs.get(test_id)
             self._live_fixtures = job.fixtures if job else None
+            self._reached = self._places.get(test_id, self._reached)
             self._start_threads()
             while trial in self._playing or (self._threads and test_id in self._queued):
                 self._changed.wait(_POLL_SECONDS)
@@ -96,6 +109,8 @@ class Prefetcher:
 
     def _first_playable(self) -> PrefetchJob | None:
         for job in self._queued.values():
+            if self._places[job.test_id] - self._reached >= self._lead:
+                return None
             if job.fixtures == self._live_fixtures and job.trial not in self._playing:
                 return job
         return None
