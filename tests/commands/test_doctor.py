@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.llm.server_replies import WANTS_RESPONSES
@@ -24,6 +26,21 @@ def test_doctor(run, server, taubench):
     ):
         assert phrase in healthy.text
     assert "/v1 is missing" in doctor(judge_model={"id": "judge", "base_url": server.root}).text
+
+
+def test_doctor_knows_an_embedder_among_other_models_by_what_it_answers(
+    run, server, taubench, pytester
+):
+    def serve(seen):
+        if seen.model == "typo" or (seen.model == "bge-m3" and seen.messages):
+            return error(404, "No such chat model.")
+        return None
+
+    server.intercept = serve
+    pytester.makeconftest("def pytest_taubench_agent(context): return str")
+    shown = taubench("doctor", run.arguments(other_models=["bge-m3", "embed-chat", "typo"])[0][0])
+    states = re.findall(r"(?m)^(ok|PROBLEM) +agent:(\S+)", shown.text)
+    assert states == [("ok", "bge-m3"), ("ok", "embed-chat"), ("PROBLEM", "typo")]
 
 
 def test_doctor_checks_the_gates_too(run, taubench):

@@ -83,13 +83,13 @@ def check(probe: Probe, servers: Servers, meter: Meter) -> bool:
         try:
             if probe.endpoint.role == "embedding":
                 servers.set_dimensions(len(embed(model, ["OK"], meter)[0]))
-            elif other_name(probe.endpoint.role) and "embed" in probe.endpoint.id:
-                embed(model, ["OK"], meter)
             else:
                 _ask(model, probe, meter)
         except ModelError as error:
             if error.last_error.meaning.pressure:
                 return False
+            if _is_an_agents_embedder(model, meter):
+                return True
             fix = "" if error.fix else _likely_fix(model, probe, error, meter)
             raise Refusal(with_fix(error.message, fix)) from None
         except TrialError as error:
@@ -106,6 +106,17 @@ def _ask(model: ChatModel, probe: Probe, meter: Meter) -> Reply:
             raise
         # Some reasoning models reject so low a limit, without naming it.
         return model.complete(probe.request(max_tokens=None), meter)
+
+
+def _is_an_agents_embedder(model: ChatModel, meter: Meter) -> bool:
+    """Try it, since no setting says which of `other_models` chat and which embed."""
+    if not other_name(model.endpoint.role) or model.endpoint.vendor != "openai":
+        return False
+    try:
+        embed(model, ["OK"], meter)
+    except TrialError:
+        return False
+    return True
 
 
 def _likely_fix(model: ChatModel, probe: Probe, error: ModelError, meter: Meter) -> str:
