@@ -1,16 +1,19 @@
 import contextlib
 import json
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from pytest_taubench._util.errors import Refusal
 from pytest_taubench.config.resolve import resolve_settings
 from pytest_taubench.llm.meter import Meter
+from pytest_taubench.llm.providers.base import _SDK_FOR_CLOUDS
 from pytest_taubench.llm.sending.network import located
 from tests.support.models import ask, model_at, preflight, request_of
 from tests.support.scenes import KEYS
 from tests.support.server import Http, error
-from tests.support.shared import PROTOCOLS
+from tests.support.shared import PROTOCOLS, ROOT
 from tests.support.trials import model_on, play_task
 
 
@@ -85,6 +88,14 @@ def test_a_cloud_names_the_sdk_that_it_needs(monkeypatch, tmp_path):
     settings = resolve_settings({"config": json.dumps({"model": model})}, {}, tmp_path)
     with pytest.raises(Refusal, match=r"needs openai 3.76 or later, and 2.20.0 is.*\[azure\]"):
         located(settings, ["agent"])
+
+
+@pytest.mark.parametrize("cloud", ["azure", "bedrock", "vertex"])
+def test_a_clouds_extra_installs_the_sdks_that_it_needs(cloud):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extra = map(Requirement, project["optional-dependencies"][cloud])
+    found = {each.name: str(each.specifier) for each in extra if each.name in _SDK_FOR_CLOUDS}
+    assert found == {name: f">={version}" for name, version in _SDK_FOR_CLOUDS.items()}
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "anthropic"])
