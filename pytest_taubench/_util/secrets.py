@@ -34,6 +34,8 @@ _RECOGNISABLE = re.compile(
 )
 _TOKEN_PREFIX = "taubench-token-"
 _TOKEN = re.compile(f"{_TOKEN_PREFIX}[0-9a-f]{{32}}")
+# In JSON or a repr, a word may follow an escape, such as that of a line break.
+_WORD_START = r"(?:(?<![0-9A-Za-z])|(?<=\\[bfnrt])|(?<=\\x\w{2})|(?<=\\u\w{4})|(?<=\\U\w{8}))"
 
 # Each value with its spellings.
 _keys: dict[str, set[str]] = {}
@@ -50,6 +52,7 @@ def remember(value: str, *, of_the_agent: bool = False, is_doubtful: bool = Fals
         _of_the_agent.add(value)
     escaped = json.dumps(value)[1:-1]
     spellings = {value, escaped, escaped.replace("/", "\\/"), quote(value, safe="")}
+    spellings |= {json.dumps(each)[1:-1] for each in spellings}  # in JSON that is held as text
     is_word = len(value) < 6 or (len(value) < 16 and (value.isalpha() or value.isdigit()))
     if is_word or is_doubtful:
         _placeholders[value] = spellings
@@ -170,6 +173,6 @@ def _remove(values: dict[str, set[str]], text: str) -> str:
     # The longest first, since one key may begin with another.
     for spelling, value in sorted(present, key=lambda pair: -len(pair[0])):
         # A short key matches only as a whole word, so that "12345678" leaves order numbers alone.
-        shape = "{}" if len(value) >= 12 else "(?<![0-9A-Za-z]){}(?![0-9A-Za-z])"
-        text = re.sub(shape.format(re.escape(spelling)), MASK, text)
+        start, end = ("", "") if len(value) >= 12 else (_WORD_START, "(?![0-9A-Za-z])")
+        text = re.sub(start + re.escape(spelling) + end, MASK, text)
     return text

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from pytest_taubench._util import secrets
+from pytest_taubench._util.files import scrubbed_json
 from pytest_taubench.config.agent_command import parse_command, shown_command
 from pytest_taubench.config.providers import is_key_variable
 from tests.support.protocols import Say
@@ -172,6 +173,30 @@ def test_a_message_that_is_cut_short_keeps_no_part_of_a_key(run, server, pyteste
     outcome = run(task="19", model=run.model("agent", api_key=KEYS["inline"]))
     assert outcome.record["fault"]["role"] == role
     assert KEYS["inline"][:12] not in "\n".join([outcome.text, *everything_written(pytester.path)])
+
+
+@pytest.mark.parametrize("escaped", [json.dumps, scrubbed_json, ascii])
+@pytest.mark.parametrize("before", [*"\n\r\t\b\f\x1b«“🔑", " "])
+def test_a_short_key_is_found_after_a_character_that_was_escaped(escaped, before):
+    secrets.remember("sk-1234")
+    text = escaped(f"{before}sk-1234, not task-1234 or nsk-1234")
+    assert secrets.scrub(text) == escaped(f"{before}***, not task-1234 or nsk-1234")
+
+
+@pytest.mark.parametrize(
+    ("key", "quoted"), [("abc/def0123456789", r"abc\/def0123456789"), ('a"1234', r"a\"1234")]
+)
+def test_a_key_is_found_in_json_that_a_document_holds_as_text(key, quoted):
+    secrets.remember(key)
+    assert json.loads(scrubbed_json([f'{{"key": "{quoted}"}}'])) == ['{"key": "***"}']
+
+
+def test_a_short_key_on_a_line_of_its_own_reaches_no_file(run, server, pytester):
+    server.when("agent", Say("The key is:\nsk-1234"))
+    model = run.model("agent", api_key="sk-1234")
+    outcome = run(task="0", model=model, max_steps=4, html="page.html")
+    assert outcome.messages[2]["content"] == "The key is:\n***"
+    assert "sk-1234" not in "\n".join([outcome.text, *everything_written(pytester.path)])
 
 
 def test_a_key_given_as_a_models_id_stays_secret(run, pytester):
