@@ -155,8 +155,11 @@ class XdistController:
         server = self._config.stash.get(FORK_SERVER, None)
         if server is None:
             return None
-        if self._plan.settings.no_shortcuts or isinstance(server, CannotFork):
-            self._note_not_forked(TURNED_OFF if self._plan.settings.no_shortcuts else str(server))
+        if self._plan.settings.no_shortcuts:
+            self._note_not_forked(TURNED_OFF)
+            return None
+        if isinstance(server, CannotFork):
+            self._note_not_forked(str(server))
             return None
         server.open(functools.partial(warm_up, WorkerSetup.of(self._plan)))
         self._shortcuts.applied.append("forked_workers")
